@@ -1,0 +1,53 @@
+//! The least that an operator could do: copy or read its input once.
+//!
+//! Timed beside an operator, these say how close it comes to what the memory allows.
+
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use bytemuck::Pod;
+
+use crate::source::split;
+use crate::streaming::{LINE_BYTES, Streamer};
+use crate::vector::vectorise;
+use crate::{Buffer, Context, Input, Result};
+
+/// Copies `input` into a new buffer with streaming stores, in parallel.
+pub fn copy<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) -> Result<Buffer<T>> {
+    let mut copy = context.memory().buffer::<T>(input.len())?;
+    let (task_rows, line_rows) = (context.task_rows(input.len()), LINE_BYTES / size_of::<T>());
+    let tasks = split(0..input.len(), task_rows).zip(copy.chunks_mut(task_rows));
+    context.for_each(tasks, |(rows, to)| {
+        let (lines, tail) = to.split_at_mut(to.len() - to.len() % line_rows);
+        let tail_start = rows.end - tail.len();
+        let mut lines = Streamer::new(lines);
+        input.for_each_block(rows.start..tail_start, |offset, block| {
+            lines.write(offset / line_rows, block).expect("the copy is as long as the input");
+        });
+        input.for_each_block(tail_start..rows.end, |_, block| tail.copy_from_slice(block));
+        Ok(())
+    })?;
+    Ok(copy)
+}
+
+/// Reads every byte of `input` with the widest vectors available, in parallel, and returns the
+/// exclusive or of them all.
+pub fn read<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) -> Result<u8> {
+    let all = AtomicU64::new(0);
+    context.for_each(split(0..input.len(), context.task_rows(input.len())), |rows| {
+        let mut folded = 0;
+        input.for_each_block(rows, |_, block| {
+            let bytes = bytemuck::cast_slice(block);
+            folded ^= vectorise!(context.isa(), |_| fold(bytes));
+        });
+        all.fetch_xor(folded, Ordering::Relaxed);
+        Ok(())
+    })?;
+    Ok(all.into_inner().to_le_bytes().iter().fold(0, |a, b| a ^ b))
+}
+
+#[inline(always)]
+fn fold(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks::<8>();
+    let words = words.iter().map(|&word| u64::from_le_bytes(word));
+    words.fold(0, |a, b| a ^ b) ^ u64::from(rest.iter().fold(0, |a, b| a ^ b))
+}

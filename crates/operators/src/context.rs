@@ -1,0 +1,181 @@
+//! Everything about the machine that an operator needs to know.
+
+use core::iter;
+
+use crate::{Isa, Memory, Result, Workers, tasks};
+
+/// The instruction set, threads and memory with which operators run.
+///
+/// The default uses the best instruction set, rayon's current pool and unlimited memory. Keep a
+/// context between calls and they share their scratch memory, which saves its page faults.
+///
+/// ```
+/// use sealstone_operators::{Context, Isa, Join, Memory, Serial, Tuple};
+///
+/// let context = Context::default()
+///     .with_isa(Isa::PORTABLE)
+///     .with_workers(&Serial)
+///     .with_memory(Memory::with_limit(64 << 20));
+/// let keys = Tuple::from_keys(&[1_u32, 2, 2]);
+/// assert_eq!(Join::new(&keys, &keys).using(&context).count()?, 5);
+/// # Ok::<(), sealstone_operators::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Context<'a> {
+    isa: Isa,
+    workers: &'a dyn Workers,
+    memory: Memory,
+    cache_bytes: usize,
+    observer: Option<&'a dyn Observer>,
+}
+
+impl Default for Context<'_> {
+    fn default() -> Self {
+        Self {
+            isa: Isa::best(),
+            #[cfg(feature = "rayon")]
+            workers: &crate::Rayon,
+            #[cfg(not(feature = "rayon"))]
+            workers: &crate::Serial,
+            memory: Memory::unlimited(),
+            cache_bytes: level_2_cache_bytes().unwrap_or(1 << 20),
+            observer: None,
+        }
+    }
+}
+
+impl<'a> Context<'a> {
+    /// Enough tasks that a slow worker delays a phase by little.
+    const TASKS_PER_WORKER: usize = 16;
+
+    /// Uses the kernels of `isa`.
+    #[must_use]
+    pub fn with_isa(self, isa: Isa) -> Self {
+        Self { isa, ..self }
+    }
+
+    /// Runs on `workers`.
+    #[must_use]
+    pub fn with_workers(self, workers: &'a dyn Workers) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// Reserves scratch space and results from `memory`.
+    #[must_use]
+    pub fn with_memory(self, memory: Memory) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Sizes partitions for this much private cache per core. The default is the L2 cache, or
+    /// 1 MiB where that cannot be detected.
+    #[must_use]
+    pub fn with_cache_bytes(self, cache_bytes: usize) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// Tells `observer` what each worker is doing.
+    #[must_use]
+    pub fn with_observer(self, observer: &'a dyn Observer) -> Self {
+        Self { observer: Some(observer), ..self }
+    }
+
+    /// The instruction set in use.
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// The budget in use.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// The cache size that partitions are made to fit.
+    pub fn cache_bytes(&self) -> usize {
+        self.cache_bytes
+    }
+
+    /// The number of workers, at least one.
+    pub fn threads(&self) -> usize {
+        self.workers.count().max(1)
+    }
+
+    /// A number of rows per task that spreads `rows` evenly over the workers: a multiple of
+    /// 4,096, so that tasks never share a cache line, even of a bit vector.
+    pub fn task_rows(&self, rows: usize) -> usize {
+        rows.div_ceil(self.threads() * Self::TASKS_PER_WORKER).max(1 << 14).next_multiple_of(4096)
+    }
+
+    /// Runs `work` on every task, in parallel. The first error ends the run.
+    pub fn for_each<T: Send>(
+        &self,
+        tasks: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.for_each_with(iter::repeat_n((), self.threads()), tasks, |(), task| work(task))
+    }
+
+    /// Like [`for_each`](Self::for_each), with one of `states` for each worker that takes part.
+    ///
+    /// # Panics
+    ///
+    /// If there are tasks but no states.
+    pub fn for_each_with<S: Send, T: Send>(
+        &self,
+        states: impl IntoIterator<Item = S>,
+        tasks: impl IntoIterator<Item = T>,
+        work: impl Fn(&mut S, T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        tasks::run(self.workers, states, tasks, work)
+    }
+
+    /// Reports that `worker` works on `phase` until the guard is dropped.
+    pub fn phase(&self, worker: usize, phase: &'static str) -> PhaseGuard<'a> {
+        if let Some(observer) = self.observer {
+            observer.begin(worker);
+        }
+        PhaseGuard { observer: self.observer, worker, phase }
+    }
+}
+
+/// Learns when workers begin and end the phases of an operator, for instance to time them.
+///
+/// Workers are numbered from 0 to [`Context::threads`]. One worker's phases never overlap.
+pub trait Observer: Sync {
+    /// `worker` begins a stretch of work.
+    fn begin(&self, worker: usize);
+
+    /// `worker` ends that stretch, which belonged to `phase`.
+    fn end(&self, worker: usize, phase: &'static str);
+}
+
+/// Ends a stretch of work when dropped. Made by [`Context::phase`].
+#[must_use]
+pub struct PhaseGuard<'a> {
+    observer: Option<&'a dyn Observer>,
+    worker: usize,
+    phase: &'static str,
+}
+
+impl Drop for PhaseGuard<'_> {
+    fn drop(&mut self) {
+        if let Some(observer) = self.observer {
+            observer.end(self.worker, self.phase);
+        }
+    }
+}
+
+#[cfg(all(feature = "std", target_arch = "x86_64"))]
+fn level_2_cache_bytes() -> Option<usize> {
+    use core::arch::x86_64::__cpuid;
+    // Asked once, because `cpuid` traps to the hypervisor in a virtual machine.
+    static KIB: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
+        const LEAF: u32 = 0x8000_0006;
+        if __cpuid(0x8000_0000).eax >= LEAF { __cpuid(LEAF).ecx >> 16 } else { 0 }
+    });
+    (*KIB > 0).then(|| *KIB as usize * 1024)
+}
+
+#[cfg(not(all(feature = "std", target_arch = "x86_64")))]
+fn level_2_cache_bytes() -> Option<usize> {
+    None
+}

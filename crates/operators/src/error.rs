@@ -1,0 +1,39 @@
+//! The ways in which an operator can fail.
+
+use crate::MAX_ROWS;
+
+/// The result of an operator.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// Why an operator gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub enum Error {
+    /// The [`Memory`](crate::Memory) budget, or the allocator behind it, refused a reservation.
+    #[error("out of memory: {requested_bytes} more bytes are needed, with {used_bytes} in use")]
+    OutOfMemory {
+        /// The size of the refused reservation.
+        requested_bytes: usize,
+        /// What was already reserved.
+        used_bytes: usize,
+    },
+    /// An input has more than [`MAX_ROWS`] rows.
+    #[error("{rows} rows are more than the limit of {MAX_ROWS}")]
+    TooManyRows {
+        /// The length of the input.
+        rows: usize,
+    },
+    /// A [`Source`](crate::Source) gave different rows when it was read again.
+    #[error("the input changed while it was being read")]
+    InputChanged,
+    /// A [`Sink`](crate::join::Sink) wanted no more rows.
+    #[error("the receiver of the rows stopped the operator")]
+    Stopped,
+}
+
+impl Error {
+    pub(crate) fn check_rows(rows: usize) -> Result<()> {
+        if u32::try_from(rows).is_ok() { Ok(()) } else { Err(Self::TooManyRows { rows }) }
+    }
+}

@@ -1,0 +1,34 @@
+//! Asks for memory before it is needed.
+
+use core::iter;
+
+use crate::streaming::LINE_BYTES;
+
+/// Starts to bring the line at `address`, which can be any address, into the cache.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+}
+
+/// Passes `fragments` on, each time prefetching the start of the next: a short fragment is over
+/// before the hardware has learnt to read ahead in it.
+pub(crate) fn prefetching<'a, T: 'a>(
+    fragments: impl Iterator<Item = &'a [T]>,
+) -> impl Iterator<Item = &'a [T]> {
+    const LINES: usize = 16;
+    let mut fragments = fragments.peekable();
+    iter::from_fn(move || {
+        let current = fragments.next()?;
+        let next = fragments.peek().copied().unwrap_or_default();
+        next.iter()
+            .step_by(LINE_BYTES / size_of::<T>())
+            .take(LINES)
+            .for_each(|line| prefetch(line));
+        Some(current)
+    })
+}

@@ -1,0 +1,93 @@
+//! Keeps the compiler from undoing the order of an unrolled loop.
+//!
+//! Left alone, LLVM shortens the life of each value by moving its load down to its use, which
+//! interleaves the loads and stores that the loop was unrolled to separate. An empty `asm!` block
+//! emits nothing, but its operand must be in a register by then and no store may move above it.
+
+pub(crate) use imp::*;
+
+/// Applies `f` to each item, first to last. Unlike `array::map`, this is always inlined.
+#[inline(always)]
+pub(crate) fn each<T, U: Copy, const N: usize>(
+    items: &[T; N],
+    mut f: impl FnMut(&T) -> U,
+) -> [U; N] {
+    let mut results = [f(&items[0]); N];
+    for index in 1..N {
+        results[index] = f(&items[index]);
+    }
+    results
+}
+
+#[cfg(target_arch = "x86_64")]
+mod imp {
+    use core::arch::asm;
+    use core::arch::x86_64::{__m128i, _mm_loadl_epi64, _mm_loadu_si128};
+    use core::marker::PhantomData;
+    use core::ptr;
+
+    use crate::{Key, Tuple};
+
+    /// Returns `value`, which has been computed by this point of the program.
+    #[inline(always)]
+    pub(crate) fn computed(mut value: usize) -> usize {
+        // SAFETY: the template is a comment.
+        unsafe { asm!("/* {} */", inout(reg) value, options(nomem, nostack, preserves_flags)) };
+        value
+    }
+
+    /// Like [`computed`], for a vector.
+    #[inline(always)]
+    pub(crate) fn computed_vector(mut value: __m128i) -> __m128i {
+        // SAFETY: the template is a comment.
+        unsafe { asm!("/* {} */", inout(xmm_reg) value, options(nomem, nostack, preserves_flags)) };
+        value
+    }
+
+    /// A tuple loaded into a vector register, leaving the general registers to positions.
+    #[derive(Clone, Copy)]
+    pub(crate) struct Held<K>(__m128i, PhantomData<K>);
+
+    impl<K: Key> Held<K> {
+        #[inline(always)]
+        pub(crate) fn load(tuple: &Tuple<K>) -> Self {
+            let address = ptr::from_ref(tuple).cast();
+            // SAFETY: the load covers exactly the tuple, and needs no alignment.
+            let lanes = unsafe {
+                if K::BITS == 32 { _mm_loadl_epi64(address) } else { _mm_loadu_si128(address) }
+            };
+            Self(computed_vector(lanes), PhantomData)
+        }
+
+        #[inline(always)]
+        pub(crate) fn store(self, to: &mut Tuple<K>) {
+            let bytes = &bytemuck::bytes_of(&self.0)[..size_of::<Tuple<K>>()];
+            bytemuck::bytes_of_mut(to).copy_from_slice(bytes);
+        }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod imp {
+    use crate::{Key, Tuple};
+
+    #[inline(always)]
+    pub(crate) fn computed(value: usize) -> usize {
+        value
+    }
+
+    #[derive(Clone, Copy)]
+    pub(crate) struct Held<K>(Tuple<K>);
+
+    impl<K: Key> Held<K> {
+        #[inline(always)]
+        pub(crate) fn load(tuple: &Tuple<K>) -> Self {
+            Self(*tuple)
+        }
+
+        #[inline(always)]
+        pub(crate) fn store(self, to: &mut Tuple<K>) {
+            *to = self.0;
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The vector operations in AVX2.
+
+use core::arch::x86_64::*;
+
+use bytemuck::must_cast;
+
+use super::{Vector, load, store};
+use crate::scan::Value;
+use crate::{InstructionSet, Isa, Key};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(());
+
+/// For each byte, the positions of its set bits: the permutation that compresses eight lanes.
+static POSITIONS: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut bits, mut len) = (byte, 0);
+        while bits != 0 {
+            table[byte][len] = bits.trailing_zeros() as u8;
+            (bits, len) = (bits & (bits - 1), len + 1);
+        }
+        byte += 1;
+    }
+    table
+};
+
+/// Each of four bits twice, so that a 64-bit lane moves as two 32-bit ones.
+const DOUBLED: [u8; 16] = [0, 3, 12, 15, 48, 51, 60, 63, 192, 195, 204, 207, 240, 243, 252, 255];
+
+impl Avx2 {
+    #[inline]
+    pub(crate) fn new(isa: Isa) -> Option<Self> {
+        (isa.instruction_set() >= InstructionSet::Avx2).then_some(Self(()))
+    }
+
+    /// Gathers the results of `test`, which fills each lane of register `index` with its answer.
+    #[inline(always)]
+    fn mask_of<T>(self, test: impl Fn(usize) -> __m256i) -> u64 {
+        let lanes = if size_of::<T>() == 2 { 32 } else { 32 / size_of::<T>() };
+        let mut mask = 0;
+        for index in 0..64 / lanes {
+            // SAFETY: `self` proves the instruction set.
+            let bits = unsafe {
+                match size_of::<T>() {
+                    1 => _mm256_movemask_epi8(test(index)),
+                    // There is no 16-bit `movemask`, so two registers are packed into bytes.
+                    2 => {
+                        let bytes = _mm256_packs_epi16(test(2 * index), test(2 * index + 1));
+                        _mm256_movemask_epi8(_mm256_permute4x64_epi64::<0b11_01_10_00>(bytes))
+                    }
+                    4 => _mm256_movemask_ps(_mm256_castsi256_ps(test(index))),
+                    _ => _mm256_movemask_pd(_mm256_castsi256_pd(test(index))),
+                }
+            };
+            mask |= u64::from(bits as u32) << (index * lanes);
+        }
+        mask
+    }
+
+    #[inline(always)]
+    fn positions_of(self, bits: u8) -> __m256i {
+        let positions = i64::from_le_bytes(POSITIONS[usize::from(bits)]);
+        // SAFETY: `self` proves the instruction set.
+        unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(positions)) }
+    }
+}
+
+impl Vector for Avx2 {
+    #[inline(always)]
+    fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+        #[inline(never)]
+        fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: `self` proves these features.
+        unsafe { with_avx2(kernel) }
+    }
+
+    /// As in AVX-512, but there is only a signed "greater than". Flipping the sign bit of both
+    /// sides makes it unsigned, and on the left that folds into the subtraction.
+    #[inline(always)]
+    fn between<T: Value>(self, values: &[T; 64], low: T, high: T) -> u64 {
+        let bounds = [[low; 8], [high; 8]];
+        let sign = 1 << (8 * size_of::<T>() - 1);
+        let (low, span) = (low.bits() ^ sign, high.bits().wrapping_sub(low.bits()) ^ sign);
+        !self.mask_of::<T>(
+            #[inline(always)]
+            |index| {
+                let lanes: __m256i = load(values, index);
+                macro_rules! outside {
+                    ($splat:ident, $subtract:ident, $greater:ident) => {
+                        $greater($subtract(lanes, $splat(low as _)), $splat(span as _))
+                    };
+                }
+                macro_rules! floats_outside {
+                    ($compare:ident) => {
+                        _mm256_or_si256(
+                            must_cast($compare::<_CMP_NGE_UQ>(
+                                must_cast(lanes),
+                                load(&bounds[0], 0),
+                            )),
+                            must_cast($compare::<_CMP_NLE_UQ>(
+                                must_cast(lanes),
+                                load(&bounds[1], 0),
+                            )),
+                        )
+                    };
+                }
+                // SAFETY: `self` proves the instruction set.
+                unsafe {
+                    match size_of::<T>() {
+                        4 if T::IS_FLOAT => floats_outside!(_mm256_cmp_ps),
+                        8 if T::IS_FLOAT => floats_outside!(_mm256_cmp_pd),
+                        1 => outside!(_mm256_set1_epi8, _mm256_sub_epi8, _mm256_cmpgt_epi8),
+                        2 => outside!(_mm256_set1_epi16, _mm256_sub_epi16, _mm256_cmpgt_epi16),
+                        4 => outside!(_mm256_set1_epi32, _mm256_sub_epi32, _mm256_cmpgt_epi32),
+                        _ => outside!(_mm256_set1_epi64x, _mm256_sub_epi64, _mm256_cmpgt_epi64),
+                    }
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn equal<K: Key>(self, left: &[K; 64], right: &[K; 64]) -> u64 {
+        self.mask_of::<K>(
+            #[inline(always)]
+            |index| {
+                let (left, right) = (load(left, index), load(right, index));
+                // SAFETY: `self` proves the instruction set.
+                unsafe {
+                    match size_of::<K>() {
+                        4 => _mm256_cmpeq_epi32(left, right),
+                        _ => _mm256_cmpeq_epi64(left, right),
+                    }
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn compress<K: Key>(self, mask: u64, values: &[K; 64], to: &mut [K; 64]) {
+        let (lanes, mut len) = (32 / size_of::<K>(), 0);
+        for index in 0..64 / lanes {
+            let bits = (mask >> (index * lanes) & ((1 << lanes) - 1)) as u8;
+            let order =
+                self.positions_of(if lanes == 8 { bits } else { DOUBLED[usize::from(bits)] });
+            // SAFETY: `self` proves the instruction set.
+            store(unsafe { _mm256_permutevar8x32_epi32(load(values, index), order) }, to, len);
+            len += bits.count_ones() as usize;
+        }
+    }
+
+    #[inline(always)]
+    fn positions(self, mask: u64, mut first: u32, to: &mut [u32; 64]) {
+        let mut len = 0;
+        for bits in mask.to_le_bytes() {
+            let offsets = self.positions_of(bits);
+            // SAFETY: `self` proves the instruction set.
+            store(unsafe { _mm256_add_epi32(offsets, _mm256_set1_epi32(first as i32)) }, to, len);
+            (first, len) = (first.wrapping_add(8), len + bits.count_ones() as usize);
+        }
+    }
+}

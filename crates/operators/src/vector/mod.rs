@@ -1,0 +1,96 @@
+//! The vector operations over which kernels are written once for every instruction set.
+//!
+//! Each works on a group of 64 values and a mask with one bit per value, whatever the width of the
+//! values or of the registers.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod portable;
+
+use crate::Key;
+use crate::scan::Value;
+pub(crate) use portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+/// An instruction set. A value of an implementing type proves that it is available.
+pub(crate) trait Vector: Copy {
+    /// Calls `kernel`, compiled for this instruction set as far as it is inlined.
+    fn enable<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    /// Sets bit `i` if `low <= values[i] <= high`. `low` must not be the greater.
+    fn between<T: Value>(self, values: &[T; 64], low: T, high: T) -> u64;
+
+    /// Sets bit `i` if `left[i] == right[i]`.
+    fn equal<K: Key>(self, left: &[K; 64], right: &[K; 64]) -> u64;
+
+    /// Moves the values that `mask` selects to the front of `to`, and anything to the rest.
+    fn compress<K: Key>(self, mask: u64, values: &[K; 64], to: &mut [K; 64]);
+
+    /// Writes `first` plus the position of each set bit to the front of `to`, and anything to the
+    /// rest.
+    fn positions(self, mask: u64, first: u32, to: &mut [u32; 64]);
+}
+
+/// Evaluates `$kernel` with `$vector` bound to the [`Vector`] that an `Isa` proves.
+///
+/// Whatever the kernel calls in its loops must be `#[inline(always)]`, or it is compiled for the
+/// baseline processor.
+macro_rules! vectorise {
+    ($isa:expr, |$vector:pat_param| $kernel:expr) => {{
+        let isa: $crate::Isa = $isa;
+        macro_rules! run {
+            ($proof:expr) => {{
+                let proof = $proof;
+                let $vector = proof;
+                $crate::vector::Vector::enable(
+                    proof,
+                    #[inline(always)]
+                    || $kernel,
+                )
+            }};
+        }
+        match isa {
+            #[cfg(target_arch = "x86_64")]
+            _ if let Some(avx512) = $crate::vector::Avx512::new(isa) => run!(avx512),
+            #[cfg(target_arch = "x86_64")]
+            _ if let Some(avx2) = $crate::vector::Avx2::new(isa) => run!(avx2),
+            _ => run!($crate::vector::Portable),
+        }
+    }};
+}
+
+pub(crate) use vectorise;
+
+/// The mask of the first `count` values, or of all 64.
+#[inline(always)]
+pub(crate) fn first_bits(count: usize) -> u64 {
+    if count < 64 { (1 << count) - 1 } else { u64::MAX }
+}
+
+/// Fills `to` with `first` plus the positions of the lowest set bits, then with anything.
+#[inline(always)]
+pub(crate) fn lowest_bits(mut mask: u64, first: u32, to: &mut [u32]) {
+    for position in to {
+        *position = first.wrapping_add(mask.trailing_zeros());
+        mask &= mask.wrapping_sub(1);
+    }
+}
+
+/// Register number `index` of `values`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn load<V: bytemuck::Pod, T: bytemuck::Pod>(values: &[T], index: usize) -> V {
+    let bytes: &[u8] = bytemuck::must_cast_slice(values);
+    bytemuck::pod_read_unaligned(&bytes[index * size_of::<V>()..][..size_of::<V>()])
+}
+
+/// Writes a register to `to`, from value number `start` on.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn store<V: bytemuck::Pod, T: bytemuck::Pod>(lanes: V, to: &mut [T], start: usize) {
+    let bytes: &mut [u8] = bytemuck::must_cast_slice_mut(&mut to[start..]);
+    bytes[..size_of::<V>()].copy_from_slice(bytemuck::bytes_of(&lanes));
+}

@@ -1,0 +1,103 @@
+//! Joins that must end in an error.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use sealstone_operators::generate::Workload;
+use sealstone_operators::join::{RadixHash, Sink};
+use sealstone_operators::{Context, Error, Join, JoinKind, Memory, Result, Scan, Source, Tuple};
+
+#[test]
+fn failing_each_reservation_in_turn_gives_an_error_and_frees_everything() {
+    let keys: Vec<u32> = (0..20_000).map(|row| if row % 100 == 0 { 1 } else { row }).collect();
+    let (tuples, two_passes) = (Tuple::from_keys(&keys), RadixHash::default().with_bits(2, 2));
+    let failures = (0..).take_while(|&reservations| {
+        let memory = Memory::unlimited();
+        memory.fail_after(reservations);
+        let context = Context::default().with_memory(memory.clone());
+        let join = Join::new(&tuples, &tuples).kind(JoinKind::Left).algorithm(&two_passes);
+        let result = join.using(&context).rows().map(|rows| rows.len());
+        assert_eq!(memory.used_bytes(), 0);
+        assert!(matches!(result, Ok(60_200) | Err(Error::OutOfMemory { .. })), "{result:?}");
+        result.is_err()
+    });
+    assert!(failures.count() > 20);
+}
+
+#[test]
+fn a_small_budget_is_an_error() {
+    let workload = Workload::new(100_000, 400_000);
+    let context = Context::default().with_memory(Memory::with_limit(1 << 20));
+    let result = Join::new(&workload.build::<u32>(), &workload.probe()).using(&context).count();
+    assert!(matches!(result, Err(Error::OutOfMemory { .. })));
+}
+
+/// Every read gives one key, different from that of the read before.
+struct Shifting {
+    rows: usize,
+    reads: AtomicUsize,
+}
+
+impl Source for Shifting {
+    type Item = Tuple<u32>;
+
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn read(&self, _start: usize, block: &mut [Tuple<u32>]) {
+        block.fill(Tuple { key: self.reads.fetch_add(1, Ordering::Relaxed) as u32, payload: 0 });
+    }
+}
+
+#[test]
+fn input_that_changes_between_the_passes_is_noticed() {
+    let algorithm = RadixHash::default().with_bits(8, 0);
+    for rows in [1, 1000, 100_000] {
+        let shifting = Shifting { rows, reads: AtomicUsize::new(0) };
+        let result = Join::new(&shifting, &shifting).algorithm(&algorithm).count();
+        assert_eq!(result, Err(Error::InputChanged));
+    }
+}
+
+#[test]
+fn too_many_rows_are_refused_before_any_is_read() {
+    struct Endless;
+
+    impl Source for Endless {
+        type Item = u8;
+
+        fn rows(&self) -> usize {
+            1 << 32
+        }
+
+        fn read(&self, _start: usize, _block: &mut [u8]) {
+            panic!("read a row");
+        }
+    }
+
+    let refusal = Error::TooManyRows { rows: 1 << 32 };
+    let huge = Shifting { rows: 1 << 32, reads: AtomicUsize::new(0) };
+    assert_eq!(Join::new(&huge, &[]).count(), Err(refusal));
+    assert_eq!(huge.reads.into_inner(), 0);
+    assert_eq!(Scan::new(&Endless).row_ids().unwrap_err(), refusal);
+}
+
+#[test]
+fn a_sink_can_stop_the_join() {
+    #[derive(Debug)]
+    struct Impatient;
+
+    impl Sink<u32> for Impatient {
+        fn pairs(&mut self, _: &[u32], _: &[u32]) -> Result<()> {
+            Err(Error::Stopped)
+        }
+
+        fn lone(&mut self, _: &[u32]) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    // A trillion rows, were they all produced.
+    let keys = Tuple::from_keys(&vec![3_u32; 1_000_000]);
+    assert_eq!(Join::new(&keys, &keys).feed(|| Impatient).unwrap_err(), Error::Stopped);
+}
