@@ -1,0 +1,134 @@
+//! Takes a call, runs its request and posts the response.
+
+use alloc::boxed::Box;
+use alloc::vec;
+
+use bytemuck::Pod;
+use sealstone_engine::Data;
+use sealstone_operators::join::RadixHash;
+use sealstone_operators::{Buffer, Context, Input, Memory, Source, Workers};
+use sealstone_protocol::mailbox::Kind;
+use sealstone_protocol::{
+    Algorithm, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Placement, Refusal, Request,
+    Response, Settings, Span, Task, VERSION,
+};
+
+use crate::mailbox::{Mailbox, Words};
+use crate::untrusted::UntrustedSlice;
+use crate::{Platform, bench, query};
+
+/// Serves the [`Call`] at `address`, on the workers that `workers` makes for a number of threads.
+///
+/// Once the mailbox is known to be usable, failures are reported there and not as a refusal.
+pub fn handle<W: Workers>(
+    address: u64,
+    platform: &dyn Platform,
+    workers: impl FnOnce(usize) -> W,
+) -> Result<(), Refusal> {
+    let (call, words) = open(address, platform)?;
+    serve(call, words, platform, workers);
+    Ok(())
+}
+
+/// Copies in the call, and checks its mailbox.
+pub(crate) fn open(address: u64, platform: &dyn Platform) -> Result<(Call, Words), Refusal> {
+    let call: Call =
+        UntrustedSlice::read_one(address, platform).ok_or(Refusal::InvalidParameter)?;
+    if call.version != VERSION {
+        return Err(Refusal::InvalidVersion);
+    }
+    Ok((call, Words::new(call.mailbox, platform).ok_or(Refusal::InvalidParameter)?))
+}
+
+pub(crate) fn serve<W: Workers>(
+    call: Call,
+    words: Words,
+    platform: &dyn Platform,
+    workers: impl FnOnce(usize) -> W,
+) {
+    let mailbox = Mailbox::new(words, platform);
+    let response = read_request(call.request, platform).and_then(|request| {
+        let workers = workers(request.settings.threads);
+        run(&request, &workers, &mailbox, platform)
+    });
+    let encoded = postcard::to_allocvec(&response).expect("a response can be encoded");
+    // This fails only if the host has said that it wants nothing more.
+    _ = mailbox.post(Kind::Response, &encoded);
+}
+
+fn read_request(span: Span, platform: &dyn Platform) -> Result<Request, Failure> {
+    let untrusted = untrusted::<u8>(span, platform)?;
+    if untrusted.rows() > MAX_REQUEST_BYTES {
+        return Err(Failure::invalid("it is too long"));
+    }
+    let mut bytes = vec![0; untrusted.rows()];
+    untrusted.read(0, &mut bytes);
+    let Ok((request, [])) = postcard::take_from_bytes::<Request>(&bytes) else {
+        return Err(Failure::invalid("it cannot be decoded"));
+    };
+    if !(1..=MAX_THREADS).contains(&request.settings.threads) {
+        return Err(Failure::invalid("its number of threads is out of range"));
+    }
+    Ok(request)
+}
+
+fn run(
+    Request { settings, task }: &Request,
+    workers: &dyn Workers,
+    mailbox: &Mailbox<'_>,
+    platform: &dyn Platform,
+) -> Response {
+    let isa = platform.isa(settings.instruction_set);
+    let context = Context::default()
+        .with_isa(isa.ok_or_else(|| Failure::invalid("its instruction set is not available"))?)
+        .with_workers(workers)
+        .with_memory(Memory::with_limit(settings.memory_bytes.min(platform.memory_bytes())))
+        .with_cache_bytes(settings.cache_bytes);
+    let job = Job { context, settings, platform };
+    match *task {
+        Task::Query { ref query, count_only } => {
+            query::run(&job, query, (!count_only).then_some(mailbox))
+        }
+        Task::BenchJoin { build, probe, algorithm, runs } => {
+            bench::join(&job, [build, probe], algorithm, runs)
+        }
+        Task::BenchScan { column, bits, high, output, runs } => {
+            bench::scan(&job, column, bits, high, output, runs)
+        }
+    }
+}
+
+/// What every task works with.
+pub(crate) struct Job<'a> {
+    pub(crate) context: Context<'a>,
+    pub(crate) platform: &'a dyn Platform,
+    settings: &'a Settings,
+}
+
+impl Job<'_> {
+    /// The values of `span`, copied in or left in place as the request has it.
+    pub(crate) fn data<T: Pod + Send + Sync>(&self, span: Span) -> Result<Data<T>, Failure> {
+        Ok(match self.settings.placement {
+            Placement::Inside => Data::Owned(self.copy_in(span)?),
+            Placement::Outside => Data::External(Box::new(untrusted(span, self.platform)?)),
+        })
+    }
+
+    pub(crate) fn copy_in<T: Pod + Send + Sync>(&self, span: Span) -> Result<Buffer<T>, Failure> {
+        Ok(Input::from(&untrusted(span, self.platform)?).to_buffer(&self.context)?)
+    }
+
+    pub(crate) fn algorithm(&self, algorithm: Algorithm) -> RadixHash {
+        match algorithm {
+            Algorithm::RadixHash => RadixHash::default().with_unroll(self.settings.unroll),
+        }
+    }
+}
+
+fn untrusted<T: Pod + Sync>(
+    span: Span,
+    platform: &dyn Platform,
+) -> Result<UntrustedSlice<T>, Failure> {
+    UntrustedSlice::new(span, platform)
+        .ok_or_else(|| Failure::invalid("it points to something other than values in host memory"))
+}

@@ -1,0 +1,96 @@
+//! The entry points, and the tables through which the trusted runtime finds them.
+
+use core::ffi::c_void;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use sealstone_protocol::{MAX_THREADS, Refusal, mailbox};
+
+use super::runtime::Enclave;
+use super::{abort, heap};
+use crate::crew::Crew;
+use crate::handler;
+
+static CREW: Crew = Crew::new();
+static LEADER: Seat = Seat::new();
+static WORKERS: [Seat; MAX_THREADS] = [const { Seat::new() }; MAX_THREADS];
+
+/// A place for one thread.
+struct Seat(AtomicBool);
+
+impl Seat {
+    const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    fn occupy(&self, work: impl FnOnce()) -> Result<(), Refusal> {
+        if self.0.swap(true, Acquire) {
+            return Err(Refusal::InvalidState);
+        }
+        work();
+        self.0.store(false, Release);
+        Ok(())
+    }
+}
+
+fn lead(address: u64) -> Result<(), Refusal> {
+    let (call, words) = handler::open(address, &Enclave)?;
+    if !heap::claim() {
+        return Err(Refusal::OutOfMemory);
+    }
+    LEADER.occupy(|| {
+        abort::report_to(Some(words));
+        // SAFETY: a panic in the image aborts.
+        handler::serve(call, words, &Enclave, |threads| unsafe { CREW.of(threads) });
+        abort::report_to(None);
+    })
+}
+
+fn work(address: u64) -> Result<(), Refusal> {
+    let (call, words) = handler::open(address, &Enclave)?;
+    if call.seat >= MAX_THREADS as u64 {
+        return Err(Refusal::InvalidParameter);
+    }
+    // The remainder keeps the index in bounds even while the check above is only predicted.
+    WORKERS[call.seat as usize % MAX_THREADS]
+        .occupy(|| CREW.work_until(|| words.load(mailbox::DISMISSED) != 0))
+}
+
+fn status(result: Result<(), Refusal>) -> u32 {
+    result.map_or_else(|refusal| refusal as u32, |()| 0)
+}
+
+extern "C" fn ecall_lead(call: *mut c_void) -> u32 {
+    status(lead(call.addr() as u64))
+}
+
+extern "C" fn ecall_work(call: *mut c_void) -> u32 {
+    status(work(call.addr() as u64))
+}
+
+#[repr(C)]
+pub(super) struct Ecall {
+    pub(super) function: extern "C" fn(*mut c_void) -> u32,
+    is_private: u8,
+    is_switchless: u8,
+}
+
+#[repr(C)]
+pub(super) struct EcallTable {
+    len: usize,
+    pub(super) ecalls: [Ecall; 2],
+}
+
+/// In the order of `sealstone_protocol::Entry`. With the table below, this is all that Intel's
+/// `sgx_edger8r` would generate for an enclave that makes no OCALLs.
+#[unsafe(export_name = "g_ecall_table")]
+pub(super) static ECALLS: EcallTable = EcallTable {
+    len: 2,
+    ecalls: [
+        Ecall { function: ecall_lead, is_private: 0, is_switchless: 0 },
+        Ecall { function: ecall_work, is_private: 0, is_switchless: 0 },
+    ],
+};
+
+#[unsafe(export_name = "g_dyn_entry_table")]
+static OCALL_COUNT: usize = 0;

@@ -1,0 +1,11 @@
+//! What makes the library a freestanding image.
+//!
+//! The image is written against Intel's trusted runtime, which calls the entry points in `entry`
+//! and supplies the functions in `runtime`. The `emulated` image links `stand_in` in its place.
+
+mod abort;
+mod entry;
+mod heap;
+mod runtime;
+#[cfg(sealstone_image = "emulated")]
+mod stand_in;

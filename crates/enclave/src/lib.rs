@@ -1,0 +1,31 @@
+//! The code that runs inside Sealstone's enclave: its boundary, its threads, and the dispatch of
+//! requests to the engine and the operators.
+//!
+//! As an ordinary library it serves the `native` runtime through [`handle`]. Compiled with
+//! `--cfg sealstone_image="…"` it becomes a freestanding image, with its own entry points, heap
+//! and panic handler.
+//!
+//! The host is the adversary. Its memory is reached only through the types in `untrusted`.
+//!
+//! This crate is not a stable interface.
+
+#![no_std]
+
+extern crate alloc;
+#[cfg(test)]
+extern crate std;
+
+mod bench;
+#[cfg(any(sealstone_image, test))]
+mod crew;
+mod handler;
+#[cfg(sealstone_image)]
+mod image;
+mod mailbox;
+mod platform;
+mod query;
+mod stopwatch;
+mod untrusted;
+
+pub use handler::handle;
+pub use platform::Platform;

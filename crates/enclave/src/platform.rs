@@ -1,0 +1,26 @@
+//! What differs between an enclave and the plain process.
+
+use sealstone_operators::{InstructionSet, Isa};
+
+/// The surroundings of the request handler.
+///
+/// # Safety
+///
+/// A range for which [`is_host_memory`](Self::is_host_memory) holds must not overlap memory that
+/// the handler allocates or runs on, and accessing it must either work or stop the thread.
+pub unsafe trait Platform: Sync {
+    /// Whether the range, which is not empty and does not wrap, lies wholly outside the enclave.
+    fn is_host_memory(&self, address: usize, bytes: usize) -> bool;
+
+    /// Proof of the instruction set that the host asks for, if it may be used.
+    fn isa(&self, set: InstructionSet) -> Option<Isa>;
+
+    /// The most that a job's budget can be.
+    fn memory_bytes(&self) -> usize;
+
+    /// A steady counter, which the host converts to seconds.
+    fn ticks(&self) -> u64;
+
+    /// Passes a moment while a thread waits for the host.
+    fn relax(&self);
+}

@@ -1,0 +1,74 @@
+//! The entry points of the enclave, and their argument.
+
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
+/// Changes whenever a host and an image of different versions could misread each other.
+pub const VERSION: u64 = 1;
+
+/// The most threads that can work on one job.
+pub const MAX_THREADS: usize = 1024;
+
+/// The longest encoded [`Request`](crate::Request). Data is not part of it, only pointed to.
+pub const MAX_REQUEST_BYTES: usize = 64 << 10;
+
+/// The part of the enclave's heap that is kept out of the budget, for small allocations.
+pub const HEADROOM_BYTES: usize = 32 << 20;
+
+/// An entry point: its index in the table of ECALLs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// Runs the request, and returns when its response is posted. One thread at a time.
+    Lead = 0,
+    /// Helps the leader, until the mailbox says that the workers are dismissed.
+    Work = 1,
+}
+
+/// The argument of both entry points. It lies in host memory.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Call {
+    /// The host's [`VERSION`].
+    pub version: u64,
+    /// The encoded request.
+    pub request: Span,
+    /// The address of the mailbox.
+    pub mailbox: u64,
+    /// For [`Entry::Work`], a number below [`MAX_THREADS`] that no other worker inside has.
+    pub seat: u64,
+}
+
+/// A range of host memory.
+#[derive(Clone, Copy, Debug, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+pub struct Span {
+    /// Where it starts.
+    pub address: u64,
+    /// Its length.
+    pub bytes: u64,
+}
+
+impl Span {
+    /// Where `values` lie. They must outlive the call that reads them.
+    pub fn of<T>(values: &[T]) -> Self {
+        let address = values.as_ptr().expose_provenance() as u64;
+        Self { address, bytes: size_of_val(values) as u64 }
+    }
+}
+
+/// Why an entry point did nothing. The values are Intel's status codes, since its runtime passes
+/// on no others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Refusal {
+    /// The call or the mailbox is not wholly in host memory, or is misaligned.
+    InvalidParameter = 0x0002,
+    /// The enclave has no heap.
+    OutOfMemory = 0x0003,
+    /// Another thread is leading, or has this seat.
+    InvalidState = 0x0005,
+    /// There is no such entry point.
+    InvalidFunction = 0x1001,
+    /// The image was built for another [`VERSION`].
+    InvalidVersion = 0x200d,
+}

@@ -1,0 +1,19 @@
+//! What crosses the boundary between Sealstone's host and its enclave.
+//!
+//! The host enters with a [`Call`], which points to a [`Request`] and to a [`mailbox`]. The enclave
+//! posts rows to the mailbox, and last a [`Response`]. Both are encoded with postcard.
+//!
+//! Host and image are built from the same source, so nothing here is a stable interface.
+
+#![no_std]
+
+extern crate alloc;
+
+mod call;
+pub mod mailbox;
+mod request;
+mod response;
+
+pub use call::*;
+pub use request::*;
+pub use response::*;

@@ -1,0 +1,50 @@
+//! What the enclave answers.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use sealstone_operators::join::Summary;
+use serde::{Deserialize, Serialize};
+
+/// The last message of a job.
+pub type Response = Result<Answer, Failure>;
+
+/// The result of a [`Task`](crate::Task).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    /// The number of rows of a query.
+    Rows(u64),
+    /// The runs of a benchmark. The first had to allocate its memory.
+    Runs(Vec<Run>),
+}
+
+/// One run of a benchmark. Times are in ticks of the processor's time-stamp counter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    /// The operator's answer. A scan has no checksum.
+    pub summary: Summary,
+    /// The time of the operator.
+    pub ticks: u64,
+    /// The time of the copy or read that it is compared with.
+    pub baseline_ticks: u64,
+    /// The time spent in each phase, averaged over the workers.
+    pub phases: Vec<(String, u64)>,
+}
+
+/// Why a job has no answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Failure {
+    /// An operator failed.
+    #[error(transparent)]
+    Operator(#[from] sealstone_operators::Error),
+    /// The request breaks a rule of the protocol.
+    #[error("the enclave refused the request: {0}")]
+    Invalid(String),
+}
+
+impl Failure {
+    /// A request that breaks `rule`.
+    pub fn invalid(rule: &str) -> Self {
+        Self::Invalid(rule.into())
+    }
+}
