@@ -1,0 +1,53 @@
+//! Builds the `emulated` image, which the host embeds.
+
+mod archive;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+const EXPORTS: [&str; 2] = ["sealstone_emulated_create", "sealstone_emulated_ecall"];
+
+/// What goes into the image, relative to the workspace.
+const SOURCES: [&str; 6] = [
+    "crates/enclave",
+    "crates/engine",
+    "crates/operators",
+    "crates/protocol",
+    "Cargo.toml",
+    "Cargo.lock",
+];
+
+fn main() -> io::Result<()> {
+    let variable = |name| env::var(name).unwrap_or_default();
+    let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={}", workspace.join(source).display());
+    }
+    println!("cargo::rustc-check-cfg=cfg(has_images)");
+    if variable("TARGET") != "x86_64-unknown-linux-gnu" {
+        return Ok(());
+    }
+
+    let out_dir = PathBuf::from(variable("OUT_DIR"));
+    let target_dir = env::var_os("SEALSTONE_IMAGE_TARGET_DIR").map_or(out_dir.clone(), Into::into);
+    let archive = archive::build(&workspace, &target_dir.join("emulated"), "emulated", &[])?;
+    let script = out_dir.join("exports.map");
+    fs::write(&script, format!("{{ global: {}; local: *; }};", EXPORTS.join("; ")))?;
+    archive::run(
+        archive::linker()
+            .args(["-shared", "-nostdlib", "-Wl,--no-undefined,--gc-sections,--strip-debug"])
+            .args([
+                "-Wl,-Bsymbolic,-z,now,-z,noexecstack",
+                "-Xlinker",
+                "--version-script",
+                "-Xlinker",
+            ])
+            .arg(script)
+            .args(EXPORTS.map(|symbol| format!("-Wl,--undefined={symbol}")))
+            .arg(archive)
+            .arg("-o")
+            .arg(out_dir.join("emulated.so")),
+    )?;
+    println!("cargo::rustc-cfg=has_images");
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! `sealstone bench`.
+
+mod join;
+mod scan;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, Subcommand, value_parser};
+use sealstone_operators::join::Summary;
+use sealstone_protocol::{Answer, MAX_RUNS, Run, Task};
+use serde_json::{Map, Value, json};
+
+use super::Settings;
+use super::names::Named;
+use super::report::{self, Format, Report};
+use crate::runtime::Runtime;
+
+#[derive(Subcommand)]
+pub(super) enum Bench {
+    Join(join::BenchJoin),
+    Scan(scan::BenchScan),
+}
+
+#[derive(Args)]
+struct Common {
+    /// Timed runs after the first; their median is reported
+    #[arg(long, default_value_t = 7, value_parser = value_parser!(u32).range(1..=MAX_RUNS.into()))]
+    runs: u32,
+    /// Chooses the data
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+}
+
+impl Bench {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let runtime = settings.start_runtime()?;
+        match self {
+            Self::Join(join) => report::print(&[join.run(&runtime)?], join.common.format),
+            Self::Scan(scan) => report::print(&[scan.run(&runtime)?], scan.common.format),
+        }
+    }
+}
+
+/// The runs of one benchmark, all of which gave the right answer.
+struct Timings {
+    cold: Run,
+    warm: Vec<Run>,
+    ticks_per_second: f64,
+}
+
+impl Timings {
+    /// # Safety
+    ///
+    /// The memory that `task` points to must be alive.
+    unsafe fn measure(runtime: &Runtime, task: Task, expected: Summary) -> Result<Self> {
+        // SAFETY: the caller vouches for the task.
+        let outcome = unsafe { runtime.run(task, &mut |_| Ok(())) }?;
+        let Answer::Runs(mut warm) = outcome.answer else { bail!("the enclave sent no timings") };
+        ensure!(warm.len() >= 2, "the enclave sent too few timings");
+        for Run { summary, .. } in &warm {
+            ensure!(*summary == expected, "wrong answer: {summary:?} instead of {expected:?}");
+        }
+        Ok(Self { cold: warm.remove(0), warm, ticks_per_second: outcome.ticks_per_second })
+    }
+
+    fn median_seconds(&self, ticks: impl Fn(&Run) -> u64) -> f64 {
+        let mut all: Vec<u64> = self.warm.iter().map(ticks).collect();
+        all.sort_unstable();
+        (all[(all.len() - 1) / 2] + all[all.len() / 2]) as f64 / 2.0 / self.ticks_per_second
+    }
+
+    fn seconds(&self) -> f64 {
+        self.median_seconds(|run| run.ticks)
+    }
+
+    fn baseline_seconds(&self) -> f64 {
+        self.median_seconds(|run| run.baseline_ticks)
+    }
+
+    fn phases(&self) -> Map<String, Value> {
+        let seconds = |name: &String| {
+            self.median_seconds(|run| run.phases.iter().find(|p| p.0 == *name).map_or(0, |p| p.1))
+        };
+        self.cold.phases.iter().map(|(name, _)| (name.clone(), seconds(name).into())).collect()
+    }
+
+    /// Puts what every benchmark reports around `fields` and `summary`.
+    fn report(
+        &self,
+        runtime: &Runtime,
+        fields: Value,
+        summary: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Report {
+        let settings = runtime.settings();
+        let cold_seconds = self.cold.ticks as f64 / self.ticks_per_second;
+        let mut all = json!({
+            "runtime": runtime.kind().to_string(),
+            "isa": settings.instruction_set.word(),
+            "threads": settings.threads,
+            "data": settings.placement.word(),
+            "runs": self.warm.len(),
+            "seconds": self.seconds(),
+            "cold_seconds": cold_seconds,
+        });
+        if let (Value::Object(all), Value::Object(fields)) = (&mut all, fields) {
+            all.extend(fields);
+        }
+        let head = [
+            ("runtime", runtime.kind().to_string()),
+            ("isa", settings.instruction_set.to_string()),
+            ("threads", settings.threads.to_string()),
+        ];
+        let times = [("ms", self.seconds()), ("cold ms", cold_seconds)];
+        let times = times.map(|(name, seconds)| (name, format!("{:.2}", seconds * 1e3)));
+        Report { fields: all, summary: head.into_iter().chain(summary).chain(times).collect() }
+    }
+}

@@ -1,0 +1,92 @@
+//! `sealstone join`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use sealstone_operators::JoinKind;
+use sealstone_protocol::{Algorithm, Query};
+
+use super::names::Named;
+use super::{RowOptions, Settings};
+use crate::input::{Shared, TableFile, key_pair};
+use crate::output::Pick;
+
+const MAX_KEY_COLUMNS: usize = 256;
+
+/// Join two files on equal keys
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  sealstone join orders.csv customers.parquet --on customer=id --how left"
+)]
+pub(super) struct Join {
+    /// A CSV or Parquet file
+    left: PathBuf,
+    /// Another
+    right: PathBuf,
+    /// The key columns: a name that both files have, or LEFT=RIGHT
+    #[arg(long, required = true, value_name = "COL[=COL][,...]")]
+    on: Vec<String>,
+    /// Which rows to return
+    #[arg(long, value_parser = JoinKind::parser(), default_value = "inner")]
+    how: JoinKind,
+    /// How to find them
+    #[arg(long, value_parser = Algorithm::parser(), default_value = "rho")]
+    algorithm: Algorithm,
+    #[command(flatten)]
+    rows: RowOptions,
+}
+
+impl Join {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let files = [TableFile::open(&self.left)?, TableFile::open(&self.right)?];
+        let names = self.on.iter().flat_map(|list| key_names(list, &files));
+        let find = |[left, right]: [&str; 2]| Ok([files[0].find(left)?, files[1].find(right)?]);
+        let keys = names.map(find).collect::<Result<Vec<_>>>()?;
+        ensure!(keys.len() <= MAX_KEY_COLUMNS, "a key can have at most {MAX_KEY_COLUMNS} columns");
+
+        let is_shown = [!self.rows.count, !self.rows.count && self.how.keeps_right()];
+        let read = |file: TableFile, side: usize| {
+            file.read(|index| is_shown[side] || keys.iter().any(|key| key[side] == index))
+        };
+        let [left, right] = files;
+        let (left, right) = rayon::join(|| read(left, 0), || read(right, 1));
+        let (left, right) = (left?, right?);
+        let pairs: Vec<_> =
+            keys.iter().map(|key| [left.column(key[0]), right.column(key[1])]).collect();
+        let shared = pairs.iter().map(|&pair| key_pair(pair)).collect::<Result<Vec<_>>>()?;
+
+        // As with SQL's USING, a key that has one name in both files appears once.
+        let is_repeat = |index| {
+            keys.iter()
+                .zip(&pairs)
+                .any(|(key, [left, right])| key[1] == index && left.name() == right.name())
+        };
+        let from_right = right.columns().filter(|&(index, _)| is_shown[1] && !is_repeat(index));
+        let picks: Vec<_> = (left.columns().map(|(_, column)| Pick { side: 0, column }))
+            .chain(from_right.map(|(_, column)| Pick { side: 1, column }))
+            .collect();
+
+        let keys = shared.iter().map(|pair| pair.each_ref().map(Shared::data)).collect();
+        let query = Query::Join { kind: self.how, algorithm: self.algorithm, keys };
+        // SAFETY: `shared` lives until the end of this function.
+        unsafe { self.rows.deliver(&settings.start_runtime()?, query, &picks) }
+    }
+}
+
+/// Splits one `--on` into pairs of names. A name may itself hold a comma or an equals sign, so
+/// text that names columns as it stands is never split further.
+fn key_names<'a>(list: &'a str, [left, right]: &[TableFile; 2]) -> Vec<[&'a str; 2]> {
+    let existing = |text: &'a str| {
+        let cuts = text.match_indices('=').map(|(at, _)| [&text[..at], &text[at + 1..]]);
+        [[text, text]].into_iter().chain(cuts).find(|[l, r]| left.has(l) && right.has(r))
+    };
+    let guess = |text: &'a str| {
+        let (left, right) = text.split_once('=').unwrap_or((text, text));
+        [left.trim(), right.trim()]
+    };
+    match existing(list) {
+        Some(pair) => vec![pair],
+        None => list.split(',').map(|text| existing(text).unwrap_or_else(|| guess(text))).collect(),
+    }
+}

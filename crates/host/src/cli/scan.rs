@@ -1,0 +1,46 @@
+//! `sealstone scan`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use sealstone_protocol::Query;
+
+use super::{RowOptions, Settings};
+use crate::input::{TableFile, scan_column};
+use crate::output::Pick;
+
+/// Select the rows of a file whose value is in a range
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  sealstone scan orders.csv --column placed --min 2025-01-01 -o recent.parquet"
+)]
+pub(super) struct Scan {
+    /// A CSV or Parquet file
+    file: PathBuf,
+    /// A column of numbers, dates or times
+    #[arg(long, value_name = "COL")]
+    column: String,
+    /// The lowest value to select
+    #[arg(long, value_name = "A", allow_negative_numbers = true)]
+    min: Option<String>,
+    /// The highest value to select
+    #[arg(long, value_name = "B", allow_negative_numbers = true)]
+    max: Option<String>,
+    #[command(flatten)]
+    rows: RowOptions,
+}
+
+impl Scan {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let file = TableFile::open(&self.file)?;
+        let scanned = file.find(&self.column)?;
+        let table = file.read(|index| index == scanned || !self.rows.count)?;
+        let limits = [self.min.as_deref(), self.max.as_deref()];
+        let (shared, bounds) = scan_column(table.column(scanned), limits)?;
+        let picks: Vec<_> = table.columns().map(|(_, column)| Pick { side: 0, column }).collect();
+        let query = Query::Scan { column: shared.data(), bounds };
+        // SAFETY: `shared` lives until the end of this function.
+        unsafe { self.rows.deliver(&settings.start_runtime()?, query, &picks) }
+    }
+}

@@ -1,0 +1,67 @@
+//! The flags that every command takes.
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+use sealstone_operators::{Factor, InstructionSet, Unroll};
+use sealstone_protocol::{MAX_THREADS, Placement};
+
+use super::names::Named;
+use crate::runtime::{Kind, Options, Runtime};
+use crate::size::Size;
+use crate::terminal::notice;
+
+#[derive(Args)]
+#[command(next_help_heading = "Runtime")]
+pub(super) struct Settings {
+    /// What runs the operators
+    #[arg(long, global = true, value_enum, default_value_t = Kind::Auto)]
+    runtime: Kind,
+    /// Worker threads [default: one per core]
+    #[arg(long, global = true, value_name = "N")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS as u64))]
+    threads: Option<usize>,
+    /// Memory for the operators, such as 512MiB [default: 3/4 of the machine's]
+    #[arg(long, global = true, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Copy the input into the enclave first, or read it where it is
+    #[arg(long, global = true, value_parser = Placement::parser(), default_value = "inside")]
+    data: Placement,
+    /// Instruction set of the kernels [default: the best here]
+    #[arg(long, global = true, value_parser = InstructionSet::parser())]
+    isa: Option<InstructionSet>,
+    /// One unroll factor for every kernel; 1 gives the paper's unoptimised loops
+    #[arg(long, global = true, value_name = "FACTOR", value_parser = parse_unroll)]
+    unroll: Option<Unroll>,
+}
+
+impl Settings {
+    pub(super) fn start_runtime(&self) -> Result<Runtime> {
+        let runtime = Runtime::start(&Options {
+            kind: self.runtime,
+            threads: self.threads,
+            memory_bytes: self.memory.map(|size| size.0),
+            placement: self.data,
+            instruction_set: self.isa,
+            unroll: self.unroll.unwrap_or_default(),
+        })?;
+        if self.runtime == Kind::Auto {
+            notice(format_args!(
+                "using the {} runtime, which does not protect data",
+                runtime.kind()
+            ));
+        }
+        Ok(runtime)
+    }
+}
+
+fn parse_unroll(text: &str) -> Result<Unroll, String> {
+    match text.parse().ok().and_then(Factor::new) {
+        Some(Factor::ONE) => Ok(Unroll::NONE),
+        Some(factor) => Ok(Unroll::uniform(factor)),
+        None => {
+            let factors: Vec<_> = Factor::ALL.iter().map(Factor::to_string).collect();
+            Err(format!("the kernels are compiled for {}", factors.join(", ")))
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A column of a file, and the form in which it is shared with the enclave.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, LargeStringArray};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, FieldRef};
+use sealstone_protocol::{ColumnData, Layout, Span};
+
+use crate::terminal::quote;
+
+#[derive(Clone)]
+pub(crate) struct Column {
+    pub(super) path: PathBuf,
+    /// The name, and any annotation of the type.
+    pub(crate) field: FieldRef,
+    pub(crate) array: ArrayRef,
+    /// Whether it is text only because its file has no types.
+    pub(super) is_untyped: bool,
+}
+
+impl Column {
+    pub(crate) fn name(&self) -> &str {
+        self.field.name()
+    }
+
+    /// The fields, if they are from a file that has no types.
+    pub(crate) fn untyped(&self) -> Option<&LargeStringArray> {
+        self.is_untyped.then(|| self.array.as_string())
+    }
+
+    /// Shows one field of an untyped column.
+    pub(super) fn example(&self, row: usize) -> String {
+        format!("row {} has {}", row + 1, quote(self.array.as_string::<i64>().value(row)))
+    }
+
+    /// The values as `data_type`, all of which must fit.
+    pub(super) fn cast(&self, data_type: &DataType) -> Result<ArrayRef> {
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        cast_with_options(&self.array, data_type, &strict)
+            .with_context(|| format!("cannot read {self} as {data_type}"))
+    }
+
+    pub(super) fn type_name(&self) -> String {
+        match self.array.data_type() {
+            DataType::LargeUtf8 => "text".into(),
+            DataType::LargeBinary | DataType::FixedSizeBinary(_) => "binary".into(),
+            DataType::Date32 | DataType::Date64 => "date".into(),
+            other => other.to_string().to_lowercase(),
+        }
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "column {} of {}", quote(self.name()), self.path.display())
+    }
+}
+
+/// Keeps alive the memory that a [`ColumnData`] points to.
+pub(crate) struct Shared {
+    data: ColumnData,
+    _array: ArrayRef,
+    _validity: Option<Vec<u64>>,
+}
+
+impl Shared {
+    /// Returns `None` for a type that the enclave does not know.
+    pub(super) fn new(array: ArrayRef) -> Option<Self> {
+        let parts = array.to_data();
+        let buffer = |index: usize| parts.buffers()[index].as_slice();
+        let layout = match array.data_type() {
+            DataType::Int8 => Layout::I8,
+            DataType::Int16 => Layout::I16,
+            DataType::Int32 => Layout::I32,
+            DataType::Int64 => Layout::I64,
+            DataType::UInt8 => Layout::U8,
+            DataType::UInt16 => Layout::U16,
+            DataType::UInt32 => Layout::U32,
+            DataType::UInt64 => Layout::U64,
+            DataType::Float32 => Layout::F32,
+            DataType::Float64 => Layout::F64,
+            DataType::Date32 => Layout::Date,
+            DataType::LargeUtf8 | DataType::LargeBinary => {
+                Layout::Text { offsets: Span::of(buffer(0)) }
+            }
+            _ => return None,
+        };
+        let values = Span::of(buffer(parts.buffers().len() - 1));
+        let validity = array.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| {
+            let words = nulls.inner().bit_chunks();
+            words.iter_padded().take(array.len().div_ceil(64)).collect::<Vec<u64>>()
+        });
+        let data = ColumnData { layout, values, validity: validity.as_deref().map(Span::of) };
+        Some(Self { data, _array: array, _validity: validity })
+    }
+
+    /// Valid for as long as `self` lives.
+    pub(crate) fn data(&self) -> ColumnData {
+        self.data
+    }
+}

@@ -1,0 +1,77 @@
+//! Reads Parquet files into Arrow columns.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow_array::{ArrayRef, RecordBatchReader, new_empty_array};
+use arrow_schema::{DataType, Field, Fields, Schema};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+
+use crate::panics::as_error;
+
+const BATCH_ROWS: usize = 1 << 16;
+
+pub(super) struct Reader {
+    file: File,
+    metadata: ArrowReaderMetadata,
+}
+
+impl Reader {
+    pub(super) fn open(file: File) -> Result<Self> {
+        let metadata = as_error("it is damaged", || {
+            let found = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+            let fields = found.schema().fields().iter().map(|field| {
+                Field::clone(field).with_data_type(whole_column_type(field.data_type()))
+            });
+            let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+            let options = ArrowReaderOptions::new().with_schema(schema);
+            Ok(ArrowReaderMetadata::try_new(found.metadata().clone(), options)?)
+        })?;
+        Ok(Self { file, metadata })
+    }
+
+    pub(super) fn fields(&self) -> Fields {
+        self.metadata.schema().fields().clone()
+    }
+
+    pub(super) fn read(self, wanted: &[bool]) -> Result<Vec<ArrayRef>> {
+        let roots = (0..wanted.len()).filter(|&index| wanted[index]);
+        let projection = ProjectionMask::roots(self.metadata.parquet_schema(), roots);
+        as_error("it is damaged", || {
+            let batches =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file, self.metadata)
+                    .with_projection(projection)
+                    .with_batch_size(BATCH_ROWS)
+                    .build()?;
+            let schema = batches.schema();
+            let start = |field: &Arc<Field>| vec![new_empty_array(field.data_type())];
+            let mut columns: Vec<_> = schema.fields().iter().map(start).collect();
+            for batch in batches {
+                columns
+                    .iter_mut()
+                    .zip(batch?.columns())
+                    .for_each(|(all, part)| all.push(part.clone()));
+            }
+            let concatenate = |parts: Vec<ArrayRef>| {
+                Ok(arrow_select::concat::concat(
+                    &parts.iter().map(|part| &**part).collect::<Vec<_>>(),
+                )?)
+            };
+            columns.into_iter().map(concatenate).collect()
+        })
+    }
+}
+
+/// The Arrow type that holds the same Parquet column in one array of any size.
+fn whole_column_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8 | DataType::Utf8View => DataType::LargeUtf8,
+        DataType::Binary | DataType::BinaryView => DataType::LargeBinary,
+        DataType::Dictionary(_, values) => whole_column_type(values),
+        other => other.clone(),
+    }
+}

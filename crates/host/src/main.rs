@@ -1,0 +1,5 @@
+//! The `sealstone` command.
+
+fn main() -> std::process::ExitCode {
+    sealstone::main()
+}

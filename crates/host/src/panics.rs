@@ -1,0 +1,31 @@
+//! Turns a library's panic on bad input into an error.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use anyhow::{Result, bail};
+
+thread_local! {
+    static IS_EXPECTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`. If it panics, nothing is printed and the error starts with `cause`.
+pub(crate) fn as_error<T>(cause: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_EXPECTED.get() {
+                report(info);
+            }
+        }));
+    });
+    let outer = IS_EXPECTED.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_EXPECTED.set(outer);
+    result.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        bail!("{cause} ({})", text.or(panic.downcast_ref().copied()).unwrap_or("no detail"))
+    })
+}

@@ -1,0 +1,38 @@
+//! The threads and the memory that this machine offers.
+
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use sealstone_protocol::MAX_THREADS;
+
+pub(super) fn threads() -> usize {
+    thread::available_parallelism().map_or(1, |threads| threads.get().min(MAX_THREADS))
+}
+
+/// Three quarters of the memory of the machine or container. The host needs the rest for files.
+pub(crate) fn default_memory_bytes() -> usize {
+    let number = |path, prefix| {
+        let text = fs::read_to_string(path).ok()?;
+        text.strip_prefix(prefix)?.split_whitespace().next()?.parse::<usize>().ok()
+    };
+    let machine = number("/proc/meminfo", "MemTotal:").map(|kib| kib * 1024);
+    let limits = machine.into_iter().chain(number("/sys/fs/cgroup/memory.max", ""));
+    limits.min().map_or(usize::MAX, |bytes| bytes / 4 * 3)
+}
+
+/// A thread keeps its core when it enters an enclave, which itself has no means of pinning.
+pub(super) fn pinned_pool(threads: usize) -> Result<ThreadPool> {
+    let cores = core_affinity::get_core_ids().unwrap_or_default();
+    ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(|index| format!("worker-{index}"))
+        .start_handler(move |index| {
+            // Where pinning is not allowed, the work is the same, only less steady.
+            if let Some(&core) = cores.iter().cycle().nth(index) {
+                core_affinity::set_for_current(core);
+            }
+        })
+        .build()
+        .with_context(|| format!("cannot start {threads} threads"))
+}

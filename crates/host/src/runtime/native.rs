@@ -1,0 +1,63 @@
+//! The `native` runtime: the request handler called directly, on rayon's threads.
+
+use std::time::Duration;
+use std::{ptr, thread};
+
+use anyhow::{Result, anyhow};
+use sealstone_enclave::Platform;
+use sealstone_operators::{InstructionSet, Isa, Rayon};
+use sealstone_protocol::Call;
+
+use super::Backend;
+
+pub(super) struct Native;
+
+impl Backend for Native {
+    /// The other threads go back to the pool, where the leader's jobs will find them.
+    fn enter(&self, call: Call, index: usize) -> Result<()> {
+        if index > 0 {
+            return Ok(());
+        }
+        let address = ptr::from_ref(&call).expose_provenance() as u64;
+        sealstone_enclave::handle(address, self, |_| Rayon)
+            .map_err(|refusal| anyhow!("the handler refused the call: {refusal:?}"))
+    }
+}
+
+// SAFETY: the only calls come from `Runtime::exchange`, whose caller vouches for every address.
+unsafe impl Platform for Native {
+    fn is_host_memory(&self, _address: usize, _bytes: usize) -> bool {
+        true
+    }
+
+    fn isa(&self, set: InstructionSet) -> Option<Isa> {
+        Isa::new(set)
+    }
+
+    fn memory_bytes(&self) -> usize {
+        usize::MAX
+    }
+
+    fn ticks(&self) -> u64 {
+        ticks()
+    }
+
+    fn relax(&self) {
+        thread::sleep(Duration::from_micros(100));
+    }
+}
+
+/// The counter that the image reads.
+#[cfg(target_arch = "x86_64")]
+pub(super) fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) fn ticks() -> u64 {
+    use std::sync::LazyLock;
+    use std::time::Instant;
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_nanos() as u64
+}

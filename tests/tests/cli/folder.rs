@@ -1,0 +1,119 @@
+//! A scratch folder in which to run the command.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use tempfile::TempDir;
+
+/// The runtimes that work here.
+pub(crate) fn runtimes() -> Vec<&'static str> {
+    let has_image = cfg!(all(target_arch = "x86_64", target_os = "linux"));
+    ["native"].into_iter().chain(has_image.then_some("emulated")).collect()
+}
+
+/// Says that part of a test did not run, past the harness, which shows only what failed.
+pub(crate) fn skipped(what: &str) {
+    _ = writeln!(std::io::stderr(), "skipped: {what}");
+}
+
+pub(crate) struct Folder(TempDir);
+
+impl Folder {
+    pub(crate) fn with(files: &[(&str, &str)]) -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        files.iter().for_each(|(name, text)| fs::write(folder.path(name), text).unwrap());
+        folder
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.0).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|e| e.unwrap().file_name().display().to_string()).collect();
+        names.sort();
+        names
+    }
+
+    pub(crate) fn write_parquet(&self, name: &str, columns: &[(&str, ArrayRef)]) {
+        let columns =
+            columns.iter().map(|(name, array)| (name, array.clone(), array.is_nullable()));
+        let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+        let file = File::create(self.path(name)).unwrap();
+        let mut writer = ArrowWriter::try_new(file, batch.schema(), None).unwrap();
+        writer.write(&batch).unwrap();
+        writer.close().unwrap();
+    }
+
+    pub(crate) fn read_parquet(&self, name: &str) -> RecordBatch {
+        let builder =
+            ParquetRecordBatchReaderBuilder::try_new(File::open(self.path(name)).unwrap());
+        builder.unwrap().with_batch_size(1 << 20).build().unwrap().next().unwrap().unwrap()
+    }
+
+    /// Arguments are separated by spaces, and `~` stands for a space within one.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sealstone-under-test"));
+        command.current_dir(&self.0).args(arguments.split(' ').map(|word| word.replace('~', " ")));
+        command
+    }
+
+    /// The exit status, standard output and standard error.
+    pub(crate) fn run(&self, arguments: &str) -> (Option<i32>, String, String) {
+        let output = self.command(arguments).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        (output.status.code(), text(output.stdout), text(output.stderr))
+    }
+
+    /// Runs the command in every runtime, which must all do the same.
+    #[track_caller]
+    fn run_everywhere(&self, arguments: &str) -> (Option<i32>, String, String) {
+        let run = |runtime| self.run(&format!("{arguments} --runtime {runtime}"));
+        let native = run("native");
+        for runtime in &runtimes()[1..] {
+            assert_eq!(run(runtime), native, "{runtime} against native: {arguments}");
+        }
+        native
+    }
+
+    #[track_caller]
+    pub(crate) fn output(&self, arguments: &str) -> String {
+        let (status, output, errors) = self.run_everywhere(arguments);
+        assert_eq!(status, Some(0), "{arguments}: {errors}");
+        output
+    }
+
+    #[track_caller]
+    pub(crate) fn count(&self, arguments: &str) -> u64 {
+        self.output(&format!("{arguments} --count")).strip_suffix('\n').unwrap().parse().unwrap()
+    }
+
+    /// The counts of the inner, left, semi and anti join.
+    #[track_caller]
+    pub(crate) fn counts(&self, arguments: &str) -> [u64; 4] {
+        ["inner", "left", "semi", "anti"].map(|how| self.count(&format!("{arguments} --how {how}")))
+    }
+
+    /// The message of a command that must fail with one line and no output.
+    #[track_caller]
+    pub(crate) fn error(&self, arguments: &str) -> String {
+        let (status, output, errors) = self.run_everywhere(arguments);
+        assert_eq!((status, &*output, errors.lines().count()), (Some(1), "", 1), "{errors}");
+        errors.trim_end().strip_prefix("sealstone: error: ").unwrap().to_owned()
+    }
+}
+
+/// A CSV file with the one column `k`.
+pub(crate) fn key_file<T: std::fmt::Display>(keys: impl IntoIterator<Item = T>) -> String {
+    use std::fmt::Write;
+    let mut text = String::from("k\n");
+    keys.into_iter().for_each(|key| writeln!(text, "{key}").unwrap());
+    text
+}

@@ -1,0 +1,72 @@
+//! Real files, which are not part of the project: OurAirports' tables and apache/parquet-testing.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::folder::{Folder, skipped};
+
+/// A scratch folder with the files of one data set, unless that is absent outside CI.
+fn data_set(name: &str) -> Option<Folder> {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
+    let path = env::var_os("SEALSTONE_TEST_DATA").map_or_else(beside, PathBuf::from).join(name);
+    let Ok(entries) = fs::read_dir(&path) else {
+        assert!(env::var("CI").as_deref() != Ok("true"), "CI needs {}", path.display());
+        skipped(&format!("a test on {name}, which is not in SEALSTONE_TEST_DATA"));
+        return None;
+    };
+    let folder = Folder::with(&[]);
+    for entry in entries.map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+        fs::copy(entry.path(), folder.path(entry.file_name().to_str().unwrap())).unwrap();
+    }
+    Some(folder)
+}
+
+/// The answers are DuckDB's.
+#[test]
+fn ourairports_counts() {
+    let Some(folder) = data_set("ourairports") else { return };
+    let frequencies = [49_403, 81_840, 15_747, 32_437];
+    for (arguments, expected) in [
+        ("regions.csv countries.csv --on iso_country=code", [3_987, 3_987, 3_987, 0]),
+        ("runways.csv airport-frequencies.csv --on airport_ref", frequencies),
+        ("runways.csv airport-frequencies.csv --on airport_ident", frequencies),
+        (
+            "navaids.csv runways.csv --on associated_airport=airport_ident",
+            [11_531, 15_282, 7_257, 3_751],
+        ),
+    ] {
+        assert_eq!(folder.counts(&format!("join {arguments}")), expected, "{arguments}");
+    }
+    assert_eq!(folder.count("scan runways.csv --column length_ft --min 8000 --max 12000"), 3_208);
+}
+
+#[test]
+fn ourairports_fields_pass_through_unchanged() {
+    let Some(folder) = data_set("ourairports") else { return };
+    let parse = |text: &str| -> Vec<Vec<String>> {
+        csv::Reader::from_reader(text.as_bytes()).into_deserialize().map(Result::unwrap).collect()
+    };
+    let read = |name| parse(&fs::read_to_string(folder.path(name)).unwrap());
+    let countries: HashMap<_, _> =
+        read("countries.csv").into_iter().map(|row| (row[1].clone(), row)).collect();
+    let joined = |region: Vec<String>| [&region[..], &countries[&region[5]]].concat();
+    let expected: Vec<_> = read("regions.csv").into_iter().map(joined).collect();
+    assert!(
+        parse(&folder.output("join regions.csv countries.csv --on iso_country=code")) == expected
+    );
+}
+
+#[test]
+fn parquet_from_other_writers_is_joined_or_refused_by_name() {
+    let (Some(plain), Some(encrypted)) =
+        (data_set("parquet-testing/plain"), data_set("parquet-testing/encrypted"))
+    else {
+        return;
+    };
+    let join = "join alltypes_tiny_pages.parquet alltypes_plain.snappy.parquet --on id";
+    assert_eq!(plain.counts(join), [2, 7_300, 2, 7_298]);
+    assert_eq!(plain.output(join).lines().count(), 3);
+    let message = encrypted.error("scan uniform_encryption.parquet.encrypted --column int32_field");
+    assert!(message.ends_with("it is an encrypted Parquet file"), "{message}");
+}

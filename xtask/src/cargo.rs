@@ -1,0 +1,40 @@
+//! Runs Cargo and other programs on the workspace.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+pub(crate) fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+}
+
+pub(crate) fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(workspace()).args(arguments.split_whitespace());
+    command
+}
+
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    capture(command.stdout(Stdio::inherit())).map(drop)
+}
+
+/// Runs `command`, which must succeed, and returns its standard output.
+pub(crate) fn capture(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {program}"))?;
+    ensure!(output.status.success(), "{program} failed ({})", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Builds the optimised `sealstone` command, and returns its path.
+pub(crate) fn build_host() -> Result<PathBuf> {
+    let build = "build --release --package sealstone --message-format json-render-diagnostics";
+    let executable = |line: &str| {
+        Some(PathBuf::from(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?))
+    };
+    capture(&mut cargo(build))?.lines().find_map(executable).context("Cargo built no executable")
+}

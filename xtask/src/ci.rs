@@ -1,0 +1,21 @@
+//! `cargo xtask ci`.
+
+use anyhow::Result;
+
+use crate::cargo::{self, cargo};
+
+const CHECKS: &[&str] = &[
+    "fmt --all --check",
+    "clippy --locked --workspace --all-targets -- -D warnings",
+    "clippy --package sealstone-operators --no-default-features -- -D warnings",
+    r#"clippy --package sealstone-enclave --profile image -- -D warnings
+        --cfg sealstone_image --cfg sealstone_image="emulated""#,
+    "doc --workspace --no-deps",
+];
+
+pub(crate) fn run() -> Result<()> {
+    CHECKS.iter().try_for_each(|check| {
+        eprintln!("$ cargo {}", check.split_whitespace().collect::<Vec<_>>().join(" "));
+        cargo::run(cargo(check).env("RUSTDOCFLAGS", "-D warnings"))
+    })
+}
