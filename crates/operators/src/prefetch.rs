@@ -1,17 +1,27 @@
 //! Asks for memory before it is needed.
 
-use core::iter;
+use core::{iter, ptr};
 
 use crate::streaming::LINE_BYTES;
 
 /// Starts to bring the line at `address`, which can be any address, into the cache.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(crate) fn prefetch<T>(address: *const T) {
+fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
     unsafe {
         core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+}
+
+/// For a loop that reads memory in order and is at `group`: prefetches as much, a little further
+/// on. The hardware does so too, but stops at every page.
+#[inline(always)]
+pub(crate) fn read_ahead<T>(group: &T) {
+    const DISTANCE_BYTES: usize = 2048;
+    for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
+        prefetch(ptr::from_ref(group).wrapping_byte_add(DISTANCE_BYTES + line * LINE_BYTES));
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{Key, Result, Tuple};
 pub trait Index<K: Key> {
     /// Reports every match of `probes` to `matches`, with the probe on the left.
     ///
-    /// There are at most 512 probes. Their payloads must be passed on unchanged.
+    /// There are at most 1,024 probes. Their payloads must be passed on unchanged.
     fn find(&mut self, probes: &[Tuple<K>], matches: &mut dyn Sink<K>) -> Result<()>;
 }
 

@@ -6,8 +6,8 @@ use core::num::Wrapping;
 use crate::vector::vectorise;
 use crate::{Isa, Key, Result, Tuple};
 
-/// The most rows that a sink gets at once: enough to hide the call, few enough for the L1 cache.
-pub(super) const BATCH_ROWS: usize = 512;
+/// The probes that are looked up at once: enough to hide the calls, few enough for the L1 cache.
+pub(super) const BATCH_ROWS: usize = 1024;
 
 /// Receives one worker's rows of a join, in bounded chunks. An error ends the join.
 ///

@@ -1,6 +1,7 @@
 //! Counts the tuples of each partition.
 
 use super::Radix;
+use crate::prefetch::read_ahead;
 use crate::register::{computed, each};
 use crate::unroll::with_factor;
 #[cfg(target_arch = "x86_64")]
@@ -31,6 +32,7 @@ fn count<K: Key, const UNROLL: usize>(tuples: &[Tuple<K>], radix: Radix<K>, coun
     assert!(counts.len() >= radix.fanout());
     let (groups, rest) = tuples.as_chunks::<UNROLL>();
     for group in groups {
+        read_ahead(group);
         for bin in each(group, |tuple| computed(radix.bin(tuple.key))) {
             // SAFETY: a bin is below the fanout, which `counts` was checked to cover.
             unsafe { *counts.get_unchecked_mut(bin) += 1 };
@@ -57,6 +59,7 @@ fn count_vectors<K: Key, const UNROLL: usize>(
         move || {
             assert!(counts.len() >= radix.fanout());
             for group in groups {
+                read_ahead(group);
                 for vector in each(
                     group,
                     #[inline(always)]

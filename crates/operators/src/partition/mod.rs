@@ -28,9 +28,9 @@ use crate::{Buffer, Context, Error, Input, Key, Result, Tuple, Unroll};
 pub(crate) use pass::{Pass, rows_of};
 pub(crate) use radix::Radix;
 
-/// A chunk has this many tuples for each partition, which keeps fragments long enough to be read
-/// at full speed.
-const FRAGMENT_ROWS: usize = 768;
+/// A chunk has this many tuples for each partition, on average: enough to be read at full speed,
+/// and three standard deviations short of spilling into a second batch of probes.
+const FRAGMENT_ROWS: usize = 920;
 /// Bounds the task list, and the fragments that a partition has.
 const MAX_CHUNKS: usize = 4096;
 

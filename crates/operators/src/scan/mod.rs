@@ -7,6 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::bitvector::count_ones;
+use crate::prefetch::read_ahead;
 use crate::source::split;
 use crate::streaming::{LINE_BYTES, Streamer};
 use crate::vector::{Vector, first_bits, vectorise};
@@ -121,6 +122,7 @@ fn between<T: Value>(vector: impl Vector, values: &[T], low: T, high: T, words: 
     }
     let (groups, rest) = values.as_chunks::<64>();
     for (word, group) in words.iter_mut().zip(groups) {
+        read_ahead(group);
         *word = vector.between(group, low, high);
     }
     if !rest.is_empty() {
