@@ -30,7 +30,7 @@ pub(crate) fn read_ahead<T>(group: &T) {
 pub(crate) fn prefetching<'a, T: 'a>(
     fragments: impl Iterator<Item = &'a [T]>,
 ) -> impl Iterator<Item = &'a [T]> {
-    const LINES: usize = 16;
+    const LINES: usize = 32;
     let mut fragments = fragments.peekable();
     iter::from_fn(move || {
         let current = fragments.next()?;

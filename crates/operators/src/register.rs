@@ -60,6 +60,12 @@ mod imp {
         }
 
         #[inline(always)]
+        pub(crate) fn get(self) -> Tuple<K> {
+            bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&self.0)[..size_of::<Tuple<K>>()])
+        }
+
+        /// Unlike assigning the result of `get`, this is a single store.
+        #[inline(always)]
         pub(crate) fn store(self, to: &mut Tuple<K>) {
             let bytes = &bytemuck::bytes_of(&self.0)[..size_of::<Tuple<K>>()];
             bytemuck::bytes_of_mut(to).copy_from_slice(bytes);
@@ -83,6 +89,11 @@ mod imp {
         #[inline(always)]
         pub(crate) fn load(tuple: &Tuple<K>) -> Self {
             Self(*tuple)
+        }
+
+        #[inline(always)]
+        pub(crate) fn get(self) -> Tuple<K> {
+            self.0
         }
 
         #[inline(always)]

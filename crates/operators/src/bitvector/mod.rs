@@ -2,10 +2,10 @@
 
 mod row_ids;
 
+use core::fmt;
 use core::ops::Not;
-use core::{fmt, iter};
 
-use crate::vector::vectorise;
+use crate::vector::{ones, vectorise};
 use crate::{Buffer, Context, Error, Isa, Memory, Result};
 
 /// One bit per row. Row `i` is bit `i % 64` of word `i / 64`, as in Arrow on a little-endian
@@ -76,11 +76,8 @@ impl BitVector {
 
     /// The rows whose bit is set, in ascending order.
     pub fn ones(&self) -> impl Iterator<Item = usize> {
-        self.words.iter().enumerate().flat_map(|(index, &word)| {
-            let words = iter::successors(Some(word), |word| Some(word & word.wrapping_sub(1)));
-            let words = words.take_while(|&word| word != 0);
-            words.map(move |word| index * 64 + word.trailing_zeros() as usize)
-        })
+        let words = self.words.iter().enumerate();
+        words.flat_map(|(index, &word)| ones(word).map(move |bit| index * 64 + bit))
     }
 
     /// The same rows as [`ones`](Self::ones), found with vector instructions and in parallel.

@@ -3,13 +3,12 @@
 //! A [`Join`] hands its two inputs to an [`Algorithm`], which finds the matches. An [`Output`]
 //! turns those into the rows of the [`JoinKind`], and passes them in bounded chunks to a [`Sink`].
 
-mod chained_table;
+mod bucket_table;
 mod output;
 mod radix_hash;
 mod rows;
 mod sink;
 mod sorted_table;
-mod walk;
 
 use alloc::vec::Vec;
 

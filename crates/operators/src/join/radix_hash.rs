@@ -3,16 +3,15 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::chained_table::ChainedTable;
-use super::sorted_table::SortedTable;
-use super::{Algorithm, Index, Output};
+use super::bucket_table::BucketTable;
+use super::{Algorithm, Output};
 use crate::partition::{Partitioning, Partitions, Pass, rows_of};
 use crate::prefetch::prefetching;
 use crate::source::split;
 use crate::{Buffer, Context, Input, Key, Result, Tuple, Unroll};
 
 /// The radix hash join (`rho`): partitions both sides until a build partition fits in the cache,
-/// then joins each pair of partitions with a bucket-chained hash table.
+/// then joins each pair of partitions with a hash table.
 ///
 /// It needs scratch memory of about the size of both inputs.
 ///
@@ -60,8 +59,7 @@ impl RadixHash {
         cache_bytes: usize,
     ) -> (Partitioning, Option<Partitioning>) {
         let (first_bits, second_bits) = self.bits.unwrap_or_else(|| {
-            let partition_rows = (cache_bytes / 2 / ChainedTable::<K>::TUPLE_BYTES)
-                .clamp(1, ChainedTable::<K>::CAPACITY / 2);
+            let partition_rows = BucketTable::<K>::rows_within(cache_bytes / 2);
             let bits = build_rows.div_ceil(partition_rows).next_power_of_two().ilog2();
             let one_pass = bits <= Partitioning::bits_within(cache_bytes);
             if one_pass { (bits, 0) } else { (bits.div_ceil(2) + 1, (bits / 2).max(2) - 1) }
@@ -85,7 +83,7 @@ impl<K: Key> Algorithm<K> for RadixHash {
         let tasks = plan_tasks(&build, &probe, task_rows);
 
         let new_worker = |(worker, output)| {
-            let table = ChainedTable::new(context)?;
+            let table = BucketTable::new(context)?;
             let used_bits = second.unwrap_or(first).total_bits();
             let joiner = Joiner { context, worker, output, table, used_bits, unroll: self.unroll };
             let splitters = second.map(|second| {
@@ -140,7 +138,7 @@ struct Joiner<'a, 'sink, K> {
     context: &'a Context<'a>,
     worker: usize,
     output: &'a mut Output<'sink, K>,
-    table: ChainedTable<K>,
+    table: BucketTable<K>,
     used_bits: u32,
     unroll: Unroll,
 }
@@ -153,30 +151,11 @@ impl<K: Key> Joiner<'_, '_, K> {
     ) -> Result<()> {
         let phase = self.context.phase(self.worker, "build");
         let rows = total_rows(build.clone());
-        let (used_bits, factor) = (self.used_bits, self.unroll.build);
-        let (mut copy, mut sorted);
-        let index: &mut dyn Index<K> =
-            if self.table.build(prefetching(build.clone()), rows, used_bits, factor) {
-                &mut self.table
-            } else {
-                // Frequent keys have made the partition too large, or a chain too long.
-                copy = self.context.memory().buffer(rows)?;
-                concatenate(build, &mut copy);
-                sorted = SortedTable::sort(&mut copy);
-                &mut sorted
-            };
+        self.table.build(prefetching(build), rows, self.used_bits, self.unroll.build)?;
         drop(phase);
 
         let _phase = self.context.phase(self.worker, "probe");
-        prefetching(probe).try_for_each(|fragment| self.output.probe(fragment, index))
-    }
-}
-
-fn concatenate<'a, K: Key>(fragments: impl Iterator<Item = &'a [Tuple<K>]>, to: &mut [Tuple<K>]) {
-    let mut start = 0;
-    for fragment in fragments {
-        to[start..][..fragment.len()].copy_from_slice(fragment);
-        start += fragment.len();
+        prefetching(probe).try_for_each(|fragment| self.output.probe(fragment, &mut self.table))
     }
 }
 
@@ -203,9 +182,7 @@ impl<'a, K: Key> Splitter<'a, K> {
         fragments: impl Iterator<Item = &'t [Tuple<K>]> + Clone,
     ) -> Result<impl Iterator<Item = &[Tuple<K>]>> {
         let len = total_rows(fragments.clone());
-        if self.tuples.len() < len {
-            self.tuples = self.context.memory().buffer(len + len / 8)?;
-        }
+        self.context.memory().grow(&mut self.tuples, len)?;
         let blocks = |visit: &mut dyn FnMut(&[Tuple<K>])| fragments.clone().for_each(visit);
         self.pass.run(&blocks, &mut self.tuples[..len], &mut self.ends)?;
         Ok((0..self.ends.len()).map(|index| &self.tuples[rows_of(&self.ends, index)]))

@@ -8,6 +8,10 @@ use crate::{Key, Result, Tuple};
 pub(super) struct SortedTable<'a, K>(&'a [Tuple<K>]);
 
 impl<'a, K: Key> SortedTable<'a, K> {
+    pub(super) fn new(sorted: &'a [Tuple<K>]) -> Self {
+        Self(sorted)
+    }
+
     pub(super) fn sort(tuples: &'a mut [Tuple<K>]) -> Self {
         tuples.sort_unstable_by_key(|tuple| tuple.key);
         Self(tuples)

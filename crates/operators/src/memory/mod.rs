@@ -89,6 +89,15 @@ impl Memory {
         Ok(buffer)
     }
 
+    /// Makes scratch space at least `len` values long, without keeping its contents.
+    pub(crate) fn grow<T: Pod>(&self, scratch: &mut Buffer<T>, len: usize) -> Result<()> {
+        if scratch.len() < len {
+            *scratch = self.buffer(0)?;
+            *scratch = self.buffer(len + len / 8)?;
+        }
+        Ok(())
+    }
+
     /// Returns a buffer, and whether it is fresh from the allocator and therefore zero.
     fn reserve<T: Pod>(&self, len: usize) -> Result<(Buffer<T>, bool)> {
         const { assert!(size_of::<T>() > 0 && align_of::<T>() <= Block::ALIGN) };

@@ -33,6 +33,12 @@ impl<K: Key> Radix<K> {
         1 << self.bits
     }
 
+    /// A key that is not in bin 0, where key 0 always is. There must be at least two bins.
+    pub(crate) fn key_outside_bin_0(self) -> K {
+        // This moves the multiplier's lowest set bit to the top of the hash.
+        K::truncate(1 << (K::BITS - 1 - self.multiplier.trailing_zeros()))
+    }
+
     /// The bin of `key`, always below [`fanout`](Self::fanout).
     #[inline(always)]
     pub(crate) fn bin(self, key: K) -> usize {

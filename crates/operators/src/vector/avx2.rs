@@ -125,20 +125,18 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
-    fn equal<K: Key>(self, left: &[K; 64], right: &[K; 64]) -> u64 {
-        self.mask_of::<K>(
-            #[inline(always)]
-            |index| {
-                let (left, right) = (load(left, index), load(right, index));
-                // SAFETY: `self` proves the instruction set.
-                unsafe {
-                    match size_of::<K>() {
-                        4 => _mm256_cmpeq_epi32(left, right),
-                        _ => _mm256_cmpeq_epi64(left, right),
-                    }
-                }
-            },
-        )
+    fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8 {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            if size_of::<K>() == 4 {
+                let equal = _mm256_cmpeq_epi32(load(keys, 0), _mm256_set1_epi32(key.into() as i32));
+                return _mm256_movemask_ps(must_cast(equal)) as u8;
+            }
+            let key = _mm256_set1_epi64x(key.into() as i64);
+            let low = _mm256_movemask_pd(must_cast(_mm256_cmpeq_epi64(load(keys, 0), key)));
+            let high = _mm256_movemask_pd(must_cast(_mm256_cmpeq_epi64(load(keys, 1), key)));
+            (high << 4 | low) as u8
+        }
     }
 
     #[inline(always)]

@@ -66,20 +66,14 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    fn equal<K: Key>(self, left: &[K; 64], right: &[K; 64]) -> u64 {
-        let mut mask = 0;
-        for index in 0..size_of::<K>() {
-            let (left, right) = (load(left, index), load(right, index));
-            // SAFETY: `self` proves the instruction set.
-            let bits: u64 = unsafe {
-                match size_of::<K>() {
-                    4 => _mm512_cmpeq_epi32_mask(left, right).into(),
-                    _ => _mm512_cmpeq_epi64_mask(left, right).into(),
-                }
-            };
-            mask |= bits << (index * 64 / size_of::<K>());
+    fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8 {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            match size_of::<K>() {
+                4 => _mm256_cmpeq_epi32_mask(load(keys, 0), _mm256_set1_epi32(key.into() as i32)),
+                _ => _mm512_cmpeq_epi64_mask(load(keys, 0), _mm512_set1_epi64(key.into() as i64)),
+            }
         }
-        mask
     }
 
     /// Compresses in a register: the form that writes to memory is slow on Zen 4.

@@ -1,6 +1,6 @@
 //! The vector operations over which kernels are written once for every instruction set.
 //!
-//! Each works on a group of 64 values and a mask with one bit per value, whatever the width of the
+//! Most work on a group of 64 values and a mask with one bit per value, whatever the width of the
 //! values or of the registers.
 
 #[cfg(target_arch = "x86_64")]
@@ -23,8 +23,8 @@ pub(crate) trait Vector: Copy {
     /// Sets bit `i` if `low <= values[i] <= high`. `low` must not be the greater.
     fn between<T: Value>(self, values: &[T; 64], low: T, high: T) -> u64;
 
-    /// Sets bit `i` if `left[i] == right[i]`.
-    fn equal<K: Key>(self, left: &[K; 64], right: &[K; 64]) -> u64;
+    /// Sets bit `i` if `keys[i] == key`.
+    fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8;
 
     /// Moves the values that `mask` selects to the front of `to`, and anything to the rest.
     fn compress<K: Key>(self, mask: u64, values: &[K; 64], to: &mut [K; 64]);
@@ -68,6 +68,16 @@ pub(crate) use vectorise;
 #[inline(always)]
 pub(crate) fn first_bits(count: usize) -> u64 {
     if count < 64 { (1 << count) - 1 } else { u64::MAX }
+}
+
+/// The positions of the set bits, in ascending order.
+#[inline(always)]
+pub(crate) fn ones(mut mask: u64) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let position = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        position
+    })
 }
 
 /// Fills `to` with `first` plus the positions of the lowest set bits, then with anything.

@@ -7,16 +7,10 @@ use crate::scan::Value;
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
 
-/// Tests into bytes, which compilers vectorise, and packs eight at a time by multiplying.
+/// Packs eight zeros and ones into bits. Testing into bytes first lets compilers vectorise.
 #[inline(always)]
-fn mask_of(test: impl Fn(usize) -> bool) -> u64 {
-    let mut flags = [0_u8; 64];
-    for (index, flag) in flags.iter_mut().enumerate() {
-        *flag = test(index).into();
-    }
-    flags.as_chunks::<8>().0.iter().rev().fold(0, |mask, &flags| {
-        mask << 8 | u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56
-    })
+fn pack(flags: [u8; 8]) -> u8 {
+    (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
 }
 
 impl Vector for Portable {
@@ -26,12 +20,16 @@ impl Vector for Portable {
 
     #[inline(always)]
     fn between<T: Value>(self, values: &[T; 64], low: T, high: T) -> u64 {
-        mask_of(|index| (low <= values[index]) & (values[index] <= high))
+        let mut flags = [0; 64];
+        for (flag, &value) in flags.iter_mut().zip(values) {
+            *flag = u8::from((low <= value) & (value <= high));
+        }
+        flags.as_chunks().0.iter().rev().fold(0, |mask, &flags| mask << 8 | u64::from(pack(flags)))
     }
 
     #[inline(always)]
-    fn equal<K: Key>(self, left: &[K; 64], right: &[K; 64]) -> u64 {
-        mask_of(|index| left[index] == right[index])
+    fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8 {
+        pack(keys.map(|candidate| (candidate == key).into()))
     }
 
     #[inline(always)]

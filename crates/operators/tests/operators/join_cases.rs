@@ -59,9 +59,9 @@ fn multiples_of_65536_all_match() {
 }
 
 #[test]
-fn tables_are_right_on_both_sides_of_their_capacity() {
+fn a_partition_may_be_larger_than_the_largest_table() {
     let one_partition = RadixHash::default().with_bits(0, 0);
-    for rows in [65_535_u32, 65_536] {
+    for rows in [229_376_u32, 600_000] {
         let keys = Tuple::from_keys(&(0..rows).collect::<Vec<_>>());
         let join = Join::new(&keys, &keys).algorithm(&one_partition);
         check(&join, &tree_join(&keys, &keys, JoinKind::Inner), &format!("{rows} rows"));
