@@ -17,6 +17,12 @@ pub(crate) fn cargo(arguments: &str) -> Command {
     command
 }
 
+pub(crate) fn target_dir() -> Result<PathBuf> {
+    let metadata: Value =
+        serde_json::from_str(&capture(&mut cargo("metadata --no-deps --format-version 1"))?)?;
+    Ok(metadata["target_directory"].as_str().context("Cargo names no target folder")?.into())
+}
+
 pub(crate) fn run(command: &mut Command) -> Result<()> {
     capture(command.stdout(Stdio::inherit())).map(drop)
 }

@@ -10,6 +10,8 @@ const CHECKS: &[&str] = &[
     "clippy --package sealstone-operators --no-default-features -- -D warnings",
     r#"clippy --package sealstone-enclave --profile image -- -D warnings
         --cfg sealstone_image --cfg sealstone_image="emulated""#,
+    r#"clippy --package sealstone-enclave --profile image --features sgx -- -D warnings
+        --cfg sealstone_image --cfg sealstone_image="sgx""#,
     "doc --workspace --no-deps",
 ];
 
@@ -17,5 +19,6 @@ pub(crate) fn run() -> Result<()> {
     CHECKS.iter().try_for_each(|check| {
         eprintln!("$ cargo {}", check.split_whitespace().collect::<Vec<_>>().join(" "));
         cargo::run(cargo(check).env("RUSTDOCFLAGS", "-D warnings"))
-    })
+    })?;
+    crate::audit::run()
 }

@@ -1,7 +1,11 @@
 //! Commands for working on Sealstone: `cargo xtask --help`.
 
+#[path = "../../crates/host/build/archive.rs"]
+mod archive;
+mod audit;
 mod cargo;
 mod ci;
+mod enclave;
 mod run_enclave;
 
 use std::process::ExitCode;
@@ -12,14 +16,20 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     RunEnclave(run_enclave::RunEnclave),
-    /// Run every check but the tests: formatting, lints and documentation
+    BuildEnclave(enclave::BuildEnclave),
+    /// Inspect the machine code of the image for hardware; needs no SDK
+    Audit,
+    /// Run every check but the tests: formatting, lints, documentation and the audit
     Ci,
 }
 
 fn main() -> ExitCode {
+    let succeeded = |()| ExitCode::SUCCESS;
     let result = match Task::parse() {
         Task::RunEnclave(task) => task.run(),
-        Task::Ci => ci::run().map(|()| ExitCode::SUCCESS),
+        Task::BuildEnclave(task) => task.run().map(succeeded),
+        Task::Audit => audit::run().map(succeeded),
+        Task::Ci => ci::run().map(succeeded),
     };
     result.unwrap_or_else(|error| {
         eprintln!("xtask: error: {error:#}");

@@ -6,10 +6,10 @@ use alloc::vec;
 use bytemuck::Pod;
 use sealstone_engine::Data;
 use sealstone_operators::join::RadixHash;
-use sealstone_operators::{Buffer, Context, Input, Memory, Source, Workers};
+use sealstone_operators::{Buffer, Context, Input, Source, Workers};
 use sealstone_protocol::mailbox::Kind;
 use sealstone_protocol::{
-    Algorithm, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Placement, Refusal, Request,
+    Algorithm, Answer, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Placement, Refusal, Request,
     Response, Settings, Span, Task, VERSION,
 };
 
@@ -82,10 +82,11 @@ fn run(
     let context = Context::default()
         .with_isa(isa.ok_or_else(|| Failure::invalid("its instruction set is not available"))?)
         .with_workers(workers)
-        .with_memory(Memory::with_limit(settings.memory_bytes.min(platform.memory_bytes())))
+        .with_memory(platform.memory(settings.memory_bytes))
         .with_cache_bytes(settings.cache_bytes);
     let job = Job { context, settings, platform };
     match *task {
+        Task::Identify => platform.identity().map(Answer::Identity),
         Task::Query { ref query, count_only } => {
             query::run(&job, query, (!count_only).then_some(mailbox))
         }

@@ -1,6 +1,7 @@
 //! What differs between an enclave and the plain process.
 
-use sealstone_operators::{InstructionSet, Isa};
+use sealstone_operators::{InstructionSet, Isa, Memory};
+use sealstone_protocol::{Failure, Identity};
 
 /// The surroundings of the request handler.
 ///
@@ -15,8 +16,20 @@ pub unsafe trait Platform: Sync {
     /// Proof of the instruction set that the host asks for, if it may be used.
     fn isa(&self, set: InstructionSet) -> Option<Isa>;
 
-    /// The most that a job's budget can be.
-    fn memory_bytes(&self) -> usize;
+    /// A budget of `limit_bytes`, or of as much as there is.
+    fn memory(&self, limit_bytes: usize) -> Memory {
+        Memory::with_limit(limit_bytes)
+    }
+
+    /// A number that others cannot predict, as far as the platform can keep a secret.
+    fn random(&self) -> Result<u64, Failure> {
+        Ok(self.ticks())
+    }
+
+    /// What the enclave is, if it is a signed one.
+    fn identity(&self) -> Result<Option<Identity>, Failure> {
+        Ok(None)
+    }
 
     /// A steady counter, which the host converts to seconds.
     fn ticks(&self) -> u64;

@@ -35,7 +35,9 @@ pub(crate) fn run(job: &Job<'_>, query: &Query, rows_to: Option<&Mailbox<'_>>) -
             (vec![side(0)?, side(1)?], Plan::Join { kind, inputs, on: on.collect() }, algorithm)
         }
     };
-    let executor = Executor::new(&tables, &job.context).with_algorithm(job.algorithm(algorithm));
+    let executor = Executor::new(&tables, &job.context)
+        .with_algorithm(job.algorithm(algorithm))
+        .with_seed(job.platform.random()?);
     let rows = match rows_to {
         Some(to) => executor.stream(&plan, &|ids| to.post(Kind::Rows, bytemuck::cast_slice(ids))),
         None => executor.count(&plan),

@@ -213,10 +213,6 @@ mod tests {
             Isa::new(set)
         }
 
-        fn memory_bytes(&self) -> usize {
-            0
-        }
-
         fn ticks(&self) -> u64 {
             0
         }

@@ -17,6 +17,7 @@ pub struct Executor<'a> {
     tables: &'a [Table],
     context: &'a Context<'a>,
     algorithm: RadixHash,
+    seed: u64,
 }
 
 /// What becomes of the rows of a join.
@@ -30,13 +31,19 @@ enum Destination<'a> {
 impl<'a> Executor<'a> {
     /// Plans name `tables` by position.
     pub fn new(tables: &'a [Table], context: &'a Context<'a>) -> Self {
-        Self { tables, context, algorithm: RadixHash::default() }
+        Self { tables, context, algorithm: RadixHash::default(), seed: 0 }
     }
 
     /// Joins with `algorithm`.
     #[must_use]
     pub fn with_algorithm(self, algorithm: RadixHash) -> Self {
         Self { algorithm, ..self }
+    }
+
+    /// Hashes text with `seed`. If it is secret, nobody can prepare keys that collide.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
     }
 
     /// Counts the rows of `plan` without producing them.
@@ -102,7 +109,7 @@ impl<'a> Executor<'a> {
         let key_columns = on.iter().map(|&[left_id, right_id]| {
             Ok([self.key_column(&left, left_id)?, self.key_column(&right, right_id)?])
         });
-        let keys = key::encode(&key_columns.collect::<Result<Vec<_>>>()?, self.context)?;
+        let keys = key::encode(&key_columns.collect::<Result<Vec<_>>>()?, self.seed, self.context)?;
         let parts = [&*left.parts, if kind.keeps_right() { &right.parts } else { &[] }];
         if keys.bits <= u32::BITS {
             self.join_keys::<u32>(kind, keys, parts, destination)

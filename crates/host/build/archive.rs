@@ -26,6 +26,7 @@ pub(crate) fn build(
         .args(["rustc", "--quiet", "--package", "sealstone-enclave", "--crate-type", "staticlib"])
         .args(["--profile", "image", "--target", TARGET, "--target-dir"])
         .arg(target_dir)
+        .args((kind == "sgx").then_some("--features=sgx"))
         .args([
             "--",
             "--cfg",

@@ -48,6 +48,13 @@ fn main() -> io::Result<()> {
             .arg("-o")
             .arg(out_dir.join("emulated.so")),
     )?;
+    // An empty library with this name, which `runtime::sgx::urts` explains.
+    archive::run(
+        archive::linker()
+            .args(["-shared", "-nostdlib", "-Wl,-soname,libsgx_uae_service_sim.so,-z,noexecstack"])
+            .args(["-x", "c", "/dev/null", "-o"])
+            .arg(out_dir.join("placeholder.so")),
+    )?;
     println!("cargo::rustc-cfg=has_images");
     Ok(())
 }

@@ -6,8 +6,8 @@ mod cli;
 mod input;
 mod output;
 mod panics;
+mod profile;
 mod runtime;
-mod size;
 mod terminal;
 
 pub use cli::main;

@@ -63,8 +63,6 @@ impl Span {
 pub enum Refusal {
     /// The call or the mailbox is not wholly in host memory, or is misaligned.
     InvalidParameter = 0x0002,
-    /// The enclave has no heap.
-    OutOfMemory = 0x0003,
     /// Another thread is leading, or has this seat.
     InvalidState = 0x0005,
     /// There is no such entry point.

@@ -10,10 +10,13 @@
 extern crate alloc;
 
 mod call;
+pub mod image;
 pub mod mailbox;
 mod request;
 mod response;
+mod size;
 
 pub use call::*;
 pub use request::*;
 pub use response::*;
+pub use size::Size;

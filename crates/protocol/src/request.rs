@@ -48,6 +48,8 @@ pub enum Placement {
 /// The work of a job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
+    /// Answers [`Answer::Identity`](crate::Answer::Identity).
+    Identify,
     /// Answers [`Answer::Rows`](crate::Answer::Rows).
     Query {
         /// The rows wanted.

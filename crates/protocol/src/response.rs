@@ -16,6 +16,23 @@ pub enum Answer {
     Rows(u64),
     /// The runs of a benchmark. The first had to allocate its memory.
     Runs(Vec<Run>),
+    /// What the enclave is, if it is a signed one.
+    Identity(Option<Identity>),
+}
+
+/// What a signed enclave says of itself. This is for diagnosis: it is not an attestation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// MRENCLAVE: the hash of the image and its configuration.
+    pub measurement: [u8; 32],
+    /// MRSIGNER: the hash of the key that signed it.
+    pub signer: [u8; 32],
+    /// Whether a debugger can read its memory.
+    pub is_debug: bool,
+    /// Names its sealing key, without revealing anything of it.
+    pub sealing_key_id: [u8; 16],
+    /// An address within it.
+    pub address: u64,
 }
 
 /// One run of a benchmark. Times are in ticks of the processor's time-stamp counter.
@@ -40,6 +57,9 @@ pub enum Failure {
     /// The request breaks a rule of the protocol.
     #[error("the enclave refused the request: {0}")]
     Invalid(String),
+    /// A function of Intel's trusted runtime returned this status.
+    #[error("the trusted runtime failed with status {0:#06x}")]
+    TrustedRuntime(u32),
 }
 
 impl Failure {

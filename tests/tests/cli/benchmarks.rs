@@ -7,11 +7,16 @@ use crate::folder::{Folder, runtimes};
 fn measure(arguments: &str, runtime: &str) -> Value {
     let arguments =
         format!("bench {arguments} --runs 1 --threads 2 --format json --runtime {runtime}");
-    let (status, output, errors) = Folder::with(&[]).run(&arguments);
+    let (status, output, errors) = Folder::with(&[]).with_large_heap().run(&arguments);
     assert_eq!(status, Some(0), "{errors}");
     let result: Value = serde_json::from_str(&output).unwrap();
     assert_eq!((&result["runtime"], &result["threads"]), (&runtime.into(), &2.into()));
     assert!(result["isa"].is_string() && result["cold_seconds"].as_f64() > Some(0.0));
+    let entries = if runtime == "native" { 0 } else { 2 };
+    assert_eq!(
+        (&result["enclave_entries"], &result["enclave_exits"]),
+        (&entries.into(), &0.into())
+    );
     result
 }
 

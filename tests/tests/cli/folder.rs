@@ -1,7 +1,6 @@
 //! A scratch folder in which to run the command.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -10,32 +9,38 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tempfile::TempDir;
 
+use crate::sdk;
+
 /// The runtimes that work here.
 pub(crate) fn runtimes() -> Vec<&'static str> {
     let has_image = cfg!(all(target_arch = "x86_64", target_os = "linux"));
-    ["native"].into_iter().chain(has_image.then_some("emulated")).collect()
+    let others = [has_image.then_some("emulated"), sdk::is_installed().then_some("sim")];
+    ["native"].into_iter().chain(others.into_iter().flatten()).collect()
 }
 
-/// Says that part of a test did not run, past the harness, which shows only what failed.
-pub(crate) fn skipped(what: &str) {
-    _ = writeln!(std::io::stderr(), "skipped: {what}");
+pub(crate) struct Folder {
+    folder: TempDir,
+    /// The heap of the image for `sim`, which takes time to load.
+    heap_mib: usize,
 }
-
-pub(crate) struct Folder(TempDir);
 
 impl Folder {
     pub(crate) fn with(files: &[(&str, &str)]) -> Self {
-        let folder = Self(TempDir::new().unwrap());
+        let folder = Self { folder: TempDir::new().unwrap(), heap_mib: 64 };
         files.iter().for_each(|(name, text)| fs::write(folder.path(name), text).unwrap());
         folder
     }
 
+    pub(crate) fn with_large_heap(self) -> Self {
+        Self { heap_mib: 512, ..self }
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
-        let entries = fs::read_dir(&self.0).unwrap();
+        let entries = fs::read_dir(&self.folder).unwrap();
         let mut names: Vec<_> =
             entries.map(|e| e.unwrap().file_name().display().to_string()).collect();
         names.sort();
@@ -45,10 +50,13 @@ impl Folder {
     pub(crate) fn write_parquet(&self, name: &str, columns: &[(&str, ArrayRef)]) {
         let columns =
             columns.iter().map(|(name, array)| (name, array.clone(), array.is_nullable()));
-        let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+        self.write_batch(name, &RecordBatch::try_from_iter_with_nullable(columns).unwrap());
+    }
+
+    pub(crate) fn write_batch(&self, name: &str, batch: &RecordBatch) {
         let file = File::create(self.path(name)).unwrap();
         let mut writer = ArrowWriter::try_new(file, batch.schema(), None).unwrap();
-        writer.write(&batch).unwrap();
+        writer.write(batch).unwrap();
         writer.close().unwrap();
     }
 
@@ -61,7 +69,13 @@ impl Folder {
     /// Arguments are separated by spaces, and `~` stands for a space within one.
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_sealstone-under-test"));
-        command.current_dir(&self.0).args(arguments.split(' ').map(|word| word.replace('~', " ")));
+        command
+            .current_dir(&self.folder)
+            .args(arguments.split(' ').map(|word| word.replace('~', " ")));
+        command.env_remove("SEALSTONE_PROFILE").env_remove("SEALSTONE_ENCLAVE");
+        if arguments.contains("--runtime sim") && sdk::is_installed() {
+            command.env("SEALSTONE_ENCLAVE", sdk::image(self.heap_mib, 24));
+        }
         command
     }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int32Array, Int64Array, UInt32Array, UInt64Array};
 use sealstone_operators::{InstructionSet, Isa};
 
-use crate::folder::{Folder, key_file, skipped};
+use crate::folder::{Folder, key_file};
+use crate::sdk::skipped;
 
 fn counts_of(left: ArrayRef, right: ArrayRef) -> [u64; 4] {
     let folder = Folder::with(&[]);
@@ -61,7 +62,8 @@ fn equal_keys_are_counted_without_building_the_output() {
 
 #[test]
 fn one_key_ten_million_times_on_the_build_side() {
-    let folder = Folder::with(&[("one.csv", "k\n7\n"), ("many.csv", &"7\n".repeat(10_000_001))]);
+    let folder = Folder::with(&[("one.csv", "k\n7\n"), ("many.csv", &"7\n".repeat(10_000_001))])
+        .with_large_heap();
     assert_eq!(folder.count("join one.csv many.csv --on k=7 --how left"), 10_000_000);
 }
 

@@ -7,5 +7,9 @@ mod joins;
 mod outside_data;
 mod parquet_files;
 mod scans;
+#[path = "../../support/sdk.rs"]
+mod sdk;
+mod sgx;
 mod streaming;
 mod text_files;
+mod tuning;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::folder::{Folder, skipped};
+use crate::folder::Folder;
+use crate::sdk::skipped;
 
 /// A scratch folder with the files of one data set, unless that is absent outside CI.
 fn data_set(name: &str) -> Option<Folder> {
@@ -67,6 +68,14 @@ fn parquet_from_other_writers_is_joined_or_refused_by_name() {
     let join = "join alltypes_tiny_pages.parquet alltypes_plain.snappy.parquet --on id";
     assert_eq!(plain.counts(join), [2, 7_300, 2, 7_298]);
     assert_eq!(plain.output(join).lines().count(), 3);
+    let late = plain.output(
+        "scan int96_from_spark.parquet --column a --min 9000-01-01 --max 9999-12-31T23:59:59",
+    );
+    assert_eq!(late, "a\n9999-12-31T03:00:00\n");
+    let mut bytes = fs::read(plain.path("datapage_v1-uncompressed-checksum.parquet")).unwrap();
+    bytes[1000] ^= 1;
+    fs::write(plain.path("flipped.parquet"), bytes).unwrap();
+    assert!(plain.error("scan flipped.parquet --column a").contains("checksum"));
     let message = encrypted.error("scan uniform_encryption.parquet.encrypted --column int32_field");
     assert!(message.ends_with("it is an encrypted Parquet file"), "{message}");
 }

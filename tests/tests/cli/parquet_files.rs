@@ -1,12 +1,15 @@
 //! Parquet, in and out, and against CSV.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Date32Array, Decimal128Array, DictionaryArray, Int16Array,
-    Int64Array, LargeStringArray, ListArray, NullArray, StringArray, TimestampMicrosecondArray,
+    Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, Date64Array, Decimal128Array,
+    DictionaryArray, FixedSizeBinaryArray, Int16Array, Int64Array, IntervalYearMonthArray,
+    LargeStringArray, ListArray, NullArray, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
+use arrow_schema::{Field, Schema};
 
 use crate::folder::Folder;
 
@@ -38,7 +41,7 @@ fn other_columns_pass_through_with_their_types() {
     assert_eq!(folder.read_parquet("out.parquet").columns(), expected);
     assert_eq!(
         folder.output("join t.parquet keys.csv --on k"),
-        "k,flag,price,at,list\n1,true,0.01,1970-01-01T00:00:00Z,\"[1, ]\"\n2,,-2.50,1970-01-01T00:00:00.000001Z,\n"
+        "k,flag,price,at,list\n1,true,0.01,1970-01-01T00:00:00Z,\"[1, NULL]\"\n2,,-2.50,1970-01-01T00:00:00.000001Z,\n"
     );
 }
 
@@ -114,4 +117,40 @@ fn a_damaged_file_is_an_error_and_never_a_crash() {
         failures += errors.lines().count();
     }
     assert!(failures > 20);
+}
+
+#[test]
+fn uuids_match_their_text_and_are_written_as_it() {
+    let folder = Folder::with(&[("t.csv", "id\n0F0F0F0F-0F0F-0F0F-0F0F-0F0F0F0F0F0F\n")]);
+    let ids = FixedSizeBinaryArray::try_from_iter([[15_u8; 16], [7; 16]].into_iter()).unwrap();
+    let marker = HashMap::from([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())]);
+    let field = Field::new("id", ids.data_type().clone(), false).with_metadata(marker);
+    let batch = RecordBatch::try_new(Arc::new(Schema::new(vec![field])), vec![Arc::new(ids)]);
+    folder.write_batch("t.parquet", &batch.unwrap());
+    assert_eq!(
+        folder.output("join t.parquet t.csv --on id"),
+        "id\n0f0f0f0f-0f0f-0f0f-0f0f-0f0f0f0f0f0f\n"
+    );
+}
+
+#[test]
+fn unusual_values_are_written_without_loss_or_refused() {
+    let folder = Folder::with(&[]);
+    let bytes = BinaryArray::from(vec![&b"ff"[..], b"\xff"]);
+    folder.write_parquet(
+        "t.parquet",
+        &[
+            ("k", Arc::new(Int16Array::from(vec![1, 2]))),
+            ("bytes", Arc::new(bytes)),
+            ("until", Arc::new(Date32Array::from(vec![i32::MAX, -i32::MAX]))),
+            ("day", Arc::new(Date64Array::from(vec![0, 86_400_000]))),
+        ],
+    );
+    let expected = "k,bytes,until,day\n1,ff,infinity,1970-01-01\n2,\\xff,-infinity,1970-01-02\n";
+    assert_eq!(folder.output("scan t.parquet --column k"), expected);
+
+    let (keys, spans) = (Int16Array::from(vec![1]), IntervalYearMonthArray::from(vec![1]));
+    folder.write_parquet("u.parquet", &[("k", Arc::new(keys)), ("span", Arc::new(spans))]);
+    assert!(folder.error("scan u.parquet --column k").contains("column \"span\" holds intervals"));
+    assert_eq!(folder.count("scan u.parquet --column k"), 1);
 }

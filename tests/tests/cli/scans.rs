@@ -20,10 +20,13 @@ fn bounds_are_inclusive_and_optional_and_never_select_null() {
 }
 
 #[test]
-fn text_can_hold_decimals_or_dates() {
+fn text_can_hold_decimals_dates_or_times() {
+    let folder = Folder::with(&[("t.csv", "at\n2024-02-29T13:00:00\n2024-02-29 15:00:00+01:00\n")]);
+    assert_eq!(folder.count("scan t.csv --column at --min 2024-02-29T14:00:00"), 1);
     let folder =
         Folder::with(&[("t.csv", "x,day\n1,2023-12-31\n2.50,2024-02-29\n-1e3,2024-03-01\n")]);
     assert_eq!(folder.output("scan t.csv --column x --min 2.5"), "x,day\n2.50,2024-02-29\n");
+    assert_eq!(folder.count("scan t.csv --column x --max -1e-3"), 1);
     assert_eq!(folder.count("scan t.csv --column day --min 2024-01-01 --max 2024-02-29"), 1);
 }
 
@@ -31,7 +34,9 @@ fn text_can_hold_decimals_or_dates() {
 fn parquet_columns_are_scanned_by_their_type() {
     let folder = Folder::with(&[]);
     let prices =
-        Decimal128Array::from(vec![-150, 199, 200]).with_precision_and_scale(30, 2).unwrap();
+        Decimal128Array::from([-150, 199, 99_200].map(|cents| cents * 10_i128.pow(16)).to_vec())
+            .with_precision_and_scale(38, 18)
+            .unwrap();
     let times =
         TimestampMillisecondArray::from(vec![0, 1, 86_400_000]).with_timezone("Europe/Berlin");
     folder.write_parquet(

@@ -6,8 +6,8 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use sealstone_protocol::{MAX_THREADS, Refusal, mailbox};
 
+use super::abort;
 use super::runtime::Enclave;
-use super::{abort, heap};
 use crate::crew::Crew;
 use crate::handler;
 
@@ -35,9 +35,6 @@ impl Seat {
 
 fn lead(address: u64) -> Result<(), Refusal> {
     let (call, words) = handler::open(address, &Enclave)?;
-    if !heap::claim() {
-        return Err(Refusal::OutOfMemory);
-    }
     LEADER.occupy(|| {
         abort::report_to(Some(words));
         // SAFETY: a panic in the image aborts.

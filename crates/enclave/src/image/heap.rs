@@ -1,36 +1,66 @@
 //! The image's allocator. Intel's `malloc` is slower, and is left only what its runtime needs.
 
-use sealstone_protocol::HEADROOM_BYTES;
-use spin::Once;
+use core::alloc::Layout;
+use core::ptr::{self, NonNull};
+
 use spin::mutex::SpinMutex;
 use talc::TalcLock;
-use talc::source::Manual;
+use talc::base::Talc;
+use talc::base::binning::Binning;
+use talc::source::Source;
 
 use super::runtime::{get_heap_size, sbrk};
 
 /// What stays with the trusted runtime's own `malloc`.
 const RUNTIME_BYTES: usize = 1 << 20;
-const PAGE_BYTES: usize = 4096;
+/// A multiple of the page size.
+const STEP_BYTES: usize = 1 << 20;
 
 #[global_allocator]
-static HEAP: TalcLock<SpinMutex<()>, Manual> = TalcLock::new(Manual);
+static HEAP: TalcLock<SpinMutex<()>, Break> =
+    TalcLock::new(Break { taken_bytes: 0, program_break: 0, heap_end: 0 });
 
-static CLAIMED_BYTES: Once<Option<usize>> = Once::new();
-
-/// Hands the heap to the allocator, on the first call. Returns whether there is one.
-pub(super) fn claim() -> bool {
-    let claim = || {
-        let bytes = get_heap_size().checked_sub(RUNTIME_BYTES)? / PAGE_BYTES * PAGE_BYTES;
-        // SAFETY: this runs once, before any job, so nothing else is calling `sbrk`.
-        let base = unsafe { sbrk(bytes.try_into().ok()?) };
-        (base.addr() != usize::MAX && bytes >= HEADROOM_BYTES / 2).then_some(())?;
-        // SAFETY: `sbrk` has given these bytes to us alone, for good.
-        unsafe { HEAP.lock().claim(base.cast(), bytes) }.map(|_| bytes)
-    };
-    CLAIMED_BYTES.call_once(claim).is_some()
+/// Takes memory from the trusted runtime only as it is needed. In an image built with `--edmm`,
+/// that is when the pages are added to the enclave.
+#[derive(Debug)]
+struct Break {
+    taken_bytes: usize,
+    /// The end of what `sbrk` last gave, and of the part of it that the allocator could use.
+    program_break: usize,
+    heap_end: usize,
 }
 
-/// The heap less its headroom, which includes the runtime's share.
-pub(super) fn budget_bytes() -> usize {
-    get_heap_size().saturating_sub(HEADROOM_BYTES)
+// SAFETY: `acquire` does not allocate.
+unsafe impl Source for Break {
+    fn acquire<B: Binning>(talc: &mut Talc<Self, B>, layout: Layout) -> Result<(), ()> {
+        let Self { taken_bytes, program_break, heap_end } = talc.source;
+        let room_bytes = get_heap_size().saturating_sub(RUNTIME_BYTES + taken_bytes);
+        // Less than the layout can still be enough, if the heap ends in free memory.
+        let steps = (layout.size() / STEP_BYTES + 1).min(room_bytes / STEP_BYTES);
+        if steps == 0 || layout.size() > get_heap_size() {
+            return Err(());
+        }
+        let bytes = steps * STEP_BYTES;
+        // SAFETY: the allocator's lock keeps out other calls from here. The only other caller is
+        // the runtime's `malloc`, in `sgx::identity`, while no worker has a job.
+        let start = unsafe { sbrk(bytes as isize) }.cast::<u8>();
+        if start.addr() == usize::MAX {
+            return Err(());
+        }
+        let old_end = NonNull::new(ptr::with_exposed_provenance_mut(heap_end));
+        // SAFETY: `sbrk` has given these bytes to us alone, for good, and `old_end` is what the
+        // allocator last returned for the heap just before them.
+        let new_end = unsafe {
+            match old_end.filter(|_| start.addr() == program_break) {
+                Some(old_end) => talc.extend(old_end, start.add(bytes)),
+                None => talc.claim(start, bytes).ok_or(())?,
+            }
+        };
+        talc.source = Self {
+            taken_bytes: taken_bytes + bytes,
+            program_break: start.addr() + bytes,
+            heap_end: new_end.as_ptr().expose_provenance(),
+        };
+        Ok(())
+    }
 }

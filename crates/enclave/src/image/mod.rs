@@ -7,5 +7,7 @@ mod abort;
 mod entry;
 mod heap;
 mod runtime;
+#[cfg(sealstone_image = "sgx")]
+mod sgx;
 #[cfg(sealstone_image = "emulated")]
 mod stand_in;

@@ -1,15 +1,22 @@
 //! The image's platform, on top of the trusted runtime.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use core::ptr;
 
-use sealstone_operators::{InstructionSet, Isa};
+use sealstone_operators::{InstructionSet, Isa, Memory};
+use sealstone_protocol::HEADROOM_BYTES;
+#[cfg(sealstone_image = "sgx")]
+use {
+    super::sgx,
+    sealstone_protocol::{Failure, Identity},
+    sgx_types::sgx_is_outside_enclave,
+};
 
-use super::heap;
+#[cfg(sealstone_image = "emulated")]
+use super::stand_in::sgx_is_outside_enclave;
 use crate::Platform;
 
 unsafe extern "C" {
-    safe fn sgx_is_outside_enclave(address: *const c_void, bytes: usize) -> c_int;
     pub(super) safe fn get_heap_size() -> usize;
     /// Extends the heap by whole pages, or returns -1. Not for two threads at once.
     pub(super) fn sbrk(bytes: isize) -> *mut c_void;
@@ -22,17 +29,32 @@ pub(super) struct Enclave;
 // mapped is a page fault, which the host has brought upon itself.
 unsafe impl Platform for Enclave {
     fn is_host_memory(&self, address: usize, bytes: usize) -> bool {
-        sgx_is_outside_enclave(ptr::without_provenance(address), bytes) == 1
+        // SAFETY: the function only compares addresses.
+        unsafe { sgx_is_outside_enclave(ptr::without_provenance(address), bytes) == 1 }
     }
 
     fn isa(&self, set: InstructionSet) -> Option<Isa> {
+        #[cfg(sealstone_image = "sgx")]
+        if !sgx::has_registers_for(set) {
+            return None;
+        }
         // SAFETY: `cpuid` is not available, so this is the host's word. If that is false, the first
         // such instruction faults and the job ends, as the host could have it do in any case.
         Some(unsafe { Isa::new_unchecked(set) })
     }
 
-    fn memory_bytes(&self) -> usize {
-        heap::budget_bytes()
+    fn memory(&self, limit_bytes: usize) -> Memory {
+        Memory::with_limit(limit_bytes.min(get_heap_size().saturating_sub(HEADROOM_BYTES)))
+    }
+
+    #[cfg(sealstone_image = "sgx")]
+    fn random(&self) -> Result<u64, Failure> {
+        sgx::random()
+    }
+
+    #[cfg(sealstone_image = "sgx")]
+    fn identity(&self) -> Result<Option<Identity>, Failure> {
+        sgx::identity().map(Some)
     }
 
     fn ticks(&self) -> u64 {

@@ -3,7 +3,7 @@
 use core::hash::{BuildHasher, Hash};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use foldhash::quality::RandomState;
+use foldhash::quality::FixedState;
 use sealstone_operators::Context;
 
 use super::{Codes, EncodedKeys, bit_width};
@@ -17,11 +17,12 @@ use crate::Result;
 pub(super) fn encode<Q: Hash + Eq>(
     rows: [usize; 2],
     key: impl Fn(usize, usize) -> Option<Q> + Sync,
+    seed: u64,
     context: &Context<'_>,
 ) -> Result<EncodedKeys> {
     let shorter = usize::from(rows[1] < rows[0]);
     let mut words = context.memory().zeroed((2 * rows[shorter] + 1).next_power_of_two())?;
-    let (slots, hasher) = (as_atomics(&mut words), RandomState::default());
+    let (slots, hasher) = (as_atomics(&mut words), FixedState::with_seed(seed));
 
     // A slot holds the high half of a hash above a row number plus one, or zero.
     let find = |side: usize, row: usize| {

@@ -29,21 +29,26 @@ pub(crate) struct EncodedKeys {
     pub(crate) bits: u32,
 }
 
-pub(crate) fn encode(pairs: &[[KeyColumn<'_>; 2]], context: &Context<'_>) -> Result<EncodedKeys> {
+/// `seed` chooses the hash of any dictionary, and has no effect on which codes are equal.
+pub(crate) fn encode(
+    pairs: &[[KeyColumn<'_>; 2]],
+    seed: u64,
+    context: &Context<'_>,
+) -> Result<EncodedKeys> {
     let (first, rest) = pairs.split_first().ok_or(Error::Invalid("a join needs a key"))?;
-    rest.iter().try_fold(encode_pair(*first, context)?, |keys, &pair| {
-        combine(&keys, &encode_pair(pair, context)?, context)
+    rest.iter().try_fold(encode_pair(*first, seed, context)?, |keys, &pair| {
+        combine(&keys, &encode_pair(pair, seed, context)?, seed, context)
     })
 }
 
-fn encode_pair(pair: [KeyColumn<'_>; 2], context: &Context<'_>) -> Result<EncodedKeys> {
+fn encode_pair(pair: [KeyColumn<'_>; 2], seed: u64, context: &Context<'_>) -> Result<EncodedKeys> {
     let columns = pair.map(|key| key.column);
     let mut keys = match columns.map(|column| &column.values) {
         [Values::Text(left), Values::Text(right)] => {
             let text = |side: usize, row| {
                 columns[side].is_valid(row).then(|| [left, right][side].get(row))
             };
-            dictionary::encode(columns.map(|column| column.values.rows()), text, context)
+            dictionary::encode(columns.map(|column| column.values.rows()), text, seed, context)
         }
         [Values::Date(_), Values::Date(_)] => integers::encode(columns, context),
         [Values::Date(_), _] | [_, Values::Date(_)] => Err(integers::MISMATCH),
@@ -61,12 +66,13 @@ fn encode_pair(pair: [KeyColumn<'_>; 2], context: &Context<'_>) -> Result<Encode
 fn combine(
     first: &EncodedKeys,
     second: &EncodedKeys,
+    seed: u64,
     context: &Context<'_>,
 ) -> Result<EncodedKeys> {
     let both = |side: usize, row| first.sides[side].get(row).zip(second.sides[side].get(row));
     let (rows, bits) = (first.sides.each_ref().map(Codes::len), first.bits + second.bits);
     if bits > u64::BITS {
-        return dictionary::encode(rows, both, context);
+        return dictionary::encode(rows, both, seed, context);
     }
     let packed = |side: usize| {
         let pack = |(high, low): (u64, u64)| high.unbounded_shl(second.bits) | low;

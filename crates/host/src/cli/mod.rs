@@ -1,6 +1,7 @@
 //! The command line.
 
 mod bench;
+mod doctor;
 mod join;
 mod names;
 mod report;
@@ -36,6 +37,9 @@ enum Command {
     /// Time an operator on generated data
     #[command(subcommand)]
     Bench(bench::Bench),
+    Tune(bench::Tune),
+    /// Report what this machine offers, and what to do about whatever is missing
+    Doctor,
 }
 
 /// Runs the `sealstone` command with the arguments of this process.
@@ -53,6 +57,8 @@ pub fn main() -> ExitCode {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
         Command::Bench(bench) => bench.run(&settings),
+        Command::Tune(tune) => tune.run(&settings),
+        Command::Doctor => doctor::run(&settings),
     };
     let is_closed_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)

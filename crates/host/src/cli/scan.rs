@@ -22,10 +22,10 @@ pub(super) struct Scan {
     #[arg(long, value_name = "COL")]
     column: String,
     /// The lowest value to select
-    #[arg(long, value_name = "A", allow_negative_numbers = true)]
+    #[arg(long, value_name = "A", allow_hyphen_values = true)]
     min: Option<String>,
     /// The highest value to select
-    #[arg(long, value_name = "B", allow_negative_numbers = true)]
+    #[arg(long, value_name = "B", allow_hyphen_values = true)]
     max: Option<String>,
     #[command(flatten)]
     rows: RowOptions,

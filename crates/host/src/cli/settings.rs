@@ -1,14 +1,16 @@
 //! The flags that every command takes.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use sealstone_operators::{Factor, InstructionSet, Unroll};
-use sealstone_protocol::{MAX_THREADS, Placement};
+use sealstone_protocol::{MAX_THREADS, Placement, Size};
 
 use super::names::Named;
+use crate::profile::{Conditions, Profile};
 use crate::runtime::{Kind, Options, Runtime};
-use crate::size::Size;
 use crate::terminal::notice;
 
 #[derive(Args)]
@@ -33,23 +35,52 @@ pub(super) struct Settings {
     /// One unroll factor for every kernel; 1 gives the paper's unoptimised loops
     #[arg(long, global = true, value_name = "FACTOR", value_parser = parse_unroll)]
     unroll: Option<Unroll>,
+    /// Take the unroll factors from a profile that `tune` has saved
+    #[arg(long, global = true, value_name = "FILE", env = "SEALSTONE_PROFILE")]
+    profile: Option<PathBuf>,
+    /// The signed image for hw or sim [default: the one beside this program]
+    #[arg(long, global = true, value_name = "FILE", env = "SEALSTONE_ENCLAVE")]
+    enclave: Option<PathBuf>,
+    /// Disable speculative store bypass on the workers, as an enclave does
+    #[arg(long, global = true)]
+    mitigation: bool,
 }
 
 impl Settings {
-    pub(super) fn start_runtime(&self) -> Result<Runtime> {
-        let runtime = Runtime::start(&Options {
-            kind: self.runtime,
+    /// Without the profile, which only `start_runtime` reads.
+    pub(super) fn options(&self) -> Options {
+        Options {
             threads: self.threads,
             memory_bytes: self.memory.map(|size| size.0),
             placement: self.data,
             instruction_set: self.isa,
             unroll: self.unroll.unwrap_or_default(),
-        })?;
+            image: self.enclave.clone(),
+            mitigation: self.mitigation,
+            ..Options::new(self.runtime)
+        }
+    }
+
+    pub(super) fn start_runtime(&self) -> Result<Runtime> {
+        let path = self.profile.as_deref().filter(|_| self.unroll.is_none());
+        let profile = path.map(Profile::read).transpose()?;
+        let mut runtime = self.start_untuned_runtime()?;
+        if let Some(profile) = profile {
+            let here = Conditions::of(&runtime);
+            if profile.tuned_for != here {
+                notice(format_args!("the profile was tuned for {}, not {here}", profile.tuned_for));
+            }
+            runtime.set_unroll(profile.unroll);
+        }
+        Ok(runtime)
+    }
+
+    pub(super) fn start_untuned_runtime(&self) -> Result<Runtime> {
+        let runtime = Runtime::start(&self.options())?;
         if self.runtime == Kind::Auto {
-            notice(format_args!(
-                "using the {} runtime, which does not protect data",
-                runtime.kind()
-            ));
+            let warning =
+                if runtime.kind() == Kind::Hw { "" } else { ", which does not protect data" };
+            notice(format_args!("using the {} runtime{warning}", runtime.kind()));
         }
         Ok(runtime)
     }

@@ -1,10 +1,11 @@
 //! Reads the bounds of a scan as values of its column.
 
 use std::num::IntErrorKind;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_array::{ArrayRef, StringArray};
 use arrow_schema::{DataType, TimeUnit};
 use sealstone_protocol::Bounds;
@@ -16,7 +17,11 @@ use crate::terminal::quote;
 pub(crate) fn scan_column(column: &Column, limits: [Option<&str>; 2]) -> Result<(Shared, Bounds)> {
     let array = match column.untyped() {
         Some(fields) => text::ordered(fields).map_err(|row| {
-            anyhow!("{column} must hold only numbers or only dates, but {}", column.example(row))
+            let example = column.example(row);
+            if text::is_too_long(fields.value(row)) {
+                return anyhow!("{column} has too many digits to compare exactly: {example}");
+            }
+            anyhow!("{column} must hold only numbers, only dates or only times, but {example}")
         })?,
         None => column.array.clone(),
     };
@@ -33,7 +38,8 @@ pub(crate) fn scan_column(column: &Column, limits: [Option<&str>; 2]) -> Result<
         DataType::Decimal32(_, scale)
         | DataType::Decimal64(_, scale)
         | DataType::Decimal128(_, scale) => {
-            (unscaled(column, scale)?, fixed_point(column, limits, scale)?)
+            let (array, scale) = unscaled(column, scale)?;
+            (array, fixed_point(column, limits, scale)?)
         }
         DataType::Float16 | DataType::Float32 => {
             // A bound of 0.1 is meant to include the column's own 0.1.
@@ -43,12 +49,9 @@ pub(crate) fn scan_column(column: &Column, limits: [Option<&str>; 2]) -> Result<
         DataType::Float64 => {
             (column.array.clone(), floats(column, limits, |text| text.parse().ok())?)
         }
-        DataType::Date32 | DataType::Date64 => {
+        DataType::Date32 => {
             let parse = |text: &str, _| text::date(text).map(i128::from);
-            (
-                column.cast(&DataType::Date32)?,
-                integers(column, limits, "a date such as 2024-02-29", parse)?,
-            )
+            (column.array.clone(), integers(column, limits, "a date such as 2024-02-29", parse)?)
         }
         DataType::Timestamp(unit, _) => {
             let parse = |text: &str, is_min| timestamp(text, unit, is_min);
@@ -125,14 +128,21 @@ fn scaled(text: &str, scale: i8, round_up: bool) -> Option<i128> {
     Some(if is_negative { -magnitude } else { magnitude })
 }
 
-/// The integers behind a column of decimals.
-fn unscaled(column: &Column, scale: i8) -> Result<ArrayRef> {
+/// The integers behind a column of decimals, and their scale once the zeros in which they all end
+/// are dropped. Spark pads to 18 decimal places, which leaves 64 bits no room for anything else.
+fn unscaled(column: &Column, scale: i8) -> Result<(ArrayRef, i8)> {
     let wide = column.cast(&DataType::Decimal128(38, scale))?;
-    let wide = wide.as_primitive::<arrow_array::types::Decimal128Type>();
-    let narrow = wide.try_unary::<_, Int64Type, _>(i64::try_from);
-    Ok(std::sync::Arc::new(
-        narrow.map_err(|_| anyhow!("{column} has values of more than 18 digits"))?,
-    ))
+    let wide = wide.as_primitive::<Decimal128Type>();
+    let mut zeros = scale.max(0) as u32;
+    for value in wide.iter().flatten() {
+        while value % 10_i128.pow(zeros) != 0 {
+            zeros -= 1;
+        }
+    }
+    let narrow =
+        wide.try_unary::<_, Int64Type, _>(|value| i64::try_from(value / 10_i128.pow(zeros)));
+    let narrow = narrow.map_err(|_| anyhow!("{column} needs more than 18 significant digits"))?;
+    Ok((Arc::new(narrow), scale - zeros as i8))
 }
 
 /// A time in `unit`s since 1970, rounded up or down. Without an offset it is taken as UTC.

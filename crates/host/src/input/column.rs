@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, LargeStringArray};
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef};
 use sealstone_protocol::{ColumnData, Layout, Span};
 
 use crate::terminal::quote;
@@ -25,6 +25,10 @@ pub(crate) struct Column {
 impl Column {
     pub(crate) fn name(&self) -> &str {
         self.field.name()
+    }
+
+    pub(super) fn is_uuid(&self) -> bool {
+        is_uuid(&self.field)
     }
 
     /// The fields, if they are from a file that has no types.
@@ -46,12 +50,17 @@ impl Column {
 
     pub(super) fn type_name(&self) -> String {
         match self.array.data_type() {
+            _ if self.is_uuid() => "uuid".into(),
             DataType::LargeUtf8 => "text".into(),
             DataType::LargeBinary | DataType::FixedSizeBinary(_) => "binary".into(),
-            DataType::Date32 | DataType::Date64 => "date".into(),
+            DataType::Date32 => "date".into(),
             other => other.to_string().to_lowercase(),
         }
     }
+}
+
+pub(crate) fn is_uuid(field: &Field) -> bool {
+    field.extension_type_name() == Some("arrow.uuid")
 }
 
 impl fmt::Display for Column {

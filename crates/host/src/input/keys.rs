@@ -13,6 +13,7 @@ enum Class {
     Integer,
     Date,
     Text,
+    Uuid,
 }
 
 /// Prepares a left and a right column for the enclave to compare.
@@ -66,11 +67,12 @@ fn as_text(columns: [&Column; 2], side: usize, row: usize) -> [ArrayRef; 2] {
 fn typed(column: &Column) -> Result<(ArrayRef, Option<Class>)> {
     let (data_type, class) = match column.array.data_type() {
         DataType::Null => return Ok((column.array.clone(), None)),
+        _ if column.is_uuid() => (DataType::LargeBinary, Class::Uuid),
         integer if integer.is_integer() => (integer.clone(), Class::Integer),
         DataType::Decimal32(_, 0) | DataType::Decimal64(_, 0) | DataType::Decimal128(_, 0) => {
             (DataType::Int64, Class::Integer)
         }
-        DataType::Date32 | DataType::Date64 => (DataType::Date32, Class::Date),
+        DataType::Date32 => (DataType::Date32, Class::Date),
         DataType::LargeUtf8 => (DataType::LargeUtf8, Class::Text),
         DataType::LargeBinary | DataType::FixedSizeBinary(_) => {
             (DataType::LargeBinary, Class::Text)
@@ -89,6 +91,7 @@ fn like(column: &Column, class: Option<Class>, partner: &Column) -> Result<Array
     let parsed = match class {
         Some(Class::Integer) => text::exact_integers(fields),
         Some(Class::Date) => text::dates(fields),
+        Some(Class::Uuid) => text::uuids(fields),
         Some(Class::Text) | None => Ok(column.array.clone()),
     };
     parsed.map_err(|row| {

@@ -18,7 +18,7 @@ use sealstone_operators::MAX_ROWS;
 
 use crate::terminal::quote;
 pub(crate) use bounds::scan_column;
-pub(crate) use column::{Column, Shared};
+pub(crate) use column::{Column, Shared, is_uuid};
 pub(crate) use keys::key_pair;
 
 /// A file whose column names are known, and whose rows have not been read yet.
@@ -80,6 +80,14 @@ impl TableFile {
 
     fn hint(&self, name: &str) -> String {
         const LISTED: usize = 12;
+        if let [header] = &self.fields[..]
+            && matches!(self.reader, Reader::Csv(_))
+        {
+            let header = quote(header.name());
+            return format!(
+                "its first line is {header}, and must be a header with commas between the names"
+            );
+        }
         let likeness = |candidate: &str| {
             strsim::normalized_damerau_levenshtein(
                 &name.to_lowercase(),

@@ -2,9 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow_array::types::{Date32Type, Float64Type, Int64Type, UInt64Type};
-use arrow_array::{ArrayRef, ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
+use arrow_array::types::{
+    Date32Type, Float64Type, Int64Type, TimestampMicrosecondType, TimestampNanosecondType,
+    UInt64Type,
+};
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, LargeBinaryArray, LargeStringArray, PrimitiveArray,
+};
 use arrow_cast::parse::Parser;
+use uuid::Uuid;
 
 /// A column, or the first row that does not fit its type.
 pub(crate) type Parsed = Result<ArrayRef, usize>;
@@ -55,15 +61,39 @@ pub(crate) fn exact(text: &LargeStringArray) -> Parsed {
     or_else(exact_integers(text), || dates(text))
 }
 
-/// The type by which the values can be put in order: integers, other numbers, or dates.
+/// UUIDs, in any of the usual spellings, as 16 bytes each.
+pub(super) fn uuids(text: &LargeStringArray) -> Parsed {
+    let bytes = |(row, field): (usize, Option<&str>)| {
+        field.map(|field| Uuid::try_parse(field).map(Uuid::into_bytes).map_err(|_| row)).transpose()
+    };
+    Ok(Arc::new(text.iter().enumerate().map(bytes).collect::<Result<LargeBinaryArray, _>>()?))
+}
+
+/// The type by which the values can be put in order: integers, other numbers, dates or times.
 pub(super) fn ordered(text: &LargeStringArray) -> Parsed {
     let floats = || {
-        parse_all::<Float64Type>(text, |field| {
-            // Rounded to a float, a long identifier would equal its neighbours.
-            let is_integer =
-                field.trim_start_matches(['+', '-']).bytes().all(|b| b.is_ascii_digit());
-            field.parse().ok().filter(|value: &f64| !is_integer || value.abs() < 2_f64.powi(53))
+        parse_all::<Float64Type>(text, |f| {
+            f.parse().ok().filter(|_| f.len() < 16 || !is_too_long(f))
         })
     };
-    or_else(or_else(integers_where(text, |_| true), floats), || dates(text))
+    let times = || {
+        let in_nanoseconds =
+            parse_all::<TimestampNanosecondType>(text, TimestampNanosecondType::parse);
+        or_else(in_nanoseconds, || {
+            parse_all::<TimestampMicrosecondType>(text, TimestampMicrosecondType::parse)
+        })
+    };
+    let numbers = or_else(integers_where(text, |_| true), floats);
+    or_else(or_else(numbers, || dates(text)), times)
+}
+
+/// Whether a number has more digits than a float keeps, and so would equal its neighbours.
+pub(super) fn is_too_long(field: &str) -> bool {
+    let mantissa = field.split(['e', 'E']).next().unwrap_or_default();
+    let digits =
+        mantissa.trim_matches(['+', '-', '0', '.']).bytes().filter(u8::is_ascii_digit).count();
+    let is_integer = !field.contains(['.', 'e', 'E']);
+    field.parse::<f64>().is_ok_and(|value| {
+        digits > 17 || (is_integer && value.is_finite() && value.abs() >= 2_f64.powi(53))
+    })
 }

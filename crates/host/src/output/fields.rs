@@ -1,38 +1,65 @@
 //! Shows values of any type as text.
 
-use anyhow::Result;
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+use arrow_array::builder::LargeStringBuilder;
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
+use uuid::Uuid;
+
+use crate::input::is_uuid;
+use crate::terminal::quote;
 
 /// The columns of `batch` as text, in which NULL stays NULL.
 pub(super) fn as_text(batch: &RecordBatch) -> Result<Vec<LargeStringArray>> {
-    batch.columns().iter().map(column_as_text).collect()
+    let convert = |(field, column): (&arrow_schema::FieldRef, _)| {
+        column_as_text(field, column).with_context(|| format!("column {}", quote(field.name())))
+    };
+    batch.schema_ref().fields().iter().zip(batch.columns()).map(convert).collect()
 }
 
-fn column_as_text(column: &ArrayRef) -> Result<LargeStringArray> {
-    let column = match column.data_type() {
-        DataType::LargeUtf8 => return Ok(column.as_string().clone()),
-        // Older writers store text without saying that it is. Other bytes are shown in hex.
-        DataType::LargeBinary => {
-            match LargeStringArray::try_from_binary(column.as_binary().clone()) {
-                Ok(text) => return Ok(text),
-                Err(_) => column,
-            }
-        }
-        _ => column,
-    };
-    let formatter = ArrayFormatter::try_new(column, &FormatOptions::new())?;
-    let nulls = column.logical_nulls();
-    let mut builder = arrow_array::builder::LargeStringBuilder::new();
+fn column_as_text(field: &Field, column: &ArrayRef) -> Result<LargeStringArray> {
+    if let Some(text) = column.as_string_opt() {
+        return Ok(text.clone());
+    }
+    // Both options apply only within lists and structs, whose elements could not be told apart.
+    let options = FormatOptions::new().with_null("NULL").with_quoted_strings(true);
+    let (formatter, nulls) = (ArrayFormatter::try_new(column, &options)?, column.logical_nulls());
+    let (mut builder, is_uuid) = (LargeStringBuilder::new(), is_uuid(field));
     for row in 0..column.len() {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             builder.append_null();
-        } else {
-            formatter.value(row).write(&mut builder)?;
-            builder.append_value("");
+            continue;
         }
+        match column.data_type() {
+            DataType::FixedSizeBinary(16) if is_uuid => {
+                let bytes = column.as_fixed_size_binary().value(row).try_into()?;
+                write!(builder, "{}", Uuid::from_bytes(bytes))?;
+            }
+            // Older writers store text without saying that it is.
+            DataType::LargeBinary => match str::from_utf8(column.as_binary::<i64>().value(row)) {
+                Ok(text) => builder.write_str(text)?,
+                Err(_) => write!(builder, "\\x{}", formatter.value(row))?,
+            },
+            _ => {
+                if let Err(error) = formatter.value(row).write(&mut builder) {
+                    builder.write_str(infinity(column, row).ok_or(error)?)?;
+                }
+            }
+        }
+        builder.append_value("");
     }
     Ok(builder.finish())
+}
+
+/// DuckDB writes an infinite date or time as the greatest number, or its negative.
+fn infinity(column: &ArrayRef, row: usize) -> Option<&'static str> {
+    let number = arrow_cast::cast(&column.slice(row, 1), &DataType::Int64).ok()?;
+    let number = number.as_primitive::<Int64Type>().value(0);
+    let is_extreme = [i32::MAX.into(), i64::MAX].contains(&number.saturating_abs());
+    is_extreme.then_some(if number > 0 { "infinity" } else { "-infinity" })
 }

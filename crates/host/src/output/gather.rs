@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_schema::{Field, Schema, SchemaRef};
 use arrow_select::take::{TakeOptions, take};
@@ -30,7 +31,8 @@ pub(crate) struct Gatherer {
     sides: usize,
     columns: Vec<(usize, ArrayRef)>,
     schema: SchemaRef,
-    batch_rows: usize,
+    /// The columns with values so long that a full batch of them would be too large.
+    bulky: Vec<(usize, Vec<i64>)>,
     /// The left id above the right one.
     window: Vec<u64>,
     writer: Writer,
@@ -49,15 +51,24 @@ impl Gatherer {
         };
         let columns: Vec<_> = picks.iter().map(|pick| (pick.side, array(pick.column))).collect();
         let field = |((name, pick), (_, array)): ((String, &Pick<'_>), &(usize, ArrayRef))| {
-            let field = Field::clone(&pick.column.field).with_name(name).with_nullable(true);
-            field.with_data_type(array.data_type().clone())
+            // Two files' field ids would clash.
+            let mut metadata = pick.column.field.metadata().clone();
+            metadata.remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
+            Field::new(name, array.data_type().clone(), true).with_metadata(metadata)
         };
         let fields = distinct_names(picks).into_iter().zip(picks).zip(&columns).map(field);
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let row_bytes: usize = columns.iter().map(|(_, array)| longest_value_bytes(array)).sum();
-        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
+        let bulky = columns.iter().filter_map(|(side, array)| {
+            let offsets = array.as_string_opt::<i64>().map(|text| text.offsets());
+            let offsets = offsets.or(array.as_binary_opt::<i64>().map(|bytes| bytes.offsets()))?;
+            offsets
+                .lengths()
+                .any(|len| len > BATCH_BYTES / BATCH_ROWS)
+                .then(|| (*side, offsets.to_vec()))
+        });
+        let bulky = bulky.collect();
         let writer = Writer::create(destination, schema.clone())?;
-        Ok(Self { sides, columns, schema, batch_rows, window: Vec::new(), writer })
+        Ok(Self { sides, columns, schema, bulky, window: Vec::new(), writer })
     }
 
     pub(crate) fn push(&mut self, ids: &[u32]) -> Result<()> {
@@ -75,11 +86,28 @@ impl Gatherer {
         self.writer.finish()
     }
 
+    /// How many of `rows` make the next batch.
+    fn batch_len(&self, rows: &[u64]) -> usize {
+        let mut bytes = 0;
+        let fits = |&&row: &&u64| {
+            let has_room = bytes < BATCH_BYTES;
+            for (side, offsets) in &self.bulky {
+                let ends = offsets.get(id_of(row, *side) as usize..).and_then(<[_]>::first_chunk);
+                bytes += ends.map_or(0, |[start, end]| (end - start) as usize);
+            }
+            has_room
+        };
+        rows.iter().take(BATCH_ROWS).take_while(fits).count()
+    }
+
     fn write_window(&mut self) -> Result<()> {
         self.window.sort_unstable();
-        for rows in self.window.chunks(self.batch_rows) {
-            let ids: [UInt32Array; 2] = [32, 0].map(|shift| {
-                let ids = rows.iter().map(|row| (row >> shift) as u32);
+        let mut rest = &self.window[..];
+        while !rest.is_empty() {
+            let rows;
+            (rows, rest) = rest.split_at(self.batch_len(rest));
+            let ids: [UInt32Array; 2] = [0, 1].map(|side| {
+                let ids = rows.iter().map(|&row| id_of(row, side));
                 ids.map(|id| (id != NO_ROW).then_some(id)).collect()
             });
             let fetch = |(side, array): &(usize, ArrayRef)| {
@@ -117,12 +145,6 @@ fn distinct_names(picks: &[Pick<'_>]) -> Vec<String> {
     picks.iter().map(name).collect()
 }
 
-/// Exact for text, and the mean for other types.
-fn longest_value_bytes(array: &ArrayRef) -> usize {
-    use arrow_array::cast::AsArray;
-    let offsets = array.as_string_opt::<i64>().map(|text| text.offsets());
-    match offsets.or(array.as_binary_opt::<i64>().map(|bytes| bytes.offsets())) {
-        Some(offsets) => offsets.lengths().max().unwrap_or(0),
-        None => array.get_buffer_memory_size() / array.len().max(1),
-    }
+fn id_of(row: u64, side: usize) -> u32 {
+    (row >> (32 * (1 - side))) as u32
 }

@@ -7,7 +7,7 @@ mod parquet;
 mod table;
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
@@ -76,13 +76,8 @@ impl Writer {
     pub(crate) fn create(destination: &Destination, schema: SchemaRef) -> Result<Self> {
         let name = destination.path.as_deref().map(|path| path.display().to_string());
         let failure = format!("cannot write {}", name.as_deref().unwrap_or("the output"));
-        let open = |path: &PathBuf| {
-            // Replacing a link would leave the file behind it as it was.
-            let path = path.canonicalize().unwrap_or_else(|_| path.clone());
-            ensure!(path.is_file() || !path.exists(), "it is not a regular file");
-            Ok(AtomicWriteFile::open(path)?)
-        };
-        let file = destination.path.as_ref().map(open).transpose().context(failure.clone())?;
+        let file =
+            destination.path.as_deref().map(replace_file).transpose().context(failure.clone())?;
         let encoder: Box<dyn Encoder> = match destination.format {
             Format::Table => Box::new(table::Table::new(schema)),
             Format::Csv => Box::new(csv::Csv::new(schema)),
@@ -113,6 +108,14 @@ impl Writer {
         });
         written.with_context(|| self.failure.clone())
     }
+}
+
+/// Opens a file that takes the place of `path` when it is committed, and leaves no trace otherwise.
+pub(crate) fn replace_file(path: &Path) -> Result<AtomicWriteFile> {
+    // Replacing a link would leave the file behind it as it was.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    ensure!(path.is_file() || !path.exists(), "it is not a regular file");
+    Ok(AtomicWriteFile::open(path)?)
 }
 
 /// Prints one line on standard output. Unlike `println!`, it does not panic on a closed pipe.

@@ -2,11 +2,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use sealstone_protocol::{Call, Entry};
 
-use super::Backend;
+use super::mailbox::exit_after_abort;
+use super::sgx::Status;
+use super::{Backend, Crossings};
 
 /// A loaded image.
 pub(super) trait Enclave: Send + Sync {
@@ -16,15 +19,41 @@ pub(super) trait Enclave: Send + Sync {
     ///
     /// The enclave will read and write the host memory that `argument` leads to.
     unsafe fn ecall(&self, index: c_int, argument: *mut c_void) -> u32;
+
+    /// How often it has called out so far.
+    fn ocalls(&self) -> u64;
 }
 
-impl<E: Enclave> Backend for E {
+/// The one way into an enclave.
+pub(super) struct Gate<E> {
+    enclave: E,
+    entries: AtomicU64,
+}
+
+impl<E> Gate<E> {
+    pub(super) fn new(enclave: E) -> Self {
+        Self { enclave, entries: AtomicU64::new(0) }
+    }
+}
+
+impl<E: Enclave> Backend for Gate<E> {
     fn enter(&self, call: Call, index: usize) -> Result<()> {
         let entry = if index == 0 { Entry::Lead } else { Entry::Work };
         let mut call = Call { seat: index as u64, ..call };
+        self.entries.fetch_add(1, Relaxed);
         // SAFETY: calls come from `Runtime::exchange`, whose caller vouches for every address.
-        let status = unsafe { self.ecall(entry as c_int, ptr::from_mut(&mut call).cast()) };
-        ensure!(status == 0, "the enclave refused entry with status {status:#06x}");
-        Ok(())
+        match Status(unsafe { self.enclave.ecall(entry as c_int, ptr::from_mut(&mut call).cast()) })
+        {
+            Status::SUCCESS => Ok(()),
+            // The other threads would wait inside for ever for this one's task.
+            status @ (Status::CRASHED | Status::STACK_OVERRUN) => {
+                exit_after_abort(&status.to_string())
+            }
+            status => bail!("cannot enter the enclave: {status}"),
+        }
+    }
+
+    fn crossings(&self) -> Crossings {
+        Crossings { entries: self.entries.load(Relaxed), exits: self.enclave.ocalls() }
     }
 }

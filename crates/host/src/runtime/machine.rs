@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use sealstone_protocol::MAX_THREADS;
 
+use super::store_bypass;
+
 pub(super) fn threads() -> usize {
     thread::available_parallelism().map_or(1, |threads| threads.get().min(MAX_THREADS))
 }
@@ -35,4 +37,10 @@ pub(super) fn pinned_pool(threads: usize) -> Result<ThreadPool> {
         })
         .build()
         .with_context(|| format!("cannot start {threads} threads"))
+}
+
+/// Disables speculative store bypass on every thread of `pool`, as an enclave always has it.
+pub(super) fn disable_store_bypass(pool: &ThreadPool) -> Result<()> {
+    let results = pool.broadcast(|_| store_bypass::disable());
+    results.into_iter().collect::<Result<()>>().context("cannot apply --mitigation")
 }

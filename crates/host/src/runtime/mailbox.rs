@@ -99,19 +99,23 @@ impl Mailbox {
         }
     }
 
-    /// The threads of an aborted enclave never come back, so nothing short of this ends them.
     fn exit_if_aborted(&self) {
         let bytes = self.words[mailbox::ABORTED].load(Acquire) as usize;
         if bytes > 0 {
             let bytes = bytes.min(mailbox::MAX_LAST_WORDS_BYTES);
             let words = self.copy(mailbox::LAST_WORDS, bytes);
             let text = String::from_utf8_lossy(&bytemuck::cast_slice(&words)[..bytes]);
-            notice(format_args!("error: the enclave aborted ({text}); this is a bug in Sealstone"));
-            process::exit(1);
+            exit_after_abort(&text);
         }
     }
 
     fn copy(&self, start: usize, bytes: usize) -> Vec<u64> {
         self.words[start..][..bytes.div_ceil(8)].iter().map(|word| word.load(Relaxed)).collect()
     }
+}
+
+/// The threads of an aborted enclave never come back, so nothing short of this ends them.
+pub(super) fn exit_after_abort(cause: &str) -> ! {
+    notice(format_args!("error: the enclave aborted ({cause}); this is a bug in Sealstone"));
+    process::exit(1)
 }

@@ -1,5 +1,9 @@
 //! The runtimes: where a request runs, and how it gets there and back.
 
+#[cfg(all(test, has_images))]
+mod boundary_tests;
+#[cfg(has_images)]
+mod embedded;
 #[cfg(has_images)]
 mod emulated;
 #[cfg(has_images)]
@@ -7,7 +11,11 @@ mod enclave;
 mod machine;
 mod mailbox;
 mod native;
+#[cfg(has_images)]
+pub(crate) mod sgx;
+pub(crate) mod store_bypass;
 
+use std::path::PathBuf;
 use std::time::Instant;
 use std::{fmt, thread};
 
@@ -16,10 +24,10 @@ use clap::ValueEnum;
 use rayon::ThreadPool;
 use sealstone_operators::{Context, Error, InstructionSet, Isa, Unroll};
 use sealstone_protocol::{
-    Answer, Call, Failure, MAX_REQUEST_BYTES, Placement, Request, Settings, Span, Task, VERSION,
+    Answer, Call, Failure, MAX_REQUEST_BYTES, Placement, Request, Settings, Size, Span, Task,
+    VERSION,
 };
 
-use crate::size::Size;
 pub(crate) use machine::default_memory_bytes;
 use mailbox::{Mailbox, OnRows};
 
@@ -28,6 +36,10 @@ use mailbox::{Mailbox, OnRows};
 pub(crate) enum Kind {
     /// The best that works here
     Auto,
+    /// The signed image in a hardware enclave
+    Hw,
+    /// The signed image under the Intel SDK's simulation; protects nothing
+    Sim,
     /// The enclave image, loaded without SGX; protects nothing
     Emulated,
     /// The same code, called directly; protects nothing
@@ -49,18 +61,87 @@ pub(crate) struct Options {
     pub(crate) placement: Placement,
     pub(crate) instruction_set: Option<InstructionSet>,
     pub(crate) unroll: Unroll,
+    /// The signed image for `hw` or `sim`.
+    pub(crate) image: Option<PathBuf>,
+    pub(crate) mitigation: bool,
+}
+
+impl Options {
+    pub(crate) fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            threads: None,
+            memory_bytes: None,
+            placement: Placement::Inside,
+            instruction_set: None,
+            unroll: Unroll::default(),
+            image: None,
+            mitigation: false,
+        }
+    }
+}
+
+/// How often the boundary has been crossed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Crossings {
+    /// ECALLs.
+    pub(crate) entries: u64,
+    /// OCALLs. Interrupts and page faults also leave an enclave, but cannot be counted.
+    pub(crate) exits: u64,
 }
 
 /// Gets a call to the request handler.
 trait Backend: Send + Sync {
     /// Runs on thread `index` of the pool, and on all the others at once. Thread 0 leads.
     fn enter(&self, call: Call, index: usize) -> Result<()>;
+
+    /// The crossings so far.
+    fn crossings(&self) -> Crossings;
+}
+
+/// A backend, with the threads and the memory that it was started for.
+struct Loaded {
+    kind: Kind,
+    backend: Box<dyn Backend>,
+    threads: usize,
+    memory_bytes: usize,
+}
+
+impl Loaded {
+    fn new(kind: Kind, options: &Options) -> Result<Self> {
+        let threads = options.threads.unwrap_or_else(machine::threads);
+        let memory_bytes = options.memory_bytes.unwrap_or_else(default_memory_bytes);
+        let backend: Box<dyn Backend> = match kind {
+            Kind::Native => Box::new(native::Native),
+            #[cfg(has_images)]
+            Kind::Emulated => Box::new(enclave::Gate::new(emulated::Image::load(memory_bytes)?)),
+            #[cfg(has_images)]
+            Kind::Hw | Kind::Sim => return sgx::load(kind, options),
+            #[cfg(has_images)]
+            Kind::Auto if sgx::device().is_some() => {
+                return Self::new(Kind::Hw, options).or_else(|error| {
+                    crate::terminal::notice(format_args!("SGX is here, but {error:#}"));
+                    Self::new(Kind::Emulated, options)
+                });
+            }
+            Kind::Auto => {
+                return Self::new(
+                    if cfg!(has_images) { Kind::Emulated } else { Kind::Native },
+                    options,
+                );
+            }
+            #[cfg(not(has_images))]
+            _ => anyhow::bail!("--runtime {kind} needs x86-64 Linux; use --runtime native"),
+        };
+        Ok(Self { kind, backend, threads, memory_bytes })
+    }
 }
 
 /// A request handler, and the pinned threads that run it.
 pub(crate) struct Runtime {
     kind: Kind,
     settings: Settings,
+    mitigation: bool,
     pool: ThreadPool,
     backend: Box<dyn Backend>,
 }
@@ -70,10 +151,15 @@ pub(crate) struct Outcome {
     pub(crate) answer: Answer,
     /// The rate of the counter in which the answer gives times.
     pub(crate) ticks_per_second: f64,
+    pub(crate) crossings: Crossings,
 }
 
 impl Runtime {
     pub(crate) fn start(options: &Options) -> Result<Self> {
+        Self::around(|| Loaded::new(options.kind, options), options)
+    }
+
+    fn around(load: impl FnOnce() -> Result<Loaded>, options: &Options) -> Result<Self> {
         let isa = match options.instruction_set {
             Some(set) => Isa::new(set).with_context(|| {
                 let best = Isa::best().instruction_set();
@@ -81,26 +167,20 @@ impl Runtime {
             })?,
             None => Isa::best(),
         };
+        let Loaded { kind, backend, threads, memory_bytes } = load()?;
         let settings = Settings {
             instruction_set: isa.instruction_set(),
-            threads: options.threads.unwrap_or_else(machine::threads),
-            memory_bytes: options.memory_bytes.unwrap_or_else(machine::default_memory_bytes),
+            threads,
+            memory_bytes,
             cache_bytes: Context::default().cache_bytes(),
             placement: options.placement,
             unroll: options.unroll,
         };
-        let (kind, backend): (_, Box<dyn Backend>) = match options.kind {
-            #[cfg(has_images)]
-            Kind::Auto | Kind::Emulated => {
-                (Kind::Emulated, Box::new(emulated::Image::load(settings.memory_bytes)?))
-            }
-            #[cfg(not(has_images))]
-            Kind::Emulated => {
-                anyhow::bail!("the enclave image needs x86-64 Linux; use --runtime native")
-            }
-            _ => (Kind::Native, Box::new(native::Native)),
-        };
-        Ok(Self { kind, settings, pool: machine::pinned_pool(settings.threads)?, backend })
+        let pool = machine::pinned_pool(threads)?;
+        if options.mitigation {
+            machine::disable_store_bypass(&pool)?;
+        }
+        Ok(Self { kind, settings, mitigation: options.mitigation, pool, backend })
     }
 
     /// Never `Auto`.
@@ -112,6 +192,15 @@ impl Runtime {
         &self.settings
     }
 
+    /// Whether `--mitigation` is in force on every worker.
+    pub(crate) fn has_mitigation(&self) -> bool {
+        self.mitigation
+    }
+
+    pub(crate) fn set_unroll(&mut self, unroll: Unroll) {
+        self.settings.unroll = unroll;
+    }
+
     /// Runs `task`, passing the rows that it posts to `on_rows` on this thread.
     ///
     /// # Safety
@@ -120,6 +209,7 @@ impl Runtime {
     pub(crate) unsafe fn run(&self, task: Task, on_rows: OnRows<'_>) -> Result<Outcome> {
         let request = postcard::to_allocvec(&Request { settings: self.settings, task })?;
         ensure!(request.len() <= MAX_REQUEST_BYTES, "the request has too many columns");
+        let before = self.backend.crossings();
         let (started, first_tick) = (Instant::now(), native::ticks());
         // SAFETY: the caller vouches for the task.
         let response = unsafe { self.exchange(Span::of(&request), on_rows) }?;
@@ -127,7 +217,11 @@ impl Runtime {
         let ticks_per_second = ticks as f64 / started.elapsed().as_secs_f64();
         let response: sealstone_protocol::Response =
             postcard::from_bytes(&response).context("the enclave's response cannot be decoded")?;
-        Ok(Outcome { answer: response.map_err(|failure| self.explain(failure))?, ticks_per_second })
+        let answer = response.map_err(|failure| self.explain(failure))?;
+        let Crossings { entries, exits } = self.backend.crossings();
+        let crossings =
+            Crossings { entries: entries - before.entries, exits: exits - before.exits };
+        Ok(Outcome { answer, ticks_per_second, crossings })
     }
 
     /// Sends an encoded request, and returns the encoded response.

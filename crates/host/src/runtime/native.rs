@@ -8,7 +8,7 @@ use sealstone_enclave::Platform;
 use sealstone_operators::{InstructionSet, Isa, Rayon};
 use sealstone_protocol::Call;
 
-use super::Backend;
+use super::{Backend, Crossings};
 
 pub(super) struct Native;
 
@@ -22,6 +22,11 @@ impl Backend for Native {
         sealstone_enclave::handle(address, self, |_| Rayon)
             .map_err(|refusal| anyhow!("the handler refused the call: {refusal:?}"))
     }
+
+    /// There is no boundary.
+    fn crossings(&self) -> Crossings {
+        Crossings::default()
+    }
 }
 
 // SAFETY: the only calls come from `Runtime::exchange`, whose caller vouches for every address.
@@ -32,10 +37,6 @@ unsafe impl Platform for Native {
 
     fn isa(&self, set: InstructionSet) -> Option<Isa> {
         Isa::new(set)
-    }
-
-    fn memory_bytes(&self) -> usize {
-        usize::MAX
     }
 
     fn ticks(&self) -> u64 {

@@ -65,6 +65,8 @@ fn count_vectors<K: Key, const UNROLL: usize>(
                     #[inline(always)]
                     |tuples| radix.bins(avx512, tuples),
                 ) {
+                    // Or all lanes are taken out at once, and spill from the general registers.
+                    let vector = crate::register::computed_vector(vector);
                     for bin in bytemuck::must_cast::<_, [u16; 8]>(vector) {
                         // SAFETY: as in `count`.
                         unsafe { *counts.get_unchecked_mut(usize::from(bin)) += 1 };

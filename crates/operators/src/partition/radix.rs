@@ -66,7 +66,7 @@ impl<K: Key> Radix<K> {
             let multiplier = _mm512_set1_epi64(self.multiplier as i64);
             // Each 64-bit lane gets a hash in its low `K::BITS` bits, and then a bin.
             _mm512_cvtepi64_epi16(if K::BITS == 32 {
-                let hashes = _mm512_mul_epu32(load(tuples, 0), multiplier);
+                let hashes = _mm512_mullo_epi32(load(tuples, 0), multiplier);
                 _mm512_srlv_epi32(hashes, _mm512_set1_epi32(self.shift as i32))
             } else {
                 let even_lanes = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);

@@ -7,6 +7,7 @@ mod strings;
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::ptr;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sealstone_protocol::Refusal;
 use spin::Once;
@@ -36,8 +37,8 @@ fn heap() -> Range<usize> {
     HEAP.get().cloned().unwrap_or_default()
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn sgx_is_outside_enclave(address: *const c_void, bytes: usize) -> c_int {
+/// Unsafe only to have the type of the real one.
+pub(super) unsafe fn sgx_is_outside_enclave(address: *const c_void, bytes: usize) -> c_int {
     // The linker defines these as the first byte of the image and the one after its last.
     unsafe extern "C" {
         static __ehdr_start: u8;
@@ -53,10 +54,13 @@ extern "C" fn get_heap_size() -> usize {
     heap().len()
 }
 
-/// Enough for the one call that `heap::claim` makes.
+/// Only ever extends, which is all that the allocator asks.
 #[unsafe(no_mangle)]
-extern "C" fn sbrk(_bytes: isize) -> *mut c_void {
-    ptr::with_exposed_provenance_mut(heap().start)
+extern "C" fn sbrk(bytes: isize) -> *mut c_void {
+    static USED_BYTES: AtomicUsize = AtomicUsize::new(0);
+    let extend = |used: usize| used.checked_add_signed(bytes).filter(|&end| end <= heap().len());
+    let start = USED_BYTES.try_update(Relaxed, Relaxed, extend).map(|used| heap().start + used);
+    ptr::with_exposed_provenance_mut(start.unwrap_or(usize::MAX))
 }
 
 #[unsafe(no_mangle)]

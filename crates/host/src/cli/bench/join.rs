@@ -3,7 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 use sealstone_operators::generate::{Keys, Workload};
-use sealstone_operators::{Context, Input};
+use sealstone_operators::join::Summary;
+use sealstone_operators::{Buffer, Context, Input, Tuple};
 use sealstone_protocol::{Algorithm, Span, Task};
 use serde_json::json;
 
@@ -40,25 +41,45 @@ impl Named for Dataset {
         &[("cache-fit", Self::CacheFit), ("cache-exceed", Self::CacheExceed)];
 }
 
+/// Both sides of a workload, and what their join must give.
+pub(super) struct JoinData {
+    build: Buffer<Tuple<u32>>,
+    probe: Buffer<Tuple<u32>>,
+    expected: Summary,
+}
+
+impl JoinData {
+    pub(super) fn generate(workload: Workload) -> Result<Self> {
+        Ok(Self {
+            build: Input::from(&workload.build()).to_buffer(&Context::default())?,
+            probe: Input::from(&workload.probe()).to_buffer(&Context::default())?,
+            expected: workload.expected(),
+        })
+    }
+
+    pub(super) fn measure(
+        &self,
+        runtime: &Runtime,
+        algorithm: Algorithm,
+        runs: u32,
+    ) -> Result<Timings> {
+        let (build, probe) = (Span::of(&self.build), Span::of(&self.probe));
+        let task = Task::BenchJoin { build, probe, algorithm, runs };
+        // SAFETY: both sides are borrowed for the whole call.
+        unsafe { Timings::measure(runtime, task, self.expected) }
+    }
+}
+
 impl BenchJoin {
     pub(super) fn run(&self, runtime: &Runtime) -> Result<Report> {
         let workload = match self.dataset {
             Dataset::CacheFit => Workload::CACHE_FIT,
             Dataset::CacheExceed => Workload::CACHE_EXCEED,
         };
-        let workload = workload.with_keys(self.keys).with_seed(self.common.seed);
-        let build = Input::from(&workload.build::<u32>()).to_buffer(&Context::default())?;
-        let probe = Input::from(&workload.probe::<u32>()).to_buffer(&Context::default())?;
-        let expected = workload.expected();
-        let task = Task::BenchJoin {
-            build: Span::of(&build),
-            probe: Span::of(&probe),
-            algorithm: self.algorithm,
-            runs: self.common.runs,
-        };
-        // SAFETY: both sides live until the end of this function.
-        let timings = unsafe { Timings::measure(runtime, task, expected) }?;
+        let data = JoinData::generate(workload.with_keys(self.keys).with_seed(self.common.seed))?;
+        let timings = data.measure(runtime, self.algorithm, self.common.runs)?;
 
+        let JoinData { build, probe, .. } = &data;
         let rows_per_second = (build.len() + probe.len()) as f64 / timings.seconds();
         let fields = json!({
             "algorithm": self.algorithm.word(),

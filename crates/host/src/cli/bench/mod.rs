@@ -1,7 +1,8 @@
-//! `sealstone bench`.
+//! `sealstone bench`, and `sealstone tune` on top of it.
 
 mod join;
 mod scan;
+mod tune;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand, value_parser};
@@ -12,7 +13,8 @@ use serde_json::{Map, Value, json};
 use super::Settings;
 use super::names::Named;
 use super::report::{self, Format, Report};
-use crate::runtime::Runtime;
+use crate::runtime::{Crossings, Runtime};
+pub(super) use tune::Tune;
 
 #[derive(Subcommand)]
 pub(super) enum Bench {
@@ -48,6 +50,8 @@ struct Timings {
     cold: Run,
     warm: Vec<Run>,
     ticks_per_second: f64,
+    /// Of the one job that held all the runs.
+    crossings: Crossings,
 }
 
 impl Timings {
@@ -62,7 +66,12 @@ impl Timings {
         for Run { summary, .. } in &warm {
             ensure!(*summary == expected, "wrong answer: {summary:?} instead of {expected:?}");
         }
-        Ok(Self { cold: warm.remove(0), warm, ticks_per_second: outcome.ticks_per_second })
+        Ok(Self {
+            cold: warm.remove(0),
+            warm,
+            ticks_per_second: outcome.ticks_per_second,
+            crossings: outcome.crossings,
+        })
     }
 
     fn median_seconds(&self, ticks: impl Fn(&Run) -> u64) -> f64 {
@@ -79,11 +88,13 @@ impl Timings {
         self.median_seconds(|run| run.baseline_ticks)
     }
 
+    fn phase_seconds(&self, name: &str) -> f64 {
+        self.median_seconds(|run| run.phases.iter().find(|p| p.0 == name).map_or(0, |p| p.1))
+    }
+
     fn phases(&self) -> Map<String, Value> {
-        let seconds = |name: &String| {
-            self.median_seconds(|run| run.phases.iter().find(|p| p.0 == *name).map_or(0, |p| p.1))
-        };
-        self.cold.phases.iter().map(|(name, _)| (name.clone(), seconds(name).into())).collect()
+        let entry = |(name, _): &(String, u64)| (name.clone(), self.phase_seconds(name).into());
+        self.cold.phases.iter().map(entry).collect()
     }
 
     /// Puts what every benchmark reports around `fields` and `summary`.
@@ -100,6 +111,10 @@ impl Timings {
             "isa": settings.instruction_set.word(),
             "threads": settings.threads,
             "data": settings.placement.word(),
+            "mitigation": runtime.has_mitigation(),
+            "unroll": settings.unroll,
+            "enclave_entries": self.crossings.entries,
+            "enclave_exits": self.crossings.exits,
             "runs": self.warm.len(),
             "seconds": self.seconds(),
             "cold_seconds": cold_seconds,
@@ -114,6 +129,9 @@ impl Timings {
         ];
         let times = [("ms", self.seconds()), ("cold ms", cold_seconds)];
         let times = times.map(|(name, seconds)| (name, format!("{:.2}", seconds * 1e3)));
-        Report { fields: all, summary: head.into_iter().chain(summary).chain(times).collect() }
+        let Crossings { entries, exits } = self.crossings;
+        let crossings = [("entries", entries.to_string()), ("exits", exits.to_string())];
+        let summary = head.into_iter().chain(summary).chain(times).chain(crossings).collect();
+        Report { fields: all, summary }
     }
 }

@@ -7,12 +7,11 @@ use rayon::prelude::*;
 use sealstone_operators::generate::RandomWords;
 use sealstone_operators::join::Summary;
 use sealstone_operators::{Context, Input};
-use sealstone_protocol::{ScanOutput, Span, Task};
+use sealstone_protocol::{ScanOutput, Size, Span, Task};
 use serde_json::json;
 
 use super::{Common, Named, Report, Timings};
 use crate::runtime::{Runtime, default_memory_bytes};
-use crate::size::Size;
 
 /// Time a range scan of random integers, beside a bare read of them
 #[derive(Args)]

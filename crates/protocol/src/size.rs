@@ -1,12 +1,14 @@
 //! Amounts of memory, as people write them.
 
-use std::fmt;
-use std::str::FromStr;
+use alloc::format;
+use core::fmt;
+use core::str::FromStr;
 
 const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
 
+/// A number of bytes, for the flags and messages of the host and of `xtask`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Size(pub(crate) usize);
+pub struct Size(pub usize);
 
 impl FromStr for Size {
     type Err = &'static str;
@@ -22,8 +24,8 @@ impl FromStr for Size {
         };
         let power = UNITS.iter().position(is_unit).ok_or(EXPECTED)?;
         let number: f64 = number.trim().parse().map_err(|_| EXPECTED)?;
-        let bytes = number * 1024_f64.powi(power as i32);
-        if !(0.0..=2_f64.powi(46)).contains(&bytes) {
+        let bytes = number * (1_u64 << (10 * power)) as f64;
+        if !(0.0..=(1_u64 << 46) as f64).contains(&bytes) {
             return Err("a size must be between 0 and 64TiB");
         }
         Ok(Self(bytes as usize))
@@ -33,13 +35,15 @@ impl FromStr for Size {
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let power = (self.0.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
-        let tenths = (self.0 as f64 / 1024_f64.powi(power as i32) * 10.0).round();
-        write!(f, "{} {}", tenths / 10.0, UNITS[power])
+        let tenths = (self.0 as f64 / (1_u64 << (10 * power)) as f64 * 10.0 + 0.5) as u64;
+        write!(f, "{} {}", tenths as f64 / 10.0, UNITS[power])
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use alloc::string::ToString;
+
     use super::*;
 
     #[test]

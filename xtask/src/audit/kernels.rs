@@ -1,0 +1,71 @@
+//! The loops whose order the audit checks.
+
+use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSection, ObjectSymbol};
+use sealstone_operators::Unroll;
+
+use super::instructions::decode;
+use super::loops;
+
+pub(super) struct Kernel {
+    /// Part of the name of its function.
+    pub(super) name: String,
+    /// The tuples that it must load before it stores.
+    pub(super) tuples: usize,
+    pub(super) tuple_bytes: usize,
+}
+
+/// Every kernel with data-dependent writes, for both key widths.
+pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
+    // The function, its factor, and the tuples that one unit of the factor stands for.
+    let functions = [
+        ("histogram::count", Some(unroll.histogram), 1),
+        ("histogram::count_vectors", unroll.vector_histogram, 8),
+        ("scatter::scatter", Some(unroll.scatter), 1),
+        ("bucket_table::insert", Some(unroll.build), 1),
+    ];
+    let mut kernels = Vec::new();
+    for (function, factor, unit) in functions {
+        for (key, tuple_bytes) in [("u32", 8), ("u64", 16)] {
+            kernels.extend(factor.map(|factor| Kernel {
+                name: format!("{function}<{key}, {factor}>"),
+                tuples: factor.get() * unit,
+                tuple_bytes,
+            }));
+        }
+    }
+    kernels
+}
+
+impl Kernel {
+    pub(super) fn check(&self, image: &[u8]) -> Result<()> {
+        let elf = object::File::parse(image)?;
+        let mut found = Vec::new();
+        for symbol in elf.symbols().filter(|symbol| symbol.size() > 0) {
+            let name = format!("{:#}", rustc_demangle::demangle(symbol.name()?));
+            if name.replace("::<", "<").contains(&self.name) {
+                let section =
+                    elf.section_by_index(symbol.section_index().context("no section")?)?;
+                let bytes =
+                    section.data_range(symbol.address(), symbol.size())?.context("no code")?;
+                found.extend(loops::analyse(&decode(bytes, symbol.address()), self.tuple_bytes));
+            }
+        }
+        // Any other loop is one for the last few tuples.
+        let main = found.into_iter().max_by_key(|found| found.dependent_stores);
+        let main = main.context("there is no such loop in the image")?;
+        ensure!(
+            main.tuples_loaded_first >= self.tuples,
+            "{} of {} tuples are loaded before the first data-dependent store",
+            main.tuples_loaded_first,
+            self.tuples,
+        );
+        ensure!(
+            main.late_loads == 0,
+            "{} loads of input follow a data-dependent store",
+            main.late_loads
+        );
+        ensure!(main.spills == 0, "{} values computed from the input go to the stack", main.spills);
+        Ok(())
+    }
+}

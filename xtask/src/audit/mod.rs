@@ -1,0 +1,121 @@
+//! `cargo xtask audit`: what simulation cannot show, read from the machine code.
+
+mod instructions;
+mod kernels;
+mod loops;
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use object::{Object, ObjectSymbol};
+use sealstone_operators::Unroll;
+use sealstone_protocol::image::TARGET_FEATURES;
+
+use crate::{archive, enclave};
+pub(crate) use instructions::forbidden_instructions;
+
+/// What the image may take from Intel's libraries. None of these leaves the enclave, except that
+/// `sbrk` does to add pages under EDMM.
+const IMPORTS: &[&str] = &[
+    "abort",
+    "bcmp",
+    "get_heap_size",
+    "memcmp",
+    "memcpy",
+    "memmove",
+    "memset",
+    "sbrk",
+    "sgx_get_key",
+    "sgx_is_outside_enclave",
+    "sgx_read_rand",
+    "sgx_self_report",
+];
+
+/// What Intel's libraries take from the image. Everything else is reached from these.
+const EXPORTS: [&str; 4] =
+    ["g_ecall_table", "g_dyn_entry_table", "sgx_init_crypto_lib", "sgx_rijndael128_cmac_msg"];
+
+pub(crate) fn run() -> Result<()> {
+    let image = link("")?;
+    let mut faults = forbidden_instructions(&image)?;
+    faults.extend(unexpected_imports(&image)?);
+    if faults.is_empty() {
+        println!("ok  no instruction that faults in an enclave, and no unexpected import");
+    }
+    for kernel in kernels::at(Unroll::default()) {
+        match kernel.check(&image) {
+            Ok(()) => println!(
+                "ok  {}: {} tuples loaded before the first store",
+                kernel.name, kernel.tuples
+            ),
+            Err(fault) => faults.push(format!("{}: {fault}", kernel.name)),
+        }
+    }
+    ensure!(faults.is_empty(), "the audit failed:\n  {}", faults.join("\n  "));
+    Ok(())
+}
+
+/// Links our part of the image for hardware, and the assembly `planted`, without Intel's part.
+fn link(planted: &str) -> Result<Vec<u8>> {
+    let (archive, scratch) = (enclave::compile(&TARGET_FEATURES)?, tempfile::tempdir()?);
+    let script = format!("{{ global: {}; planted*; local: *; }};", EXPORTS.join("; "));
+    fs::write(scratch.path().join("exports.map"), script)?;
+    fs::write(scratch.path().join("planted.s"), format!("{planted}\n"))?;
+    archive::run(
+        archive::linker()
+            .current_dir(&scratch)
+            .args(["-shared", "-nostdlib", "-o", "image.so", "planted.s"])
+            .arg("-Wl,--gc-sections,-z,noexecstack,--version-script=exports.map")
+            .args(EXPORTS.map(|symbol| format!("-Wl,--undefined={symbol}")))
+            .arg(archive),
+    )?;
+    Ok(fs::read(scratch.path().join("image.so"))?)
+}
+
+fn unexpected_imports(image: &[u8]) -> Result<Vec<String>> {
+    let elf = object::File::parse(image)?;
+    let names =
+        elf.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|s| s.name().ok());
+    let unexpected = names.filter(|name| !name.is_empty() && !IMPORTS.contains(name));
+    Ok(unexpected.map(|name| format!("it imports {name}")).collect())
+}
+
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+mod tests {
+    use sealstone_operators::Factor;
+
+    use super::*;
+
+    fn plant(instructions: &str) -> Vec<u8> {
+        link(&format!(".globl planted\n.type planted, @function\nplanted: {instructions}\n.size planted, .-planted"))
+            .unwrap()
+    }
+
+    #[test]
+    fn planted_instructions_and_imports_fail_the_audit() {
+        let image = plant("cpuid; syscall; mov %fs:8, %rax; call getenv@PLT; ret");
+        let faults = forbidden_instructions(&image).unwrap();
+        assert_eq!(faults, ["cpuid in planted", "syscall in planted", "mov rax,fs:[8h] in planted"]);
+        assert_eq!(unexpected_imports(&image).unwrap(), ["it imports getenv"]);
+    }
+
+    #[test]
+    fn kernels_pass_at_their_default_factors_and_fail_at_factor_1() {
+        let image = plant("ret");
+        let plain = kernels::at(Unroll::uniform(Factor::ONE));
+        for (tuned, plain) in kernels::at(Unroll::default()).into_iter().zip(plain) {
+            tuned.check(&image).unwrap();
+            let name = plain.name.clone();
+            let fault =
+                kernels::Kernel { tuples: tuned.tuples, ..plain }.check(&image).unwrap_err();
+            assert!(fault.to_string().contains("before the first"), "{name}: {fault}");
+        }
+    }
+
+    #[test]
+    fn a_factor_beyond_the_registers_fails_for_its_spills() {
+        let kernels = kernels::at(Unroll::uniform(Factor::new(16).unwrap()));
+        let fault = kernels[0].check(&plant("ret")).unwrap_err();
+        assert!(fault.to_string().contains("stack"), "{fault}");
+    }
+}
