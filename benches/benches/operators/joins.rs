@@ -4,15 +4,16 @@ use std::cell::LazyCell;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use sealstone_operators::generate::{Keys, Workload};
-use sealstone_operators::join::RadixHash;
+use sealstone_operators::join::Method;
 use sealstone_operators::{Context, Join, Source, Unroll};
 
 use crate::generate;
 
 pub(crate) fn bench(criterion: &mut Criterion) {
     let datasets = [("cache-fit", Workload::CACHE_FIT), ("cache-exceed", Workload::CACHE_EXCEED)];
-    let rho = RadixHash::default();
-    let algorithms = [("rho", rho), ("rho-factor-1", rho.with_unroll(Unroll::NONE))];
+    let methods = Method::ALL.iter().filter(|&&method| method != Method::NestedLoop);
+    let mut algorithms: Vec<_> = methods.map(|method| (method.name(), method.tuned())).collect();
+    algorithms.insert(1, ("rho-factor-1", Method::RadixHash.tuned().with_unroll(Unroll::NONE)));
 
     for (dataset, workload) in datasets {
         let mut group = criterion.benchmark_group(format!("join {dataset}"));
@@ -23,7 +24,9 @@ pub(crate) fn bench(criterion: &mut Criterion) {
             let data = LazyCell::new(|| {
                 (generate(workload.build::<u32>()), generate(workload.probe()), workload.expected())
             });
-            for (name, algorithm) in &algorithms {
+            // All but the two forms of `rho` would take minutes more on the larger dataset.
+            let count = if dataset == "cache-fit" { algorithms.len() } else { 2 };
+            for (name, algorithm) in &algorithms[..count] {
                 group.bench_function(BenchmarkId::new(*name, keys_name), |bencher| {
                     let (build, probe, expected) = &*data;
                     let join = Join::new(build, probe).algorithm(algorithm).using(&context);

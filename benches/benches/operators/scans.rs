@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use sealstone_operators::generate::RandomWords;
-use sealstone_operators::scan::Value;
+use sealstone_operators::scan::{Packed, Value};
 use sealstone_operators::{Buffer, Context, Isa, Scan, baseline};
 
 const BYTES: usize = 256 << 20;
@@ -19,6 +19,17 @@ pub(crate) fn bench(criterion: &mut Criterion) {
     bench_width(criterion, u16::MAX / 10);
     bench_width(criterion, u32::MAX / 10);
     bench_width(criterion, u64::MAX / 10);
+
+    let mut group = criterion.benchmark_group("scan packed");
+    group.throughput(Throughput::Bytes(BYTES as u64)).sampling_mode(SamplingMode::Flat);
+    for bits in [3, 12, 21, 31] {
+        group.bench_function(BenchmarkId::new("count", bits), |bencher| {
+            let column = Packed::new(bytemuck::cast_slice(&WORDS), bits, BYTES * 8 / bits as usize);
+            let scan = Scan::packed(column.unwrap()).between(0, (1 << bits) / 10);
+            bencher.iter(|| scan.count().unwrap());
+        });
+    }
+    group.finish();
 }
 
 fn bench_width<T: Value>(criterion: &mut Criterion, high: T) {

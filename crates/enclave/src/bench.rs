@@ -2,27 +2,60 @@
 
 use core::hint::black_box;
 
-use sealstone_operators::join::Summary;
+use sealstone_operators::join::{BTree, Method, Summary};
 use sealstone_operators::scan::Value;
 use sealstone_operators::{Join, Scan, Tuple, baseline};
-use sealstone_protocol::{Algorithm, Answer, Failure, MAX_RUNS, Response, Run, ScanOutput, Span};
+use sealstone_protocol::{
+    Answer, Failure, JoinBench, JoinOutput, MAX_RUNS, Queue, Response, Run, ScanOutput, Span,
+};
 
 use crate::handler::Job;
 use crate::stopwatch::Stopwatch;
 
-pub(crate) fn join(job: &Job<'_>, sides: [Span; 2], algorithm: Algorithm, runs: u32) -> Response {
-    let (build, probe) = (job.data::<Tuple<u32>>(sides[0])?, job.data(sides[1])?);
-    let (build, probe, context) = (build.input(), probe.input(), &job.context);
-    let algorithm = job.algorithm(algorithm);
+pub(crate) fn join(job: &Job<'_>, bench: JoinBench) -> Response {
+    let mut context = job.context.clone();
+    if bench.queue == Queue::Mutex {
+        const CANNOT_SLEEP: &str = "a mutex must sleep, which threads in an enclave image cannot";
+        context = context.with_queue_lock(
+            job.platform.sleeping_lock().ok_or_else(|| Failure::invalid(CANNOT_SLEEP))?,
+        );
+    }
+    let (build, probe) = (job.data::<Tuple<u32>>(bench.sides[0])?, job.data(bench.sides[1])?);
+    let (build, probe, algorithm) = (build.input(), probe.input(), job.tune(bench.algorithm));
     let stopwatch = Stopwatch::new(job.platform, context.threads());
     let observed = context.clone().with_observer(&stopwatch);
-    let join = Join::new(build, probe).algorithm(&algorithm).using(&observed);
 
-    repeat(runs, || {
-        let (summary, ticks) = time(job, || join.summary())?;
-        let copy = || Ok((baseline::copy(build, context)?, baseline::copy(probe, context)?));
-        let (_, baseline_ticks) = time(job, copy)?;
-        Ok(Run { summary, ticks, baseline_ticks, phases: stopwatch.take() })
+    // Rows that have been dropped leave their memory with the budget, touched and ready.
+    let prepared = (bench.output == JoinOutput::Preallocated).then(|| job.spare_memory());
+    if let Some(prepared) = &prepared {
+        Join::new(build, probe)
+            .using(&context.clone().with_memory(job.spare_memory()))
+            .rows_in(prepared)?;
+    }
+    let input_bytes = context.memory().used_bytes();
+
+    repeat(bench.runs, || {
+        let has_index = algorithm.method() == Method::IndexNestedLoop;
+        let index = has_index.then(|| time(job, || BTree::new(build, &context))).transpose()?;
+        let join = match &index {
+            Some((tree, _)) => Join::new(tree.tuples(), probe).algorithm(tree),
+            None => Join::new(build, probe).algorithm(&algorithm),
+        };
+        let (summary, ticks) = match (join.using(&observed), bench.output) {
+            (join, JoinOutput::Checksum) => time(job, || join.summary())?,
+            (join, _) => {
+                let memory = prepared.clone().unwrap_or_else(|| job.spare_memory());
+                let (rows, ticks) = time(job, || join.rows_in(&memory))?;
+                (rows.iter().map(|(l, r)| Summary::of_row(l.into(), r.map(u64::from))).sum(), ticks)
+            }
+        };
+        let (index_ticks, phases) = (index.map(|(_, ticks)| ticks), stopwatch.take());
+        let scratch_bytes = context.memory().peak_bytes() - input_bytes;
+
+        let copy =
+            || Ok((baseline::copy(build, &job.context)?, baseline::copy(probe, &job.context)?));
+        let baseline_ticks = if bench.has_baseline { time(job, copy)?.1 } else { 0 };
+        Ok(Run { summary, ticks, baseline_ticks, index_ticks, scratch_bytes, phases })
     })
 }
 
@@ -64,7 +97,7 @@ fn scan_values<T: Value>(
         };
         let (_, baseline_ticks) = time(job, || baseline::read(column.input(), &job.context))?;
         let summary = Summary { rows, checksum: 0 };
-        Ok(Run { summary, ticks, baseline_ticks, phases: alloc::vec::Vec::new() })
+        Ok(Run { summary, ticks, baseline_ticks, ..Run::default() })
     })
 }
 

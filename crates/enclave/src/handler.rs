@@ -5,12 +5,12 @@ use alloc::vec;
 
 use bytemuck::Pod;
 use sealstone_engine::Data;
-use sealstone_operators::join::RadixHash;
-use sealstone_operators::{Buffer, Context, Input, Source, Workers};
+use sealstone_operators::join::Tuned;
+use sealstone_operators::{Buffer, Context, Input, Memory, Source, Workers};
 use sealstone_protocol::mailbox::Kind;
 use sealstone_protocol::{
-    Algorithm, Answer, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Placement, Refusal, Request,
-    Response, Settings, Span, Task, VERSION,
+    Answer, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Placement, Refusal, Request, Response,
+    Settings, Span, Task, VERSION,
 };
 
 use crate::mailbox::{Mailbox, Words};
@@ -90,9 +90,7 @@ fn run(
         Task::Query { ref query, count_only } => {
             query::run(&job, query, (!count_only).then_some(mailbox))
         }
-        Task::BenchJoin { build, probe, algorithm, runs } => {
-            bench::join(&job, [build, probe], algorithm, runs)
-        }
+        Task::BenchJoin(bench) => bench::join(&job, bench),
         Task::BenchScan { column, bits, high, output, runs } => {
             bench::scan(&job, column, bits, high, output, runs)
         }
@@ -119,10 +117,13 @@ impl Job<'_> {
         Ok(Input::from(&untrusted(span, self.platform)?).to_buffer(&self.context)?)
     }
 
-    pub(crate) fn algorithm(&self, algorithm: Algorithm) -> RadixHash {
-        match algorithm {
-            Algorithm::RadixHash => RadixHash::default().with_unroll(self.settings.unroll),
-        }
+    pub(crate) fn tune(&self, algorithm: Tuned) -> Tuned {
+        algorithm.with_unroll(self.settings.unroll)
+    }
+
+    /// A budget of its own, as large as what is left of the job's.
+    pub(crate) fn spare_memory(&self) -> Memory {
+        self.platform.memory(self.context.memory().available_bytes())
     }
 }
 

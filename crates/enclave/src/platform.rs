@@ -1,6 +1,6 @@
 //! What differs between an enclave and the plain process.
 
-use sealstone_operators::{InstructionSet, Isa, Memory};
+use sealstone_operators::{InstructionSet, Isa, Lock, Memory};
 use sealstone_protocol::{Failure, Identity};
 
 /// The surroundings of the request handler.
@@ -29,6 +29,11 @@ pub unsafe trait Platform: Sync {
     /// What the enclave is, if it is a signed one.
     fn identity(&self) -> Result<Option<Identity>, Failure> {
         Ok(None)
+    }
+
+    /// A lock on which waiting threads sleep. An enclave has none, since sleeping means leaving.
+    fn sleeping_lock(&self) -> Option<&dyn Lock> {
+        None
     }
 
     /// A steady counter, which the host converts to seconds.

@@ -8,8 +8,9 @@ use sealstone_engine::{
     Column, ColumnId, Error, Executor, Filter, Plan, Range, Table, Text, Values,
 };
 use sealstone_operators::BitVector;
+use sealstone_operators::join::Method;
 use sealstone_protocol::mailbox::{Kind, MAX_MESSAGE_BYTES, NO_ROW};
-use sealstone_protocol::{Algorithm, Answer, Bounds, ColumnData, Failure, Layout, Query, Response};
+use sealstone_protocol::{Answer, Bounds, ColumnData, Failure, Layout, Query, Response};
 
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
@@ -26,7 +27,7 @@ pub(crate) fn run(job: &Job<'_>, query: &Query, rows_to: Option<&Mailbox<'_>>) -
                 Bounds::Floats(low, high) => Range::Floats(low, high),
             };
             let plan = Plan::Scan { table: 0, filters: vec![Filter { column: 0, range }] };
-            (vec![load_table(job, [column])?], plan, Algorithm::RadixHash)
+            (vec![load_table(job, [column])?], plan, Method::RadixHash.tuned())
         }
         Query::Join { kind, algorithm, ref keys } => {
             let side = |side: usize| load_table(job, keys.iter().map(|pair| pair[side]));
@@ -36,7 +37,7 @@ pub(crate) fn run(job: &Job<'_>, query: &Query, rows_to: Option<&Mailbox<'_>>) -
         }
     };
     let executor = Executor::new(&tables, &job.context)
-        .with_algorithm(job.algorithm(algorithm))
+        .with_algorithm(job.tune(algorithm))
         .with_seed(job.platform.random()?);
     let rows = match rows_to {
         Some(to) => executor.stream(&plan, &|ids| to.post(Kind::Rows, bytemuck::cast_slice(ids))),

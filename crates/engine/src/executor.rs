@@ -3,7 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use sealstone_operators::join::{Algorithm, RadixHash};
+use sealstone_operators::join::{Algorithm, Method, Tuned};
 use sealstone_operators::{BitVector, Context, Join, JoinKind, Key};
 
 use crate::emit::Emitter;
@@ -16,7 +16,7 @@ use crate::{Column, ColumnId, Emit, Error, Filter, NO_ROW, Plan, Result, Table, 
 pub struct Executor<'a> {
     tables: &'a [Table],
     context: &'a Context<'a>,
-    algorithm: RadixHash,
+    algorithm: Tuned,
     seed: u64,
 }
 
@@ -31,12 +31,12 @@ enum Destination<'a> {
 impl<'a> Executor<'a> {
     /// Plans name `tables` by position.
     pub fn new(tables: &'a [Table], context: &'a Context<'a>) -> Self {
-        Self { tables, context, algorithm: RadixHash::default(), seed: 0 }
+        Self { tables, context, algorithm: Method::RadixHash.tuned(), seed: 0 }
     }
 
     /// Joins with `algorithm`.
     #[must_use]
-    pub fn with_algorithm(self, algorithm: RadixHash) -> Self {
+    pub fn with_algorithm(self, algorithm: Tuned) -> Self {
         Self { algorithm, ..self }
     }
 

@@ -2,7 +2,7 @@
 
 use core::iter;
 
-use crate::{Isa, Memory, Result, Workers, tasks};
+use crate::{Isa, Lock, Memory, Result, Workers, tasks};
 
 /// The instruction set, threads and memory with which operators run.
 ///
@@ -27,6 +27,7 @@ pub struct Context<'a> {
     memory: Memory,
     cache_bytes: usize,
     observer: Option<&'a dyn Observer>,
+    queue_lock: Option<&'a dyn Lock>,
 }
 
 impl Default for Context<'_> {
@@ -40,6 +41,7 @@ impl Default for Context<'_> {
             memory: Memory::unlimited(),
             cache_bytes: level_2_cache_bytes().unwrap_or(1 << 20),
             observer: None,
+            queue_lock: None,
         }
     }
 }
@@ -77,6 +79,12 @@ impl<'a> Context<'a> {
     #[must_use]
     pub fn with_observer(self, observer: &'a dyn Observer) -> Self {
         Self { observer: Some(observer), ..self }
+    }
+
+    /// Has workers take each task under `lock`.
+    #[must_use]
+    pub fn with_queue_lock(self, lock: &'a dyn Lock) -> Self {
+        Self { queue_lock: Some(lock), ..self }
     }
 
     /// The instruction set in use.
@@ -125,7 +133,7 @@ impl<'a> Context<'a> {
         tasks: impl IntoIterator<Item = T>,
         work: impl Fn(&mut S, T) -> Result<()> + Sync,
     ) -> Result<()> {
-        tasks::run(self.workers, states, tasks, work)
+        tasks::run(self.workers, self.queue_lock, states, tasks, work)
     }
 
     /// Reports that `worker` works on `phase` until the guard is dropped.

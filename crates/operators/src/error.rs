@@ -24,6 +24,14 @@ pub enum Error {
         /// The length of the input.
         rows: usize,
     },
+    /// Two columns or bit vectors that must be of one length are not.
+    #[error("{rows} rows cannot be matched up with {other_rows}")]
+    LengthsDiffer {
+        /// The length of one.
+        rows: usize,
+        /// The length of the other.
+        other_rows: usize,
+    },
     /// A [`Source`](crate::Source) gave different rows when it was read again.
     #[error("the input changed while it was being read")]
     InputChanged,
@@ -33,6 +41,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn check_lengths(rows: usize, other_rows: usize) -> Result<()> {
+        if rows == other_rows { Ok(()) } else { Err(Self::LengthsDiffer { rows, other_rows }) }
+    }
+
     pub(crate) fn check_rows(rows: usize) -> Result<()> {
         if u32::try_from(rows).is_ok() { Ok(()) } else { Err(Self::TooManyRows { rows }) }
     }

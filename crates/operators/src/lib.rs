@@ -42,6 +42,8 @@ pub mod partition;
 mod prefetch;
 mod register;
 pub mod scan;
+mod segments;
+mod sort;
 mod source;
 mod streaming;
 mod tasks;
@@ -58,6 +60,7 @@ pub use join::{Join, JoinKind};
 pub use memory::{Buffer, Memory};
 pub use scan::Scan;
 pub use source::{Input, Source};
+pub use tasks::Lock;
 pub use tuple::{Key, Tuple};
 pub use unroll::{Factor, Unroll};
 #[cfg(feature = "rayon")]

@@ -109,20 +109,30 @@ impl<'a, T: Pod + Send + Sync> Input<'a, T> {
         }
     }
 
+    /// Like [`for_each_block`](Self::for_each_block), but no block is visited after an error.
+    pub(crate) fn try_for_each_block(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(&[T]) -> Result<()>,
+    ) -> Result<()> {
+        let mut result = Ok(());
+        self.for_each_block(rows, |_, block| result = result.and_then(|()| visit(block)));
+        result
+    }
+
     /// Copies all rows into a new buffer, in parallel.
     pub fn to_buffer(&self, context: &Context<'_>) -> Result<Buffer<T>> {
         let mut buffer = context.memory().buffer(self.len())?;
         let task_rows = context.task_rows(self.len());
-        context.for_each(
-            (0..).step_by(task_rows).zip(buffer.chunks_mut(task_rows)),
-            |(start, to)| {
-                match self.0 {
-                    Rows::Slice(slice) => to.copy_from_slice(&slice[start..][..to.len()]),
-                    Rows::Source { source, .. } => source.read(start, to),
-                }
-                Ok(())
-            },
-        )?;
+        let tasks = (0..).step_by(task_rows).zip(buffer.chunks_mut(task_rows));
+        context.for_each_with(0..context.threads(), tasks, |&mut worker, (start, to)| {
+            let _phase = context.phase(worker, "copy");
+            match self.0 {
+                Rows::Slice(slice) => to.copy_from_slice(&slice[start..][..to.len()]),
+                Rows::Source { source, .. } => source.read(start, to),
+            }
+            Ok(())
+        })?;
         Ok(buffer)
     }
 }

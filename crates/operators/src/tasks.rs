@@ -7,6 +7,20 @@ use spin::mutex::SpinMutex;
 
 use crate::{Error, Result, Workers};
 
+/// A lock to put around the task queue, which needs none. This is for measuring what one costs.
+pub trait Lock: Sync {
+    /// Calls `critical` while holding the lock.
+    fn hold(&self, critical: &mut dyn FnMut());
+}
+
+#[cfg(feature = "std")]
+impl Lock for std::sync::Mutex<()> {
+    fn hold(&self, critical: &mut dyn FnMut()) {
+        let _guard = self.lock();
+        critical();
+    }
+}
+
 /// A fixed list of values, each handed out once. Taking one never waits.
 struct Queue<T> {
     /// The counter gives every slot a single visitor, so these locks are never contended. They
@@ -33,15 +47,22 @@ impl<T> Queue<T> {
 /// Runs `work` on every task, giving each worker one of `states`. The first error ends the run.
 pub(crate) fn run<S: Send, T: Send>(
     workers: &dyn Workers,
+    lock: Option<&dyn Lock>,
     states: impl IntoIterator<Item = S>,
     tasks: impl IntoIterator<Item = T>,
     work: impl Fn(&mut S, T) -> Result<()> + Sync,
 ) -> Result<()> {
     let (states, tasks) = (Queue::new(states), Queue::new(tasks));
     let failure = SpinMutex::<Option<Error>>::new(None);
+    let take_task = || {
+        let Some(lock) = lock else { return tasks.take() };
+        let mut task = None;
+        lock.hold(&mut || task = tasks.take());
+        task
+    };
     let job = |_| {
         let Some(mut state) = states.take() else { return };
-        while let Some(task) = tasks.take() {
+        while let Some(task) = take_task() {
             if let Err(error) = work(&mut state, task) {
                 tasks.close();
                 failure.lock().get_or_insert(error);

@@ -88,6 +88,9 @@ pub struct Unroll {
     pub scatter: Factor,
     /// Tuples per group when building a partition's hash table.
     pub build: Factor,
+    /// Tuples per group when building a hash table that all workers share.
+    #[cfg_attr(feature = "serde", serde(default = "Unroll::default_shared_build"))]
+    pub shared_build: Factor,
 }
 
 impl Unroll {
@@ -97,6 +100,7 @@ impl Unroll {
         vector_histogram: None,
         scatter: Factor::ONE,
         build: Factor::ONE,
+        shared_build: Factor::ONE,
     };
 
     /// The factors that the paper found best on Ice Lake. This is the default.
@@ -105,11 +109,23 @@ impl Unroll {
         vector_histogram: Some(Factor(5)),
         scatter: Factor(6),
         build: Factor(4),
+        shared_build: Factor(10),
     };
 
     /// The same factor for every loop.
     pub const fn uniform(factor: Factor) -> Self {
-        Self { histogram: factor, vector_histogram: Some(factor), scatter: factor, build: factor }
+        Self {
+            histogram: factor,
+            vector_histogram: Some(factor),
+            scatter: factor,
+            build: factor,
+            shared_build: factor,
+        }
+    }
+
+    #[cfg(feature = "serde")]
+    fn default_shared_build() -> Factor {
+        Self::ICE_LAKE.shared_build
     }
 }
 

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use sealstone_operators::join::Tuned;
 use sealstone_operators::{InstructionSet, JoinKind, Unroll};
 use serde::{Deserialize, Serialize};
 
@@ -58,16 +59,7 @@ pub enum Task {
         count_only: bool,
     },
     /// Times a join beside a copy of its inputs, and answers [`Answer::Runs`](crate::Answer::Runs).
-    BenchJoin {
-        /// The left side: tuples with 32-bit keys.
-        build: Span,
-        /// The right side.
-        probe: Span,
-        /// How to join them.
-        algorithm: Algorithm,
-        /// The runs after the first, at most [`MAX_RUNS`].
-        runs: u32,
-    },
+    BenchJoin(JoinBench),
     /// Times a scan beside a read of its column, and answers [`Answer::Runs`](crate::Answer::Runs).
     BenchScan {
         /// Unsigned integers.
@@ -98,17 +90,55 @@ pub enum Query {
         /// Which rows it returns.
         kind: JoinKind,
         /// How it finds them.
-        algorithm: Algorithm,
+        algorithm: Tuned,
         /// The left and right column of each part of the key.
         keys: Vec<[ColumnData; 2]>,
     },
 }
 
-/// A join algorithm.
+/// A join to time.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct JoinBench {
+    /// The left and the right side: tuples with 32-bit keys.
+    pub sides: [Span; 2],
+    /// How to join them. The unroll factors are those of the [`Settings`].
+    pub algorithm: Tuned,
+    /// What becomes of the matches.
+    pub output: JoinOutput,
+    /// How workers take their tasks.
+    pub queue: Queue,
+    /// The runs after the first, at most [`MAX_RUNS`].
+    pub runs: u32,
+    /// Whether to time a copy of the inputs after each run.
+    pub has_baseline: bool,
+}
+
+impl JoinBench {
+    /// One run that computes a checksum.
+    pub fn new(sides: [Span; 2], algorithm: Tuned) -> Self {
+        let (output, queue) = (JoinOutput::Checksum, Queue::LockFree);
+        Self { sides, algorithm, output, queue, runs: 0, has_baseline: true }
+    }
+}
+
+/// What becomes of the matches of a benchmarked join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Algorithm {
-    /// The radix hash join.
-    RadixHash,
+pub enum JoinOutput {
+    /// They are summed.
+    Checksum,
+    /// They are written to memory that was allocated and touched beforehand.
+    Preallocated,
+    /// They are written to memory that is allocated as they come.
+    Growing,
+}
+
+/// How workers take their tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Queue {
+    /// With one atomic addition.
+    LockFree,
+    /// Under a lock that puts waiting threads to sleep.
+    Mutex,
 }
 
 /// What a benchmarked scan produces.

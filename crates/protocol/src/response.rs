@@ -36,7 +36,7 @@ pub struct Identity {
 }
 
 /// One run of a benchmark. Times are in ticks of the processor's time-stamp counter.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
     /// The operator's answer. A scan has no checksum.
     pub summary: Summary,
@@ -44,6 +44,10 @@ pub struct Run {
     pub ticks: u64,
     /// The time of the copy or read that it is compared with.
     pub baseline_ticks: u64,
+    /// The time of building an index, which `ticks` leaves out, if the operator has one.
+    pub index_ticks: Option<u64>,
+    /// The most memory that the operator held beyond its input. Known for the first run only.
+    pub scratch_bytes: usize,
     /// The time spent in each phase, averaged over the workers.
     pub phases: Vec<(String, u64)>,
 }

@@ -1,5 +1,6 @@
 //! The benchmarks report what they promise. Their speed is not tested.
 
+use sealstone_operators::join::Method;
 use serde_json::Value;
 
 use crate::folder::{Folder, runtimes};
@@ -54,4 +55,64 @@ fn a_scan_selects_its_share_at_every_width() {
             );
         }
     }
+}
+
+#[test]
+fn all_algorithms_are_compared_on_one_workload_and_a_hopeless_one_is_left_out() {
+    let folder = Folder::with(&[]).with_large_heap();
+    let results = |flags: &str, runtime: &str| {
+        let (status, output, notices) = folder.run(&format!(
+            "bench join --algorithm all --runs 1 --format json --runtime {runtime} {flags}"
+        ));
+        assert_eq!(status, Some(0), "{notices}");
+        (
+            output.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>(),
+            notices,
+        )
+    };
+    for runtime in runtimes() {
+        let (all, _) = results(
+            "--build 64KiB --probe 20000 --zipf 1 --selectivity 0.5 --duplicates 2 --data outside",
+            runtime,
+        );
+        assert!(
+            all.iter()
+                .map(|result| &result["algorithm"])
+                .eq(Method::ALL.iter().map(|method| method.name()))
+        );
+        for result in all {
+            assert_eq!((&result["build_rows"], &result["matches"]), (&8192.into(), &20_000.into()));
+            assert_eq!(result["index_seconds"].is_f64(), result["algorithm"] == "inl");
+            assert!(result["scratch_bytes"].as_u64() >= Some(64 << 10));
+            let names = |field: &str| result[field].as_object().unwrap().keys().collect::<Vec<_>>();
+            assert!(!names("phases").is_empty() && names("phases") == names("phase_cycles"));
+        }
+    }
+    let (all, notices) = results("--build 320000 --probe 320000 --sorted", "native");
+    assert!(
+        all.len() == Method::ALL.len() - 1 && notices.contains("nlj must make 1.0e11 comparisons")
+    );
+}
+
+#[test]
+fn the_papers_configurations_can_be_chosen() {
+    let paper = "join --build 50000 --probe 200000 --radix-bits 7,7 --unroll 1";
+    for runtime in runtimes() {
+        for output in ["preallocated", "growing"] {
+            let result = measure(&format!("{paper} --output {output}"), runtime);
+            assert!(result["matches"] == 200_000 && result["phases"]["scatter_2"].is_f64());
+        }
+        let (status, _, errors) = Folder::with(&[])
+            .run(&format!("bench {paper} --queue mutex --runs 1 --runtime {runtime}"));
+        let is_refused = status == Some(1) && errors.contains("a mutex must sleep");
+        assert!(if runtime == "native" { status == Some(0) } else { is_refused }, "{errors}");
+    }
+}
+
+#[test]
+fn scratch_memory_can_be_bounded() {
+    let result = measure("join --scratch 24MiB", runtimes().pop().unwrap());
+    assert!(
+        result["scratch_bytes"].as_u64() <= Some(24 << 20) && result["phases"]["select"].is_f64()
+    );
 }

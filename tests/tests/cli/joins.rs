@@ -4,6 +4,7 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, Int64Array, UInt32Array, UInt64Array};
+use sealstone_operators::join::Method;
 use sealstone_operators::{InstructionSet, Isa};
 
 use crate::folder::{Folder, key_file};
@@ -134,4 +135,19 @@ fn settings_do_not_change_the_rows() {
         assert!(join(&settings) == expected, "{settings}");
     }
     assert_eq!(folder.count("join one.csv one.csv --on k --threads 24"), 1);
+}
+
+#[test]
+fn every_algorithm_gives_the_same_rows_in_every_runtime() {
+    let keys = |rows: u64, step: u64| key_file((0..rows).map(|row| row * step % 5_003));
+    let folder =
+        Folder::with(&[("l.csv", &keys(9_000, 7)), ("r.csv", &format!("{}\n", keys(3_000, 11)))]);
+    let expected = folder.output("join l.csv r.csv --on k --how left");
+    for method in Method::ALL {
+        assert!(
+            folder.output(&format!("join l.csv r.csv --on k --how left --algorithm {method}"))
+                == expected,
+            "{method}"
+        );
+    }
 }

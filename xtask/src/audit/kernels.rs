@@ -23,6 +23,7 @@ pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
         ("histogram::count_vectors", unroll.vector_histogram, 8),
         ("scatter::scatter", Some(unroll.scatter), 1),
         ("bucket_table::insert", Some(unroll.build), 1),
+        ("shared_table::insert", Some(unroll.shared_build), 1),
     ];
     let mut kernels = Vec::new();
     for (function, factor, unit) in functions {

@@ -95,7 +95,10 @@ mod tests {
     fn planted_instructions_and_imports_fail_the_audit() {
         let image = plant("cpuid; syscall; mov %fs:8, %rax; call getenv@PLT; ret");
         let faults = forbidden_instructions(&image).unwrap();
-        assert_eq!(faults, ["cpuid in planted", "syscall in planted", "mov rax,fs:[8h] in planted"]);
+        assert_eq!(
+            faults,
+            ["cpuid in planted", "syscall in planted", "mov rax,fs:[8h] in planted"]
+        );
         assert_eq!(unexpected_imports(&image).unwrap(), ["it imports getenv"]);
     }
 

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use clap::builder::TypedValueParser;
 use sealstone_operators::JoinKind;
-use sealstone_protocol::{Algorithm, Query};
+use sealstone_operators::join::Method;
+use sealstone_protocol::Query;
 
-use super::names::Named;
+use super::names::{Named, method_parser};
 use super::{RowOptions, Settings};
 use crate::input::{Shared, TableFile, key_pair};
 use crate::output::Pick;
+use crate::terminal::notice;
 
 const MAX_KEY_COLUMNS: usize = 256;
 
@@ -31,8 +34,9 @@ pub(super) struct Join {
     #[arg(long, value_parser = JoinKind::parser(), default_value = "inner")]
     how: JoinKind,
     /// How to find them
-    #[arg(long, value_parser = Algorithm::parser(), default_value = "rho")]
-    algorithm: Algorithm,
+    #[arg(long, default_value = "rho")]
+    #[arg(value_parser = method_parser(&[]).try_map(|method| method.ok_or("unknown algorithm")))]
+    algorithm: Method,
     #[command(flatten)]
     rows: RowOptions,
 }
@@ -56,6 +60,10 @@ impl Join {
             keys.iter().map(|key| [left.column(key[0]), right.column(key[1])]).collect();
         let shared = pairs.iter().map(|&pair| key_pair(pair)).collect::<Result<Vec<_>>>()?;
 
+        if let Some(warning) = hopeless(self.algorithm, pairs[0].map(|column| column.array.len())) {
+            notice(warning);
+        }
+
         // As with SQL's USING, a key that has one name in both files appears once.
         let is_repeat = |index| {
             keys.iter()
@@ -68,10 +76,21 @@ impl Join {
             .collect();
 
         let keys = shared.iter().map(|pair| pair.each_ref().map(Shared::data)).collect();
-        let query = Query::Join { kind: self.how, algorithm: self.algorithm, keys };
+        let query = Query::Join { kind: self.how, algorithm: self.algorithm.tuned(), keys };
         // SAFETY: `shared` lives until the end of this function.
         unsafe { self.rows.deliver(&settings.start_runtime()?, query, &picks) }
     }
+}
+
+/// Says so if `method` would take more than some seconds of comparing for sides of these lengths.
+pub(super) fn hopeless(method: Method, [left, right]: [usize; 2]) -> Option<String> {
+    let comparisons = left as f64 * right as f64;
+    (method == Method::NestedLoop && comparisons > 1e11).then(|| {
+        let minutes = comparisons / 2e10 / 60.0;
+        format!(
+            "nlj must make {comparisons:.1e} comparisons, about {minutes:.1} minutes of one core"
+        )
+    })
 }
 
 /// Splits one `--on` into pairs of names. A name may itself hold a comma or an equals sign, so

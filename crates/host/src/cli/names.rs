@@ -1,9 +1,10 @@
 //! The words by which the command line and the reports know the values of other crates' types.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use sealstone_operators::generate::Keys;
+use sealstone_operators::join::Method;
 use sealstone_operators::{InstructionSet, JoinKind};
-use sealstone_protocol::{Algorithm, Placement, ScanOutput};
+use sealstone_protocol::{JoinOutput, Placement, Queue, ScanOutput};
 
 pub(super) trait Named: Copy + PartialEq + Send + Sync + 'static {
     const NAMES: &[(&str, Self)];
@@ -19,8 +20,26 @@ pub(super) trait Named: Copy + PartialEq + Send + Sync + 'static {
     }
 }
 
-impl Named for Algorithm {
-    const NAMES: &[(&str, Self)] = &[("rho", Self::RadixHash)];
+/// Takes the name of a join, or one of `others`, which gives `None`.
+pub(super) fn method_parser(
+    others: &[&'static str],
+) -> impl TypedValueParser<Value = Option<Method>> + use<> {
+    let methods =
+        Method::ALL.iter().map(|method| PossibleValue::new(method.name()).help(method.summary()));
+    PossibleValuesParser::new(methods.chain(others.iter().map(PossibleValue::new)))
+        .map(|word| Method::ALL.iter().copied().find(|method| method.name() == word))
+}
+
+impl Named for JoinOutput {
+    const NAMES: &[(&str, Self)] = &[
+        ("checksum", Self::Checksum),
+        ("preallocated", Self::Preallocated),
+        ("growing", Self::Growing),
+    ];
+}
+
+impl Named for Queue {
+    const NAMES: &[(&str, Self)] = &[("lock-free", Self::LockFree), ("mutex", Self::Mutex)];
 }
 
 impl Named for InstructionSet {

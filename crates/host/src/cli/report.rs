@@ -64,6 +64,7 @@ fn flatten(name: &str, value: &Value) -> Vec<(String, String)> {
                 .flat_map(|(name, value)| flatten(&format!("{prefix}{name}"), value))
                 .collect()
         }
+        Value::Null => Vec::new(),
         Value::String(text) => vec![(name.into(), text.clone())],
         other => vec![(name.into(), other.to_string())],
     }

@@ -2,6 +2,7 @@
 
 #[cfg(all(test, has_images))]
 mod boundary_tests;
+mod counters;
 #[cfg(has_images)]
 mod embedded;
 #[cfg(has_images)]
@@ -28,6 +29,7 @@ use sealstone_protocol::{
     VERSION,
 };
 
+pub(crate) use counters::Counters;
 pub(crate) use machine::default_memory_bytes;
 use mailbox::{Mailbox, OnRows};
 
@@ -195,6 +197,11 @@ impl Runtime {
     /// Whether `--mitigation` is in force on every worker.
     pub(crate) fn has_mitigation(&self) -> bool {
         self.mitigation
+    }
+
+    /// Starts counting events on every worker.
+    pub(crate) fn counters(&self) -> Counters {
+        Counters::open(&self.pool)
     }
 
     pub(crate) fn set_unroll(&mut self, unroll: Unroll) {

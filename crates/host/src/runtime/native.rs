@@ -1,11 +1,12 @@
 //! The `native` runtime: the request handler called directly, on rayon's threads.
 
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{ptr, thread};
 
 use anyhow::{Result, anyhow};
 use sealstone_enclave::Platform;
-use sealstone_operators::{InstructionSet, Isa, Rayon};
+use sealstone_operators::{InstructionSet, Isa, Lock, Rayon};
 use sealstone_protocol::Call;
 
 use super::{Backend, Crossings};
@@ -37,6 +38,11 @@ unsafe impl Platform for Native {
 
     fn isa(&self, set: InstructionSet) -> Option<Isa> {
         Isa::new(set)
+    }
+
+    fn sleeping_lock(&self) -> Option<&dyn Lock> {
+        static LOCK: Mutex<()> = Mutex::new(());
+        Some(&LOCK)
     }
 
     fn ticks(&self) -> u64 {

@@ -1,12 +1,13 @@
 //! One bit per row: the result of a scan, or which rows are not NULL.
 
-mod row_ids;
+mod select;
 
 use core::fmt;
 use core::ops::Not;
 
+use crate::scan::Value;
 use crate::vector::{ones, vectorise};
-use crate::{Buffer, Context, Error, Isa, Memory, Result};
+use crate::{Buffer, Context, Error, Input, Isa, Memory, Result};
 
 /// One bit per row. Row `i` is bit `i % 64` of word `i / 64`, as in Arrow on a little-endian
 /// machine.
@@ -83,7 +84,27 @@ impl BitVector {
     /// The same rows as [`ones`](Self::ones), found with vector instructions and in parallel.
     pub fn row_ids(&self, context: &Context<'_>) -> Result<Buffer<u32>> {
         Error::check_rows(self.len)?;
-        row_ids::expand(&self.words, context)
+        select::row_ids(&self.words, context)
+    }
+
+    /// The values of `column` in the rows whose bit is set, in order.
+    ///
+    /// ```
+    /// use sealstone_operators::{Context, Scan};
+    ///
+    /// let (ages, incomes) = ([12_u8, 40, 65], [0.0_f32, 52.5, 31.0]);
+    /// let adults = Scan::new(&ages).between(18, 255).bitvector()?;
+    /// assert_eq!(*adults.gather(&incomes, &Context::default())?, [52.5, 31.0]);
+    /// # Ok::<(), sealstone_operators::Error>(())
+    /// ```
+    pub fn gather<'a, T: Value>(
+        &self,
+        column: impl Into<Input<'a, T>>,
+        context: &Context<'_>,
+    ) -> Result<Buffer<T>> {
+        let column = column.into();
+        Error::check_lengths(self.len, column.len())?;
+        select::gather(&self.words, column, context)
     }
 
     /// Clears the bits that are clear in `other`.

@@ -3,18 +3,20 @@
 //! A [`Join`] hands its two inputs to an [`Algorithm`], which finds the matches. An [`Output`]
 //! turns those into the rows of the [`JoinKind`], and passes them in bounded chunks to a [`Sink`].
 
-mod bucket_table;
+mod index;
+mod methods;
 mod output;
-mod radix_hash;
+mod pairs;
+mod radix;
+mod rounds;
 mod rows;
 mod sink;
-mod sorted_table;
 
 use alloc::vec::Vec;
 
-use crate::{Context, Error, Input, Key, Result, Tuple};
+use crate::{Context, Error, Input, Key, Memory, Result, Tuple};
+pub use methods::{BTree, Method, Tuned};
 pub use output::{Index, Output};
-pub use radix_hash::RadixHash;
 pub use rows::Rows;
 pub use sink::{Sink, Summary};
 
@@ -49,8 +51,51 @@ impl JoinKind {
     }
 }
 
-/// A way of finding the matches of a join.
+/// A way of finding the matches of a join: a [`Method`], or one of your own.
+///
+/// ```
+/// use std::collections::BTreeMap;
+///
+/// use sealstone_operators::join::{Algorithm, Index, Output, Sink};
+/// use sealstone_operators::{Context, Input, Join, JoinKind, Result, Tuple};
+///
+/// struct Map(BTreeMap<u32, Vec<Tuple<u32>>>);
+///
+/// impl Index<u32> for Map {
+///     fn find(&mut self, probes: &[Tuple<u32>], matches: &mut dyn Sink<u32>) -> Result<()> {
+///         let partners = |probe: &Tuple<u32>| self.0.get(&probe.key).map_or(&[][..], |all| all);
+///         probes.iter().try_for_each(|probe| matches.product(&[*probe], partners(probe)))
+///     }
+/// }
+///
+/// struct MapJoin;
+///
+/// impl Algorithm<u32> for MapJoin {
+///     fn join(
+///         &self,
+///         build: Input<'_, Tuple<u32>>,
+///         probe: Input<'_, Tuple<u32>>,
+///         outputs: &mut [Output<'_, u32>],
+///         context: &Context<'_>,
+///     ) -> Result<()> {
+///         let mut map = Map(BTreeMap::new());
+///         for &tuple in build.to_buffer(context)?.iter() {
+///             map.0.entry(tuple.key).or_default().push(tuple);
+///         }
+///         outputs[0].probe(&probe.to_buffer(context)?, &mut map)
+///     }
+/// }
+///
+/// let (left, right) = (Tuple::from_keys(&[1, 2, 3]), Tuple::from_keys(&[2, 2]));
+/// assert_eq!(Join::new(&left, &right).kind(JoinKind::Anti).algorithm(&MapJoin).count()?, 2);
+/// # Ok::<(), sealstone_operators::Error>(())
+/// ```
 pub trait Algorithm<K: Key>: Sync {
+    /// Whether an inner join is to build on its left side. The default takes the shorter one.
+    fn builds_left(&self, left: Input<'_, Tuple<K>>, right: Input<'_, Tuple<K>>) -> bool {
+        left.len() <= right.len()
+    }
+
     /// Passes every tuple of `probe`, once, to [`Output::probe`], with an index that holds all
     /// tuples of `build` with the same key. There is one output for each worker of `context`.
     fn join(
@@ -97,7 +142,7 @@ impl<'a, K: Key> Join<'a, K> {
             left: left.into(),
             right: right.into(),
             kind: JoinKind::Inner,
-            algorithm: &RadixHash::DEFAULT,
+            algorithm: &Method::RadixHash,
             context: Context::default(),
         }
     }
@@ -130,8 +175,12 @@ impl<'a, K: Key> Join<'a, K> {
 
     /// Collects the payloads of all rows, within the memory budget.
     pub fn rows(&self) -> Result<Rows<K>> {
-        let collector = || rows::Collector::new(self.context.memory().clone());
-        Ok(Rows::new(self.feed(collector)?))
+        self.rows_in(self.context.memory())
+    }
+
+    /// Like [`rows`](Self::rows), with a budget of their own for the rows.
+    pub fn rows_in(&self, memory: &Memory) -> Result<Rows<K>> {
+        Ok(Rows::new(self.feed(|| rows::Collector::new(memory.clone()))?))
     }
 
     /// Makes a sink for each worker, feeds them the rows, and returns them.
@@ -148,7 +197,8 @@ impl<'a, K: Key> Join<'a, K> {
     fn run(&self, sinks: &mut dyn Iterator<Item = &mut dyn Sink<K>>) -> Result<()> {
         Error::check_rows(self.left.len().max(self.right.len()))?;
         // The other kinds ask a question about each left row, which is easiest when it probes.
-        let builds_left = self.kind == JoinKind::Inner && self.left.len() <= self.right.len();
+        let builds_left =
+            self.kind == JoinKind::Inner && self.algorithm.builds_left(self.left, self.right);
         let (build, probe) =
             if builds_left { (self.left, self.right) } else { (self.right, self.left) };
         let mut outputs: Vec<_> =

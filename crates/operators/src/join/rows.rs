@@ -2,10 +2,9 @@
 
 use alloc::vec::Vec;
 
-use bytemuck::Pod;
-
 use super::Sink;
-use crate::{Buffer, Key, Memory, Result};
+use crate::segments::Segments;
+use crate::{Key, Memory, Result};
 
 /// The payloads of a join's rows. Made by [`Join::rows`](super::Join::rows).
 pub struct Rows<K>(Vec<Collector<K>>);
@@ -17,7 +16,7 @@ impl<K: Key> Rows<K> {
 
     /// The number of rows.
     pub fn len(&self) -> usize {
-        self.0.iter().map(|collector| collector.left.len + collector.lone.len).sum()
+        self.0.iter().map(|collector| collector.left.len() + collector.lone.len()).sum()
     }
 
     /// Whether there are no rows.
@@ -55,39 +54,5 @@ impl<K: Key> Sink<K> for Collector<K> {
 
     fn lone(&mut self, left: &[K]) -> Result<()> {
         self.lone.extend(left, &self.memory)
-    }
-}
-
-/// A list that grows by adding buffers, so that it never copies what it holds.
-struct Segments<T> {
-    buffers: Vec<Buffer<T>>,
-    len: usize,
-    /// The unused values at the end of the last buffer.
-    room: usize,
-}
-
-impl<T: Pod> Segments<T> {
-    fn new() -> Self {
-        Self { buffers: Vec::new(), len: 0, room: 0 }
-    }
-
-    fn extend(&mut self, mut values: &[T], memory: &Memory) -> Result<()> {
-        while !values.is_empty() {
-            if self.room == 0 {
-                // Sizes depend only on the position in the list, so a later join can reuse them.
-                self.buffers.push(memory.buffer(self.len.clamp(1 << 10, 1 << 21))?);
-                self.room = self.buffers[self.buffers.len() - 1].len();
-            }
-            let (now, later) = values.split_at(values.len().min(self.room));
-            let last = self.buffers.last_mut().expect("there is room, so there is a buffer");
-            let start = last.len() - self.room;
-            last[start..][..now.len()].copy_from_slice(now);
-            (self.len, self.room, values) = (self.len + now.len(), self.room - now.len(), later);
-        }
-        Ok(())
-    }
-
-    fn iter(&self) -> impl Iterator<Item = T> {
-        self.buffers.iter().flat_map(|buffer| buffer.iter().copied()).take(self.len)
     }
 }

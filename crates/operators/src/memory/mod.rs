@@ -69,6 +69,12 @@ impl Memory {
         self.0.lock().used_bytes
     }
 
+    /// The bytes that can still be reserved.
+    pub fn available_bytes(&self) -> usize {
+        let ledger = self.0.lock();
+        ledger.limit_bytes - ledger.used_bytes
+    }
+
     /// The highest value that [`used_bytes`](Self::used_bytes) has had.
     pub fn peak_bytes(&self) -> usize {
         self.0.lock().peak_bytes

@@ -8,15 +8,16 @@ use crate::unroll::with_factor;
 use crate::vector::{Avx512, Vector};
 use crate::{Isa, Key, Tuple, Unroll};
 
-/// Adds the tuples of each bin to its entry in `counts`.
+/// Adds the tuples of each bin to its entry in `counts`. There can be 2^16 bins.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(super) fn histogram<K: Key>(
+pub(crate) fn histogram<K: Key>(
     isa: Isa,
     unroll: Unroll,
     tuples: &[Tuple<K>],
     radix: Radix<K>,
     counts: &mut [u32],
 ) {
+    assert!(radix.fanout() <= 1 << 16);
     #[cfg(target_arch = "x86_64")]
     if let (Some(avx512), Some(factor)) = (Avx512::new(isa), unroll.vector_histogram) {
         let kernel = with_factor!(factor, UNROLL => count_vectors::<K, UNROLL>);

@@ -16,6 +16,7 @@
 //! ```
 
 mod histogram;
+mod in_place;
 mod pass;
 mod radix;
 mod scatter;
@@ -25,7 +26,9 @@ use core::ops::Range;
 
 use crate::source::split;
 use crate::{Buffer, Context, Error, Input, Key, Result, Tuple, Unroll};
-pub(crate) use pass::{Pass, rows_of};
+pub(crate) use histogram::histogram;
+pub(crate) use in_place::split_in_place;
+pub(crate) use pass::{Splitter, rows_of};
 pub(crate) use radix::Radix;
 
 /// A chunk has this many tuples for each partition, on average: enough to be read at full speed,
@@ -40,6 +43,8 @@ pub struct Partitioning {
     used_bits: u32,
     bits: u32,
     unroll: Unroll,
+    /// The names of its histogram and its scatter.
+    phases: [&'static str; 2],
 }
 
 impl Partitioning {
@@ -49,7 +54,7 @@ impl Partitioning {
     /// Makes 2^`bits` partitions, with `bits` cut to [`MAX_BITS`](Self::MAX_BITS).
     pub fn new(bits: u32) -> Self {
         let bits = bits.min(Self::MAX_BITS);
-        Self { used_bits: 0, bits, unroll: Unroll::default() }
+        Self { used_bits: 0, bits, unroll: Unroll::default(), phases: ["histogram", "scatter"] }
     }
 
     /// Uses these unroll factors.
@@ -61,7 +66,20 @@ impl Partitioning {
     /// The pass that splits one of this pass's partitions.
     pub(crate) fn followed_by(self, bits: u32) -> Self {
         let bits = bits.min(Self::MAX_BITS);
-        Self { used_bits: self.total_bits(), bits, ..self }
+        Self { bits, ..self }.after(self.total_bits()).named(["histogram_2", "scatter_2"])
+    }
+
+    /// For tuples that share the first `used_bits` of their hash.
+    pub(crate) fn after(self, used_bits: u32) -> Self {
+        Self { used_bits, ..self }
+    }
+
+    pub(crate) fn named(self, phases: [&'static str; 2]) -> Self {
+        Self { phases, ..self }
+    }
+
+    pub(crate) fn radix<K: Key>(self) -> Radix<K> {
+        Radix::new(self.used_bits, self.bits)
     }
 
     /// The bits of the hash that are used up after this pass.
@@ -93,15 +111,15 @@ impl Partitioning {
 
         let mut tuples = memory.buffer(input.len())?;
         let mut ends = memory.buffer(chunks.len() * fanout)?;
-        let passes = (0..context.threads().min(chunks.len()))
-            .map(|worker| Pass::new(self, context, worker))
+        let states = (0..context.threads().min(chunks.len()))
+            .map(|worker| Ok((worker, memory.buffer(fanout)?)))
             .collect::<Result<Vec<_>>>()?;
         let tasks = chunks.zip(tuples.chunks_mut(chunk_rows)).zip(ends.chunks_mut(fanout));
-        context.for_each_with(passes, tasks, |pass, ((rows, region), ends)| {
+        context.for_each_with(states, tasks, |(worker, cursors), ((rows, tuples), ends)| {
             let blocks = |visit: &mut dyn FnMut(&[Tuple<K>])| {
                 input.for_each_block(rows.clone(), |_, block| visit(block));
             };
-            pass.run(&blocks, region, ends)
+            pass::run(self, &blocks, pass::Target { tuples, ends, cursors }, context, *worker)
         })?;
         Ok(Partitions { tuples, ends, fanout, chunk_rows })
     }
@@ -137,6 +155,10 @@ impl<K: Key> Partitions<K> {
     /// If `index` is not below the fanout.
     pub fn fragments(&self, index: usize) -> impl Iterator<Item = &[Tuple<K>]> + Clone {
         self.fragments_in(index, 0..self.chunks())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.tuples.len()
     }
 
     pub(crate) fn chunks(&self) -> usize {

@@ -1,72 +1,102 @@
-//! One worker's histogram and scatter of one chunk of input.
+//! One worker's histogram and scatter of some tuples.
 
 use core::ops::Range;
 
-use super::histogram::histogram;
 use super::scatter::scatter;
-use super::{Partitioning, Radix};
+use super::{Partitioning, histogram};
 use crate::unroll::with_factor;
-use crate::{Buffer, Context, Error, Key, Result, Tuple, Unroll};
+use crate::{Buffer, Context, Error, Key, Result, Tuple};
 
 /// Where partition `index` lies in the output of a pass, given where each one ends.
+#[inline]
 pub(crate) fn rows_of(ends: &[u32], index: usize) -> Range<usize> {
     index.checked_sub(1).map_or(0, |previous| ends[previous] as usize)..ends[index] as usize
 }
 
-/// Calls its argument with each block of a chunk. A pass calls it twice.
-pub(crate) type Blocks<'a, K> = &'a dyn Fn(&mut dyn FnMut(&[Tuple<K>]));
+/// Calls its argument with each block of the input. A pass calls it twice.
+pub(super) type Blocks<'a, K> = &'a dyn Fn(&mut dyn FnMut(&[Tuple<K>]));
 
-/// A worker's means of partitioning.
-pub(crate) struct Pass<'a, K> {
-    context: &'a Context<'a>,
-    worker: usize,
-    phases: [&'static str; 2],
-    radix: Radix<K>,
-    unroll: Unroll,
-    cursors: Buffer<u32>,
+/// What a pass writes.
+pub(super) struct Target<'a, K> {
+    /// As long as the input.
+    pub(super) tuples: &'a mut [Tuple<K>],
+    /// Where each partition ends among them.
+    pub(super) ends: &'a mut [u32],
+    /// Scratch space of the same length.
+    pub(super) cursors: &'a mut [u32],
 }
 
-impl<'a, K: Key> Pass<'a, K> {
-    pub(crate) fn new(
-        partitioning: Partitioning,
-        context: &'a Context<'a>,
-        worker: usize,
-    ) -> Result<Self> {
-        let Partitioning { used_bits, bits, unroll } = partitioning;
-        let phases = match used_bits {
-            0 => ["histogram", "scatter"],
-            _ => ["histogram_2", "scatter_2"],
-        };
-        let radix = Radix::new(used_bits, bits);
-        let cursors = context.memory().buffer(radix.fanout())?;
-        Ok(Self { context, worker, phases, radix, unroll, cursors })
+pub(super) fn run<K: Key>(
+    partitioning: Partitioning,
+    blocks: Blocks<'_, K>,
+    Target { tuples, ends, cursors }: Target<'_, K>,
+    context: &Context<'_>,
+    worker: usize,
+) -> Result<()> {
+    let (radix, Partitioning { unroll, phases, .. }) = (partitioning.radix(), partitioning);
+
+    let phase = context.phase(worker, phases[0]);
+    cursors.fill(0);
+    blocks(&mut |block| histogram(context.isa(), unroll, block, radix, cursors));
+    let mut start = 0;
+    for (cursor, end) in cursors.iter_mut().zip(&mut *ends) {
+        (*cursor, *end) = (start, start + *cursor);
+        start = *end;
+    }
+    drop(phase);
+
+    let _phase = context.phase(worker, phases[1]);
+    let kernel = with_factor!(unroll.scatter, UNROLL => scatter::<K, UNROLL>);
+    let mut fitted = true;
+    blocks(&mut |block| fitted &= kernel(block, radix, cursors, tuples).is_some());
+    if fitted && cursors == ends { Ok(()) } else { Err(Error::InputChanged) }
+}
+
+/// Partitions one partition after another again, into memory that stays in the cache.
+pub(crate) struct Splitter<K> {
+    tuples: Buffer<Tuple<K>>,
+    /// The ends, then the cursors.
+    numbers: Buffer<u32>,
+    rows: usize,
+    fanout: usize,
+}
+
+impl<K: Key> Splitter<K> {
+    pub(crate) fn new(context: &Context<'_>) -> Result<Self> {
+        let memory = context.memory();
+        Ok(Self { tuples: memory.buffer(0)?, numbers: memory.buffer(0)?, rows: 0, fanout: 0 })
     }
 
-    /// Partitions `blocks` into `output`, which has their length, and notes in `ends` where each
-    /// partition ends.
-    pub(crate) fn run(
+    pub(crate) fn split<'t>(
         &mut self,
-        blocks: Blocks<'_, K>,
-        output: &mut [Tuple<K>],
-        ends: &mut [u32],
+        partitioning: Partitioning,
+        fragments: impl Iterator<Item = &'t [Tuple<K>]> + Clone,
+        context: &Context<'_>,
+        worker: usize,
     ) -> Result<()> {
-        let Self { context, worker, phases, radix, unroll, .. } = *self;
-        let cursors = &mut *self.cursors;
+        (self.rows, self.fanout) = (fragments.clone().map(<[_]>::len).sum(), partitioning.fanout());
+        context.memory().grow(&mut self.tuples, self.rows)?;
+        context.memory().grow(&mut self.numbers, 2 * self.fanout)?;
+        let (ends, cursors) = self.numbers[..2 * self.fanout].split_at_mut(self.fanout);
+        let target = Target { tuples: &mut self.tuples[..self.rows], ends, cursors };
+        run(partitioning, &|visit| fragments.clone().for_each(visit), target, context, worker)
+    }
 
-        let phase = context.phase(worker, phases[0]);
-        cursors.fill(0);
-        blocks(&mut |block| histogram(context.isa(), unroll, block, radix, cursors));
-        let mut start = 0;
-        for (cursor, end) in cursors.iter_mut().zip(&mut *ends) {
-            (*cursor, *end) = (start, start + *cursor);
-            start = *end;
-        }
-        drop(phase);
+    pub(crate) fn tuples(&self) -> &[Tuple<K>] {
+        &self.tuples[..self.rows]
+    }
 
-        let _phase = context.phase(worker, phases[1]);
-        let kernel = with_factor!(unroll.scatter, UNROLL => scatter::<K, UNROLL>);
-        let mut fitted = true;
-        blocks(&mut |block| fitted &= kernel(block, radix, cursors, output).is_some());
-        if fitted && cursors == ends { Ok(()) } else { Err(Error::InputChanged) }
+    pub(crate) fn ends(&self) -> &[u32] {
+        &self.numbers[..self.fanout]
+    }
+
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &[Tuple<K>]> {
+        let (tuples, ends) = (self.tuples(), self.ends());
+        (0..ends.len()).map(|index| &tuples[rows_of(ends, index)])
+    }
+
+    pub(crate) fn parts_mut(&mut self) -> impl Iterator<Item = &mut [Tuple<K>]> {
+        let (mut rest, ends) = (&mut *self.tuples, &self.numbers[..self.fanout]);
+        (0..ends.len()).map_while(move |index| rest.split_off_mut(..rows_of(ends, index).len()))
     }
 }

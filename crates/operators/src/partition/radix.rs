@@ -18,12 +18,11 @@ pub(crate) struct Radix<K> {
 }
 
 impl<K: Key> Radix<K> {
-    /// Bins fit in a `u16`.
-    pub(crate) const MAX_BITS: u32 = 16;
-
-    /// The `bits` bits of the hash that follow its first `used_bits`.
+    /// The `bits` bits of the hash that follow its first `used_bits`, or its last ones if there are
+    /// not that many left.
     pub(crate) fn new(used_bits: u32, bits: u32) -> Self {
-        assert!(bits <= Self::MAX_BITS && used_bits < K::BITS);
+        assert!(bits < 32);
+        let used_bits = used_bits.min(K::BITS - bits.max(1));
         let (multiplier, shift) =
             if bits == 0 { (0, 0) } else { (K::MULTIPLIER << used_bits, K::BITS - bits) };
         Self { multiplier, shift, bits, key: PhantomData }

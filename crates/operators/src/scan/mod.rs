@@ -1,17 +1,22 @@
 //! Scans: which rows of a column satisfy a condition.
 
+mod condition;
+mod masks;
+mod packed;
 mod value;
 
-use core::cmp;
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::bitvector::count_ones;
-use crate::prefetch::read_ahead;
 use crate::source::split;
 use crate::streaming::{LINE_BYTES, Streamer};
-use crate::vector::{Vector, first_bits, vectorise};
+use crate::vector::first_bits;
 use crate::{BitVector, Buffer, Context, Error, Input, Result};
+pub use condition::Comparison;
+use condition::Condition;
+use masks::masks;
+pub use packed::Packed;
 pub use value::Value;
 
 /// The masks that are computed before they are counted or written out.
@@ -34,21 +39,75 @@ const BATCH_WORDS: usize = 64;
 #[derive(Clone)]
 #[must_use]
 pub struct Scan<'a, T> {
-    column: Input<'a, T>,
-    low: T,
-    high: T,
+    column: Column<'a, T>,
+    rows: usize,
+    condition: Condition<'a, T>,
+    within: Option<&'a BitVector>,
     context: Context<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Column<'a, T> {
+    Plain(Input<'a, T>),
+    Packed(Packed<'a>),
+}
+
+impl<'a> Scan<'a, u32> {
+    /// A scan that selects every row of a bit-packed column.
+    pub fn packed(column: Packed<'a>) -> Self {
+        Self::of(Column::Packed(column), column.rows)
+    }
 }
 
 impl<'a, T: Value> Scan<'a, T> {
     /// A scan that selects every row of `column` that is not NaN.
     pub fn new(column: impl Into<Input<'a, T>>) -> Self {
-        Self { column: column.into(), low: T::MIN, high: T::MAX, context: Context::default() }
+        let column = column.into();
+        Self::of(Column::Plain(column), column.len())
+    }
+
+    fn of(column: Column<'a, T>, rows: usize) -> Self {
+        let condition = Condition::Between(T::MIN, T::MAX);
+        Self { column, rows, condition, within: None, context: Context::default() }
     }
 
     /// Selects the rows from `low` to `high`, both included; none if `low` is the greater.
+    ///
+    /// A scan has one condition, the last that was set. For several, pass the result of one scan
+    /// to [`within`](Self::within) of the next, or combine their [`BitVector`]s.
     pub fn between(self, low: T, high: T) -> Self {
-        Self { low, high, ..self }
+        Self { condition: Condition::Between(low, high), ..self }
+    }
+
+    /// Selects the rows that equal `value`.
+    pub fn equal_to(self, value: T) -> Self {
+        self.between(value, value)
+    }
+
+    /// Selects the rows that equal any of `set`. Each member costs a comparison, so for more than
+    /// a few dozen a semi join is quicker.
+    pub fn one_of(self, set: &'a [T]) -> Self {
+        Self { condition: Condition::OneOf(set), ..self }
+    }
+
+    /// Selects the rows whose value relates by `comparison` to that of `other` in the same row.
+    ///
+    /// ```
+    /// use sealstone_operators::Scan;
+    /// use sealstone_operators::scan::Comparison;
+    ///
+    /// let (received, promised) = ([5_i32, 9, 7], [6, 8, 7]);
+    /// assert_eq!(*Scan::new(&received).compared(Comparison::Greater, &promised).row_ids()?, [1]);
+    /// # Ok::<(), sealstone_operators::Error>(())
+    /// ```
+    pub fn compared(self, comparison: Comparison, other: impl Into<Input<'a, T>>) -> Self {
+        Self { condition: Condition::Compare(comparison, other.into()), ..self }
+    }
+
+    /// Selects only among the rows that are set in `rows`: those that are not NULL, say, or that
+    /// an earlier scan has selected.
+    pub fn within(self, rows: &'a BitVector) -> Self {
+        Self { within: Some(rows), ..self }
     }
 
     /// Runs with the instruction set, threads and memory of `context`.
@@ -59,7 +118,7 @@ impl<'a, T: Value> Scan<'a, T> {
     /// Counts the selected rows.
     pub fn count(&self) -> Result<u64> {
         let total = AtomicUsize::new(0);
-        let rows = self.column.len();
+        let rows = self.checked_rows()?;
         self.context.for_each(split(0..rows, self.context.task_rows(rows)), |rows| {
             let mut count = 0;
             self.for_each_batch(rows, |_, words| count += count_ones(self.context.isa(), words));
@@ -72,7 +131,7 @@ impl<'a, T: Value> Scan<'a, T> {
     /// Returns one bit per row, set if it is selected.
     pub fn bitvector(&self) -> Result<BitVector> {
         const LINE_WORDS: usize = LINE_BYTES / 8;
-        let rows = self.column.len();
+        let rows = self.checked_rows()?;
         let mut words = self.context.memory().buffer::<u64>(rows.div_ceil(64))?;
         let exceeds_cache = rows / 8 > 4 * self.context.cache_bytes() * self.context.threads();
         let task_rows = self.context.task_rows(rows);
@@ -96,38 +155,49 @@ impl<'a, T: Value> Scan<'a, T> {
     /// Returns the selected rows in ascending order. The column can have at most
     /// [`MAX_ROWS`](crate::MAX_ROWS) rows.
     pub fn row_ids(&self) -> Result<Buffer<u32>> {
-        Error::check_rows(self.column.len())?;
+        Error::check_rows(self.rows)?;
         self.bitvector()?.row_ids(&self.context)
+    }
+
+    fn checked_rows(&self) -> Result<usize> {
+        if let Condition::Compare(_, other) = self.condition {
+            Error::check_lengths(self.rows, other.len())?;
+        }
+        Error::check_lengths(self.rows, self.within.map_or(self.rows, BitVector::len))?;
+        Ok(self.rows)
     }
 
     /// Calls `visit` with the masks of `rows`, a batch at a time, and the number of its first word.
     fn for_each_batch(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u64])) {
-        let (isa, low, high) = (self.context.isa(), self.low, self.high);
+        let (isa, condition, first_row) = (self.context.isa(), self.condition, rows.start);
         let mut words = [0; BATCH_WORDS];
-        self.column.for_each_block(rows, |offset, block| {
-            for (batch, values) in block.chunks(BATCH_WORDS * 64).enumerate() {
-                let words = &mut words[..values.len().div_ceil(64)];
-                vectorise!(isa, |vector| between(vector, values, low, high, words));
-                visit(offset / 64 + batch * BATCH_WORDS, words);
+        let mut run = |batch: Range<usize>, fill: &dyn Fn(&mut [u64])| {
+            let words = &mut words[..batch.len().div_ceil(64)];
+            fill(words);
+            words[words.len() - 1] &= first_bits((batch.len() - 1) % 64 + 1);
+            if let Some(within) = self.within {
+                words
+                    .iter_mut()
+                    .zip(&within.words()[batch.start / 64..])
+                    .for_each(|(a, b)| *a &= b);
             }
-        });
-    }
-}
-
-/// Sets bit `i % 64` of `words[i / 64]` if `low <= values[i] <= high`, and clears all others.
-#[inline(always)]
-fn between<T: Value>(vector: impl Vector, values: &[T], low: T, high: T, words: &mut [u64]) {
-    if low.partial_cmp(&high).is_none_or(cmp::Ordering::is_gt) {
-        return words.fill(0);
-    }
-    let (groups, rest) = values.as_chunks::<64>();
-    for (word, group) in words.iter_mut().zip(groups) {
-        read_ahead(group);
-        *word = vector.between(group, low, high);
-    }
-    if !rest.is_empty() {
-        let mut padded = [low; 64];
-        padded[..rest.len()].copy_from_slice(rest);
-        words[groups.len()] = vector.between(&padded, low, high) & first_bits(rest.len());
+            visit((batch.start - first_row) / 64, words);
+        };
+        match self.column {
+            Column::Plain(column) => column.for_each_block(rows, |offset, block| {
+                let start = first_row + offset;
+                for batch in split(start..start + block.len(), BATCH_WORDS * 64) {
+                    let values = &block[batch.start - start..batch.end - start];
+                    run(batch.clone(), &|words| {
+                        masks(isa, values, batch.clone(), condition, words)
+                    });
+                }
+            }),
+            Column::Packed(column) => split(rows, BATCH_WORDS * 64).for_each(|batch| {
+                run(batch.clone(), &|words| {
+                    masks(isa, (column, batch.start), batch.clone(), condition, words)
+                });
+            }),
+        }
     }
 }

@@ -4,7 +4,7 @@ use core::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
-use super::{Vector, load, store};
+use super::{PACKED_WINDOW, Vector, load, store};
 use crate::scan::Value;
 use crate::{InstructionSet, Isa, Key};
 
@@ -59,6 +59,24 @@ impl Avx2 {
         mask
     }
 
+    /// `exchange` within one register of four words.
+    #[inline(always)]
+    fn exchange_four<const PARTNER: usize>(self, words: __m256d) -> __m256d {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let others = match PARTNER {
+                1 => _mm256_permute_pd::<0b0101>(words),
+                2 => _mm256_permute2f128_pd::<1>(words, words),
+                _ => _mm256_permute4x64_pd::<0b00_01_10_11>(words),
+            };
+            let (lesser, greater) = (_mm256_min_pd(words, others), _mm256_max_pd(words, others));
+            match PARTNER {
+                1 => _mm256_blend_pd::<0b1010>(lesser, greater),
+                _ => _mm256_blend_pd::<0b1100>(lesser, greater),
+            }
+        }
+    }
+
     #[inline(always)]
     fn positions_of(self, bits: u8) -> __m256i {
         let positions = i64::from_le_bytes(POSITIONS[usize::from(bits)]);
@@ -68,6 +86,8 @@ impl Avx2 {
 }
 
 impl Vector for Avx2 {
+    type Words = [__m256d; 2];
+
     #[inline(always)]
     fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
@@ -137,6 +157,102 @@ impl Vector for Avx2 {
             let high = _mm256_movemask_pd(must_cast(_mm256_cmpeq_epi64(load(keys, 1), key)));
             (high << 4 | low) as u8
         }
+    }
+
+    #[inline(always)]
+    fn rank<K: Key>(self, keys: &[K; 16], key: K) -> usize {
+        let mut count = 0;
+        for index in 0..size_of::<K>() / 2 {
+            // SAFETY: `self` proves the instruction set.
+            let less = unsafe {
+                if size_of::<K>() == 4 {
+                    let (key, sign) =
+                        (_mm256_set1_epi32(key.into() as i32), _mm256_set1_epi32(i32::MIN));
+                    _mm256_cmpgt_epi32(
+                        _mm256_xor_si256(key, sign),
+                        _mm256_xor_si256(load(keys, index), sign),
+                    )
+                } else {
+                    let (key, sign) =
+                        (_mm256_set1_epi64x(key.into() as i64), _mm256_set1_epi64x(i64::MIN));
+                    _mm256_cmpgt_epi64(
+                        _mm256_xor_si256(key, sign),
+                        _mm256_xor_si256(load(keys, index), sign),
+                    )
+                }
+            };
+            // SAFETY: as above.
+            count += unsafe { _mm256_movemask_epi8(less) }.count_ones() as usize;
+        }
+        count / size_of::<K>()
+    }
+
+    /// As in AVX-512, with eight values to a register.
+    #[inline(always)]
+    fn unpack(self, bytes: &[u8; PACKED_WINDOW], bits: usize) -> [u32; 64] {
+        let (mut values, bits) = ([0; 64], bits.min(32));
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let starts = _mm256_mullo_epi32(
+                must_cast([0_u32, 1, 2, 3, 4, 5, 6, 7]),
+                _mm256_set1_epi32(bits as i32),
+            );
+            let (low_words, shifts) =
+                (_mm256_srli_epi32::<5>(starts), _mm256_and_si256(starts, _mm256_set1_epi32(31)));
+            let high_words = _mm256_add_epi32(low_words, _mm256_set1_epi32(1));
+            let high_shifts = _mm256_sub_epi32(_mm256_set1_epi32(32), shifts);
+            let mask = _mm256_set1_epi32(((1_u64 << bits) - 1) as i32);
+            for index in 0..8 {
+                let words = load(&bytes[index * bits..], 0);
+                let low = _mm256_srlv_epi32(_mm256_permutevar8x32_epi32(words, low_words), shifts);
+                let high =
+                    _mm256_sllv_epi32(_mm256_permutevar8x32_epi32(words, high_words), high_shifts);
+                store(_mm256_and_si256(_mm256_or_si256(low, high), mask), &mut values, index * 8);
+            }
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn load_words(self, words: &[u64; 8]) -> Self::Words {
+        must_cast(*words)
+    }
+
+    #[inline(always)]
+    fn store_words(self, words: Self::Words) -> [u64; 8] {
+        must_cast(words)
+    }
+
+    #[inline(always)]
+    fn reverse(self, [low, high]: Self::Words) -> Self::Words {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            [
+                _mm256_permute4x64_pd::<0b00_01_10_11>(high),
+                _mm256_permute4x64_pd::<0b00_01_10_11>(low),
+            ]
+        }
+    }
+
+    #[inline(always)]
+    fn min_max(self, a: Self::Words, b: Self::Words) -> (Self::Words, Self::Words) {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            (
+                [_mm256_min_pd(a[0], b[0]), _mm256_min_pd(a[1], b[1])],
+                [_mm256_max_pd(a[0], b[0]), _mm256_max_pd(a[1], b[1])],
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn exchange<const PARTNER: usize>(self, words @ [low, high]: Self::Words) -> Self::Words {
+        if PARTNER < 4 {
+            return [self.exchange_four::<PARTNER>(low), self.exchange_four::<PARTNER>(high)];
+        }
+        let others = if PARTNER == 4 { [high, low] } else { self.reverse(words) };
+        let ([lesser, _], [_, greater]) = self.min_max(words, others);
+        [lesser, greater]
     }
 
     #[inline(always)]

@@ -15,8 +15,14 @@ pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 
+/// What unpacking 64 values may read: they take up to 256 bytes.
+pub(crate) const PACKED_WINDOW: usize = 256;
+
 /// An instruction set. A value of an implementing type proves that it is available.
 pub(crate) trait Vector: Copy {
+    /// Eight words in registers. Each must be the bits of a positive, normal `f64`.
+    type Words: Copy;
+
     /// Calls `kernel`, compiled for this instruction set as far as it is inlined.
     fn enable<R>(self, kernel: impl FnOnce() -> R) -> R;
 
@@ -25,6 +31,25 @@ pub(crate) trait Vector: Copy {
 
     /// Sets bit `i` if `keys[i] == key`.
     fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8;
+
+    /// How many of `keys` are less than `key`.
+    fn rank<K: Key>(self, keys: &[K; 16], key: K) -> usize;
+
+    /// The first 64 values of `bits` bits each, 1 to 32.
+    fn unpack(self, bytes: &[u8; PACKED_WINDOW], bits: usize) -> [u32; 64];
+
+    fn load_words(self, words: &[u64; 8]) -> Self::Words;
+
+    fn store_words(self, words: Self::Words) -> [u64; 8];
+
+    fn reverse(self, words: Self::Words) -> Self::Words;
+
+    /// The lesser and the greater word of each lane.
+    fn min_max(self, a: Self::Words, b: Self::Words) -> (Self::Words, Self::Words);
+
+    /// One layer of a sorting network: puts the words of lanes `i` and `i ^ PARTNER` in order.
+    /// `PARTNER` is 1, 2, 3, 4 or 7.
+    fn exchange<const PARTNER: usize>(self, words: Self::Words) -> Self::Words;
 
     /// Moves the values that `mask` selects to the front of `to`, and anything to the rest.
     fn compress<K: Key>(self, mask: u64, values: &[K; 64], to: &mut [K; 64]);

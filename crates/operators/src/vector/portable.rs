@@ -1,6 +1,8 @@
 //! The vector operations in plain Rust.
 
-use super::{Vector, lowest_bits};
+use core::array;
+
+use super::{PACKED_WINDOW, Vector, lowest_bits};
 use crate::Key;
 use crate::scan::Value;
 
@@ -14,6 +16,8 @@ fn pack(flags: [u8; 8]) -> u8 {
 }
 
 impl Vector for Portable {
+    type Words = [u64; 8];
+
     fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
         kernel()
     }
@@ -30,6 +34,48 @@ impl Vector for Portable {
     #[inline(always)]
     fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8 {
         pack(keys.map(|candidate| (candidate == key).into()))
+    }
+
+    #[inline(always)]
+    fn rank<K: Key>(self, keys: &[K; 16], key: K) -> usize {
+        keys.iter().map(|&candidate| u32::from(candidate < key)).sum::<u32>() as usize
+    }
+
+    #[inline(always)]
+    fn unpack(self, bytes: &[u8; PACKED_WINDOW], bits: usize) -> [u32; 64] {
+        array::from_fn(|index| {
+            let start = (index * bits / 8).min(PACKED_WINDOW - 8);
+            let word = u64::from_le_bytes(*bytes[start..].first_chunk().expect("eight are left"));
+            (word >> (index * bits - start * 8) & ((1 << bits) - 1)) as u32
+        })
+    }
+
+    #[inline(always)]
+    fn load_words(self, words: &[u64; 8]) -> [u64; 8] {
+        *words
+    }
+
+    #[inline(always)]
+    fn store_words(self, words: [u64; 8]) -> [u64; 8] {
+        words
+    }
+
+    #[inline(always)]
+    fn reverse(self, words: [u64; 8]) -> [u64; 8] {
+        array::from_fn(|lane| words[7 - lane])
+    }
+
+    #[inline(always)]
+    fn min_max(self, a: [u64; 8], b: [u64; 8]) -> ([u64; 8], [u64; 8]) {
+        (array::from_fn(|lane| a[lane].min(b[lane])), array::from_fn(|lane| a[lane].max(b[lane])))
+    }
+
+    #[inline(always)]
+    fn exchange<const PARTNER: usize>(self, words: [u64; 8]) -> [u64; 8] {
+        array::from_fn(|lane| {
+            let (own, other) = (words[lane], words[lane ^ PARTNER]);
+            if lane < lane ^ PARTNER { own.min(other) } else { own.max(other) }
+        })
     }
 
     #[inline(always)]

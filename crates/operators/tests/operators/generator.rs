@@ -59,3 +59,47 @@ fn the_expected_answer_is_that_of_a_naive_join() {
         assert_eq!(workload.expected(), summaries.sum());
     }
 }
+
+#[test]
+fn every_option_keeps_its_promise_and_the_answer_stays_known() {
+    for options in 0..32 {
+        let is_set = |bit: u32| options >> bit & 1 == 1;
+        let workload = Workload::new(701, 3000)
+            .with_keys(if is_set(0) { Keys::Sparse } else { Keys::Dense })
+            .with_skew(if is_set(1) { 1.0 } else { 0.0 })
+            .with_selectivity(if is_set(2) { 0.123 } else { 1.0 })
+            .with_duplicates(if is_set(3) { 4 } else { 1 })
+            .with_sorted(is_set(4));
+        let (build, probe) = (rows(workload.build()), rows(workload.probe()));
+        let joined = tree_join(&build, &probe, JoinKind::Inner);
+        let summaries = joined.iter().map(|&(l, r)| Summary::of_row(l.into(), r.map(u64::from)));
+        assert_eq!(workload.expected(), summaries.sum(), "{workload:?}");
+
+        let distinct = build.iter().map(|tuple| tuple.key).collect::<BTreeSet<_>>().len();
+        assert_eq!(distinct, if is_set(3) { 176 } else { 701 });
+        assert_eq!(
+            tree_join(&probe, &build, JoinKind::Semi).len(),
+            if is_set(2) { 369 } else { 3000 }
+        );
+        assert_eq!(
+            [build, probe].map(|side| side.is_sorted_by_key(|tuple| tuple.key)),
+            [is_set(4); 2]
+        );
+    }
+}
+
+#[test]
+fn skewed_keys_follow_zipfs_law() {
+    for exponent in [0.5, 0.99, 1.0, 2.0] {
+        let mut counts = [0_u32; 100];
+        let keys = keys(Workload::new(100, 400_000).with_skew(exponent).probe());
+        keys.iter().for_each(|&key| counts[key as usize - 1] += 1);
+        counts.sort_unstable_by(|a, b| b.cmp(a));
+        let weight = |rank: usize| (rank as f64).powf(-exponent);
+        for rank in [1, 2, 3, 10] {
+            let expected = 400_000.0 * weight(rank) / (1..=100).map(weight).sum::<f64>();
+            let deviation = (f64::from(counts[rank - 1]) - expected).abs() / expected.sqrt();
+            assert!(deviation < 4.0, "exponent {exponent}, rank {rank}: {deviation}");
+        }
+    }
+}

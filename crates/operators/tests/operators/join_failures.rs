@@ -3,30 +3,39 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sealstone_operators::generate::Workload;
-use sealstone_operators::join::{RadixHash, Sink};
-use sealstone_operators::{Context, Error, Join, JoinKind, Memory, Result, Scan, Source, Tuple};
+use sealstone_operators::join::{Method, Sink};
+use sealstone_operators::{
+    Context, Error, Join, JoinKind, Memory, Result, Scan, Serial, Source, Tuple,
+};
 
 #[test]
 fn failing_each_reservation_in_turn_gives_an_error_and_frees_everything() {
-    let keys: Vec<u32> = (0..20_000).map(|row| if row % 100 == 0 { 1 } else { row }).collect();
-    let (tuples, two_passes) = (Tuple::from_keys(&keys), RadixHash::default().with_bits(2, 2));
-    let failures = (0..).take_while(|&reservations| {
-        let memory = Memory::unlimited();
-        memory.fail_after(reservations);
-        let context = Context::default().with_memory(memory.clone());
-        let join = Join::new(&tuples, &tuples).kind(JoinKind::Left).algorithm(&two_passes);
-        let result = join.using(&context).rows().map(|rows| rows.len());
-        assert_eq!(memory.used_bytes(), 0);
-        assert!(matches!(result, Ok(60_200) | Err(Error::OutOfMemory { .. })), "{result:?}");
-        result.is_err()
-    });
-    assert!(failures.count() > 20);
+    let keys: Vec<u32> = (0..7_000).map(|row| if row % 100 == 0 { 1 } else { row }).collect();
+    let tuples = Tuple::from_keys(&keys);
+    let in_rounds = Method::RadixHash.tuned().with_radix_bits(2, 2).with_scratch_bytes(0);
+    for algorithm in Method::ALL.iter().map(|method| method.tuned()).chain([in_rounds]) {
+        let failures = (0..).take_while(|&reservations| {
+            let memory = Memory::unlimited();
+            memory.fail_after(reservations);
+            let context = Context::default().with_workers(&Serial).with_memory(memory.clone());
+            let join = Join::new(&tuples, &tuples).kind(JoinKind::Left).algorithm(&algorithm);
+            let result = join.using(&context).rows().map(|rows| rows.len());
+            assert_eq!(memory.used_bytes(), 0);
+            match result {
+                // The failure is still to come, and so was not swallowed.
+                Ok(rows) => assert!(rows == 6_929 + 71 * 71 && memory.buffer::<u8>(1).is_err()),
+                Err(error) => assert!(matches!(error, Error::OutOfMemory { .. })),
+            }
+            result.is_err()
+        });
+        assert!(failures.count() > 5, "{algorithm:?}");
+    }
 }
 
 #[test]
 fn a_small_budget_is_an_error() {
     let workload = Workload::new(100_000, 400_000);
-    let context = Context::default().with_memory(Memory::with_limit(1 << 20));
+    let context = Context::default().with_memory(Memory::with_limit(1 << 15));
     let result = Join::new(&workload.build::<u32>(), &workload.probe()).using(&context).count();
     assert!(matches!(result, Err(Error::OutOfMemory { .. })));
 }
@@ -51,7 +60,7 @@ impl Source for Shifting {
 
 #[test]
 fn input_that_changes_between_the_passes_is_noticed() {
-    let algorithm = RadixHash::default().with_bits(8, 0);
+    let algorithm = Method::RadixHash.tuned().with_radix_bits(8, 0);
     for rows in [1, 1000, 100_000] {
         let shifting = Shifting { rows, reads: AtomicUsize::new(0) };
         let result = Join::new(&shifting, &shifting).algorithm(&algorithm).count();

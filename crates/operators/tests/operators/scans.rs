@@ -5,8 +5,8 @@ use std::fmt::Debug;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use sealstone_operators::generate::RandomWords;
-use sealstone_operators::scan::Value;
-use sealstone_operators::{BitVector, Context, Input, Isa, Memory, Scan, baseline};
+use sealstone_operators::scan::{Comparison, Packed, Value};
+use sealstone_operators::{BitVector, Context, Error, Input, Isa, Memory, Scan, baseline};
 
 use crate::{Threads, seeded};
 
@@ -120,4 +120,120 @@ fn the_baselines_touch_every_byte() {
             }
         }
     }
+}
+
+fn selected<T: Value>(scan: &Scan<'_, T>, isa: Isa) -> Vec<usize> {
+    let scan = scan.clone().using(&Context::default().with_isa(isa));
+    let rows: Vec<usize> = scan.bitvector().unwrap().ones().collect();
+    assert_eq!(scan.count(), Ok(rows.len() as u64));
+    rows
+}
+
+fn check_conditions<T: Value + Debug>(values: &[T], others: &[T], set: &[T]) {
+    type Test<T> = fn(&T, &T) -> bool;
+    let comparisons: [(_, Test<T>); 6] = [
+        (Comparison::Equal, T::eq),
+        (Comparison::NotEqual, T::ne),
+        (Comparison::Less, T::lt),
+        (Comparison::LessOrEqual, T::le),
+        (Comparison::Greater, T::gt),
+        (Comparison::GreaterOrEqual, T::ge),
+    ];
+    let rows_where =
+        |test: &dyn Fn(usize) -> bool| Vec::from_iter((0..values.len()).filter(|&row| test(row)));
+    let valid = Scan::new(others).one_of(set).bitvector().unwrap();
+    for isa in Isa::available() {
+        let scan = Scan::new(values);
+        assert_eq!(
+            selected(&scan.clone().one_of(set), isa),
+            rows_where(&|row| set.contains(&values[row]))
+        );
+        for &value in set {
+            assert_eq!(
+                selected(&scan.clone().equal_to(value), isa),
+                rows_where(&|row| values[row] == value)
+            );
+        }
+        for (comparison, test) in comparisons {
+            let scan = scan.clone().compared(comparison, others);
+            assert_eq!(selected(&scan, isa), rows_where(&|row| test(&values[row], &others[row])));
+            let both =
+                rows_where(&|row| test(&values[row], &others[row]) && set.contains(&others[row]));
+            assert_eq!(selected(&scan.within(&valid), isa), both);
+        }
+        let gathered = valid.gather(values, &Context::default().with_isa(isa)).unwrap();
+        let expected: Vec<T> = valid.ones().map(|row| values[row]).collect();
+        assert_eq!(
+            bytemuck::cast_slice::<T, u8>(&gathered),
+            bytemuck::cast_slice::<T, u8>(&expected)
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(32))]
+
+    #[test]
+    fn sets_comparisons_validity_and_gathering(pairs in vec([-3..4_i8, -3..4], 0..400), set in vec(-3..4_i8, 0..6)) {
+        let [values, others] = [0, 1].map(|side| Vec::from_iter(pairs.iter().map(|pair| pair[side])));
+        macro_rules! check_as {
+            ($($convert:expr),+) => {$({
+                let convert = |all: &[i8]| Vec::from_iter(all.iter().copied().map($convert));
+                check_conditions(&convert(&values), &convert(&others), &convert(&set));
+            })+};
+        }
+        // The square root of a negative number is NaN.
+        check_as!(|v| v, |v| v as u16, i32::from, |v| v as u64, |v| f32::from(v).sqrt(), |v| f64::from(v).sqrt());
+    }
+}
+
+#[test]
+fn sources_can_be_compared_and_gathered_and_lengths_must_agree() {
+    let [left, right] = [1, 2].map(|seed| RandomWords { rows: 40_001, seed });
+    let context = Context::default();
+    let [lefts, rights] = [left, right].map(|side| Input::from(&side).to_buffer(&context).unwrap());
+    let less = Scan::new(&lefts).compared(Comparison::Less, &right).bitvector().unwrap();
+    let expected = lefts.iter().zip(&*rights).filter(|(l, r)| l < r).map(|(l, _)| l);
+    assert!(less.gather(&left, &context).unwrap().iter().eq(expected));
+
+    let differ = Error::LengthsDiffer { rows: 1, other_rows: 40_001 };
+    assert_eq!(Scan::new(&[0]).compared(Comparison::Less, &right).count(), Err(differ));
+    assert_eq!(Scan::new(&[0_u8]).within(&less).count(), Err(differ));
+    assert!(less.gather(&[0_u8], &context).is_err());
+}
+
+#[test]
+fn packed_columns_of_every_width_scan_like_plain_ones() {
+    let (context, source) = (Context::default(), RandomWords { rows: 20_003, seed: 4 });
+    let words = Input::from(&source).to_buffer(&context).unwrap();
+    for (bits, rows) in (1..=32).flat_map(|bits| [0, 1, 64, 777, 20_003].map(|rows| (bits, rows))) {
+        let values = Vec::from_iter(words[..rows].iter().map(|word| (word >> (64 - bits)) as u32));
+        let bytes = Packed::pack(&values, bits, context.memory()).unwrap().unwrap();
+        let bit = |index: usize| u32::from(bytes[index / 8] >> (index % 8) & 1);
+        let value = |row: usize| {
+            (0..bits as usize).map(|at| bit(row * bits as usize + at) << at).sum::<u32>()
+        };
+        assert!((0..rows.min(777)).all(|row| value(row) == values[row]), "{bits} bits");
+
+        let (packed, max) =
+            (Scan::packed(Packed::new(&bytes, bits, rows).unwrap()), u32::MAX >> (32 - bits));
+        for isa in Isa::available() {
+            let in_range = (0..rows).filter(|&row| (max / 3..=max / 2).contains(&values[row]));
+            assert_eq!(
+                selected(&packed.clone().between(max / 3, max / 2), isa),
+                Vec::from_iter(in_range)
+            );
+            assert_eq!(
+                selected(&packed.clone().compared(Comparison::Equal, &values), isa).len(),
+                rows
+            );
+        }
+    }
+    assert!(
+        Packed::new(&[0; 4], 33, 0)
+            .or(Packed::new(&[0; 4], 0, 0))
+            .or(Packed::new(&[0; 4], 11, 3))
+            .is_none()
+    );
+    assert!(Packed::pack(&[8], 3, context.memory()).is_none());
 }

@@ -1,104 +1,161 @@
 //! `sealstone bench join`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use sealstone_operators::generate::{Keys, Workload};
-use sealstone_operators::join::Summary;
-use sealstone_operators::{Buffer, Context, Input, Tuple};
-use sealstone_protocol::{Algorithm, Span, Task};
-use serde_json::json;
+use clap::builder::TypedValueParser;
+use sealstone_operators::join::Method;
+use sealstone_operators::partition::Partitioning;
+use sealstone_protocol::{JoinBench, JoinOutput, Queue, Size, Span};
+use serde_json::{Map, Value, json};
 
-use super::{Common, Named, Report, Timings};
+use super::workload::{JoinData, WorkloadOptions};
+use super::{Common, Named, Report, merge};
+use crate::cli::join::hopeless;
+use crate::cli::names::method_parser;
 use crate::runtime::Runtime;
+use crate::terminal::notice;
 
 /// Time a join of 8-byte tuples, beside one copy of its inputs
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  sealstone bench join --dataset cache-exceed --keys sparse --format json"
-)]
+#[command(after_help = "Example:\n  sealstone bench join --dataset cache-exceed --algorithm all")]
 pub(in crate::cli) struct BenchJoin {
-    /// 10 MiB with 40 MiB, or 100 MiB with 400 MiB
-    #[arg(long, value_parser = Dataset::parser(), default_value = "cache-fit")]
-    dataset: Dataset,
-    /// 1 to n, or spread over all 32 bits
-    #[arg(long, value_parser = Keys::parser(), default_value = "dense")]
-    keys: Keys,
     /// The join to time
-    #[arg(long, value_parser = Algorithm::parser(), default_value = "rho")]
-    algorithm: Algorithm,
+    #[arg(long, default_value = "rho", value_parser = method_parser(&["all"]).map(Choice))]
+    algorithm: Choice,
+    /// The bits of the first and of any second partitioning pass [default: from the cache's size]
+    #[arg(long, value_name = "BITS[,BITS]", value_parser = parse_bits)]
+    radix_bits: Option<(u32, u32)>,
+    /// The most scratch memory for the radix joins, which then work in rounds
+    #[arg(long, value_name = "SIZE")]
+    scratch: Option<Size>,
+    /// How workers take their tasks; only the native runtime can sleep on a mutex
+    #[arg(long, value_parser = Queue::parser(), default_value = "lock-free")]
+    queue: Queue,
+    /// What becomes of the matches
+    #[arg(long, value_parser = JoinOutput::parser(), default_value = "checksum")]
+    output: JoinOutput,
+    /// Count events even where the system has no hardware counters
+    #[arg(long)]
+    counters: bool,
     #[command(flatten)]
     pub(super) common: Common,
+    #[command(flatten)]
+    data: WorkloadOptions,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Dataset {
-    CacheFit,
-    CacheExceed,
-}
+/// One method, or all.
+#[derive(Clone, Copy)]
+struct Choice(Option<Method>);
 
-impl Named for Dataset {
-    const NAMES: &[(&str, Self)] =
-        &[("cache-fit", Self::CacheFit), ("cache-exceed", Self::CacheExceed)];
-}
-
-/// Both sides of a workload, and what their join must give.
-pub(super) struct JoinData {
-    build: Buffer<Tuple<u32>>,
-    probe: Buffer<Tuple<u32>>,
-    expected: Summary,
-}
-
-impl JoinData {
-    pub(super) fn generate(workload: Workload) -> Result<Self> {
-        Ok(Self {
-            build: Input::from(&workload.build()).to_buffer(&Context::default())?,
-            probe: Input::from(&workload.probe()).to_buffer(&Context::default())?,
-            expected: workload.expected(),
-        })
-    }
-
-    pub(super) fn measure(
-        &self,
-        runtime: &Runtime,
-        algorithm: Algorithm,
-        runs: u32,
-    ) -> Result<Timings> {
-        let (build, probe) = (Span::of(&self.build), Span::of(&self.probe));
-        let task = Task::BenchJoin { build, probe, algorithm, runs };
-        // SAFETY: both sides are borrowed for the whole call.
-        unsafe { Timings::measure(runtime, task, self.expected) }
-    }
+fn parse_bits(text: &str) -> Result<(u32, u32), String> {
+    let (first, second) = text.split_once(',').unwrap_or((text, "0"));
+    let bits = |text: &str| text.parse().ok().filter(|&bits| bits <= Partitioning::MAX_BITS);
+    let expected = || format!("expected one or two numbers up to {}", Partitioning::MAX_BITS);
+    bits(first).zip(bits(second)).ok_or_else(expected)
 }
 
 impl BenchJoin {
-    pub(super) fn run(&self, runtime: &Runtime) -> Result<Report> {
-        let workload = match self.dataset {
-            Dataset::CacheFit => Workload::CACHE_FIT,
-            Dataset::CacheExceed => Workload::CACHE_EXCEED,
-        };
-        let data = JoinData::generate(workload.with_keys(self.keys).with_seed(self.common.seed))?;
-        let timings = data.measure(runtime, self.algorithm, self.common.runs)?;
+    pub(super) fn run(&self, runtime: &Runtime) -> Result<Vec<Report>> {
+        let data = JoinData::generate(self.data.workload(self.common.seed))?;
+        let mut reports = Vec::new();
+        for &method in
+            Method::ALL.iter().filter(|&&method| self.algorithm.0.is_none_or(|m| m == method))
+        {
+            match (hopeless(method, data.rows()), self.algorithm.0) {
+                (Some(warning), None) => {
+                    notice(format_args!("{warning}, and is left out"));
+                    continue;
+                }
+                (Some(warning), Some(_)) => notice(warning),
+                (None, _) => {}
+            }
+            reports.push(self.measure(runtime, &data, method).with_context(|| method)?);
+        }
+        Ok(reports)
+    }
 
-        let JoinData { build, probe, .. } = &data;
-        let rows_per_second = (build.len() + probe.len()) as f64 / timings.seconds();
+    fn describe(&self, sides: [Span; 2], method: Method) -> JoinBench {
+        let mut algorithm = method.tuned();
+        if let Some((first, second)) = self.radix_bits {
+            algorithm = algorithm.with_radix_bits(first, second);
+        }
+        if let Some(Size(bytes)) = self.scratch {
+            algorithm = algorithm.with_scratch_bytes(bytes);
+        }
+        let (output, queue, runs) = (self.output, self.queue, self.common.runs);
+        JoinBench { output, queue, runs, ..JoinBench::new(sides, algorithm) }
+    }
+
+    fn measure(&self, runtime: &Runtime, data: &JoinData, method: Method) -> Result<Report> {
+        let timings = data.measure(runtime, |sides| self.describe(sides, method))?;
+        let [build_rows, probe_rows] = data.rows();
+        let rows_per_second = (build_rows + probe_rows) as f64 / timings.seconds();
+        let index_seconds = timings
+            .cold
+            .index_ticks
+            .map(|_| timings.median_seconds(|run| run.index_ticks.unwrap_or(0)));
         let fields = json!({
-            "algorithm": self.algorithm.word(),
-            "dataset": self.dataset.word(),
-            "keys": self.keys.word(),
-            "build_rows": build.len(),
-            "probe_rows": probe.len(),
+            "algorithm": method.name(),
+            "queue": self.queue.word(),
+            "output": self.output.word(),
+            "build_rows": build_rows,
+            "probe_rows": probe_rows,
             "matches": timings.cold.summary.rows,
             "checksum": timings.cold.summary.checksum,
             "rows_per_second": rows_per_second,
             "copy_seconds": timings.baseline_seconds(),
-            "phases": timings.phases(),
+            "index_seconds": index_seconds,
+            "scratch_bytes": timings.cold.scratch_bytes,
+            "phases": timings.phases(1.0),
+            "phase_cycles": timings.phases(timings.ticks_per_second),
+            "counters": self.count_events(runtime, data, method)?,
         });
+        let milliseconds = |seconds: f64| format!("{:.1}", seconds * 1e3);
+        let phases = timings
+            .cold
+            .phases
+            .iter()
+            .map(|(name, _)| format!("{name} {}", milliseconds(timings.phase_seconds(name))));
+        let index = index_seconds.map(|seconds| format!("(index {})", milliseconds(seconds)));
+        let phases = index.into_iter().chain(phases).collect::<Vec<_>>().join(", ");
         let summary = [
-            ("algorithm", self.algorithm.word().into()),
-            ("matches", timings.cold.summary.rows.to_string()),
+            ("algorithm", method.name().into()),
             ("M rows/s", format!("{:.0}", rows_per_second / 1e6)),
             ("x copy", format!("{:.1}", timings.seconds() / timings.baseline_seconds())),
+            ("scratch", Size(timings.cold.scratch_bytes).to_string()),
         ];
-        Ok(timings.report(runtime, fields, summary))
+        let mut report = timings.report(runtime, merge(self.data.fields(), fields), summary);
+        report.summary.push(("phases, ms", phases));
+        Ok(report)
+    }
+
+    /// The events of one warm run. The host can read counters only around a whole job, so this is
+    /// the difference between two jobs that differ only in their number of runs.
+    fn count_events(
+        &self,
+        runtime: &Runtime,
+        data: &JoinData,
+        method: Method,
+    ) -> Result<Map<String, Value>> {
+        let mut counters = runtime.counters();
+        if !self.counters && !counters.read().iter().any(|&(name, _)| name == "cycles") {
+            return Ok(Map::new());
+        }
+        let mut after_job = |runs| {
+            data.measure(runtime, |sides| JoinBench {
+                runs,
+                has_baseline: false,
+                ..self.describe(sides, method)
+            })?;
+            anyhow::Ok(counters.read())
+        };
+        let runs = self.common.runs.min(3);
+        let (start, short, long) = (after_job(1)?, after_job(1)?, after_job(1 + runs)?);
+        let mut events = Map::new();
+        for ((&(name, start), &(_, short)), &(_, long)) in start.iter().zip(&short).zip(&long) {
+            let per_run = ((long - short) - (short - start)) / f64::from(runs);
+            events.insert(name.into(), (per_run.max(0.0) as u64).into());
+        }
+        Ok(events)
     }
 }

@@ -3,6 +3,7 @@
 mod join;
 mod scan;
 mod tune;
+mod workload;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand, value_parser};
@@ -39,7 +40,7 @@ impl Bench {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         let runtime = settings.start_runtime()?;
         match self {
-            Self::Join(join) => report::print(&[join.run(&runtime)?], join.common.format),
+            Self::Join(join) => report::print(&join.run(&runtime)?, join.common.format),
             Self::Scan(scan) => report::print(&[scan.run(&runtime)?], scan.common.format),
         }
     }
@@ -92,8 +93,10 @@ impl Timings {
         self.median_seconds(|run| run.phases.iter().find(|p| p.0 == name).map_or(0, |p| p.1))
     }
 
-    fn phases(&self) -> Map<String, Value> {
-        let entry = |(name, _): &(String, u64)| (name.clone(), self.phase_seconds(name).into());
+    /// Each phase's seconds, times `scale`.
+    fn phases(&self, scale: f64) -> Map<String, Value> {
+        let entry =
+            |(name, _): &(String, u64)| (name.clone(), (self.phase_seconds(name) * scale).into());
         self.cold.phases.iter().map(entry).collect()
     }
 
@@ -106,7 +109,7 @@ impl Timings {
     ) -> Report {
         let settings = runtime.settings();
         let cold_seconds = self.cold.ticks as f64 / self.ticks_per_second;
-        let mut all = json!({
+        let all = json!({
             "runtime": runtime.kind().to_string(),
             "isa": settings.instruction_set.word(),
             "threads": settings.threads,
@@ -119,9 +122,6 @@ impl Timings {
             "seconds": self.seconds(),
             "cold_seconds": cold_seconds,
         });
-        if let (Value::Object(all), Value::Object(fields)) = (&mut all, fields) {
-            all.extend(fields);
-        }
         let head = [
             ("runtime", runtime.kind().to_string()),
             ("isa", settings.instruction_set.to_string()),
@@ -132,6 +132,14 @@ impl Timings {
         let Crossings { entries, exits } = self.crossings;
         let crossings = [("entries", entries.to_string()), ("exits", exits.to_string())];
         let summary = head.into_iter().chain(summary).chain(times).chain(crossings).collect();
-        Report { fields: all, summary }
+        Report { fields: merge(all, fields), summary }
     }
+}
+
+/// The fields of two objects.
+fn merge(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(first), Value::Object(second)) = (&mut first, second) {
+        first.extend(second);
+    }
+    first
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use sealstone_operators::generate::{Keys, Workload};
+use sealstone_operators::join::Method;
 use sealstone_operators::{Factor, InstructionSet, Unroll};
-use sealstone_protocol::Algorithm;
+use sealstone_protocol::JoinBench;
 use serde_json::json;
 
-use super::join::JoinData;
+use super::workload::JoinData;
 use super::{Format, Report, Settings, report};
 use crate::profile::{Conditions, Profile};
 use crate::runtime::Kind;
@@ -51,7 +52,10 @@ impl Tune {
         let data = JoinData::generate(Workload::CACHE_FIT.with_keys(Keys::Sparse))?;
         let mut measure = |unroll| {
             runtime.set_unroll(unroll);
-            data.measure(&runtime, Algorithm::RadixHash, 3)
+            data.measure(&runtime, |sides| JoinBench {
+                runs: 3,
+                ..JoinBench::new(sides, Method::RadixHash.tuned())
+            })
         };
 
         let mut all: Vec<_> = Factor::ALL.iter().map(|&factor| Times::unknown(factor)).collect();
@@ -85,7 +89,8 @@ fn best_of(all: &[Times]) -> Unroll {
     };
     let (scalar, vector) =
         (fastest(|times| times.histogram), fastest(|times| times.vector_histogram));
-    let mut unroll = Unroll::uniform(scalar.factor);
+    let mut unroll = Unroll::default();
+    unroll.histogram = scalar.factor;
     unroll.vector_histogram = (vector.vector_histogram < scalar.histogram).then_some(vector.factor);
     unroll.scatter = fastest(|times| times.scatter).factor;
     unroll.build = fastest(|times| times.build).factor;

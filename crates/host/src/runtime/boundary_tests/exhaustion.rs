@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::{env, slice};
 
 use sealstone_enclave::Platform;
+use sealstone_operators::join::Method;
 use sealstone_operators::{Error, InstructionSet, Isa, JoinKind, Memory, Serial, Tuple};
 use sealstone_protocol::{
-    Algorithm, Bounds, Call, ColumnData, Failure, Layout, Query, Request, Response, ScanOutput,
+    Bounds, Call, ColumnData, Failure, JoinBench, Layout, Query, Request, Response, ScanOutput,
     Span, Task, VERSION, mailbox,
 };
 
@@ -102,7 +103,7 @@ fn failing_each_reservation_in_turn_always_gives_an_error() {
         validity: Some(Span::of(&validity)),
     };
     let text = ColumnData { layout: Layout::Text { offsets: Span::of(&offsets) }, ..wide };
-    let (algorithm, side) = (Algorithm::RadixHash, Span::of(&tuples));
+    let (algorithm, side) = (Method::RadixHash.tuned(), Span::of(&tuples));
     let queries = [
         Query::Scan { column: wide, bounds: Bounds::Integers(0, 1 << 60) },
         Query::Join {
@@ -112,7 +113,7 @@ fn failing_each_reservation_in_turn_always_gives_an_error() {
         },
     ];
     let tasks = queries.map(|query| Task::Query { query, count_only: false }).into_iter().chain([
-        Task::BenchJoin { build: side, probe: side, algorithm, runs: 1 },
+        Task::BenchJoin(JoinBench { runs: 1, ..JoinBench::new([side; 2], algorithm) }),
         Task::BenchScan { column: side, bits: 8, high: 9, output: ScanOutput::RowIds, runs: 1 },
     ]);
 

@@ -9,8 +9,9 @@ use std::slice;
 
 use memmap2::{MmapMut, MmapRaw};
 use sealstone_operators::JoinKind;
+use sealstone_operators::join::Method;
 use sealstone_protocol::{
-    Algorithm, Bounds, Call, ColumnData, Entry, Failure, Layout, Placement, Query, Refusal,
+    Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, Placement, Query, Refusal,
     Request, Response, ScanOutput, Settings, Span, Task, VERSION, mailbox,
 };
 
@@ -117,15 +118,13 @@ impl Attacker {
             placement: self.random.pick(&[Placement::Inside, Placement::Outside]),
             ..settings
         };
-        let (rows, algorithm) = (self.random.below(70), Algorithm::RadixHash);
+        let (rows, algorithm) = (self.random.below(70), self.random.pick(Method::ALL).tuned());
         let (count_only, runs) = (self.random.below(16) > 0, self.random.pick(&[0, 1, u32::MAX]));
         let task = match self.random.below(8) {
-            0 => Task::BenchJoin {
-                build: self.span(8 * rows),
-                probe: self.span(80),
-                algorithm,
+            0 => Task::BenchJoin(JoinBench {
                 runs,
-            },
+                ..JoinBench::new([self.span(8 * rows), self.span(80)], algorithm)
+            }),
             1 => {
                 let (bits, high) = (self.random.pick(&[8, 16, 32, 64, 0]), self.random.next());
                 Task::BenchScan {
@@ -184,7 +183,7 @@ impl Attacker {
         };
         let spans: Vec<Span> = match &request.task {
             Task::Identify => Vec::new(),
-            Task::BenchJoin { build, probe, .. } => vec![*build, *probe],
+            Task::BenchJoin(bench) => bench.sides.to_vec(),
             Task::BenchScan { column, .. } => vec![*column],
             Task::Query { query: Query::Scan { column, .. }, .. } => of_column(column).collect(),
             Task::Query { query: Query::Join { keys, .. }, .. } => {

@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use sealstone_operators::JoinKind;
-use sealstone_protocol::{Algorithm, Answer, ColumnData, Layout, Query, Span, Task};
+use sealstone_operators::join::Method;
+use sealstone_protocol::{Answer, ColumnData, Layout, Query, Span, Task};
 
 use super::enclave::{Enclave, Gate};
 use super::{Kind, Loaded, Options, Runtime, emulated, sgx};
@@ -86,7 +87,7 @@ fn ask(runtime: &Runtime, task: Task) -> Result<Answer> {
 
 fn self_join(keys: Span, count_only: bool) -> Task {
     let column = ColumnData { layout: Layout::U32, values: keys, validity: None };
-    let (kind, algorithm) = (JoinKind::Inner, Algorithm::RadixHash);
+    let (kind, algorithm) = (JoinKind::Inner, Method::RadixHash.tuned());
     Task::Query { query: Query::Join { kind, algorithm, keys: vec![[column; 2]] }, count_only }
 }
 

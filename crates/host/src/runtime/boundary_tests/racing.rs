@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::thread;
 
-use sealstone_protocol::{Algorithm, Placement, Span, Task};
+use sealstone_operators::join::Method;
+use sealstone_protocol::{JoinBench, Placement, Span, Task};
 
 use super::{Random, Subject, ask, self_join};
 
@@ -28,15 +29,13 @@ fn input_that_changes_during_a_join_corrupts_nothing() {
                 }
             });
             let mut outcomes = Vec::new();
-            while joins < 30 || (noticed < 5 && joins < 5000) {
-                let bench = Task::BenchJoin {
-                    build: data,
-                    probe: data,
-                    algorithm: Algorithm::RadixHash,
-                    runs: 0,
-                };
+            while joins < 54 || (noticed < 5 && joins < 5000) {
+                // Every join but the nested loop, which comes last and would take too long.
+                let method = Method::ALL[joins % (Method::ALL.len() - 1)].tuned();
+                let method = if joins % 2 == 0 { method } else { method.with_scratch_bytes(0) };
+                let bench = Task::BenchJoin(JoinBench::new([data; 2], method));
                 let outcome =
-                    ask(&runtime, if joins % 3 == 0 { self_join(data, true) } else { bench });
+                    ask(&runtime, if joins % 7 == 0 { self_join(data, true) } else { bench });
                 (joins, noticed) = (joins + 1, noticed + usize::from(outcome.is_err()));
                 outcomes.extend(outcome.err().map(|error| error.to_string()));
             }
