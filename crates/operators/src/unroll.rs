@@ -103,13 +103,14 @@ impl Unroll {
         shared_build: Factor::ONE,
     };
 
-    /// The factors that the paper found best on Ice Lake. This is the default.
+    /// The default: the factors that the paper found best on Ice Lake, but for the shared build.
+    /// Its 10 would not fit in the registers beside our latch and our hash.
     pub const ICE_LAKE: Self = Self {
         histogram: Factor(9),
         vector_histogram: Some(Factor(5)),
         scatter: Factor(6),
         build: Factor(4),
-        shared_build: Factor(10),
+        shared_build: Factor(6),
     };
 
     /// The same factor for every loop.

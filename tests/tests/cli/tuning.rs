@@ -30,7 +30,7 @@ fn a_later_run_uses_the_factors_that_were_fastest() {
 fn a_profile_of_version_1_is_read_whole() {
     let (_, output, notices) =
         Folder::with(&[("p.json", VERSION_1)]).run(&format!("{BENCH} --profile p.json"));
-    let expected = json!({ "histogram": 8, "vector_histogram": 4, "scatter": 5, "build": 3, "shared_build": 10 });
+    let expected = json!({ "histogram": 8, "vector_histogram": 4, "scatter": 5, "build": 3, "shared_build": 6 });
     assert_eq!(serde_json::from_str::<Value>(&output).unwrap()["unroll"], expected);
     assert!(notices.contains("the profile was tuned for hw with avx512, not native"), "{notices}");
 }

@@ -51,7 +51,11 @@ pub(in crate::join) struct Buckets<'a, K> {
 
 impl<K: Key> Lookup<K> for Buckets<'_, K> {
     fn look_up(&self, isa: Isa, probes: &[Tuple<K>], pairs: &mut Pairs<'_, K>) -> Result<()> {
-        vectorise!(isa, |vector| self.look_up_with(vector, isa, probes, pairs))
+        if self.exceeds_cache {
+            vectorise!(isa, |vector| self.look_up_with::<true>(vector, isa, probes, pairs))
+        } else {
+            vectorise!(isa, |vector| self.look_up_with::<false>(vector, isa, probes, pairs))
+        }
     }
 }
 
@@ -60,7 +64,7 @@ impl<K: Key> Buckets<'_, K> {
     /// results. Appending each match as it is found would make the address of every store depend on
     /// the loads before it, which an enclave serialises.
     #[inline(always)]
-    fn look_up_with(
+    fn look_up_with<const EXCEEDS_CACHE: bool>(
         self,
         vector: impl Vector,
         isa: Isa,
@@ -72,29 +76,32 @@ impl<K: Key> Buckets<'_, K> {
         let (mut payloads, mut partners) = ([K::zeroed(); 64], [K::zeroed(); 64]);
         let (mut bins, mut slot_masks, mut loads) = ([0; 64], [0_u8; 64], [0; 64]);
         let mut padded = [Tuple::zeroed(); 64];
+        let fetch =
+            |probe: &Tuple<K>| prefetch(buckets.as_ptr().wrapping_add(radix.bin(probe.key)));
+        probes.iter().take(if EXCEEDS_CACHE { 64 } else { 0 }).for_each(fetch);
 
-        for probes in probes.chunks(64) {
+        let mut rest = probes;
+        while let Some(probes) =
+            rest.split_off(..rest.len().min(64)).filter(|some| !some.is_empty())
+        {
             let group = group_of(probes, &mut padded);
             read_ahead(group);
             for (index, probe) in group.iter().enumerate() {
                 (bins[index], payloads[index]) = (radix.bin(probe.key) as u32, probe.payload);
             }
-            if self.exceeds_cache {
-                for &bin in &bins {
-                    prefetch(buckets.as_ptr().wrapping_add(bin as usize));
-                    prefetch(counts.as_ptr().wrapping_add(bin as usize));
-                }
-            }
             for (index, probe) in group.iter().enumerate() {
+                rest.get(index).filter(|_| EXCEEDS_CACHE).inspect(|later| fetch(later));
                 // This rules out gather instructions, which microcode against Downfall has made
                 // slower than plain loads on the first SGXv2 servers.
                 let bin = computed(bins[index] as usize);
                 // SAFETY: a bin is below the fanout, which is the length of both slices.
-                let ([keys, found], &load) =
+                let ([keys, found], count) =
                     unsafe { (buckets.get_unchecked(bin), counts.get_unchecked(bin)) };
                 let slots = vector.find(keys, probe.key);
                 partners[index] = found[u32::from(slots).trailing_zeros() as usize % SLOTS];
-                (slot_masks[index], loads[index]) = (slots, load);
+                // Only a full bucket can have spilled, which is worth knowing before a second miss.
+                let has_room = EXCEEDS_CACHE && keys[SLOTS - 1] == K::zeroed() && bin != 0;
+                (slot_masks[index], loads[index]) = (slots, if has_room { 0 } else { *count });
             }
 
             let in_use = first_bits(probes.len());

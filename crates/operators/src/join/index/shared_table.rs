@@ -18,8 +18,8 @@ use crate::{Buffer, Context, Factor, Input, Key, Result, Tuple, sort};
 
 /// The count of a bucket that a worker is writing.
 const LATCHED: u8 = u8::MAX;
-/// The tuples whose buckets are fetched together: a multiple of most factors.
-const BLOCK_ROWS: usize = 240;
+/// While this many tuples are inserted, the buckets of as many more are on their way.
+const PART_ROWS: usize = 24;
 
 pub(in crate::join) struct SharedTable<K> {
     radix: Radix<K>,
@@ -64,17 +64,25 @@ impl<K: Key> SharedTable<K> {
         let tasks = split(0..tuples.len(), context.task_rows(tuples.len()));
         context.for_each_with(spills.iter_mut().enumerate(), tasks, |(worker, spill), rows| {
             let _phase = context.phase(*worker, "build");
-            let mut spilled = [Tuple::zeroed(); BLOCK_ROWS];
+            let mut spilled = [Tuple::zeroed(); PART_ROWS];
             tuples.try_for_each_block(rows, |block| {
-                block.chunks(BLOCK_ROWS).try_for_each(|block| {
-                    for bin in block.iter().map(|tuple| radix.bin(tuple.key)) {
+                let mut parts = block.chunks(PART_ROWS).peekable();
+                while let Some(part) = parts.next() {
+                    for bin in parts
+                        .peek()
+                        .into_iter()
+                        .copied()
+                        .flatten()
+                        .map(|tuple| radix.bin(tuple.key))
+                    {
                         prefetch(table.buckets.wrapping_add(bin));
                         prefetch(table.counts.wrapping_add(bin));
                     }
                     // SAFETY: the buffers are alive, and touched in no other way until all is done.
-                    let len = unsafe { kernel(block, *table, &mut spilled) };
-                    spill.extend(&spilled[..len], memory)
-                })
+                    let len = unsafe { kernel(part, *table, &mut spilled) };
+                    spill.extend(&spilled[..len], memory)?;
+                }
+                Ok(())
             })
         })?;
 

@@ -3,7 +3,7 @@
 //! The table is a sparse array of cells with two slots each, of which only the occupied slots are
 //! stored. A bitmap says which those are, and counting its bits up to a cell gives the place of the
 //! cell's tuples in the dense array. A cell's third tuple, and any after it, go to a small overflow
-//! table. All that takes about 11 bytes for an 8-byte tuple.
+//! table. All that takes about 10 bytes for an 8-byte tuple.
 
 use alloc::vec::Vec;
 
@@ -13,17 +13,24 @@ use super::Job;
 use crate::join::index::{Lookup, SharedTable, group_of, probe_all};
 use crate::join::pairs::Pairs;
 use crate::join::radix::Fragments;
+use crate::join::sink::BATCH_ROWS;
 use crate::partition::{Partitioning, Radix, Splitter};
 use crate::prefetch::prefetch;
 use crate::register::computed;
 use crate::segments::Segments;
-use crate::vector::{Vector, first_bits, ones, vectorise};
+use crate::vector::{Vector, ones, vectorise};
 use crate::{Buffer, Context, Input, Isa, Key, Result, Tuple, Unroll};
 
 /// The place of its first tuple in the dense array, then two bits for each of 16 cells.
 type Word = [u32; 2];
 const CELLS_PER_WORD: usize = 16;
-const CELLS_PER_TUPLE: usize = 4;
+const CELLS_PER_TUPLE: usize = 2;
+
+// What a cell's two bits can say, besides that it is empty. Counting set bits would need only the
+// first two. The third spares all other cells a look at the overflow table.
+const ONE: u8 = 0b01;
+const TWO: u8 = 0b11;
+const OVERFLOWING: u8 = 0b10;
 
 pub(super) fn join<K: Key>(job: Job<'_, '_, K>) -> Result<()> {
     let table = ConciseTable::build(job.build, job.settings.unroll, job.context)?;
@@ -85,7 +92,7 @@ impl<K: Key> ConciseTable<K> {
         Ok(Self { radix, words, dense, overflow })
     }
 
-    /// Each step prefetches for the whole group what the next one reads.
+    /// One pass finds each probe's place, and a second reads it. Both prefetch some way ahead.
     #[inline(always)]
     fn look_up_with(
         &self,
@@ -94,48 +101,53 @@ impl<K: Key> ConciseTable<K> {
         probes: &[Tuple<K>],
         pairs: &mut Pairs<'_, K>,
     ) -> Result<()> {
-        let (radix, words, dense) = (self.radix, &*self.words, &*self.dense);
-        let (mut padded, mut crowded) = ([Tuple::zeroed(); 64], [Tuple::zeroed(); 128]);
-        let (mut places, mut slots, mut flags, mut crowded_len) =
-            ([0_u32; 64], [0_u8; 64], [0; 64], 0);
-        let (mut payloads, mut partners) = ([K::zeroed(); 64], [[K::zeroed(); 64]; 2]);
+        const AHEAD: usize = 32;
+        let (words, dense) = (&*self.words, &*self.dense);
+        let word_at = |cell: u32| words.as_ptr().wrapping_add(cell as usize / CELLS_PER_WORD);
+        let (mut places, mut states) = ([0_u32; BATCH_ROWS + 64 + AHEAD], [0_u8; BATCH_ROWS]);
+        for (cell, probe) in places.iter_mut().zip(probes) {
+            *cell = self.radix.bin(probe.key) as u32;
+        }
+        places[..AHEAD].iter().for_each(|&cell| prefetch(word_at(cell)));
+        for (index, state) in states[..probes.len()].iter_mut().enumerate() {
+            prefetch(word_at(places[index + AHEAD]));
+            let cell = computed(places[index] as usize);
+            let ([start, bitmap], shift) =
+                (words[cell / CELLS_PER_WORD], cell % CELLS_PER_WORD * 2);
+            places[index] = start + stored_tuples(bitmap & ((1 << shift) - 1));
+            *state = (bitmap >> shift & 3) as u8;
+        }
 
-        for (number, part) in probes.chunks(64).enumerate() {
-            let group = group_of(part, &mut padded);
-            let next = probes.iter().skip((number + 1) * 64).take(64);
+        let tuple_at = |place: u32| dense.as_ptr().wrapping_add(place as usize);
+        places[..AHEAD].iter().for_each(|&place| prefetch(tuple_at(place)));
+        let (mut padded, mut crowded, mut crowded_len) =
+            ([Tuple::zeroed(); 64], [Tuple::zeroed(); 128], 0);
+        let (mut payloads, mut partners, mut hits) =
+            ([K::zeroed(); 64], [[K::zeroed(); 64]; 2], [[0; 64]; 2]);
+        for (number, (part, states)) in
+            probes.chunks(64).zip(states.as_chunks::<64>().0).enumerate()
+        {
+            let (group, places) =
+                (group_of(part, &mut padded), &places[number * 64..][..64 + AHEAD]);
             for (index, probe) in group.iter().enumerate() {
-                (places[index], payloads[index]) = (radix.bin(probe.key) as u32, probe.payload);
+                prefetch(tuple_at(places[index + AHEAD]));
+                // A cell with one tuple reads it twice, and so stays in its cache line.
+                let (place, has_two) = (computed(places[index] as usize), states[index] >> 1);
+                for (slot, tuple) in
+                    [dense[place], dense[place + usize::from(has_two)]].iter().enumerate()
+                {
+                    (partners[slot][index], hits[slot][index]) =
+                        (tuple.payload, u8::from(tuple.key == probe.key));
+                }
+                payloads[index] = probe.payload;
             }
-            for (place, slots) in places.iter_mut().zip(&mut slots) {
-                let cell = computed(*place as usize);
-                let ([start, bitmap], shift) =
-                    (words[cell / CELLS_PER_WORD], cell % CELLS_PER_WORD * 2);
-                *place = start + (bitmap & ((1 << shift) - 1)).count_ones();
-                *slots = (bitmap >> shift & 3) as u8;
-                prefetch(dense.as_ptr().wrapping_add(*place as usize));
+            // Past the last probe, the states are those of empty cells.
+            for (slot, least_state) in [ONE, OVERFLOWING].into_iter().enumerate() {
+                let found =
+                    vector.between(states, least_state, TWO) & vector.between(&hits[slot], 1, 1);
+                pairs.push_masked(vector, found, &payloads, &partners[slot])?;
             }
-            next.for_each(|probe| {
-                prefetch(words.as_ptr().wrapping_add(radix.bin(probe.key) / CELLS_PER_WORD))
-            });
-            for (index, probe) in group.iter().enumerate() {
-                // A cell with fewer tuples reads its last one again, and so stays in that line.
-                let place = computed(places[index] as usize);
-                let (first, second) = (dense[place], dense[place + usize::from(slots[index] >> 1)]);
-                (partners[0][index], partners[1][index]) = (first.payload, second.payload);
-                flags[index] = slots[index]
-                    & (u8::from(first.key == probe.key) | u8::from(second.key == probe.key) << 1);
-            }
-
-            let in_use = first_bits(part.len());
-            let (second_hits, both) = (vector.between(&flags, 2, 3), vector.between(&flags, 3, 3));
-            pairs.push_masked(
-                vector,
-                in_use & (vector.between(&flags, 1, 1) | both),
-                &payloads,
-                &partners[0],
-            )?;
-            pairs.push_masked(vector, in_use & second_hits, &payloads, &partners[1])?;
-            for index in ones(in_use & vector.between(&slots, 3, 3)) {
+            for index in ones(vector.between(states, OVERFLOWING, OVERFLOWING)) {
                 crowded[crowded_len] = group[index];
                 crowded_len += 1;
             }
@@ -148,18 +160,24 @@ impl<K: Key> ConciseTable<K> {
     }
 }
 
+/// The tuples that the cells of `bitmap` have in the dense array.
+#[inline(always)]
+fn stored_tuples(bitmap: u32) -> u32 {
+    (bitmap | bitmap >> 1 & 0x5555_5555).count_ones()
+}
+
 /// Makes a partition's words from where each of its cells ends among its sorted tuples.
 fn fill_words(ends: &[u32], mut start: u32, words: &mut [Word]) {
     let mut previous = 0;
     for (word, ends) in words.iter_mut().zip(ends.as_chunks::<CELLS_PER_WORD>().0) {
         let mut bitmap = 0_u32;
         for (cell, &end) in ends.iter().enumerate() {
-            bitmap |=
-                (u32::from(end > previous) | u32::from(end - previous > 1) << 1) << (2 * cell);
+            let state = [0, ONE, TWO, OVERFLOWING][(end - previous).min(3) as usize];
+            bitmap |= u32::from(state) << (2 * cell);
             previous = end;
         }
         *word = [start, bitmap];
-        start += bitmap.count_ones();
+        start += stored_tuples(bitmap);
     }
 }
 
