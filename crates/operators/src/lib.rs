@@ -13,6 +13,8 @@
 //! ([`Memory`]). Rows come from a slice or a [`Source`], and a join's matches go to a
 //! [`Sink`](join::Sink).
 //!
+//! [`join::Method`] lists the join algorithms.
+//!
 //! # Features
 //!
 //! | Feature | Default | Effect |
