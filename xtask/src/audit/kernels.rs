@@ -15,7 +15,7 @@ pub(super) struct Kernel {
     pub(super) tuple_bytes: usize,
 }
 
-/// Every kernel with data-dependent writes, for both key widths.
+/// Every kernel whose factor can be chosen, for both key widths.
 pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
     // The function, its factor, and the tuples that one unit of the factor stands for.
     let functions = [
@@ -36,6 +36,15 @@ pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
         }
     }
     kernels
+}
+
+/// The loop that marks the matched rows of left, semi and anti joins, whose factor is fixed.
+pub(super) fn marking() -> [Kernel; 2] {
+    [("u32", 4), ("u64", 8)].map(|(key, tuple_bytes)| Kernel {
+        name: format!("output::mark<{key}, 8>"),
+        tuples: 8,
+        tuple_bytes,
+    })
 }
 
 impl Kernel {

@@ -42,7 +42,7 @@ pub(crate) fn run() -> Result<()> {
     if faults.is_empty() {
         println!("ok  no instruction that faults in an enclave, and no unexpected import");
     }
-    for kernel in kernels::at(Unroll::default()) {
+    for kernel in kernels::at(Unroll::default()).into_iter().chain(kernels::marking()) {
         match kernel.check(&image) {
             Ok(()) => println!(
                 "ok  {}: {} tuples loaded before the first store",

@@ -2,7 +2,12 @@
 
 use super::sink::BATCH_ROWS;
 use super::{JoinKind, Sink};
+use crate::register::{computed, each};
+use crate::vector::{Portable, Vector, first_bits, ones};
 use crate::{Key, Result, Tuple};
+
+/// Not tuned: marking is a small part of any join.
+const MARK_UNROLL: usize = 8;
 
 /// Tuples of the build side, arranged to be found by key.
 pub trait Index<K: Key> {
@@ -43,17 +48,20 @@ impl<'a, K: Key> Output<'a, K> {
         }
         let mut marker = Marker {
             batch,
-            matched: [false; BATCH_ROWS],
+            matched: [0; BATCH_ROWS],
             payloads: [K::zeroed(); BATCH_ROWS],
             pairs_to: self.kind.keeps_right().then_some(&mut *self.sink),
         };
         index.find(&numbered[..batch.len()], &mut marker)?;
 
         let Marker { matched, mut payloads, .. } = marker;
-        let (wanted, mut len) = (!self.kind.keeps_unmatched(), 0);
-        for (probe, matched) in batch.iter().zip(matched) {
-            payloads[len % BATCH_ROWS] = probe.payload;
-            len += usize::from(matched == wanted);
+        let (wanted, mut len) = (u8::from(!self.kind.keeps_unmatched()), 0);
+        for (probes, matched) in batch.chunks(64).zip(matched.as_chunks().0) {
+            for index in ones(Portable.between(matched, wanted, wanted) & first_bits(probes.len()))
+            {
+                payloads[len % BATCH_ROWS] = probes[index].payload;
+                len += 1;
+            }
         }
         self.sink.lone(&payloads[..len])
     }
@@ -79,7 +87,7 @@ impl<K: Key> Sink<K> for Swapped<'_, K> {
 /// Notes which positions of a batch have matched, and for a left join passes the matches on.
 struct Marker<'a, 'sink, K> {
     batch: &'a [Tuple<K>],
-    matched: [bool; BATCH_ROWS],
+    matched: [u8; BATCH_ROWS],
     payloads: [K; BATCH_ROWS],
     pairs_to: Option<&'a mut (dyn Sink<K> + 'sink)>,
 }
@@ -87,9 +95,7 @@ struct Marker<'a, 'sink, K> {
 impl<K: Key> Sink<K> for Marker<'_, '_, K> {
     fn pairs(&mut self, positions: &[K], builds: &[K]) -> Result<()> {
         for (positions, builds) in positions.chunks(BATCH_ROWS).zip(builds.chunks(BATCH_ROWS)) {
-            for &position in positions {
-                self.matched[position.into() as usize] = true;
-            }
+            mark::<K, MARK_UNROLL>(positions, &mut self.matched);
             let Some(sink) = &mut self.pairs_to else { continue };
             for (payload, &position) in self.payloads.iter_mut().zip(positions) {
                 *payload = self.batch[position.into() as usize].payload;
@@ -110,11 +116,23 @@ impl<K: Key> Sink<K> for Marker<'_, '_, K> {
         let position = |probe: &Tuple<K>| probe.payload.into() as usize;
         for neighbours in probes.chunk_by(|a, b| position(a) + 1 == position(b)) {
             let positions = position(&neighbours[0])..position(&neighbours[0]) + neighbours.len();
-            self.matched[positions.clone()].fill(true);
+            self.matched[positions.clone()].fill(1);
             if let Some(sink) = &mut self.pairs_to {
                 sink.product(&self.batch[positions], builds)?;
             }
         }
         Ok(())
     }
+}
+
+/// Sets the flag of each position. All of a group are loaded before any flag is written.
+#[inline(never)]
+fn mark<K: Key, const UNROLL: usize>(positions: &[K], matched: &mut [u8; BATCH_ROWS]) {
+    let (groups, rest) = positions.as_chunks::<UNROLL>();
+    for group in groups {
+        for position in each(group, |&position| computed(position.into() as usize % BATCH_ROWS)) {
+            matched[position] = 1;
+        }
+    }
+    rest.iter().for_each(|&position| matched[position.into() as usize % BATCH_ROWS] = 1);
 }
