@@ -64,6 +64,7 @@ pub(crate) struct Options {
     pub(crate) instruction_set: Option<InstructionSet>,
     pub(crate) unroll: Unroll,
     /// The signed image for `hw` or `sim`.
+    #[cfg_attr(not(has_images), expect(dead_code))]
     pub(crate) image: Option<PathBuf>,
     pub(crate) mitigation: bool,
 }
