@@ -86,7 +86,7 @@ impl Join {
 pub(super) fn hopeless(method: Method, [left, right]: [usize; 2]) -> Option<String> {
     let comparisons = left as f64 * right as f64;
     (method == Method::NestedLoop && comparisons > 1e11).then(|| {
-        let minutes = comparisons / 2e10 / 60.0;
+        let minutes = comparisons / 1e10 / 60.0;
         format!(
             "nlj must make {comparisons:.1e} comparisons, about {minutes:.1} minutes of one core"
         )

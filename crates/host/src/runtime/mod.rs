@@ -254,12 +254,17 @@ impl Runtime {
 
     fn explain(&self, failure: Failure) -> anyhow::Error {
         match failure {
-            Failure::Operator(Error::OutOfMemory { requested_bytes, used_bytes }) => anyhow!(
-                "out of memory: {} more is needed with {} in use, and --memory is {}",
-                Size(requested_bytes),
-                Size(used_bytes),
-                Size(self.settings.memory_bytes),
-            ),
+            Failure::Operator(Error::OutOfMemory { requested_bytes, used_bytes }) => {
+                let limit = self.settings.memory_bytes;
+                let fits = used_bytes.saturating_add(requested_bytes) <= limit;
+                anyhow!(
+                    "out of memory: {} more is needed with {} in use, and --memory is {}{}",
+                    Size(requested_bytes),
+                    Size(used_bytes),
+                    Size(limit),
+                    if fits { ", but what is free is not in one piece" } else { "" },
+                )
+            }
             failure => failure.into(),
         }
     }
