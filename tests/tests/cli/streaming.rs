@@ -29,3 +29,15 @@ fn a_result_of_several_windows_is_whole() {
     let (_, output, _) = folder.run(&format!("join t.csv t.csv --on k --runtime {runtime}"));
     assert!(output == key_file(repeat_n(1, 2_200 * 2_200)));
 }
+
+/// Forty copies of the value are more than one batch may hold.
+#[test]
+fn a_very_long_value_is_repeated_whole() {
+    let long = "x".repeat(1 << 20);
+    let folder = Folder::with(&[
+        ("l.csv", &key_file(repeat_n(1, 40).chain([2]))),
+        ("r.csv", &format!("k,v\n1,{long}\n")),
+    ]);
+    let (_, output, _) = folder.run("join l.csv r.csv --on k --how left --runtime native");
+    assert!(output == format!("k,v\n{}2,\n", format!("1,{long}\n").repeat(40)));
+}

@@ -78,7 +78,7 @@ fn typed(column: &Column) -> Result<(ArrayRef, Option<Class>)> {
             (DataType::LargeBinary, Class::Text)
         }
         _ => bail!(
-            "{column} is {}, but a key must be an integer, a date or text",
+            "{column} is {}, but a key must be an integer, a date, a UUID or text",
             column.type_name()
         ),
     };

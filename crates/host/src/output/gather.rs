@@ -32,7 +32,7 @@ pub(crate) struct Gatherer {
     columns: Vec<(usize, ArrayRef)>,
     schema: SchemaRef,
     /// The columns with values so long that a full batch of them would be too large.
-    bulky: Vec<(usize, Vec<i64>)>,
+    bulky: Vec<(usize, ArrayRef)>,
     /// The left id above the right one.
     window: Vec<u64>,
     writer: Writer,
@@ -58,15 +58,9 @@ impl Gatherer {
         };
         let fields = distinct_names(picks).into_iter().zip(picks).zip(&columns).map(field);
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let bulky = columns.iter().filter_map(|(side, array)| {
-            let offsets = array.as_string_opt::<i64>().map(|text| text.offsets());
-            let offsets = offsets.or(array.as_binary_opt::<i64>().map(|bytes| bytes.offsets()))?;
-            offsets
-                .lengths()
-                .any(|len| len > BATCH_BYTES / BATCH_ROWS)
-                .then(|| (*side, offsets.to_vec()))
-        });
-        let bulky = bulky.collect();
+        let is_long = |ends: &[i64]| (ends[1] - ends[0]) as usize > BATCH_BYTES / BATCH_ROWS;
+        let bulky = columns.iter().filter(|(_, array)| offsets(array).windows(2).any(is_long));
+        let bulky = bulky.cloned().collect();
         let writer = Writer::create(destination, schema.clone())?;
         Ok(Self { sides, columns, schema, bulky, window: Vec::new(), writer })
     }
@@ -88,10 +82,11 @@ impl Gatherer {
 
     /// How many of `rows` make the next batch.
     fn batch_len(&self, rows: &[u64]) -> usize {
+        let bulky: Vec<_> = self.bulky.iter().map(|(side, array)| (side, offsets(array))).collect();
         let mut bytes = 0;
         let fits = |&&row: &&u64| {
             let has_room = bytes < BATCH_BYTES;
-            for (side, offsets) in &self.bulky {
+            for &(side, offsets) in &bulky {
                 let ends = offsets.get(id_of(row, *side) as usize..).and_then(<[_]>::first_chunk);
                 bytes += ends.map_or(0, |[start, end]| (end - start) as usize);
             }
@@ -143,6 +138,12 @@ fn distinct_names(picks: &[Pick<'_>]) -> Vec<String> {
         name
     };
     picks.iter().map(name).collect()
+}
+
+/// Where each value of a text or binary column starts and ends. Other columns have none.
+fn offsets(array: &ArrayRef) -> &[i64] {
+    let text = array.as_string_opt().map(|text| text.value_offsets());
+    text.or(array.as_binary_opt().map(|bytes| bytes.value_offsets())).unwrap_or_default()
 }
 
 fn id_of(row: u64, side: usize) -> u32 {
