@@ -17,12 +17,9 @@ pub fn copy<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) ->
     let (task_rows, line_rows) = (context.task_rows(input.len()), LINE_BYTES / size_of::<T>());
     let tasks = split(0..input.len(), task_rows).zip(copy.chunks_mut(task_rows));
     context.for_each(tasks, |(rows, to)| {
-        let (lines, tail) = to.split_at_mut(to.len() - to.len() % line_rows);
-        let tail_start = rows.end - tail.len();
-        let mut lines = Streamer::new(lines);
-        input.for_each_block(rows.start..tail_start, |offset, block| {
-            lines.write(offset / line_rows, block).expect("the copy is as long as the input");
-        });
+        let (mut lines, tail) = to.split_at_mut(to.len() - to.len() % line_rows);
+        let (tail_start, mut streamer) = (rows.end - tail.len(), Streamer::new());
+        input.for_each_block(rows.start..tail_start, |_, block| streamer.append(block, &mut lines));
         input.for_each_block(tail_start..rows.end, |_, block| tail.copy_from_slice(block));
         Ok(())
     })?;

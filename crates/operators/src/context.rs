@@ -1,6 +1,6 @@
 //! Everything about the machine that an operator needs to know.
 
-use core::iter;
+use core::{fmt, iter};
 
 use crate::{Isa, Lock, Memory, Result, Workers, tasks};
 
@@ -136,6 +136,24 @@ impl<'a> Context<'a> {
         tasks::run(self.workers, self.queue_lock, states, tasks, work)
     }
 
+    /// Like [`for_each`](Self::for_each), with each task reported as a stretch of `phase`.
+    pub(crate) fn for_each_in<T: Send>(
+        &self,
+        phase: &'static str,
+        tasks: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.for_each_with(0..self.threads(), tasks, |&mut worker, task| {
+            let _phase = self.phase(worker, phase);
+            work(task)
+        })
+    }
+
+    /// Reports the plan that an operator has chosen.
+    pub(crate) fn report_choice(&self, plan: fmt::Arguments<'_>) {
+        self.observer.inspect(|observer| observer.chose(plan));
+    }
+
     /// Reports that `worker` works on `phase` until the guard is dropped.
     pub fn phase(&self, worker: usize, phase: &'static str) -> PhaseGuard<'a> {
         if let Some(observer) = self.observer {
@@ -145,15 +163,39 @@ impl<'a> Context<'a> {
     }
 }
 
-/// Learns when workers begin and end the phases of an operator, for instance to time them.
+/// Learns what an operator does: which plan it chooses, and when workers begin and end its phases.
 ///
 /// Workers are numbered from 0 to [`Context::threads`]. One worker's phases never overlap.
+///
+/// ```
+/// use std::sync::Mutex;
+///
+/// use sealstone_operators::{Context, Join, Observer, Tuple};
+///
+/// struct Plan(Mutex<String>);
+///
+/// impl Observer for Plan {
+///     fn chose(&self, plan: std::fmt::Arguments<'_>) {
+///         *self.0.lock().unwrap() = plan.to_string();
+///     }
+/// }
+///
+/// let (plan, keys) = (Plan(Mutex::default()), Tuple::from_keys(&[3_u32, 1, 2]));
+/// Join::new(&keys, &keys).using(&Context::default().with_observer(&plan)).count()?;
+/// assert_eq!(*plan.0.lock().unwrap(), "one direct table");
+/// # Ok::<(), sealstone_operators::Error>(())
+/// ```
+#[expect(unused_variables, reason = "by default, nothing is done")]
 pub trait Observer: Sync {
     /// `worker` begins a stretch of work.
-    fn begin(&self, worker: usize);
+    fn begin(&self, worker: usize) {}
 
     /// `worker` ends that stretch, which belonged to `phase`.
-    fn end(&self, worker: usize, phase: &'static str);
+    fn end(&self, worker: usize, phase: &'static str) {}
+
+    /// [`Method::Auto`](crate::join::Method::Auto) has settled on `plan`. The words are for people:
+    /// a later release may have other plans.
+    fn chose(&self, plan: fmt::Arguments<'_>) {}
 }
 
 /// Ends a stretch of work when dropped. Made by [`Context::phase`].

@@ -15,13 +15,23 @@ pub(crate) fn prefetch<T>(address: *const T) {
     }
 }
 
+/// Starts to bring `value`, which starts on a line or lies within one, into the cache.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(value: &T) {
+    read_ahead_by(value, 0);
+}
+
 /// For a loop that reads memory in order and is at `group`: prefetches as much, a little further
 /// on. The hardware does so too, but stops at every page.
 #[inline(always)]
 pub(crate) fn read_ahead<T>(group: &T) {
-    const DISTANCE_BYTES: usize = 2048;
+    read_ahead_by(group, 1024);
+}
+
+#[inline(always)]
+pub(crate) fn read_ahead_by<T>(group: &T, distance_bytes: usize) {
     for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
-        prefetch(ptr::from_ref(group).wrapping_byte_add(DISTANCE_BYTES + line * LINE_BYTES));
+        prefetch(ptr::from_ref(group).wrapping_byte_add(distance_bytes + line * LINE_BYTES));
     }
 }
 

@@ -22,7 +22,9 @@ pub(crate) fn each<T, U: Copy, const N: usize>(
 #[cfg(target_arch = "x86_64")]
 mod imp {
     use core::arch::asm;
-    use core::arch::x86_64::{__m128i, _mm_loadl_epi64, _mm_loadu_si128};
+    use core::arch::x86_64::{
+        __m128i, _mm_loadl_epi64, _mm_loadu_si128, _mm_storel_epi64, _mm_storeu_si128,
+    };
     use core::marker::PhantomData;
     use core::ptr;
 
@@ -36,9 +38,31 @@ mod imp {
         value
     }
 
+    /// Like [`computed`], for 64 bits on any machine.
+    #[inline(always)]
+    pub(crate) fn computed_word(value: u64) -> u64 {
+        computed(value as usize) as u64
+    }
+
+    /// Like [`computed`], for an address.
+    #[inline(always)]
+    pub(crate) fn computed_reference<T>(value: &T) -> &T {
+        let address = computed(ptr::from_ref(value).expose_provenance());
+        // SAFETY: this is the address of `value`.
+        unsafe { &*ptr::with_exposed_provenance(address) }
+    }
+
     /// Like [`computed`], for a vector.
     #[inline(always)]
     pub(crate) fn computed_vector(mut value: __m128i) -> __m128i {
+        // SAFETY: the template is a comment.
+        unsafe { asm!("/* {} */", inout(xmm_reg) value, options(nomem, nostack, preserves_flags)) };
+        value
+    }
+
+    #[inline(always)]
+    fn computed_floats(value: __m128i) -> core::arch::x86_64::__m128d {
+        let mut value = bytemuck::must_cast(value);
         // SAFETY: the template is a comment.
         unsafe { asm!("/* {} */", inout(xmm_reg) value, options(nomem, nostack, preserves_flags)) };
         value
@@ -67,8 +91,48 @@ mod imp {
         /// Unlike assigning the result of `get`, this is a single store.
         #[inline(always)]
         pub(crate) fn store(self, to: &mut Tuple<K>) {
-            let bytes = &bytemuck::bytes_of(&self.0)[..size_of::<Tuple<K>>()];
-            bytemuck::bytes_of_mut(to).copy_from_slice(bytes);
+            let address = ptr::from_mut(to).cast();
+            // SAFETY: the store covers exactly the tuple, and needs no alignment.
+            unsafe {
+                if K::BITS == 32 {
+                    _mm_storel_epi64(address, self.0)
+                } else {
+                    _mm_storeu_si128(address, self.0)
+                }
+            }
+        }
+    }
+
+    /// A group of tuples in vector registers, narrow ones two to a register, which saves loads.
+    pub(crate) struct HeldGroup<K, const N: usize>([Held<K>; N]);
+
+    impl<K: Key, const N: usize> HeldGroup<K, N> {
+        #[inline(always)]
+        pub(crate) fn load(group: &[Tuple<K>; N]) -> Self {
+            let mut held = [Held(bytemuck::Zeroable::zeroed(), PhantomData); N];
+            for index in 0..N {
+                held[index] = match group.get(index..index + 2) {
+                    _ if K::BITS == 32 && index % 2 == 1 => held[index - 1],
+                    Some(pair) if K::BITS == 32 => {
+                        let lanes = bytemuck::pod_read_unaligned(bytemuck::cast_slice(pair));
+                        Held(computed_vector(lanes), PhantomData)
+                    }
+                    _ => Held::load(&group[index]),
+                };
+            }
+            Self(held)
+        }
+
+        #[inline(always)]
+        pub(crate) fn store(&self, index: usize, to: &mut Tuple<K>) {
+            if K::BITS == 32 && index % 2 == 1 {
+                // As a float, the upper half is stored without a shuffle.
+                let [_, upper]: [f64; 2] = bytemuck::must_cast(computed_floats(self.0[index].0));
+                // SAFETY: a tuple of this width has eight bytes, and any bits are valid in it.
+                unsafe { ptr::from_mut(to).cast::<f64>().write_unaligned(upper) };
+            } else {
+                self.0[index].store(to);
+            }
         }
     }
 }
@@ -79,6 +143,16 @@ mod imp {
 
     #[inline(always)]
     pub(crate) fn computed(value: usize) -> usize {
+        value
+    }
+
+    #[inline(always)]
+    pub(crate) fn computed_word(value: u64) -> u64 {
+        value
+    }
+
+    #[inline(always)]
+    pub(crate) fn computed_reference<T>(value: &T) -> &T {
         value
     }
 
@@ -99,6 +173,20 @@ mod imp {
         #[inline(always)]
         pub(crate) fn store(self, to: &mut Tuple<K>) {
             *to = self.0;
+        }
+    }
+
+    pub(crate) struct HeldGroup<K, const N: usize>([Tuple<K>; N]);
+
+    impl<K: Key, const N: usize> HeldGroup<K, N> {
+        #[inline(always)]
+        pub(crate) fn load(group: &[Tuple<K>; N]) -> Self {
+            Self(*group)
+        }
+
+        #[inline(always)]
+        pub(crate) fn store(&self, index: usize, to: &mut Tuple<K>) {
+            *to = self.0[index];
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Where an operator's rows come from.
 
 use alloc::vec::Vec;
-use core::ops::Range;
+use core::ops::{Deref, Range};
 
 use bytemuck::Pod;
 
@@ -120,20 +120,49 @@ impl<'a, T: Pod + Send + Sync> Input<'a, T> {
         result
     }
 
+    /// Fills `to` with the rows from `start` on, all of which must exist.
+    pub(crate) fn read(&self, start: usize, to: &mut [T]) {
+        match self.0 {
+            Rows::Slice(slice) => to.copy_from_slice(&slice[start..][..to.len()]),
+            Rows::Source { source, .. } => source.read(start, to),
+        }
+    }
+
+    /// The rows as one slice: the input itself if it is one, and otherwise a copy.
+    pub(crate) fn to_resident(self, context: &Context<'_>) -> Result<Resident<'a, T>> {
+        Ok(match self.0 {
+            Rows::Slice(slice) => Resident::Borrowed(slice),
+            Rows::Source { .. } => Resident::Copied(self.to_buffer(context)?),
+        })
+    }
+
     /// Copies all rows into a new buffer, in parallel.
     pub fn to_buffer(&self, context: &Context<'_>) -> Result<Buffer<T>> {
         let mut buffer = context.memory().buffer(self.len())?;
         let task_rows = context.task_rows(self.len());
         let tasks = (0..).step_by(task_rows).zip(buffer.chunks_mut(task_rows));
-        context.for_each_with(0..context.threads(), tasks, |&mut worker, (start, to)| {
-            let _phase = context.phase(worker, "copy");
-            match self.0 {
-                Rows::Slice(slice) => to.copy_from_slice(&slice[start..][..to.len()]),
-                Rows::Source { source, .. } => source.read(start, to),
-            }
+        context.for_each_in("copy", tasks, |(start, to)| {
+            self.read(start, to);
             Ok(())
         })?;
         Ok(buffer)
+    }
+}
+
+/// Rows in our own memory, which cannot change.
+pub(crate) enum Resident<'a, T> {
+    Borrowed(&'a [T]),
+    Copied(Buffer<T>),
+}
+
+impl<T: Pod> Deref for Resident<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::Borrowed(rows) => rows,
+            Self::Copied(rows) => rows,
+        }
     }
 }
 

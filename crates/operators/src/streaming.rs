@@ -2,32 +2,39 @@
 //!
 //! An ordinary store first reads the line that it overwrites, which doubles the memory traffic.
 
+use core::marker::PhantomData;
+
 use bytemuck::Pod;
 
 pub(crate) const LINE_BYTES: usize = 64;
 
-/// A write-only view of whole cache lines. Dropping it fences the stores, so whoever can next see
-/// the lines, on any thread, sees what was written.
-pub(crate) struct Streamer<'a>(&'a mut [[u8; LINE_BYTES]]);
+/// Writes whole cache lines, which stay borrowed for as long as it lives. Dropping it fences the
+/// stores, so whoever can next see the lines, on any thread, sees what was written.
+///
+/// It cannot be sent, because a fence orders only the stores of its own thread.
+pub(crate) struct Streamer<'a>(PhantomData<(&'a mut [u8], *const ())>);
 
 impl<'a> Streamer<'a> {
-    /// Views the whole lines of `destination`, which must start on a line.
-    pub(crate) fn new<T: Pod>(destination: &'a mut [T]) -> Self {
-        assert!(destination.is_empty() || destination.as_ptr().addr().is_multiple_of(LINE_BYTES));
-        Self(bytemuck::cast_slice_mut(destination).as_chunks_mut().0)
+    pub(crate) fn new() -> Self {
+        Self(PhantomData)
     }
 
-    /// Writes the whole lines of `values` from `first_line` on. Returns `None` if they do not fit.
+    /// Writes `values` to the start of `room`, and takes that part off it.
+    ///
+    /// # Panics
+    ///
+    /// Unless `values` are whole lines, and `room` starts on a line and is long enough.
     #[inline(always)]
-    #[must_use]
-    pub(crate) fn write<T: Pod>(&mut self, first_line: usize, values: &[T]) -> Option<()> {
+    pub(crate) fn append<'room: 'a, T: Pod>(&mut self, values: &[T], room: &mut &'room mut [T]) {
+        let to = room.split_off_mut(..values.len()).expect("there is room for the values");
+        assert!((to.as_ptr().addr() | size_of_val(to)).is_multiple_of(LINE_BYTES));
         let (from, _) = bytemuck::cast_slice::<T, u8>(values).as_chunks::<LINE_BYTES>();
-        let to = self.0.get_mut(first_line..first_line + from.len())?;
+        let (to, _) = bytemuck::cast_slice_mut::<T, u8>(to).as_chunks_mut::<LINE_BYTES>();
         for (from, to) in from.iter().zip(to) {
             #[cfg(target_arch = "x86_64")]
             for quarter in 0..4 {
                 use core::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
-                // SAFETY: a line has four vectors, `new` checked the alignment of `to`, and `drop`
+                // SAFETY: a line has four vectors, the alignment of `to` was checked, and `drop`
                 // fences the store before anything can read it.
                 unsafe {
                     let lanes = _mm_loadu_si128(from.as_ptr().cast::<__m128i>().add(quarter));
@@ -37,7 +44,22 @@ impl<'a> Streamer<'a> {
             #[cfg(not(target_arch = "x86_64"))]
             to.copy_from_slice(from);
         }
-        Some(())
+    }
+
+    /// Like [`append`](Self::append) if `is_streamed`, and otherwise an ordinary copy of any values.
+    #[inline(always)]
+    pub(crate) fn append_if<'room: 'a, T: Pod>(
+        &mut self,
+        is_streamed: bool,
+        values: &[T],
+        room: &mut &'room mut [T],
+    ) {
+        if is_streamed {
+            return self.append(values, room);
+        }
+        room.split_off_mut(..values.len())
+            .expect("there is room for the values")
+            .copy_from_slice(values);
     }
 }
 

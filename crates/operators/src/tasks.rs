@@ -22,7 +22,7 @@ impl Lock for std::sync::Mutex<()> {
 }
 
 /// A fixed list of values, each handed out once. Taking one never waits.
-struct Queue<T> {
+pub(crate) struct Queue<T> {
     /// The counter gives every slot a single visitor, so these locks are never contended. They
     /// only let safe code move a value out through a shared reference.
     slots: Vec<SpinMutex<Option<T>>>,
@@ -30,12 +30,12 @@ struct Queue<T> {
 }
 
 impl<T> Queue<T> {
-    fn new(values: impl IntoIterator<Item = T>) -> Self {
+    pub(crate) fn new(values: impl IntoIterator<Item = T>) -> Self {
         let slots = values.into_iter().map(|value| SpinMutex::new(Some(value))).collect();
         Self { slots, next: AtomicUsize::new(0) }
     }
 
-    fn take(&self) -> Option<T> {
+    pub(crate) fn take(&self) -> Option<T> {
         self.slots.get(self.next.fetch_add(1, Ordering::Relaxed))?.lock().take()
     }
 

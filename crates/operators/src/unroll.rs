@@ -39,6 +39,9 @@ impl Factor {
     /// No unrolling.
     pub const ONE: Self = Self(1);
 
+    /// The largest factor.
+    pub(crate) const MAX: usize = Self::ALL[Self::ALL.len() - 1].get();
+
     /// Returns the factor, if it is one of [`Factor::ALL`].
     pub fn new(factor: usize) -> Option<Self> {
         Self::ALL.iter().copied().find(|compiled| compiled.get() == factor)
@@ -84,9 +87,9 @@ pub struct Unroll {
     pub histogram: Factor,
     /// Vectors of eight keys per group in the AVX-512 histogram, or `None` for the scalar one.
     pub vector_histogram: Option<Factor>,
-    /// Tuples per group in the scatter.
+    /// Tuples per group in the scatter, and in write combining.
     pub scatter: Factor,
-    /// Tuples per group when building a partition's hash table.
+    /// Tuples per group when one worker builds a table or a filter.
     pub build: Factor,
     /// Tuples per group when building a hash table that all workers share.
     #[cfg_attr(feature = "serde", serde(default = "Unroll::default_shared_build"))]

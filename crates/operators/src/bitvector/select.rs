@@ -1,17 +1,25 @@
 //! Turns a bit vector into one value for each set bit: its row id, or a column's value in that row.
 
 use alloc::vec;
+use core::mem;
 
 use bytemuck::{Pod, cast_mut, cast_ref};
 
 use super::count_ones;
 use crate::scan::Value;
+use crate::streaming::{LINE_BYTES, Streamer};
 use crate::vector::{Vector, lowest_bits, ones, vectorise};
 use crate::{Buffer, Context, Input, Result};
 
 pub(super) fn row_ids(words: &[u64], context: &Context<'_>) -> Result<Buffer<u32>> {
     for_each_task(words, context, |first_row, words, ids| {
-        vectorise!(context.isa(), |vector| expand_words(vector, words, first_row as u32, ids));
+        let (isa, row) = (context.isa(), first_row as u32);
+        let is_streamed = size_of_val(ids) > context.cache_bytes();
+        match ids.len() / words.len() {
+            0 => vectorise!(isa, |v| expand_words::<3>(v, words, row, ids, is_streamed)),
+            1..4 => vectorise!(isa, |v| expand_words::<8>(v, words, row, ids, is_streamed)),
+            _ => vectorise!(isa, |v| expand_words::<0>(v, words, row, ids, is_streamed)),
+        }
     })
 }
 
@@ -83,20 +91,43 @@ fn compress<T: Value>(vector: impl Vector, words: &[u64], values: &[T], to: &mut
     len
 }
 
-/// A word may write anything after its last id, since the next word overwrites it. Only the last
-/// few words, which lack the room for that, write exactly.
+/// Writes the ids of `words` to `ids`, which is as long as they have set bits.
+///
+/// A word may write anything after its last id, since the next word overwrites it. So the ids are
+/// gathered in the cache, and leave it in whole lines. Up to `FEW` bits of a word are found one by
+/// one, which is quicker than looking at all 64 if the branch is predictable.
 #[inline(always)]
-fn expand_words(vector: impl Vector, words: &[u64], first_row: u32, ids: &mut [u32]) {
-    /// Up to this many bits, finding each one is quicker than looking at all 64.
-    const FEW: usize = 4;
-    let (mut row, mut len) = (first_row, 0);
+fn expand_words<const FEW: usize>(
+    vector: impl Vector,
+    words: &[u64],
+    first_row: u32,
+    ids: &mut [u32],
+    is_streamed: bool,
+) {
+    const LINE_IDS: usize = LINE_BYTES / size_of::<u32>();
+    const STAGE_IDS: usize = 16 * LINE_IDS;
+    let (mut stage, mut streamer) = ([0; STAGE_IDS + 64], Streamer::new());
+    let (mut head, mut room) =
+        ids.split_at_mut(ids.as_ptr().align_offset(LINE_BYTES).min(ids.len()));
+    // The stage starts where the line of the first id does.
+    let (mut row, mut len) = (first_row, LINE_IDS - head.len());
+    let mut start = len;
     for &word in words {
-        let count = word.count_ones() as usize;
-        match ids[len..].first_chunk_mut() {
-            Some(room) if count > FEW => vector.positions(word, row, room),
-            Some(room) => lowest_bits(word, row, &mut room[..FEW]),
-            None => lowest_bits(word, row, &mut ids[len..][..count]),
+        let (count, to) = (word.count_ones() as usize, stage[len % STAGE_IDS..].first_chunk_mut());
+        match to.expect("a full stage has room for one more word") {
+            to if FEW > 0 && count <= FEW => lowest_bits(word, row, &mut to[..FEW]),
+            to => vector.positions(word, row, to),
         }
         (row, len) = (row.wrapping_add(64), len + count);
+        if len >= STAGE_IDS {
+            let (first, lines) = stage[start..STAGE_IDS].split_at(head.len());
+            mem::take(&mut head).copy_from_slice(first);
+            streamer.append_if(is_streamed, lines, &mut room);
+            stage.copy_within(STAGE_IDS.., 0);
+            (start, len) = (0, len - STAGE_IDS);
+        }
     }
+    let (first, rest) = stage[start..len].split_at(head.len());
+    head.copy_from_slice(first);
+    room.copy_from_slice(rest);
 }

@@ -10,7 +10,7 @@
 //! # Ok::<(), sealstone_operators::Error>(())
 //! ```
 
-mod random;
+pub(crate) mod random;
 mod zipf;
 
 use core::marker::PhantomData;

@@ -38,6 +38,6 @@ pub(super) fn shuffle(seed: u64, len: u64, mut value: u64) -> u64 {
 
 /// A random number below `bound`.
 #[inline]
-pub(super) fn below(seed: u64, index: u64, bound: u64) -> u64 {
+pub(crate) fn below(seed: u64, index: u64, bound: u64) -> u64 {
     ((u128::from(random(seed, index)) * u128::from(bound)) >> 64) as u64
 }

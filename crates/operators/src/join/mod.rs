@@ -3,6 +3,7 @@
 //! A [`Join`] hands its two inputs to an [`Algorithm`], which finds the matches. An [`Output`]
 //! turns those into the rows of the [`JoinKind`], and passes them in bounded chunks to a [`Sink`].
 
+mod batch;
 mod index;
 mod methods;
 mod output;
@@ -142,7 +143,7 @@ impl<'a, K: Key> Join<'a, K> {
             left: left.into(),
             right: right.into(),
             kind: JoinKind::Inner,
-            algorithm: &Method::RadixHash,
+            algorithm: &Method::Auto,
             context: Context::default(),
         }
     }

@@ -1,6 +1,6 @@
 //! Turns an algorithm's matches into the rows of each kind of join.
 
-use super::sink::BATCH_ROWS;
+use super::batch::BATCH_ROWS;
 use super::{JoinKind, Sink};
 use crate::register::{computed, each};
 use crate::vector::{Portable, Vector, first_bits, ones};
@@ -29,6 +29,10 @@ pub struct Output<'a, K> {
 impl<'a, K: Key> Output<'a, K> {
     pub(super) fn new(kind: JoinKind, builds_left: bool, sink: &'a mut dyn Sink<K>) -> Self {
         Self { kind, builds_left, sink }
+    }
+
+    pub(super) fn kind(&self) -> JoinKind {
+        self.kind
     }
 
     /// Looks up `probes` in `index`, and emits the rows that follow from it.

@@ -1,8 +1,8 @@
 //! Collects single matches into chunks for a sink.
 
 use super::Sink;
-use super::sink::BATCH_ROWS;
-use crate::vector::Vector;
+use super::batch::{BATCH_ROWS, BatchMask, count, mask_between};
+use crate::vector::{Vector, first_bits};
 use crate::{Buffer, Key, Memory, Result, Tuple};
 
 /// Past this many matches, one call for them all is cheaper than listing them.
@@ -78,9 +78,87 @@ impl<K: Key> Pairs<'_, K> {
         Ok(())
     }
 
+    /// For each of up to 64 rows, adds a pair of its left payload with each of its eight right ones
+    /// that its mask selects.
+    #[inline(always)]
+    pub(super) fn push_eights<'r>(
+        &mut self,
+        vector: impl Vector,
+        rows: impl ExactSizeIterator<Item = (K, &'r [K; 8], u8)>,
+    ) -> Result<()> {
+        if self.len + 8 * rows.len() > BATCH_ROWS {
+            self.flush()?;
+        }
+        let (lefts, rights, mut len) = (&mut *self.lefts, &mut *self.rights, self.len);
+        for (left, candidates, mask) in rows {
+            assert!(len <= BATCH_ROWS - 8);
+            lefts[len..][..8].fill(left);
+            vector.compress_eight(
+                mask,
+                candidates,
+                rights[len..].first_chunk_mut().expect("checked"),
+            );
+            len += mask.count_ones() as usize;
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    /// Room for one candidate pair for each probe of a batch, left and right. A lookup fills it in
+    /// order, and then says which to [`keep`](Self::keep). Appending each match as it is found
+    /// would make the address of every store depend on the loads before it, which an enclave
+    /// serialises.
+    #[inline(always)]
+    pub(super) fn candidates(&mut self) -> Result<[&mut [K; BATCH_ROWS]; 2]> {
+        self.flush()?;
+        Ok([self.lefts, self.rights])
+    }
+
+    /// Marks those of the first `rows` candidates whose right payload is `payload`.
+    #[inline(always)]
+    pub(super) fn candidates_with(
+        &self,
+        vector: impl Vector,
+        rows: usize,
+        payload: K,
+    ) -> BatchMask {
+        mask_between(vector, self.rights, rows, payload, payload)
+    }
+
+    /// Makes pairs of the first `rows` candidates, except those in `misses`.
+    #[inline(always)]
+    pub(super) fn keep(&mut self, vector: impl Vector, rows: usize, misses: &BatchMask) {
+        if count(misses) <= rows / 8 {
+            // The order is free, so each hole is filled with the last pair.
+            self.len = rows;
+            for (word, &(mut misses)) in misses.iter().enumerate().rev() {
+                while let Some(bit) = misses.checked_ilog2() {
+                    let (hole, last) = (word * 64 + bit as usize, self.len - 1);
+                    (self.lefts[hole], self.rights[hole]) = (self.lefts[last], self.rights[last]);
+                    (self.len, misses) = (last, misses ^ 1 << bit);
+                }
+            }
+            return;
+        }
+        for (start, misses) in (0..rows).step_by(64).zip(misses) {
+            let hits = !misses & first_bits(rows - start);
+            for side in [&mut *self.lefts, &mut *self.rights] {
+                let group = *side[start..].first_chunk().expect("a batch is whole groups");
+                vector.compress(
+                    hits,
+                    &group,
+                    side[self.len..].first_chunk_mut().expect("as above"),
+                );
+            }
+            self.len += hits.count_ones() as usize;
+        }
+    }
+
     #[inline(always)]
     pub(super) fn flush(&mut self) -> Result<()> {
-        let len = core::mem::take(&mut self.len);
-        self.sink.pairs(&self.lefts[..len], &self.rights[..len])
+        match core::mem::take(&mut self.len) {
+            0 => Ok(()),
+            len => self.sink.pairs(&self.lefts[..len], &self.rights[..len]),
+        }
     }
 }

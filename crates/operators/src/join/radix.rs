@@ -4,32 +4,13 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::Output;
-use super::index::BucketTable;
+use super::index::{BucketTable, Fragments, Site};
 use super::methods::Job;
 use super::rounds::Rounds;
 use crate::partition::{Partitioning, Partitions, Splitter};
 use crate::prefetch::prefetching;
 use crate::source::split;
-use crate::{Context, Key, Result, Tuple, Unroll};
-
-/// The pieces of one partition.
-pub(super) trait Fragments<'a, K: 'a>: Iterator<Item = &'a [Tuple<K>]> + Clone {
-    fn rows(&self) -> usize {
-        self.clone().map(<[_]>::len).sum()
-    }
-}
-
-impl<'a, K: 'a, I: Iterator<Item = &'a [Tuple<K>]> + Clone> Fragments<'a, K> for I {}
-
-/// Where a pair of partitions is being joined.
-#[derive(Clone, Copy)]
-pub(super) struct Site<'a> {
-    pub(super) context: &'a Context<'a>,
-    pub(super) worker: usize,
-    pub(super) unroll: Unroll,
-    /// The bits of the hash that all keys of the partitions share.
-    pub(super) used_bits: u32,
-}
+use crate::{Context, Key, Result, Tuple};
 
 /// A worker's way of joining one pair of partitions after another.
 pub(super) trait PartitionJoin<K: Key>: Sized + Send {

@@ -16,6 +16,14 @@ use crate::{Buffer, Context, Error, Input, Key, Result, Tuple};
 const MAX_BITS: u32 = 8;
 const MIN_CAPACITY: usize = 1 << 12;
 
+/// The scratch memory that partitions may take. The workers' tables and their sinks need the rest.
+pub(super) fn usable_bytes(settings: &Tuned, context: &Context<'_>) -> usize {
+    let bytes =
+        context.memory().available_bytes().min(settings.scratch_bytes.unwrap_or(usize::MAX));
+    let worker_bytes = context.cache_bytes().min(2 << 20) * 4 + (1 << 20);
+    (bytes - bytes / 16).saturating_sub(context.threads() * worker_bytes)
+}
+
 pub(super) struct Rounds<'a, K> {
     sides: [Input<'a, Tuple<K>>; 2],
     context: &'a Context<'a>,
@@ -39,12 +47,8 @@ impl<'a, K: Key> Rounds<'a, K> {
         settings: &Tuned,
         context: &'a Context<'a>,
     ) -> Result<Self> {
-        let bytes =
-            context.memory().available_bytes().min(settings.scratch_bytes.unwrap_or(usize::MAX));
-        // The workers' tables and their sinks need room too.
-        let worker_bytes = context.cache_bytes().min(2 << 20) * 4 + (1 << 20);
-        let bytes = (bytes - bytes / 16).saturating_sub(context.threads() * worker_bytes);
-        let (sides, rows) = ([build, probe], bytes / size_of::<Tuple<K>>());
+        let (sides, rows) =
+            ([build, probe], usable_bytes(settings, context) / size_of::<Tuple<K>>());
         let capacity = (rows / 3).max(MIN_CAPACITY);
         if build.len() + probe.len() <= rows.max(3 * MIN_CAPACITY) {
             return Ok(Self { sides, context, plan: None });
@@ -58,8 +62,7 @@ impl<'a, K: Key> Rounds<'a, K> {
             let tasks = split(0..side.len(), task_rows);
             let mut counts = context.memory().zeroed(tasks.len() * radix.fanout())?;
             let tasks = tasks.zip(counts.chunks_mut(radix.fanout()));
-            context.for_each_with(0..context.threads(), tasks, |&mut worker, (rows, counts)| {
-                let _phase = context.phase(worker, "select");
+            context.for_each_in("select", tasks, |(rows, counts)| {
                 // Neighbouring tasks' counts share cache lines.
                 let mut own = [0; 1 << MAX_BITS];
                 side.for_each_block(rows, |_, block| {
@@ -129,8 +132,7 @@ impl<'a, K: Key> Rounds<'a, K> {
     ) -> Result<()> {
         let (context, input, radix) = (self.context, self.sides[side], Radix::new(0, plan.bits));
         let tasks = tasks.map(|(task, count)| (task, to.split_off_mut(..count).expect("counted")));
-        context.for_each_with(0..context.threads(), tasks, |&mut worker, (task, to)| {
-            let _phase = context.phase(worker, "select");
+        context.for_each_in("select", tasks, |(task, to)| {
             let (start, mut len) = (task * plan.task_rows, 0);
             input.for_each_block(start..input.len().min(start + plan.task_rows), |_, block| {
                 len = vectorise!(context.isa(), |vector| sieve(

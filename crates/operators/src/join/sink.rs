@@ -6,9 +6,6 @@ use core::num::Wrapping;
 use crate::vector::vectorise;
 use crate::{Isa, Key, Result, Tuple};
 
-/// The probes that are looked up at once: enough to hide the calls, few enough for the L1 cache.
-pub(super) const BATCH_ROWS: usize = 1024;
-
 /// Receives one worker's rows of a join, in bounded chunks. An error ends the join.
 ///
 /// ```
@@ -129,16 +126,7 @@ impl Summarise {
 impl<K: Key> Sink<K> for Summarise {
     fn pairs(&mut self, left: &[K], right: &[K]) -> Result<()> {
         let rows = left.len() as u64;
-        let checksum = vectorise!(self.isa, |_| {
-            // Multiplied out, so that 32-bit payloads need only a 32-bit vector multiplication.
-            let (mut products, mut lefts, mut rights) = (Wrapping(0), Wrapping(rows), Wrapping(0));
-            for (&left, &right) in left.iter().zip(right) {
-                products += left.into().wrapping_mul(right.into());
-                lefts += left.into();
-                rights += right.into();
-            }
-            (products + lefts + lefts + rights).0
-        });
+        let checksum = vectorise!(self.isa, |_| checksum(left, right));
         self.add(Summary { rows, checksum })
     }
 
@@ -153,4 +141,26 @@ impl<K: Key> Sink<K> for Summarise {
         let checksum = left.checksum.wrapping_mul(right.checksum);
         self.add(Summary { rows: left.rows * right.rows, checksum })
     }
+}
+
+/// The checksum of pairs, multiplied out so that 32-bit payloads need only a 32-bit multiplication.
+#[inline(always)]
+fn checksum<K: Key>(left: &[K], right: &[K]) -> u64 {
+    let mut sums = [0, 0, 0].map(Wrapping);
+    let mut add = |left: u64, right: u64| {
+        sums[0] += left.wrapping_mul(right);
+        sums[1] += left;
+        sums[2] += right;
+    };
+    // Read as halves of 64-bit words, narrow payloads are widened without a shuffle.
+    let paired = if K::BITS == 32 { left.len() / 2 * 2 } else { 0 };
+    let words = |payloads| bytemuck::cast_slice::<K, u8>(payloads).as_chunks::<8>().0;
+    for (&left, &right) in words(&left[..paired]).iter().zip(words(&right[..paired])) {
+        let (left, right) = (u64::from_ne_bytes(left), u64::from_ne_bytes(right));
+        add(left & 0xffff_ffff, right & 0xffff_ffff);
+        add(left >> 32, right >> 32);
+    }
+    left.iter().zip(right).skip(paired).for_each(|(&left, &right)| add(left.into(), right.into()));
+    let [products, lefts, rights] = sums;
+    (products + (lefts + Wrapping(left.len() as u64)) * Wrapping(2) + rights).0
 }

@@ -22,7 +22,8 @@ impl Block {
         Self { allocation: None, start: ptr::without_provenance_mut(Self::ALIGN), len: 0 };
 
     /// Returns `None` if the allocator refuses.
-    pub(super) fn zeroed(len: usize) -> Option<Self> {
+    #[cfg_attr(not(all(feature = "std", target_os = "linux")), expect(unused_variables))]
+    pub(super) fn zeroed(len: usize, has_huge_pages: bool) -> Option<Self> {
         if len == 0 {
             return Some(Self::EMPTY);
         }
@@ -33,7 +34,7 @@ impl Block {
         let base = NonNull::new(unsafe { alloc_zeroed(layout) })?;
         let start = base.as_ptr().map_addr(|address| address.next_multiple_of(Self::ALIGN));
         #[cfg(all(feature = "std", target_os = "linux"))]
-        advise_huge_pages(start, len);
+        advise_page_size(start, len, has_huge_pages);
         Some(Self { allocation: Some((base, layout)), start, len })
     }
 
@@ -65,12 +66,13 @@ impl Drop for Block {
 
 /// Scattering to a thousand partitions overwhelms the TLB with 4 KiB pages. A refusal is harmless.
 #[cfg(all(feature = "std", target_os = "linux"))]
-fn advise_huge_pages(start: *mut u8, len: usize) {
+fn advise_page_size(start: *mut u8, len: usize, is_huge: bool) {
     const HUGE_PAGE_BYTES: usize = 2 << 20;
     let first = start.map_addr(|address| address.next_multiple_of(HUGE_PAGE_BYTES));
     let pages = (start.addr() + len).saturating_sub(first.addr()) / HUGE_PAGE_BYTES;
+    let advice = if is_huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
     if pages > 0 {
         // SAFETY: the range lies within the block, and this advice leaves its contents alone.
-        unsafe { libc::madvise(first.cast(), pages * HUGE_PAGE_BYTES, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(first.cast(), pages * HUGE_PAGE_BYTES, advice) };
     }
 }

@@ -46,6 +46,7 @@ struct Ledger {
     /// Oldest first.
     spares: Vec<Block>,
     reservations_until_failure: Option<usize>,
+    has_huge_pages: bool,
 }
 
 impl Memory {
@@ -56,7 +57,23 @@ impl Memory {
 
     /// A budget of `limit_bytes`.
     pub fn with_limit(limit_bytes: usize) -> Self {
-        Self(Arc::new(SpinMutex::new(Ledger { limit_bytes, ..Ledger::default() })))
+        let has_huge_pages = cfg!(all(feature = "std", target_os = "linux"));
+        Self(Arc::new(SpinMutex::new(Ledger { limit_bytes, has_huge_pages, ..Ledger::default() })))
+    }
+
+    /// Says whether this budget, and each clone of it, is made of huge pages. Without them a cache
+    /// miss costs more, and joins partition smaller inputs.
+    ///
+    /// With the `std` feature on Linux this is the default, and the system is asked for pages of
+    /// the size given here. Elsewhere it only describes what the allocator returns.
+    #[must_use]
+    pub fn with_huge_pages(self, has_huge_pages: bool) -> Self {
+        self.0.lock().has_huge_pages = has_huge_pages;
+        self
+    }
+
+    pub(crate) fn has_huge_pages(&self) -> bool {
+        self.0.lock().has_huge_pages
     }
 
     /// Makes one reservation fail, after `reservations` others. For testing error paths.
@@ -121,12 +138,13 @@ impl Memory {
 
     /// Allocates a block that the ledger has admitted.
     fn allocate(&self, bytes: usize) -> Result<Block> {
+        let has_huge_pages = self.has_huge_pages();
         let without_spares = || {
             let spares = mem::take(&mut self.0.lock().spares);
             drop(spares);
-            Block::zeroed(bytes)
+            Block::zeroed(bytes, has_huge_pages)
         };
-        Block::zeroed(bytes).or_else(without_spares).ok_or_else(|| {
+        Block::zeroed(bytes, has_huge_pages).or_else(without_spares).ok_or_else(|| {
             let mut ledger = self.0.lock();
             ledger.used_bytes -= bytes;
             ledger.refusal(bytes)

@@ -8,7 +8,7 @@ use crate::unroll::with_factor;
 use crate::vector::{Avx512, Vector};
 use crate::{Isa, Key, Tuple, Unroll};
 
-/// Adds the tuples of each bin to its entry in `counts`. There can be 2^16 bins.
+/// Adds the tuples of each bin to its entry in `counts`.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub(crate) fn histogram<K: Key>(
     isa: Isa,
@@ -17,9 +17,10 @@ pub(crate) fn histogram<K: Key>(
     radix: Radix<K>,
     counts: &mut [u32],
 ) {
-    assert!(radix.fanout() <= 1 << 16);
     #[cfg(target_arch = "x86_64")]
-    if let (Some(avx512), Some(factor)) = (Avx512::new(isa), unroll.vector_histogram) {
+    if let (Some(avx512), Some(factor)) = (Avx512::new(isa), unroll.vector_histogram)
+        && radix.fanout() <= 1 << 16
+    {
         let kernel = with_factor!(factor, UNROLL => count_vectors::<K, UNROLL>);
         return kernel(avx512, tuples, radix, counts);
     }
@@ -45,7 +46,7 @@ fn count<K: Key, const UNROLL: usize>(tuples: &[Tuple<K>], radix: Radix<K>, coun
 }
 
 /// Like [`count`], with eight bins to a vector register, so that a group can be far larger than the
-/// general registers allow.
+/// general registers allow. A bin must fit in 16 bits.
 #[cfg(target_arch = "x86_64")]
 fn count_vectors<K: Key, const UNROLL: usize>(
     avx512: Avx512,

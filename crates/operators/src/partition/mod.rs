@@ -17,9 +17,11 @@
 
 mod histogram;
 mod in_place;
+mod paged;
 mod pass;
 mod radix;
 mod scatter;
+mod stage;
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -28,8 +30,10 @@ use crate::source::split;
 use crate::{Buffer, Context, Error, Input, Key, Result, Tuple, Unroll};
 pub(crate) use histogram::histogram;
 pub(crate) use in_place::split_in_place;
+pub(crate) use paged::{Paged, Pager};
 pub(crate) use pass::{Splitter, rows_of};
 pub(crate) use radix::Radix;
+pub(crate) use stage::STAGE_BYTES;
 
 /// A chunk has this many tuples for each partition, on average: enough to be read at full speed,
 /// and three standard deviations short of spilling into a second batch of probes.
@@ -57,6 +61,11 @@ impl Partitioning {
         Self { used_bits: 0, bits, unroll: Unroll::default(), phases: ["histogram", "scatter"] }
     }
 
+    /// Orders the tuples of a hash table by bucket, of which there can be more than partitions.
+    pub(crate) fn into_buckets(bits: u32) -> Self {
+        Self { bits, ..Self::new(0) }.named(["build"; 2])
+    }
+
     /// Uses these unroll factors.
     #[must_use]
     pub fn with_unroll(self, unroll: Unroll) -> Self {
@@ -74,7 +83,7 @@ impl Partitioning {
         Self { used_bits, ..self }
     }
 
-    pub(crate) fn named(self, phases: [&'static str; 2]) -> Self {
+    fn named(self, phases: [&'static str; 2]) -> Self {
         Self { phases, ..self }
     }
 

@@ -55,7 +55,7 @@ pub(super) fn run<K: Key>(
 /// Partitions one partition after another again, into memory that stays in the cache.
 pub(crate) struct Splitter<K> {
     tuples: Buffer<Tuple<K>>,
-    /// The ends, then the cursors.
+    /// A zero, the ends, then the cursors.
     numbers: Buffer<u32>,
     rows: usize,
     fanout: usize,
@@ -76,8 +76,9 @@ impl<K: Key> Splitter<K> {
     ) -> Result<()> {
         (self.rows, self.fanout) = (fragments.clone().map(<[_]>::len).sum(), partitioning.fanout());
         context.memory().grow(&mut self.tuples, self.rows)?;
-        context.memory().grow(&mut self.numbers, 2 * self.fanout)?;
-        let (ends, cursors) = self.numbers[..2 * self.fanout].split_at_mut(self.fanout);
+        context.memory().grow(&mut self.numbers, 1 + 2 * self.fanout)?;
+        self.numbers[0] = 0;
+        let (ends, cursors) = self.numbers[1..][..2 * self.fanout].split_at_mut(self.fanout);
         let target = Target { tuples: &mut self.tuples[..self.rows], ends, cursors };
         run(partitioning, &|visit| fragments.clone().for_each(visit), target, context, worker)
     }
@@ -87,7 +88,12 @@ impl<K: Key> Splitter<K> {
     }
 
     pub(crate) fn ends(&self) -> &[u32] {
-        &self.numbers[..self.fanout]
+        &self.bounds()[1..]
+    }
+
+    /// Where each part starts, and where the last one ends.
+    pub(crate) fn bounds(&self) -> &[u32] {
+        &self.numbers[..=self.fanout]
     }
 
     pub(crate) fn parts(&self) -> impl Iterator<Item = &[Tuple<K>]> {
@@ -96,7 +102,7 @@ impl<K: Key> Splitter<K> {
     }
 
     pub(crate) fn parts_mut(&mut self) -> impl Iterator<Item = &mut [Tuple<K>]> {
-        let (mut rest, ends) = (&mut *self.tuples, &self.numbers[..self.fanout]);
+        let (mut rest, ends) = (&mut *self.tuples, &self.numbers[1..=self.fanout]);
         (0..ends.len()).map_while(move |index| rest.split_off_mut(..rows_of(ends, index).len()))
     }
 }

@@ -28,6 +28,13 @@ impl<K: Key> Radix<K> {
         Self { multiplier, shift, bits, key: PhantomData }
     }
 
+    /// The lowest `bits` bits of the key itself. Dense keys stay dense in the bits above them.
+    pub(crate) fn low_bits(bits: u32) -> Self {
+        assert!((1..32).contains(&bits));
+        let shift = K::BITS - bits;
+        Self { multiplier: 1 << shift, shift, bits, key: PhantomData }
+    }
+
     pub(crate) fn fanout(self) -> usize {
         1 << self.bits
     }

@@ -11,10 +11,6 @@ use crate::{Key, Tuple};
 ///
 /// If the input has changed since its histogram was taken, a partition can run into the next one,
 /// which shows in the final cursors. If it would run out of `output`, this returns `None`.
-///
-/// Write-combining buffers with streaming stores took 1.8 times as long on Zen 3, and 2.8 times
-/// without store bypass: a chunk's output fits in the last-level cache, and each flush is a
-/// mispredicted branch.
 #[inline(never)]
 pub(super) fn scatter<K: Key, const UNROLL: usize>(
     tuples: &[Tuple<K>],

@@ -3,20 +3,24 @@
 mod condition;
 mod masks;
 mod packed;
+mod streams;
 mod value;
 
+use core::array;
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::bitvector::count_ones;
+use crate::register::computed_word;
 use crate::source::split;
-use crate::streaming::{LINE_BYTES, Streamer};
-use crate::vector::first_bits;
+use crate::streaming::Streamer;
+use crate::vector::{first_bits, vectorise};
 use crate::{BitVector, Buffer, Context, Error, Input, Result};
 pub use condition::Comparison;
-use condition::Condition;
+use condition::{Condition, is_range};
 use masks::masks;
 pub use packed::Packed;
+use streams::{LINE_WORDS, STEP_ROWS, STREAMS};
 pub use value::Value;
 
 /// The masks that are computed before they are counted or written out.
@@ -121,7 +125,26 @@ impl<'a, T: Value> Scan<'a, T> {
         let rows = self.checked_rows()?;
         self.context.for_each(split(0..rows, self.context.task_rows(rows)), |rows| {
             let mut count = 0;
-            self.for_each_batch(rows, |_, words| count += count_ones(self.context.isa(), words));
+            if let Some((values, bounds, within)) = self.in_streams(&rows) {
+                count = vectorise!(self.context.isa(), |vector| {
+                    let mut count = 0;
+                    streams::between(
+                        vector,
+                        values,
+                        bounds,
+                        within,
+                        #[inline(always)]
+                        |masks| {
+                            masks.as_flattened().iter().for_each(|&mask| {
+                                count += computed_word(mask).count_ones() as usize
+                            });
+                        },
+                    );
+                    count
+                });
+            } else {
+                self.for_each_batch(rows, |words| count += count_ones(self.context.isa(), words));
+            }
             total.fetch_add(count, Ordering::Relaxed);
             Ok(())
         })?;
@@ -130,22 +153,36 @@ impl<'a, T: Value> Scan<'a, T> {
 
     /// Returns one bit per row, set if it is selected.
     pub fn bitvector(&self) -> Result<BitVector> {
-        const LINE_WORDS: usize = LINE_BYTES / 8;
         let rows = self.checked_rows()?;
         let mut words = self.context.memory().buffer::<u64>(rows.div_ceil(64))?;
         let exceeds_cache = rows / 8 > 4 * self.context.cache_bytes() * self.context.threads();
         let task_rows = self.context.task_rows(rows);
         let tasks = split(0..rows, task_rows).zip(words.chunks_mut(task_rows / 64));
         self.context.for_each(tasks, |(rows, to)| {
-            if exceeds_cache && to.len().is_multiple_of(LINE_WORDS) {
-                let mut lines = Streamer::new(to);
-                self.for_each_batch(rows, |start, words| {
-                    lines.write(start / LINE_WORDS, words).expect("there is a word per 64 rows");
+            let (mut streamer, mut to) = (Streamer::new(), to);
+            let is_streamed = exceeds_cache && to.len().is_multiple_of(LINE_WORDS);
+            let mut append =
+                |words: &[u64], room: &mut _| streamer.append_if(is_streamed, words, room);
+            if let Some((values, bounds, within)) = self.in_streams(&rows) {
+                let mut parts = to.chunks_mut(rows.len() / 64 / STREAMS);
+                let mut parts: [_; STREAMS] = array::from_fn(|_| parts.next().unwrap_or_default());
+                vectorise!(self.context.isa(), |vector| {
+                    streams::between(
+                        vector,
+                        values,
+                        bounds,
+                        within,
+                        #[inline(always)]
+                        |masks| {
+                            masks
+                                .iter()
+                                .zip(&mut parts)
+                                .for_each(|(line, room)| append(line, room));
+                        },
+                    )
                 });
             } else {
-                self.for_each_batch(rows, |start, words| {
-                    to[start..][..words.len()].copy_from_slice(words);
-                });
+                self.for_each_batch(rows, |words| append(words, &mut to));
             }
             Ok(())
         })?;
@@ -167,8 +204,24 @@ impl<'a, T: Value> Scan<'a, T> {
         Ok(self.rows)
     }
 
-    /// Calls `visit` with the masks of `rows`, a batch at a time, and the number of its first word.
-    fn for_each_batch(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u64])) {
+    /// The values of `rows`, the bounds and the rows to select among, if [`streams`] can take them.
+    #[expect(clippy::type_complexity, reason = "these are the arguments of one function")]
+    fn in_streams(&self, rows: &Range<usize>) -> Option<(&[T], [T; 2], Option<&[u64]>)> {
+        let (Column::Plain(column), Condition::Between(low, high)) = (self.column, self.condition)
+        else {
+            return None;
+        };
+        let within = self.within.map(|within| &within.words()[rows.start / 64..]);
+        let values = &column.as_slice()?[rows.clone()];
+        (is_range(low, high) && rows.len().is_multiple_of(STEP_ROWS)).then_some((
+            values,
+            [low, high],
+            within,
+        ))
+    }
+
+    /// Calls `visit` with the masks of `rows`, a batch at a time.
+    fn for_each_batch(&self, rows: Range<usize>, mut visit: impl FnMut(&[u64])) {
         let (isa, condition, first_row) = (self.context.isa(), self.condition, rows.start);
         let mut words = [0; BATCH_WORDS];
         let mut run = |batch: Range<usize>, fill: &dyn Fn(&mut [u64])| {
@@ -181,7 +234,7 @@ impl<'a, T: Value> Scan<'a, T> {
                     .zip(&within.words()[batch.start / 64..])
                     .for_each(|(a, b)| *a &= b);
             }
-            visit((batch.start - first_row) / 64, words);
+            visit(words);
         };
         match self.column {
             Column::Plain(column) => column.for_each_block(rows, |offset, block| {

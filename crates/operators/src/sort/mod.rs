@@ -1,16 +1,16 @@
 //! Sorts tuples by key: three-way quicksort down to runs that the merge sort then takes.
 
 mod network;
+mod order;
 
 use alloc::vec;
 use alloc::vec::Vec;
-use core::ops::Deref;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::partition::split_in_place;
-use crate::source::split;
-use crate::{Buffer, Context, Input, Isa, Key, Result, Tuple};
+use crate::source::Resident;
+use crate::{Context, Input, Isa, Key, Result, Tuple};
 use network::MergeSort;
+pub(crate) use order::{all_neighbours, ascends, is_sorted};
 
 /// What fills the L1 cache as words, twice.
 const RUN_ROWS: usize = 2048;
@@ -85,8 +85,7 @@ pub(crate) fn in_parallel<K: Key>(
         small.extend(pieces.extract_if(.., |piece| piece.len() <= task_rows));
         let mut cuts = vec![[0; 2]; pieces.len()];
         let tasks = pieces.iter_mut().zip(&mut cuts);
-        context.for_each_with(0..context.threads(), tasks, |&mut worker, (piece, cuts)| {
-            let _phase = context.phase(worker, phase);
+        context.for_each_in(phase, tasks, |(piece, cuts)| {
             *cuts = three_ways(context.isa(), piece);
             Ok(())
         })?;
@@ -106,50 +105,17 @@ pub(crate) fn in_parallel<K: Key>(
 }
 
 /// Tuples in key order: the input itself if it is a sorted slice, and otherwise a sorted copy.
-pub(crate) enum Ordered<'a, K> {
-    Borrowed(&'a [Tuple<K>]),
-    Copied(Buffer<Tuple<K>>),
-}
-
-impl<'a, K: Key> Ordered<'a, K> {
-    pub(crate) fn new(input: Input<'a, Tuple<K>>, context: &Context<'_>) -> Result<Self> {
-        if let Some(slice) = input.as_slice()
-            && is_sorted(slice, context)?
-        {
-            return Ok(Self::Borrowed(slice));
-        }
-        let mut copy = input.to_buffer(context)?;
-        if input.as_slice().is_some() || !is_sorted(&copy, context)? {
-            in_parallel(&mut copy, context, "sort")?;
-        }
-        Ok(Self::Copied(copy))
-    }
-}
-
-impl<K: Key> Deref for Ordered<'_, K> {
-    type Target = [Tuple<K>];
-
-    fn deref(&self) -> &[Tuple<K>] {
-        match self {
-            Self::Borrowed(tuples) => tuples,
-            Self::Copied(tuples) => tuples,
-        }
-    }
-}
-
-fn is_sorted<K: Key>(tuples: &[Tuple<K>], context: &Context<'_>) -> Result<bool> {
-    let is_sorted = AtomicBool::new(true);
-    let tasks = split(0..tuples.len(), context.task_rows(tuples.len()));
-    context.for_each_with(0..context.threads(), tasks, |&mut worker, rows| {
-        let _phase = context.phase(worker, "sort");
-        if is_sorted.load(Relaxed)
-            && !tuples[rows.start.saturating_sub(1)..rows.end].is_sorted_by_key(|t| t.key)
-        {
-            is_sorted.store(false, Relaxed);
-        }
-        Ok(())
-    })?;
-    Ok(is_sorted.into_inner())
+pub(crate) fn ordered<'a, K: Key>(
+    input: Input<'a, Tuple<K>>,
+    context: &Context<'_>,
+) -> Result<Resident<'a, Tuple<K>>> {
+    let mut copy = match input.to_resident(context)? {
+        tuples if is_sorted(&tuples, context)? => return Ok(tuples),
+        Resident::Borrowed(_) => input.to_buffer(context)?,
+        Resident::Copied(copy) => copy,
+    };
+    in_parallel(&mut copy, context, "sort")?;
+    Ok(Resident::Copied(copy))
 }
 
 #[cfg(test)]

@@ -6,24 +6,24 @@ use bytemuck::must_cast;
 
 use super::{PACKED_WINDOW, Vector, load, store};
 use crate::scan::Value;
-use crate::{InstructionSet, Isa, Key};
+use crate::{InstructionSet, Isa, Key, Tuple};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
 
 /// For each byte, the positions of its set bits: the permutation that compresses eight lanes.
-static POSITIONS: [[u8; 8]; 256] = {
-    let mut table = [[0; 8]; 256];
+static POSITIONS: [__m256i; 256] = {
+    let mut table = [[0_u32; 8]; 256];
     let mut byte = 0;
     while byte < 256 {
         let (mut bits, mut len) = (byte, 0);
         while bits != 0 {
-            table[byte][len] = bits.trailing_zeros() as u8;
+            table[byte][len] = bits.trailing_zeros();
             (bits, len) = (bits & (bits - 1), len + 1);
         }
         byte += 1;
     }
-    table
+    must_cast(table)
 };
 
 /// Each of four bits twice, so that a 64-bit lane moves as two 32-bit ones.
@@ -78,10 +78,21 @@ impl Avx2 {
     }
 
     #[inline(always)]
+    fn compress_any<K: Key, const N: usize>(self, mask: u64, values: &[K; N], to: &mut [K; N]) {
+        let (lanes, mut len) = (32 / size_of::<K>(), 0);
+        for index in 0..N / lanes {
+            let bits = (mask >> (index * lanes) & ((1 << lanes) - 1)) as u8;
+            let order =
+                self.positions_of(if lanes == 8 { bits } else { DOUBLED[usize::from(bits)] });
+            // SAFETY: `self` proves the instruction set.
+            store(unsafe { _mm256_permutevar8x32_epi32(load(values, index), order) }, to, len);
+            len += bits.count_ones() as usize;
+        }
+    }
+
+    #[inline(always)]
     fn positions_of(self, bits: u8) -> __m256i {
-        let positions = i64::from_le_bytes(POSITIONS[usize::from(bits)]);
-        // SAFETY: `self` proves the instruction set.
-        unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(positions)) }
+        POSITIONS[usize::from(bits)]
     }
 }
 
@@ -157,6 +168,33 @@ impl Vector for Avx2 {
             let high = _mm256_movemask_pd(must_cast(_mm256_cmpeq_epi64(load(keys, 1), key)));
             (high << 4 | low) as u8
         }
+    }
+
+    #[inline(always)]
+    fn unzip<K: Key>(self, tuples: &[Tuple<K>; 8]) -> [[K; 8]; 2] {
+        let mut columns = [[K::zeroed(); 8]; 2];
+        for index in 0..size_of::<K>() / 4 {
+            let (low, high) = (load(tuples, 2 * index), load(tuples, 2 * index + 1));
+            // SAFETY: `self` proves the instruction set.
+            unsafe {
+                let [keys, payloads] = match size_of::<K>() {
+                    4 => {
+                        [_mm256_shuffle_ps::<0x88>(low, high), _mm256_shuffle_ps::<0xdd>(low, high)]
+                    }
+                    _ => {
+                        [_mm256_shuffle_ps::<0x44>(low, high), _mm256_shuffle_ps::<0xee>(low, high)]
+                    }
+                };
+                for (lanes, column) in [keys, payloads].into_iter().zip(&mut columns) {
+                    store(
+                        _mm256_permute4x64_pd::<0b11_01_10_00>(must_cast(lanes)),
+                        column,
+                        index * 4,
+                    );
+                }
+            }
+        }
+        columns
     }
 
     #[inline(always)]
@@ -257,25 +295,24 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     fn compress<K: Key>(self, mask: u64, values: &[K; 64], to: &mut [K; 64]) {
-        let (lanes, mut len) = (32 / size_of::<K>(), 0);
-        for index in 0..64 / lanes {
-            let bits = (mask >> (index * lanes) & ((1 << lanes) - 1)) as u8;
-            let order =
-                self.positions_of(if lanes == 8 { bits } else { DOUBLED[usize::from(bits)] });
-            // SAFETY: `self` proves the instruction set.
-            store(unsafe { _mm256_permutevar8x32_epi32(load(values, index), order) }, to, len);
-            len += bits.count_ones() as usize;
-        }
+        self.compress_any(mask, values, to);
     }
 
     #[inline(always)]
-    fn positions(self, mask: u64, mut first: u32, to: &mut [u32; 64]) {
-        let mut len = 0;
-        for bits in mask.to_le_bytes() {
-            let offsets = self.positions_of(bits);
-            // SAFETY: `self` proves the instruction set.
-            store(unsafe { _mm256_add_epi32(offsets, _mm256_set1_epi32(first as i32)) }, to, len);
-            (first, len) = (first.wrapping_add(8), len + bits.count_ones() as usize);
+    fn compress_eight<K: Key>(self, mask: u8, values: &[K; 8], to: &mut [K; 8]) {
+        self.compress_any(mask.into(), values, to);
+    }
+
+    #[inline(always)]
+    fn positions(self, mask: u64, first: u32, to: &mut [u32; 64]) {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let (mut first, mut len) = (_mm256_set1_epi32(first as i32), 0);
+            for bits in mask.to_le_bytes() {
+                store(_mm256_add_epi32(self.positions_of(bits), first), to, len);
+                first = _mm256_add_epi32(first, _mm256_set1_epi32(8));
+                len += bits.count_ones() as usize;
+            }
         }
     }
 }

@@ -5,17 +5,17 @@ use core::array;
 
 use bytemuck::must_cast;
 
-use super::{PACKED_WINDOW, Vector, load, store};
+use super::{Avx2, PACKED_WINDOW, Vector, load, store};
 use crate::scan::Value;
-use crate::{InstructionSet, Isa, Key};
+use crate::{InstructionSet, Isa, Key, Tuple};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx512(());
+pub(crate) struct Avx512(Avx2);
 
 impl Avx512 {
     #[inline]
     pub(crate) fn new(isa: Isa) -> Option<Self> {
-        (isa.instruction_set() == InstructionSet::Avx512).then_some(Self(()))
+        Avx2::new(isa).filter(|_| isa.instruction_set() == InstructionSet::Avx512).map(Self)
     }
 }
 
@@ -79,6 +79,11 @@ impl Vector for Avx512 {
                 _ => _mm512_cmpeq_epi64_mask(load(keys, 0), _mm512_set1_epi64(key.into() as i64)),
             }
         }
+    }
+
+    #[inline(always)]
+    fn unzip<K: Key>(self, tuples: &[Tuple<K>; 8]) -> [[K; 8]; 2] {
+        self.0.unzip(tuples)
     }
 
     #[inline(always)]
@@ -168,6 +173,17 @@ impl Vector for Avx512 {
             };
             store(packed, to, len);
             len += bits.count_ones() as usize;
+        }
+    }
+
+    #[inline(always)]
+    fn compress_eight<K: Key>(self, mask: u8, values: &[K; 8], to: &mut [K; 8]) {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            match size_of::<K>() {
+                4 => store(_mm256_maskz_compress_epi32(mask, load(values, 0)), to, 0),
+                _ => store(_mm512_maskz_compress_epi64(mask, load(values, 0)), to, 0),
+            }
         }
     }
 

@@ -9,8 +9,8 @@ mod avx2;
 mod avx512;
 mod portable;
 
-use crate::Key;
 use crate::scan::Value;
+use crate::{Key, Tuple};
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
@@ -31,6 +31,9 @@ pub(crate) trait Vector: Copy {
 
     /// Sets bit `i` if `keys[i] == key`.
     fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8;
+
+    /// The keys and the payloads of eight tuples.
+    fn unzip<K: Key>(self, tuples: &[Tuple<K>; 8]) -> [[K; 8]; 2];
 
     /// How many of `keys` are less than `key`.
     fn rank<K: Key>(self, keys: &[K; 16], key: K) -> usize;
@@ -53,6 +56,9 @@ pub(crate) trait Vector: Copy {
 
     /// Moves the values that `mask` selects to the front of `to`, and anything to the rest.
     fn compress<K: Key>(self, mask: u64, values: &[K; 64], to: &mut [K; 64]);
+
+    /// Like [`compress`](Self::compress), for eight values.
+    fn compress_eight<K: Key>(self, mask: u8, values: &[K; 8], to: &mut [K; 8]);
 
     /// Writes `first` plus the position of each set bit to the front of `to`, and anything to the
     /// rest.
@@ -88,6 +94,18 @@ macro_rules! vectorise {
 }
 
 pub(crate) use vectorise;
+
+/// Calls a scalar `kernel`, compiled with BMI2 if `isa` has it, which shifts by a variable in one
+/// step. Unlike [`vectorise`], this makes no third copy for AVX-512.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn with_bit_instructions<R>(isa: crate::Isa, kernel: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = Avx2::new(isa) {
+        return avx2.enable(kernel);
+    }
+    kernel()
+}
 
 /// The mask of the first `count` values, or of all 64.
 #[inline(always)]

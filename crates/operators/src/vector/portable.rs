@@ -2,9 +2,10 @@
 
 use core::array;
 
-use super::{PACKED_WINDOW, Vector, lowest_bits};
-use crate::Key;
+use super::{PACKED_WINDOW, Vector, lowest_bits, ones};
+use crate::register::each;
 use crate::scan::Value;
+use crate::{Key, Tuple};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
@@ -34,6 +35,11 @@ impl Vector for Portable {
     #[inline(always)]
     fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8 {
         pack(keys.map(|candidate| (candidate == key).into()))
+    }
+
+    #[inline(always)]
+    fn unzip<K: Key>(self, tuples: &[Tuple<K>; 8]) -> [[K; 8]; 2] {
+        [each(tuples, |tuple| tuple.key), each(tuples, |tuple| tuple.payload)]
     }
 
     #[inline(always)]
@@ -84,6 +90,11 @@ impl Vector for Portable {
             *value = values[mask.trailing_zeros() as usize % 64];
             mask &= mask - 1;
         }
+    }
+
+    #[inline(always)]
+    fn compress_eight<K: Key>(self, mask: u8, values: &[K; 8], to: &mut [K; 8]) {
+        to.iter_mut().zip(ones(mask.into())).for_each(|(to, index)| *to = values[index]);
     }
 
     #[inline(always)]

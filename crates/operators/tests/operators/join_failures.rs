@@ -13,7 +13,8 @@ fn failing_each_reservation_in_turn_gives_an_error_and_frees_everything() {
     let keys: Vec<u32> = (0..7_000).map(|row| if row % 100 == 0 { 1 } else { row }).collect();
     let tuples = Tuple::from_keys(&keys);
     let in_rounds = Method::RadixHash.tuned().with_radix_bits(2, 2).with_scratch_bytes(0);
-    for algorithm in Method::ALL.iter().map(|method| method.tuned()).chain([in_rounds]) {
+    let in_pages = Method::Auto.tuned().with_radix_bits(2, 0);
+    for algorithm in Method::ALL.iter().map(|method| method.tuned()).chain([in_rounds, in_pages]) {
         let failures = (0..).take_while(|&reservations| {
             let memory = Memory::unlimited();
             memory.fail_after(reservations);

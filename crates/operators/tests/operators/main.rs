@@ -1,6 +1,7 @@
 //! Compares the operators, through their public interface, with naive versions.
 
 mod generator;
+mod join_auto;
 mod join_cases;
 mod join_failures;
 mod join_properties;

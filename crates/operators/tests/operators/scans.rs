@@ -237,3 +237,19 @@ fn packed_columns_of_every_width_scan_like_plain_ones() {
     );
     assert!(Packed::pack(&[8], 3, context.memory()).is_none());
 }
+
+/// Long enough to be read in streams, and with the small cache to be written past it.
+#[test]
+fn long_scans_are_right_at_every_density() {
+    let values: Vec<u16> =
+        (0..70_001_u32).map(|row| (row.wrapping_mul(row) % 1009) as u16).collect();
+    let valid = Scan::new(&values).between(2, 900).bitvector().unwrap();
+    for (isa, high) in Isa::available().flat_map(|isa| [3, 30, 300, 1100].map(|high| (isa, high))) {
+        let context = Context::default().with_isa(isa).with_cache_bytes(16);
+        let scan = Scan::new(&values).between(0, high).within(&valid).using(&context);
+        let is_selected = |&row: &u32| (2..=high.min(900)).contains(&values[row as usize]);
+        let expected: Vec<u32> = (0..70_001).filter(is_selected).collect();
+        assert!(*scan.row_ids().unwrap() == expected, "{isa:?}, up to {high}");
+        assert_eq!(scan.count(), Ok(expected.len() as u64));
+    }
+}

@@ -2,127 +2,170 @@
 //!
 //! A bucket holds eight keys and their payloads: one cache line with 32-bit keys. A probe costs one
 //! miss and one vector comparison, and takes no branch. What does not fit in its bucket is spilled
-//! and sorted, so frequent keys and bad luck with the hash cost logarithmic time at worst.
+//! and sorted, so frequent keys and bad luck with the hash cost logarithmic time at worst. The
+//! tuples of a key are either all in its bucket or all spilled, so only a miss looks further.
 //!
 //! The paper chains single tuples instead, which on Zen 3 took 1.15 times as long to probe, and
 //! 1.5 times without store bypass, even with all the chains of a batch followed in step.
 
-use bytemuck::Zeroable;
+use core::iter;
 
-use super::{Lookup, Sorted, group_of};
+use super::{Lookup, Sorted, marker};
+use crate::join::batch::{BATCH_ROWS, Entries, count, mask_between, rows_in, search_each};
 use crate::join::pairs::Pairs;
 use crate::partition::Radix;
-use crate::prefetch::{prefetch, read_ahead};
-use crate::register::computed;
-use crate::vector::{Vector, first_bits, ones, vectorise};
+use crate::register::{computed, computed_reference};
+use crate::vector::{Vector, vectorise};
 use crate::{Isa, Key, Result, Tuple};
 
 pub(super) const SLOTS: usize = 8;
-/// The most tuples per bucket, on average. Then 3% of the probes meet a bucket that has spilled.
-pub(super) const MAX_LOAD: (usize, usize) = (7, 2);
+/// The most tuples per bucket, on average. Then 1.4% of them are spilled.
+pub(super) const MAX_LOAD: usize = 4;
 
 /// The keys, then the payloads.
 pub(super) type Bucket<K> = [[K; SLOTS]; 2];
 
 /// Chooses among enough buckets for `rows` tuples, but at most 2^`max_bits`.
 pub(super) fn radix_for<K: Key>(rows: usize, used_bits: u32, max_bits: u32) -> Radix<K> {
-    let bits = (rows * MAX_LOAD.1 / MAX_LOAD.0).next_power_of_two().ilog2();
+    let bits = rows.div_ceil(MAX_LOAD).next_power_of_two().ilog2();
     Radix::new(used_bits, bits.clamp(1, max_bits))
 }
 
-/// Empties the buckets from number `first` on. A free slot holds a key of another bucket, which no
-/// probe of this one can have.
+/// What a free slot holds: a key of another bucket, which no probe of this one can have.
+fn foreign_key<K: Key>(bin: usize, radix: Radix<K>) -> K {
+    if bin == 0 { radix.key_outside_bin_0() } else { K::zeroed() }
+}
+
+/// Empties the buckets from number `first` on.
 pub(super) fn clear<K: Key>(buckets: &mut [Bucket<K>], first: usize, radix: Radix<K>) {
-    buckets.iter_mut().for_each(|[keys, _]| *keys = [K::zeroed(); SLOTS]);
-    if first == 0 {
-        buckets[0][0] = [radix.key_outside_bin_0(); SLOTS];
+    buckets.fill([[K::zeroed(); SLOTS]; 2]);
+    buckets[0][0] = [foreign_key(first, radix); SLOTS];
+}
+
+/// Finishes a table whose first `overflowed` tuples of `spill` did not fit, and returns how many are
+/// spilled then: at most `SLOTS` more for each bucket that has overflowed, and so was full.
+///
+/// Such a bucket gives up its first slot, where a miss will find the [`marker`], and any tuple
+/// whose key has been spilled.
+pub(super) fn settle<K: Key>(
+    buckets: &mut [Bucket<K>],
+    radix: Radix<K>,
+    spill: &mut [Tuple<K>],
+    overflowed: usize,
+) -> usize {
+    let mut spilled = overflowed;
+    for index in 0..overflowed {
+        let (key, bin) = (spill[index].key, radix.bin(spill[index].key));
+        let ([keys, payloads], foreign) = (&mut buckets[bin], foreign_key(bin, radix));
+        let first = keys[0];
+        for (stored, &payload) in keys.iter_mut().zip(&*payloads) {
+            if *stored == key || (*stored == first && first != foreign) {
+                spill[spilled] = Tuple { key: core::mem::replace(stored, foreign), payload };
+                spilled += 1;
+            }
+        }
+        payloads[0] = marker();
     }
+    spilled
 }
 
 #[derive(Clone, Copy)]
 pub(in crate::join) struct Buckets<'a, K> {
     pub(super) radix: Radix<K>,
     pub(super) buckets: &'a [Bucket<K>],
-    /// The tuples that fell into each bucket. It stops counting at one more than fit.
-    pub(super) counts: &'a [u8],
     pub(super) spill: &'a [Tuple<K>],
     pub(super) exceeds_cache: bool,
 }
 
+/// The buckets as [`Entries`]. There is one for each bin.
+#[derive(Clone, Copy)]
+struct Searcher<'a, K, V>(V, Radix<K>, &'a [Bucket<K>]);
+
+impl<'a, K: Key, V: Vector> Entries<'a, K> for Searcher<'a, K, V> {
+    type Entry = Bucket<K>;
+    /// The slots that have the key.
+    type Note = u8;
+
+    #[inline(always)]
+    fn entry(self, key: K) -> &'a Bucket<K> {
+        // SAFETY: a bin is below the fanout, which is the length of the slice.
+        computed_reference(unsafe { self.2.get_unchecked(self.1.bin(key)) })
+    }
+
+    /// The payload of the first slot that has the key, or else of slot 0.
+    #[inline(always)]
+    fn search(self, [keys, payloads]: &Bucket<K>, key: K) -> (K, u8) {
+        let slots = self.0.find(keys, key);
+        (payloads[computed(slots.into()).trailing_zeros() as usize % SLOTS], slots)
+    }
+}
+
 impl<K: Key> Lookup<K> for Buckets<'_, K> {
     fn look_up(&self, isa: Isa, probes: &[Tuple<K>], pairs: &mut Pairs<'_, K>) -> Result<()> {
+        let (radix, buckets) = (self.radix, &self.buckets[..self.radix.fanout()]);
+        let (to, masks) = (pairs.candidates()?, &mut [0; BATCH_ROWS]);
         if self.exceeds_cache {
-            vectorise!(isa, |vector| self.look_up_with::<true>(vector, isa, probes, pairs))
+            vectorise!(isa, |v| search_each::<K, _, true>(
+                v,
+                Searcher(v, radix, buckets),
+                probes,
+                to,
+                masks
+            ));
         } else {
-            vectorise!(isa, |vector| self.look_up_with::<false>(vector, isa, probes, pairs))
+            vectorise!(isa, |v| search_each::<K, _, false>(
+                v,
+                Searcher(v, radix, buckets),
+                probes,
+                to,
+                masks
+            ));
         }
+        vectorise!(isa, |vector| self.sort_out(vector, isa, probes, masks, pairs))
     }
 }
 
 impl<K: Key> Buckets<'_, K> {
-    /// Looks up 64 probes at a time: first only loading, into fixed places, then sorting out the
-    /// results. Appending each match as it is found would make the address of every store depend on
-    /// the loads before it, which an enclave serialises.
+    /// Keeps the candidates that are matches, and adds the further ones, in a bucket or spilled.
     #[inline(always)]
-    fn look_up_with<const EXCEEDS_CACHE: bool>(
+    fn sort_out(
         self,
         vector: impl Vector,
         isa: Isa,
         probes: &[Tuple<K>],
+        slot_masks: &mut [u8; BATCH_ROWS],
         pairs: &mut Pairs<'_, K>,
     ) -> Result<()> {
-        let radix = self.radix;
-        let (buckets, counts) = (&self.buckets[..radix.fanout()], &self.counts[..radix.fanout()]);
-        let (mut payloads, mut partners) = ([K::zeroed(); 64], [K::zeroed(); 64]);
-        let (mut bins, mut slot_masks, mut loads) = ([0; 64], [0_u8; 64], [0; 64]);
-        let mut padded = [Tuple::zeroed(); 64];
-        let fetch =
-            |probe: &Tuple<K>| prefetch(buckets.as_ptr().wrapping_add(radix.bin(probe.key)));
-        probes.iter().take(if EXCEEDS_CACHE { 64 } else { 0 }).for_each(fetch);
+        let rows = probes.len();
+        let misses = mask_between(vector, slot_masks, rows, 0, 0);
+        let mut unsettled = misses;
+        // A few misses are quicker to look up than to sift.
+        if count(&misses) > rows / 32 {
+            let marked = pairs.candidates_with(vector, rows, marker());
+            unsettled.iter_mut().zip(marked).for_each(|(misses, marked)| *misses &= marked);
+        }
+        pairs.keep(vector, rows, &misses);
 
-        let mut rest = probes;
-        while let Some(probes) =
-            rest.split_off(..rest.len().min(64)).filter(|some| !some.is_empty())
-        {
-            let group = group_of(probes, &mut padded);
-            read_ahead(group);
-            for (index, probe) in group.iter().enumerate() {
-                (bins[index], payloads[index]) = (radix.bin(probe.key) as u32, probe.payload);
+        let further = |slots: u8| slots & slots.wrapping_sub(1);
+        if slot_masks[..rows].iter().fold(0, |any, &slots| any | further(slots)) != 0 {
+            slot_masks.iter_mut().for_each(|slots| *slots = further(*slots));
+            for row in rows_in(&mask_between(vector, slot_masks, rows, 1, u8::MAX)) {
+                let [_, payloads] = &self.buckets[self.radix.bin(probes[row].key)];
+                pairs.push_eights(
+                    vector,
+                    iter::once((probes[row].payload, payloads, slot_masks[row])),
+                )?;
             }
-            for (index, probe) in group.iter().enumerate() {
-                rest.get(index).filter(|_| EXCEEDS_CACHE).inspect(|later| fetch(later));
-                // This rules out gather instructions, which microcode against Downfall has made
-                // slower than plain loads on the first SGXv2 servers.
-                let bin = computed(bins[index] as usize);
-                // SAFETY: a bin is below the fanout, which is the length of both slices.
-                let ([keys, found], count) =
-                    unsafe { (buckets.get_unchecked(bin), counts.get_unchecked(bin)) };
-                let slots = vector.find(keys, probe.key);
-                partners[index] = found[u32::from(slots).trailing_zeros() as usize % SLOTS];
-                // Only a full bucket can have spilled, which is worth knowing before a second miss.
-                let has_room = EXCEEDS_CACHE && keys[SLOTS - 1] == K::zeroed() && bin != 0;
-                (slot_masks[index], loads[index]) = (slots, if has_room { 0 } else { *count });
-            }
+        }
 
-            let in_use = first_bits(probes.len());
-            let hits = in_use & vector.between(&slot_masks, 1, u8::MAX);
-            pairs.push_masked(vector, hits, &payloads, &partners)?;
-
-            slot_masks.iter_mut().for_each(|slots| *slots &= slots.wrapping_sub(1));
-            for index in ones(in_use & vector.between(&slot_masks, 1, u8::MAX)) {
-                for slot in ones(slot_masks[index].into()) {
-                    pairs.push(payloads[index], buckets[bins[index] as usize][1][slot])?;
-                }
+        // Neighbours go together, since equal keys among them share one search.
+        let mut unsettled = rows_in(&unsettled).peekable();
+        while let Some(start) = unsettled.next() {
+            let mut end = start + 1;
+            while unsettled.next_if_eq(&end).is_some() {
+                end += 1;
             }
-
-            let mut overflowing = in_use & vector.between(&loads, SLOTS as u8 + 1, u8::MAX);
-            while overflowing != 0 {
-                // Neighbours go together, since equal keys among them share one search.
-                let start = overflowing.trailing_zeros() as usize;
-                let end = start + (overflowing >> start).trailing_ones() as usize;
-                Sorted(self.spill).look_up(isa, &probes[start..end], pairs)?;
-                overflowing &= !first_bits(end);
-            }
+            Sorted(self.spill).look_up(isa, &probes[start..end], pairs)?;
         }
         Ok(())
     }

@@ -24,8 +24,8 @@ const PART_ROWS: usize = 24;
 pub(in crate::join) struct SharedTable<K> {
     radix: Radix<K>,
     buckets: Buffer<Bucket<K>>,
-    counts: Buffer<u8>,
     spill: Buffer<Tuple<K>>,
+    spilled: usize,
     exceeds_cache: bool,
 }
 
@@ -51,8 +51,7 @@ impl<K: Key> SharedTable<K> {
         let mut counts = memory.zeroed::<u8>(radix.fanout())?;
         let task_rows = context.task_rows(radix.fanout());
         let tasks = (0..).step_by(task_rows).zip(buckets.chunks_mut(task_rows));
-        context.for_each_with(0..context.threads(), tasks, |&mut worker, (first, buckets)| {
-            let _phase = context.phase(worker, "build");
+        context.for_each_in("build", tasks, |(first, buckets)| {
             buckets::clear(buckets, first, radix);
             Ok(())
         })?;
@@ -86,16 +85,19 @@ impl<K: Key> SharedTable<K> {
             })
         })?;
 
-        let mut spill = Segments::concatenate(&spills, memory)?;
+        let spilled = spills.iter().map(Segments::len).sum::<usize>();
+        let mut spill = memory.buffer(tuples.len().min(spilled * (1 + SLOTS)))?;
+        spill.iter_mut().zip(spills.iter().flat_map(Segments::iter)).for_each(|(to, t)| *to = t);
         drop(spills);
-        sort::in_parallel(&mut spill, context, "build")?;
+        let spilled = buckets::settle(&mut buckets, radix, &mut spill, spilled);
+        sort::in_parallel(&mut spill[..spilled], context, "build")?;
         let exceeds_cache = size_of_val(&*buckets) > context.cache_bytes();
-        Ok(Self { radix, buckets, counts, spill, exceeds_cache })
+        Ok(Self { radix, buckets, spill, spilled, exceeds_cache })
     }
 
     pub(in crate::join) fn buckets(&self) -> Buckets<'_, K> {
-        let Self { radix, buckets, counts, spill, exceeds_cache } = self;
-        Buckets { radix: *radix, buckets, counts, spill, exceeds_cache: *exceeds_cache }
+        let (radix, exceeds_cache) = (self.radix, self.exceeds_cache);
+        Buckets { radix, buckets: &self.buckets, spill: &self.spill[..self.spilled], exceeds_cache }
     }
 }
 

@@ -16,24 +16,6 @@ impl<K: Key> Lookup<K> for Sorted<'_, K> {
     }
 }
 
-/// The merge step of a sort-merge join: the probes, too, must be in key order.
-pub(in crate::join) struct Merge<'a, K>(pub(in crate::join) &'a [Tuple<K>]);
-
-impl<K: Key> Lookup<K> for Merge<'_, K> {
-    fn look_up(&self, _: Isa, probes: &[Tuple<K>], pairs: &mut Pairs<'_, K>) -> Result<()> {
-        let Some(first) = probes.first() else { return Ok(()) };
-        let mut rest = &self.0[self.0.partition_point(|tuple| tuple.key < first.key)..];
-        for probes in probes.chunk_by(|a, b| a.key == b.key) {
-            let key = probes[0].key;
-            rest = &rest[gallop(rest, |tuple| tuple.key < key)..];
-            let run = run_at(rest, key);
-            pairs.push_product(probes, run)?;
-            rest = &rest[run.len()..];
-        }
-        Ok(())
-    }
-}
-
 /// The tuples at the start of `sorted` that have `key`.
 #[inline(always)]
 pub(in crate::join) fn run_at<K: Key>(sorted: &[Tuple<K>], key: K) -> &[Tuple<K>] {
@@ -42,7 +24,7 @@ pub(in crate::join) fn run_at<K: Key>(sorted: &[Tuple<K>], key: K) -> &[Tuple<K>
 
 /// `partition_point`, in time logarithmic in the answer and not in the length.
 #[inline(always)]
-fn gallop<T>(values: &[T], holds: impl Fn(&T) -> bool) -> usize {
+pub(super) fn gallop<T>(values: &[T], holds: impl Fn(&T) -> bool) -> usize {
     let mut bound = 1;
     while values.get(bound - 1).is_some_and(&holds) {
         bound *= 2;

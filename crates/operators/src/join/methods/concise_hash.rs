@@ -10,10 +10,9 @@ use alloc::vec::Vec;
 use bytemuck::Zeroable;
 
 use super::Job;
-use crate::join::index::{Lookup, SharedTable, group_of, probe_all};
+use crate::join::batch::BATCH_ROWS;
+use crate::join::index::{Fragments, Lookup, SharedTable, probe_all};
 use crate::join::pairs::Pairs;
-use crate::join::radix::Fragments;
-use crate::join::sink::BATCH_ROWS;
 use crate::partition::{Partitioning, Radix, Splitter};
 use crate::prefetch::prefetch;
 use crate::register::computed;
@@ -185,4 +184,16 @@ impl<K: Key> Lookup<K> for ConciseTable<K> {
     fn look_up(&self, isa: Isa, probes: &[Tuple<K>], pairs: &mut Pairs<'_, K>) -> Result<()> {
         vectorise!(isa, |vector| self.look_up_with(vector, isa, probes, pairs))
     }
+}
+
+/// A full group of 64 probes: `probes` themselves, or a copy of them at the start of `padded`.
+#[inline(always)]
+fn group_of<'a, K: Key>(
+    probes: &'a [Tuple<K>],
+    padded: &'a mut [Tuple<K>; 64],
+) -> &'a [Tuple<K>; 64] {
+    probes.first_chunk().unwrap_or_else(|| {
+        padded[..probes.len()].copy_from_slice(probes);
+        padded
+    })
 }

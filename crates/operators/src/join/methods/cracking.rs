@@ -10,7 +10,8 @@ use alloc::vec::Vec;
 use super::Job;
 use super::radix_hash::Hashing;
 use crate::join::Output;
-use crate::join::radix::{PartitionJoin, Site, bits_for};
+use crate::join::index::Site;
+use crate::join::radix::{PartitionJoin, bits_for};
 use crate::partition::{Radix, split_in_place};
 use crate::{Key, Result, Tuple};
 
@@ -30,8 +31,7 @@ pub(super) fn join<K: Key>(job: Job<'_, '_, K>) -> Result<()> {
     for bit in 0..shared_bits {
         let mut cuts = vec![0; pieces.len()];
         let tasks = pieces.iter_mut().zip(&mut cuts).rev();
-        context.for_each_with(0..context.threads(), tasks, |&mut worker, (piece, cut)| {
-            let _phase = context.phase(worker, "crack");
+        context.for_each_in("crack", tasks, |(piece, cut)| {
             *cut = crack(piece, bit, context.isa());
             Ok(())
         })?;

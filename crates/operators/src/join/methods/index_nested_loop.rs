@@ -8,7 +8,8 @@ use crate::join::index::{Lookup, probe_all, run_at};
 use crate::join::pairs::Pairs;
 use crate::join::{Algorithm, Output};
 use crate::prefetch::prefetch;
-use crate::sort::Ordered;
+use crate::sort::ordered;
+use crate::source::Resident;
 use crate::vector::{Vector, vectorise};
 use crate::{Buffer, Context, Error, Input, Isa, Key, Result, Tuple};
 
@@ -39,7 +40,7 @@ pub(super) fn join<K: Key>(job: Job<'_, '_, K>) -> Result<()> {
 /// # Ok::<(), sealstone_operators::Error>(())
 /// ```
 pub struct BTree<'a, K> {
-    tuples: Ordered<'a, K>,
+    tuples: Resident<'a, Tuple<K>>,
     /// From the root down. A node has the greatest key under each child, but `K::MAX` for the last
     /// child of its level and beyond. Children are found by arithmetic, so there are no pointers.
     levels: Vec<Buffer<[K; NODE_KEYS]>>,
@@ -50,7 +51,7 @@ impl<'a, K: Key> BTree<'a, K> {
     pub fn new(tuples: impl Into<Input<'a, Tuple<K>>>, context: &Context<'_>) -> Result<Self> {
         let tuples = tuples.into();
         Error::check_rows(tuples.len())?;
-        let tuples = Ordered::new(tuples, context)?;
+        let tuples = ordered(tuples, context)?;
         let _phase = context.phase(0, "build");
         let (mut levels, mut child_rows) = (Vec::new(), LEAF_TUPLES);
         while child_rows < tuples.len() {

@@ -1,5 +1,6 @@
 //! The built-in joins. To add one, give it a file with a function `join`, and a line in the table.
 
+mod auto;
 mod concise_hash;
 mod cracking;
 mod index_nested_loop;
@@ -66,6 +67,7 @@ macro_rules! methods {
 }
 
 methods! {
+    Auto, "auto", auto, "the quickest plan for a sample of the keys";
     RadixHash, "rho", radix_hash, "radix partitioning, a hash table per partition";
     SharedHash, "pht", shared_hash, "one hash table with latched buckets";
     ConciseHash, "cht", concise_hash, "a bitmap with prefix counts over a dense array";
@@ -129,8 +131,8 @@ impl Tuned {
         Self { radix_bits: Some((first, second)), ..self }
     }
 
-    /// Keeps the scratch memory of `rho`, `rht`, `rsm` and `mway` within `bytes`, by working in
-    /// rounds. They do the same, unasked, to stay within the [`Memory`](crate::Memory) budget.
+    /// Keeps the scratch memory of `auto`, `rho`, `rht`, `rsm` and `mway` within `bytes`, by working
+    /// in rounds. They do the same, unasked, to stay within the [`Memory`](crate::Memory) budget.
     ///
     /// All rows of one build key must be in one round, so a very frequent key can exceed `bytes`.
     pub fn with_scratch_bytes(self, bytes: usize) -> Self {

@@ -2,10 +2,9 @@
 
 use super::Job;
 use crate::join::Output;
-use crate::join::index::{BucketTable, Reader};
+use crate::join::index::{BucketTable, Fragments, Site};
 use crate::join::pairs::PairBuffer;
-use crate::join::radix::{self, Fragments, PartitionJoin, Site};
-use crate::prefetch::prefetching;
+use crate::join::radix::{self, PartitionJoin};
 use crate::{Context, Key, Result};
 
 pub(super) fn join<K: Key>(job: Job<'_, '_, K>) -> Result<()> {
@@ -32,12 +31,7 @@ impl<K: Key> PartitionJoin<K> for Hashing<K> {
         probe: impl Fragments<'t, K>,
         output: &mut Output<'_, K>,
     ) -> Result<()> {
-        let phase = site.context.phase(site.worker, "build");
-        let lookup = &self.table.build(build, site)?;
-        drop(phase);
-
-        let _phase = site.context.phase(site.worker, "probe");
-        let mut reader = Reader { lookup, isa: site.context.isa(), buffer: &mut self.buffer };
-        prefetching(probe).try_for_each(|fragment| output.probe(fragment, &mut reader))
+        self.table.build(build, usize::MAX, site)?;
+        site.probe(&self.table, probe, &mut self.buffer, output)
     }
 }

@@ -2,9 +2,9 @@
 
 use super::Job;
 use crate::join::Output;
-use crate::join::index::{Merge, Reader};
+use crate::join::index::{Fragments, Merge, Reader, Site};
 use crate::join::pairs::PairBuffer;
-use crate::join::radix::{self, Fragments, PartitionJoin, Site, concatenate};
+use crate::join::radix::{self, PartitionJoin, concatenate};
 use crate::sort::Sorter;
 use crate::{Buffer, Context, Key, Result, Tuple};
 

@@ -1,0 +1,65 @@
+//! The table that suits a build side, or one partition of it.
+
+use core::fmt;
+
+use crate::join::index::{BucketTable, DirectTable, Fragments, HistogramTable, Lookup, Site};
+use crate::{Context, Key, Result};
+
+/// The kinds of table, quickest first. Each takes keys that those before it refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Layout {
+    /// For dense, distinct keys.
+    Direct,
+    /// For keys that seldom repeat.
+    Buckets,
+    /// For any keys.
+    Histogram,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Direct => "direct table",
+            Self::Buckets => "hash table",
+            Self::Histogram => "histogram table",
+        })
+    }
+}
+
+/// A worker's memory for one table after another, of any layout.
+pub(super) struct Tables<K> {
+    direct: DirectTable<K>,
+    buckets: BucketTable<K>,
+    histogram: HistogramTable<K>,
+}
+
+impl<K: Key> Tables<K> {
+    pub(super) fn new(context: &Context<'_>) -> Result<Self> {
+        Ok(Self {
+            direct: DirectTable::new(context.memory())?,
+            buckets: BucketTable::new(context.memory())?,
+            histogram: HistogramTable::new(context)?,
+        })
+    }
+
+    /// Builds the first table from `layout` on that takes `tuples`. Their keys, and those of later
+    /// probes, must agree in the lowest `shared_bits`.
+    pub(super) fn build<'t>(
+        &mut self,
+        layout: Layout,
+        tuples: impl Fragments<'t, K>,
+        shared_bits: u32,
+        site: Site<'_>,
+    ) -> Result<(Layout, &dyn Lookup<K>)> {
+        if layout == Layout::Direct && self.direct.build(tuples.clone(), shared_bits, site)? {
+            return Ok((Layout::Direct, &self.direct));
+        }
+        // Distinct keys spill a third of this at most.
+        let max_spilled = tuples.rows() / 32 + 16;
+        if layout != Layout::Histogram && self.buckets.build(tuples.clone(), max_spilled, site)? {
+            return Ok((Layout::Buckets, &self.buckets));
+        }
+        self.histogram.build(tuples, site)?;
+        Ok((Layout::Histogram, &self.histogram))
+    }
+}
