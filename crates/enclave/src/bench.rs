@@ -4,7 +4,7 @@ use core::hint::black_box;
 
 use sealstone_operators::join::{BTree, Method, Summary};
 use sealstone_operators::scan::Value;
-use sealstone_operators::{Join, Scan, Tuple, baseline};
+use sealstone_operators::{Join, Key, Scan, Tuple, baseline};
 use sealstone_protocol::{
     Answer, Failure, JoinBench, JoinOutput, MAX_RUNS, Queue, Response, Run, ScanOutput, Span,
 };
@@ -13,6 +13,10 @@ use crate::handler::Job;
 use crate::stopwatch::Stopwatch;
 
 pub(crate) fn join(job: &Job<'_>, bench: JoinBench) -> Response {
+    if bench.is_wide { join_keys::<u64>(job, bench) } else { join_keys::<u32>(job, bench) }
+}
+
+fn join_keys<K: Key>(job: &Job<'_>, bench: JoinBench) -> Response {
     let mut context = job.context.clone();
     if bench.queue == Queue::Mutex {
         const CANNOT_SLEEP: &str = "a mutex must sleep, which threads in an enclave image cannot";
@@ -20,7 +24,7 @@ pub(crate) fn join(job: &Job<'_>, bench: JoinBench) -> Response {
             job.platform.sleeping_lock().ok_or_else(|| Failure::invalid(CANNOT_SLEEP))?,
         );
     }
-    let (build, probe) = (job.data::<Tuple<u32>>(bench.sides[0])?, job.data(bench.sides[1])?);
+    let (build, probe) = (job.data::<Tuple<K>>(bench.sides[0])?, job.data(bench.sides[1])?);
     let (build, probe, algorithm) = (build.input(), probe.input(), job.tune(bench.algorithm));
     let stopwatch = Stopwatch::new(job.platform, context.threads());
     let observed = context.clone().with_observer(&stopwatch);
@@ -46,7 +50,7 @@ pub(crate) fn join(job: &Job<'_>, bench: JoinBench) -> Response {
             (join, _) => {
                 let memory = prepared.clone().unwrap_or_else(|| job.spare_memory());
                 let (rows, ticks) = time(job, || join.rows_in(&memory))?;
-                (rows.iter().map(|(l, r)| Summary::of_row(l.into(), r.map(u64::from))).sum(), ticks)
+                (rows.iter().map(|(l, r)| Summary::of_row(l.into(), r.map(K::into))).sum(), ticks)
             }
         };
         let (index_ticks, phases) = (index.map(|(_, ticks)| ticks), stopwatch.take());
@@ -55,7 +59,8 @@ pub(crate) fn join(job: &Job<'_>, bench: JoinBench) -> Response {
         let copy =
             || Ok((baseline::copy(build, &job.context)?, baseline::copy(probe, &job.context)?));
         let baseline_ticks = if bench.has_baseline { time(job, copy)?.1 } else { 0 };
-        Ok(Run { summary, ticks, baseline_ticks, index_ticks, scratch_bytes, phases })
+        let choice = stopwatch.choice.take();
+        Ok(Run { summary, ticks, baseline_ticks, index_ticks, scratch_bytes, choice, phases })
     })
 }
 

@@ -82,7 +82,9 @@ fn run(
     let context = Context::default()
         .with_isa(isa.ok_or_else(|| Failure::invalid("its instruction set is not available"))?)
         .with_workers(workers)
-        .with_memory(platform.memory(settings.memory_bytes))
+        .with_memory(
+            platform.memory(settings.memory_bytes).with_huge_pages(settings.has_huge_pages),
+        )
         .with_cache_bytes(settings.cache_bytes);
     let job = Job { context, settings, platform };
     match *task {
@@ -123,7 +125,8 @@ impl Job<'_> {
 
     /// A budget of its own, as large as what is left of the job's.
     pub(crate) fn spare_memory(&self) -> Memory {
-        self.platform.memory(self.context.memory().available_bytes())
+        let memory = self.platform.memory(self.context.memory().available_bytes());
+        memory.with_huge_pages(self.settings.has_huge_pages)
     }
 }
 

@@ -14,6 +14,7 @@ use sealstone_protocol::{Answer, Bounds, ColumnData, Failure, Layout, Query, Res
 
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
+use crate::stopwatch::Choice;
 
 const _: () = assert!(sealstone_engine::NO_ROW == NO_ROW);
 const _: () = assert!(sealstone_engine::MAX_BATCH_IDS * size_of::<u32>() <= MAX_MESSAGE_BYTES);
@@ -27,7 +28,7 @@ pub(crate) fn run(job: &Job<'_>, query: &Query, rows_to: Option<&Mailbox<'_>>) -
                 Bounds::Floats(low, high) => Range::Floats(low, high),
             };
             let plan = Plan::Scan { table: 0, filters: vec![Filter { column: 0, range }] };
-            (vec![load_table(job, [column])?], plan, Method::RadixHash.tuned())
+            (vec![load_table(job, [column])?], plan, Method::Auto.tuned())
         }
         Query::Join { kind, algorithm, ref keys } => {
             let side = |side: usize| load_table(job, keys.iter().map(|pair| pair[side]));
@@ -36,14 +37,16 @@ pub(crate) fn run(job: &Job<'_>, query: &Query, rows_to: Option<&Mailbox<'_>>) -
             (vec![side(0)?, side(1)?], Plan::Join { kind, inputs, on: on.collect() }, algorithm)
         }
     };
-    let executor = Executor::new(&tables, &job.context)
+    let choice = Choice::default();
+    let context = job.context.clone().with_observer(&choice);
+    let executor = Executor::new(&tables, &context)
         .with_algorithm(job.tune(algorithm))
         .with_seed(job.platform.random()?);
     let rows = match rows_to {
         Some(to) => executor.stream(&plan, &|ids| to.post(Kind::Rows, bytemuck::cast_slice(ids))),
         None => executor.count(&plan),
     };
-    rows.map(Answer::Rows).map_err(failure)
+    rows.map(|count| Answer::Rows { count, choice: choice.take() }).map_err(failure)
 }
 
 fn load_table(

@@ -1,15 +1,32 @@
-//! Adds up the time that workers spend in each phase of an operator.
+//! Notes what an operator chooses, and adds up the time that workers spend in each of its phases.
 
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use core::iter;
+use core::{fmt, iter};
 
 use sealstone_operators::Observer;
 use spin::mutex::SpinMutex;
 
 use crate::Platform;
 
+/// The last plan that was chosen. Unlike a [`Stopwatch`], this never reads the clock.
+#[derive(Default)]
+pub(crate) struct Choice(SpinMutex<Option<String>>);
+
+impl Choice {
+    pub(crate) fn take(&self) -> Option<String> {
+        self.0.lock().take()
+    }
+}
+
+impl Observer for Choice {
+    fn chose(&self, plan: fmt::Arguments<'_>) {
+        *self.0.lock() = Some(plan.to_string());
+    }
+}
+
 pub(crate) struct Stopwatch<'a> {
+    pub(crate) choice: Choice,
     platform: &'a dyn Platform,
     /// Each worker locks only its own.
     laps: Vec<SpinMutex<Laps>>,
@@ -31,7 +48,8 @@ fn add(totals: &mut Vec<(&'static str, u64)>, phase: &'static str, ticks: u64) {
 
 impl<'a> Stopwatch<'a> {
     pub(crate) fn new(platform: &'a dyn Platform, threads: usize) -> Self {
-        Self { platform, laps: iter::repeat_with(SpinMutex::default).take(threads).collect() }
+        let laps = iter::repeat_with(SpinMutex::default).take(threads).collect();
+        Self { choice: Choice::default(), platform, laps }
     }
 
     /// Each phase's ticks per worker since the last call.
@@ -46,6 +64,10 @@ impl<'a> Stopwatch<'a> {
 }
 
 impl Observer for Stopwatch<'_> {
+    fn chose(&self, plan: fmt::Arguments<'_>) {
+        self.choice.chose(plan);
+    }
+
     fn begin(&self, worker: usize) {
         self.laps[worker].lock().began = self.platform.ticks();
     }

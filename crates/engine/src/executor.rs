@@ -31,7 +31,7 @@ enum Destination<'a> {
 impl<'a> Executor<'a> {
     /// Plans name `tables` by position.
     pub fn new(tables: &'a [Table], context: &'a Context<'a>) -> Self {
-        Self { tables, context, algorithm: Method::RadixHash.tuned(), seed: 0 }
+        Self { tables, context, algorithm: Method::Auto.tuned(), seed: 0 }
     }
 
     /// Joins with `algorithm`.

@@ -31,6 +31,8 @@ pub struct Settings {
     pub memory_bytes: usize,
     /// The private cache of one core.
     pub cache_bytes: usize,
+    /// Whether the job's memory is, or is to be, made of huge pages.
+    pub has_huge_pages: bool,
     /// Where the input is read.
     pub placement: Placement,
     /// The unroll factors.
@@ -99,8 +101,10 @@ pub enum Query {
 /// A join to time.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct JoinBench {
-    /// The left and the right side: tuples with 32-bit keys.
+    /// The tuples of the left and the right side.
     pub sides: [Span; 2],
+    /// Whether their keys and payloads have 64 bits, and not 32.
+    pub is_wide: bool,
     /// How to join them. The unroll factors are those of the [`Settings`].
     pub algorithm: Tuned,
     /// What becomes of the matches.
@@ -117,7 +121,7 @@ impl JoinBench {
     /// One run that computes a checksum.
     pub fn new(sides: [Span; 2], algorithm: Tuned) -> Self {
         let (output, queue) = (JoinOutput::Checksum, Queue::LockFree);
-        Self { sides, algorithm, output, queue, runs: 0, has_baseline: true }
+        Self { sides, is_wide: false, algorithm, output, queue, runs: 0, has_baseline: true }
     }
 }
 

@@ -12,8 +12,13 @@ pub type Response = Result<Answer, Failure>;
 /// The result of a [`Task`](crate::Task).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
-    /// The number of rows of a query.
-    Rows(u64),
+    /// The outcome of a query.
+    Rows {
+        /// Their number.
+        count: u64,
+        /// The plan of its join, if that had a choice.
+        choice: Option<String>,
+    },
     /// The runs of a benchmark. The first had to allocate its memory.
     Runs(Vec<Run>),
     /// What the enclave is, if it is a signed one.
@@ -48,6 +53,8 @@ pub struct Run {
     pub index_ticks: Option<u64>,
     /// The most memory that the operator held beyond its input. Known for the first run only.
     pub scratch_bytes: usize,
+    /// The operator's plan, if it had a choice.
+    pub choice: Option<String>,
     /// The time spent in each phase, averaged over the workers.
     pub phases: Vec<(String, u64)>,
 }

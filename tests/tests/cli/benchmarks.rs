@@ -31,9 +31,10 @@ fn a_join_gives_one_answer_in_every_runtime() {
         assert_eq!(rows, [1_310_720.0, 5_242_880.0, 5_242_880.0]);
         assert!((number("rows_per_second") * number("seconds") - 6_553_600.0).abs() < 1.0);
         let phases = result["phases"].as_object().unwrap();
-        assert_eq!(phases.keys().collect::<Vec<_>>(), ["histogram", "scatter", "build", "probe"]);
+        assert_eq!(phases.keys().collect::<Vec<_>>(), ["sample", "partition", "build", "probe"]);
         assert!(phases.values().map(|s| s.as_f64().unwrap()).sum::<f64>() <= number("seconds"));
-        assert!(number("copy_seconds") > 0.0 && result["algorithm"] == "rho");
+        assert!(number("copy_seconds") > 0.0 && result["algorithm"] == "auto");
+        assert!(result["choice"].as_str().unwrap().ends_with(" hash tables"));
         checksums.push(result["checksum"].as_u64().unwrap());
     }
     assert!(checksums.iter().all(|&checksum| checksum == checksums[0]));
@@ -96,7 +97,7 @@ fn all_algorithms_are_compared_on_one_workload_and_a_hopeless_one_is_left_out() 
 
 #[test]
 fn the_papers_configurations_can_be_chosen() {
-    let paper = "join --build 50000 --probe 200000 --radix-bits 7,7 --unroll 1";
+    let paper = "join --algorithm rho --build 50000 --probe 200000 --radix-bits 7,7 --unroll 1";
     for runtime in runtimes() {
         for output in ["preallocated", "growing"] {
             let result = measure(&format!("{paper} --output {output}"), runtime);
@@ -106,6 +107,16 @@ fn the_papers_configurations_can_be_chosen() {
             .run(&format!("bench {paper} --queue mutex --runs 1 --runtime {runtime}"));
         let is_refused = status == Some(1) && errors.contains("a mutex must sleep");
         assert!(if runtime == "native" { status == Some(0) } else { is_refused }, "{errors}");
+    }
+}
+
+#[test]
+fn keys_can_be_wide_and_pages_small() {
+    for runtime in runtimes() {
+        let result =
+            measure("join --key-bits 64 --build 1MiB --probe 99999 --no-huge-pages", runtime);
+        assert!(result["build_rows"] == 65_536 && result["matches"] == 99_999);
+        assert!(result["key_bits"] == 64 && result["huge_pages"] == false);
     }
 }
 

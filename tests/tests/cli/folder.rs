@@ -89,7 +89,12 @@ impl Folder {
     /// Runs the command in every runtime, which must all do the same.
     #[track_caller]
     fn run_everywhere(&self, arguments: &str) -> (Option<i32>, String, String) {
-        let run = |runtime| self.run(&format!("{arguments} --runtime {runtime}"));
+        let run = |runtime| {
+            let (status, output, errors) = self.run(&format!("{arguments} --runtime {runtime}"));
+            // Only the plan may differ, with the size of the pages and of the heap.
+            let notices = errors.split_inclusive('\n').filter(|line| !line.contains("auto chose"));
+            (status, output, notices.collect::<String>())
+        };
         let native = run("native");
         for runtime in &runtimes()[1..] {
             assert_eq!(run(runtime), native, "{runtime} against native: {arguments}");

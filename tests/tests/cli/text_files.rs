@@ -8,7 +8,7 @@ fn leading_zeros_make_a_different_key_and_survive() {
     assert_eq!(folder.output("join l.csv r.csv --on k --how anti"), "k\n01001\n");
     let (_, _, notices) = folder.run("join l.csv r.csv --on k --runtime native");
     let expected = "comparing keys as text, because in column \"k\" of l.csv row 1 has \"01001\"";
-    assert_eq!(notices, format!("sealstone: {expected}\n"));
+    assert_eq!(notices, format!("sealstone: {expected}\nsealstone: auto chose a merge\n"));
 }
 
 #[test]

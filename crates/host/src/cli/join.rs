@@ -34,7 +34,7 @@ pub(super) struct Join {
     #[arg(long, value_parser = JoinKind::parser(), default_value = "inner")]
     how: JoinKind,
     /// How to find them
-    #[arg(long, default_value = "rho")]
+    #[arg(long, default_value = "auto")]
     #[arg(value_parser = method_parser(&[]).try_map(|method| method.ok_or("unknown algorithm")))]
     algorithm: Method,
     #[command(flatten)]

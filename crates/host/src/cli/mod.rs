@@ -99,10 +99,11 @@ impl RowOptions {
         // SAFETY: the caller vouches for the columns.
         let outcome =
             unsafe { runtime.run(Task::Query { query, count_only: self.count }, &mut on_rows) }?;
-        match (outcome.answer, gatherer) {
-            (Answer::Rows(_), Some(gatherer)) => gatherer.finish(),
-            (Answer::Rows(rows), None) => print_line(rows),
-            _ => bail!("the enclave answered another question"),
-        }
+        let Answer::Rows { count, choice } = outcome.answer else {
+            bail!("the enclave answered another question");
+        };
+        gatherer.map_or_else(|| print_line(count), Gatherer::finish)?;
+        choice.inspect(|choice| notice(format_args!("auto chose {choice}")));
+        Ok(())
     }
 }

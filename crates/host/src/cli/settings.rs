@@ -44,6 +44,9 @@ pub(super) struct Settings {
     /// Disable speculative store bypass on the workers, as an enclave does
     #[arg(long, global = true)]
     mitigation: bool,
+    /// Use pages of 4 KiB, as an enclave does
+    #[arg(long, global = true)]
+    no_huge_pages: bool,
 }
 
 impl Settings {
@@ -57,6 +60,7 @@ impl Settings {
             unroll: self.unroll.unwrap_or_default(),
             image: self.enclave.clone(),
             mitigation: self.mitigation,
+            huge_pages: !self.no_huge_pages,
             ..Options::new(self.runtime)
         }
     }

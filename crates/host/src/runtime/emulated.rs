@@ -18,7 +18,6 @@ type Ecall = unsafe extern "C" fn(index: c_int, argument: *mut c_void) -> u32;
 pub(super) struct Image {
     ecall: Ecall,
     _library: Embedded,
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the image uses it"))]
     pub(super) heap: MmapRaw,
 }
 
@@ -28,13 +27,16 @@ impl Image {
         Self::with_heap(memory_bytes.saturating_add(HEADROOM_BYTES))
     }
 
+    /// As `native` does for its buffers. A refusal only changes the speed.
+    pub(super) fn advise_page_size(&self, is_huge: bool) {
+        _ = self.heap.advise(if is_huge { Advice::HugePage } else { Advice::NoHugePage });
+    }
+
     pub(super) fn with_heap(heap_bytes: usize) -> Result<Self> {
         let heap = MmapOptions::new().len(heap_bytes).no_reserve_swap().map_anon();
         let heap = MmapRaw::from(heap.with_context(|| {
             format!("cannot map {} for the enclave; give a lower --memory", Size(heap_bytes))
         })?);
-        // As `native` asks for its buffers. A refusal only costs speed.
-        _ = heap.advise(Advice::HugePage);
 
         // SAFETY: the image has no initialisers, its exports have these types, and the heap is
         // left to it until after it is unloaded.

@@ -23,6 +23,12 @@ pub(crate) fn default_memory_bytes() -> usize {
     limits.min().map_or(usize::MAX, |bytes| bytes / 4 * 3)
 }
 
+/// Whether the system gives huge pages to those who ask.
+pub(super) fn has_huge_pages() -> bool {
+    let modes = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    modes.is_ok_and(|modes| !modes.contains("[never]"))
+}
+
 /// A thread keeps its core when it enters an enclave, which itself has no means of pinning.
 pub(super) fn pinned_pool(threads: usize) -> Result<ThreadPool> {
     let cores = core_affinity::get_core_ids().unwrap_or_default();

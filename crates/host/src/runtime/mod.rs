@@ -67,6 +67,8 @@ pub(crate) struct Options {
     #[cfg_attr(not(has_images), expect(dead_code))]
     pub(crate) image: Option<PathBuf>,
     pub(crate) mitigation: bool,
+    /// Whether to ask for huge pages where they can be had.
+    pub(crate) huge_pages: bool,
 }
 
 impl Options {
@@ -80,6 +82,7 @@ impl Options {
             unroll: Unroll::default(),
             image: None,
             mitigation: false,
+            huge_pages: true,
         }
     }
 }
@@ -117,7 +120,11 @@ impl Loaded {
         let backend: Box<dyn Backend> = match kind {
             Kind::Native => Box::new(native::Native),
             #[cfg(has_images)]
-            Kind::Emulated => Box::new(enclave::Gate::new(emulated::Image::load(memory_bytes)?)),
+            Kind::Emulated => {
+                let image = emulated::Image::load(memory_bytes)?;
+                image.advise_page_size(options.huge_pages);
+                Box::new(enclave::Gate::new(image))
+            }
             #[cfg(has_images)]
             Kind::Hw | Kind::Sim => return sgx::load(kind, options),
             #[cfg(has_images)]
@@ -176,6 +183,10 @@ impl Runtime {
             threads,
             memory_bytes,
             cache_bytes: Context::default().cache_bytes(),
+            // An enclave's pages have 4 KiB.
+            has_huge_pages: options.huge_pages
+                && matches!(kind, Kind::Native | Kind::Emulated)
+                && machine::has_huge_pages(),
             placement: options.placement,
             unroll: options.unroll,
         };

@@ -15,12 +15,12 @@ use crate::cli::names::method_parser;
 use crate::runtime::Runtime;
 use crate::terminal::notice;
 
-/// Time a join of 8-byte tuples, beside one copy of its inputs
+/// Time a join of generated tuples, beside one copy of its inputs
 #[derive(Args)]
 #[command(after_help = "Example:\n  sealstone bench join --dataset cache-exceed --algorithm all")]
 pub(in crate::cli) struct BenchJoin {
     /// The join to time
-    #[arg(long, default_value = "rho", value_parser = method_parser(&["all"]).map(Choice))]
+    #[arg(long, default_value = "auto", value_parser = method_parser(&["all"]).map(Choice))]
     algorithm: Choice,
     /// The bits of the first and of any second partitioning pass [default: from the cache's size]
     #[arg(long, value_name = "BITS[,BITS]", value_parser = parse_bits)]
@@ -56,7 +56,7 @@ fn parse_bits(text: &str) -> Result<(u32, u32), String> {
 
 impl BenchJoin {
     pub(super) fn run(&self, runtime: &Runtime) -> Result<Vec<Report>> {
-        let data = JoinData::generate(self.data.workload(self.common.seed))?;
+        let data = self.data.generate(self.common.seed)?;
         let mut reports = Vec::new();
         for &method in
             Method::ALL.iter().filter(|&&method| self.algorithm.0.is_none_or(|m| m == method))
@@ -96,6 +96,7 @@ impl BenchJoin {
             .map(|_| timings.median_seconds(|run| run.index_ticks.unwrap_or(0)));
         let fields = json!({
             "algorithm": method.name(),
+            "choice": timings.cold.choice,
             "queue": self.queue.word(),
             "output": self.output.word(),
             "build_rows": build_rows,
@@ -126,6 +127,7 @@ impl BenchJoin {
         ];
         let mut report = timings.report(runtime, merge(self.data.fields(), fields), summary);
         report.summary.push(("phases, ms", phases));
+        report.summary.extend(timings.cold.choice.map(|choice| ("choice", choice)));
         Ok(report)
     }
 

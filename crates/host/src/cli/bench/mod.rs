@@ -115,6 +115,7 @@ impl Timings {
             "threads": settings.threads,
             "data": settings.placement.word(),
             "mitigation": runtime.has_mitigation(),
+            "huge_pages": settings.has_huge_pages,
             "unroll": settings.unroll,
             "enclave_entries": self.crossings.entries,
             "enclave_exits": self.crossings.exits,

@@ -49,7 +49,7 @@ impl Tune {
             notice("these times do not hold for an enclave; --mitigation comes closer");
         }
         let has_vectors = runtime.settings().instruction_set == InstructionSet::Avx512;
-        let data = JoinData::generate(Workload::CACHE_FIT.with_keys(Keys::Sparse))?;
+        let data = JoinData::generate::<u32>(Workload::CACHE_FIT.with_keys(Keys::Sparse))?;
         let mut measure = |unroll| {
             runtime.set_unroll(unroll);
             data.measure(&runtime, |sides| JoinBench {

@@ -1,17 +1,18 @@
 //! The data of a benchmarked join.
 
+use std::any::Any;
+
 use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use sealstone_operators::generate::{Keys, Workload};
 use sealstone_operators::join::Summary;
-use sealstone_operators::{Buffer, Context, Input, Tuple};
+use sealstone_operators::{Context, Input, Key, MAX_ROWS, Tuple};
 use sealstone_protocol::{JoinBench, Size, Span, Task};
 use serde_json::{Value, json};
 
 use super::{Named, Timings};
 use crate::runtime::{Runtime, default_memory_bytes};
-
-const TUPLE_BYTES: usize = size_of::<Tuple<u32>>();
 
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
@@ -20,14 +21,18 @@ pub(super) struct WorkloadOptions {
     #[arg(long, value_parser = Dataset::parser(), default_value = "cache-fit")]
     dataset: Dataset,
     /// Another build side: a number of rows, or a size with its unit
-    #[arg(long, value_name = "ROWS|SIZE", value_parser = parse_rows)]
-    build: Option<u32>,
+    #[arg(long, value_name = "ROWS|SIZE", value_parser = parse_length)]
+    build: Option<Length>,
     /// Another probe side
-    #[arg(long, value_name = "ROWS|SIZE", value_parser = parse_rows)]
-    probe: Option<u32>,
-    /// 1 to n, or spread over all 32 bits
+    #[arg(long, value_name = "ROWS|SIZE", value_parser = parse_length)]
+    probe: Option<Length>,
+    /// 1 to n, or spread over all bits
     #[arg(long, value_parser = Keys::parser(), default_value = "dense")]
     keys: Keys,
+    /// The width of a key, and of a payload
+    #[arg(long, default_value = "32")]
+    #[arg(value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|bits| bits.parse::<u32>()))]
+    key_bits: u32,
     /// The exponent of Zipf's law for the probe keys; 0 is uniform
     #[arg(long, value_name = "EXPONENT", default_value_t = 0.0, value_parser = up_to(10.0))]
     zipf: f64,
@@ -53,18 +58,36 @@ impl Named for Dataset {
         &[("cache-fit", Self::CacheFit), ("cache-exceed", Self::CacheExceed)];
 }
 
-fn parse_rows(text: &str) -> Result<u32, &'static str> {
+/// The length of a side.
+#[derive(Clone, Copy)]
+enum Length {
+    Rows(usize),
+    Bytes(usize),
+}
+
+impl Length {
+    fn rows(self, key_bits: u32) -> usize {
+        match self {
+            Self::Rows(rows) => rows,
+            Self::Bytes(bytes) => bytes / (key_bits as usize / 4),
+        }
+    }
+}
+
+fn parse_length(text: &str) -> Result<Length, &'static str> {
     if text.ends_with(['K', 'k', 'M', 'm', 'G', 'g']) {
         return Err("that could be rows or bytes: write the number out, or end it in B");
     }
-    let rows = text.parse().or_else(|_| {
+    let length = text.parse().map(Length::Rows).or_else(|_| {
         text.parse()
-            .map(|Size(bytes)| bytes / TUPLE_BYTES)
+            .map(|Size(bytes)| Length::Bytes(bytes))
             .ok()
             .filter(|_| text.ends_with(['B', 'b']))
             .ok_or("expected a number of rows, or a size such as 100MiB")
     })?;
-    u32::try_from(rows).map_err(|_| "a side can have at most 4294967295 rows")
+    Some(length)
+        .filter(|length| length.rows(32) <= MAX_ROWS)
+        .ok_or("a side can have at most 4294967295 rows")
 }
 
 fn up_to(limit: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
@@ -75,12 +98,19 @@ fn up_to(limit: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
 }
 
 impl WorkloadOptions {
-    pub(super) fn workload(&self, seed: u64) -> Workload {
+    pub(super) fn generate(&self, seed: u64) -> Result<JoinData> {
+        let generate =
+            if self.key_bits == 64 { JoinData::generate::<u64> } else { JoinData::generate::<u32> };
+        generate(self.workload(seed))
+    }
+
+    fn workload(&self, seed: u64) -> Workload {
         let [build_rows, probe_rows] = match self.dataset {
             Dataset::CacheFit => Workload::CACHE_FIT.rows(),
             Dataset::CacheExceed => Workload::CACHE_EXCEED.rows(),
         };
-        Workload::new(self.build.unwrap_or(build_rows), self.probe.unwrap_or(probe_rows))
+        let rows = |length: Length| length.rows(self.key_bits) as u32;
+        Workload::new(self.build.map_or(build_rows, rows), self.probe.map_or(probe_rows, rows))
             .with_keys(self.keys)
             .with_skew(self.zipf)
             .with_selectivity(self.selectivity)
@@ -93,6 +123,7 @@ impl WorkloadOptions {
         json!({
             "dataset": if self.build.or(self.probe).is_some() { "custom" } else { self.dataset.word() },
             "keys": self.keys.word(),
+            "key_bits": self.key_bits,
             "zipf": self.zipf,
             "selectivity": self.selectivity,
             "duplicates": self.duplicates,
@@ -103,26 +134,36 @@ impl WorkloadOptions {
 
 /// Both sides of a workload, and what their join must give.
 pub(super) struct JoinData {
-    sides: [Buffer<Tuple<u32>>; 2],
+    /// Keeps the memory of `sides` alive.
+    _tuples: Box<dyn Any>,
+    sides: [Span; 2],
+    is_wide: bool,
+    workload: Workload,
     expected: Summary,
 }
 
 impl JoinData {
-    pub(super) fn generate(workload: Workload) -> Result<Self> {
+    pub(super) fn generate<K: Key>(workload: Workload) -> Result<Self> {
         // The host has the data, and the enclave its own copy and as much again for scratch.
-        let size = Size(workload.rows().iter().map(|&rows| rows as usize * TUPLE_BYTES).sum());
-        let room = Size(default_memory_bytes() / 3);
+        let rows: usize = workload.rows().iter().map(|&rows| rows as usize).sum();
+        let (size, room) = (Size(rows * size_of::<Tuple<K>>()), Size(default_memory_bytes() / 3));
         ensure!(
             size.0 <= room.0,
             "the data would take {size}, but this machine has room for {room}"
         );
-        let build = Input::from(&workload.build()).to_buffer(&Context::default())?;
-        let probe = Input::from(&workload.probe()).to_buffer(&Context::default())?;
-        Ok(Self { sides: [build, probe], expected: workload.expected() })
+        let build = Input::from(&workload.build::<K>()).to_buffer(&Context::default())?;
+        let probe = Input::from(&workload.probe::<K>()).to_buffer(&Context::default())?;
+        Ok(Self {
+            sides: [Span::of(&build), Span::of(&probe)],
+            _tuples: Box::new([build, probe]),
+            is_wide: size_of::<K>() == 8,
+            workload,
+            expected: workload.expected(),
+        })
     }
 
     pub(super) fn rows(&self) -> [usize; 2] {
-        self.sides.each_ref().map(|side| side.len())
+        self.workload.rows().map(|rows| rows as usize)
     }
 
     /// Runs the benchmark that `describe` makes for the two sides.
@@ -131,8 +172,8 @@ impl JoinData {
         runtime: &Runtime,
         describe: impl FnOnce([Span; 2]) -> JoinBench,
     ) -> Result<Timings> {
-        let sides = self.sides.each_ref().map(|side| Span::of(side));
-        let task = Task::BenchJoin(JoinBench { sides, ..describe(sides) });
+        let Self { sides, is_wide, .. } = *self;
+        let task = Task::BenchJoin(JoinBench { sides, is_wide, ..describe(sides) });
         // SAFETY: both sides are borrowed for the whole call.
         unsafe { Timings::measure(runtime, task, self.expected) }
     }

@@ -63,7 +63,8 @@ fn a_second_leader_is_refused_and_the_first_is_not_disturbed() {
         // SAFETY: the keys outlive the call.
         let outcome =
             unsafe { subject.runtime(2).run(self_join(Span::of(&keys), false), &mut intrude) };
-        assert_eq!((outcome.unwrap().answer, rows), (Answer::Rows(1_000_000), 1_000_000));
+        assert!(matches!(outcome.unwrap().answer, Answer::Rows { count: 1_000_000, .. }));
+        assert_eq!(rows, 1_000_000);
         assert_eq!(statuses, [Refusal::InvalidState as u32]);
     }
 }

@@ -76,7 +76,7 @@ impl Subject {
     fn assert_still_works(&self) {
         let keys: Vec<u32> = (0..50_000).map(|row| row / 2).collect();
         let answer = ask(&self.runtime(2), self_join(Span::of(&keys), true));
-        assert_eq!(answer.unwrap(), Answer::Rows(100_000), "{}", self.kind);
+        assert!(matches!(answer.unwrap(), Answer::Rows { count: 100_000, .. }), "{}", self.kind);
     }
 }
 
