@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::cargo::{self, cargo};
+use crate::python;
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
@@ -15,10 +16,17 @@ const CHECKS: &[&str] = &[
     "doc --workspace --no-deps",
 ];
 
+const PYTHON_CHECKS: &[&str] = &["ruff check", "ruff format --check", "mypy"];
+
 pub(crate) fn run() -> Result<()> {
     CHECKS.iter().try_for_each(|check| {
         eprintln!("$ cargo {}", check.split_whitespace().collect::<Vec<_>>().join(" "));
         cargo::run(cargo(check).env("RUSTDOCFLAGS", "-D warnings"))
     })?;
+    let linters = python::Environment::install("lint")?;
+    for check in PYTHON_CHECKS {
+        eprintln!("$ {check}");
+        cargo::run(linters.python().arg("-m").args(check.split(' ')))?;
+    }
     crate::audit::run()
 }

@@ -6,6 +6,8 @@ mod audit;
 mod cargo;
 mod ci;
 mod enclave;
+mod peers;
+mod python;
 mod run_enclave;
 
 use std::process::ExitCode;
@@ -17,6 +19,7 @@ use clap::Parser;
 enum Task {
     RunEnclave(run_enclave::RunEnclave),
     BuildEnclave(enclave::BuildEnclave),
+    Peers(peers::Peers),
     /// Inspect the machine code of the image for hardware; needs no SDK
     Audit,
     /// Run every check but the tests: formatting, lints, documentation and the audit
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::RunEnclave(task) => task.run(),
         Task::BuildEnclave(task) => task.run().map(succeeded),
+        Task::Peers(task) => task.run().map(succeeded),
         Task::Audit => audit::run().map(succeeded),
         Task::Ci => ci::run().map(succeeded),
     };

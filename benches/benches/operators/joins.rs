@@ -13,7 +13,7 @@ pub(crate) fn bench(criterion: &mut Criterion) {
     let datasets = [("cache-fit", Workload::CACHE_FIT), ("cache-exceed", Workload::CACHE_EXCEED)];
     let methods = Method::ALL.iter().filter(|&&method| method != Method::NestedLoop);
     let mut algorithms: Vec<_> = methods.map(|method| (method.name(), method.tuned())).collect();
-    algorithms.insert(1, ("rho-factor-1", Method::RadixHash.tuned().with_unroll(Unroll::NONE)));
+    algorithms.insert(2, ("rho-factor-1", Method::RadixHash.tuned().with_unroll(Unroll::NONE)));
 
     for (dataset, workload) in datasets {
         let mut group = criterion.benchmark_group(format!("join {dataset}"));
@@ -24,8 +24,8 @@ pub(crate) fn bench(criterion: &mut Criterion) {
             let data = LazyCell::new(|| {
                 (generate(workload.build::<u32>()), generate(workload.probe()), workload.expected())
             });
-            // All but the two forms of `rho` would take minutes more on the larger dataset.
-            let count = if dataset == "cache-fit" { algorithms.len() } else { 2 };
+            // All but `auto` and the two forms of `rho` would take minutes more on the larger dataset.
+            let count = if dataset == "cache-fit" { algorithms.len() } else { 3 };
             for (name, algorithm) in &algorithms[..count] {
                 group.bench_function(BenchmarkId::new(*name, keys_name), |bencher| {
                     let (build, probe, expected) = &*data;

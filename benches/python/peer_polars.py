@@ -1,0 +1,46 @@
+"""Polars, on its own frames, with each of its engines."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import polars as pl
+
+from protocol import Answer, Task, Variant, read_columns, serve
+
+
+def prepare(task: Task) -> Mapping[str, Variant]:
+    if task["kind"] == "join":
+        sides = [
+            pl.DataFrame(read_columns(task, table, ["key", "payload"])).lazy()
+            for table in ["probe", "build"]
+        ]
+        joins = {"hash": sides}
+        if task["sorted"]:
+            joins["sorted"] = [side.set_sorted("key") for side in sides]
+        names = ["payload_right", "payload"]
+        plans = {name: p.join(b, on="key").select(names) for name, (p, b) in joins.items()}
+    else:
+        frame = pl.DataFrame(read_columns(task, "scanned", ["value"])).lazy()
+        selected, names = pl.col("value") <= task["high"], ["id"]
+        plans = {
+            "arg_where": frame.select(id=pl.arg_where(selected)),
+            "filter": frame.with_row_index("id").filter(selected).select(names),
+        }
+    totals = [pl.len(), *(pl.col(name).cast(pl.UInt64).sum() for name in names)]
+
+    def run(rows: pl.LazyFrame, engine: str) -> Callable[[], Answer]:
+        if task["kind"] == "join" and not task["materialise"]:
+            answer = rows.select(totals).collect(engine=engine).row(0)
+            return lambda: answer
+        result = rows.collect(engine=engine)
+        return lambda: result.lazy().select(totals).collect(engine="streaming").row(0)
+
+    return {
+        f"{name}, {engine}": partial(run, rows, engine)
+        for name, rows in plans.items()
+        for engine in ["in-memory", "streaming"]
+    }
+
+
+if __name__ == "__main__":
+    serve(prepare)

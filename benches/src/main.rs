@@ -1,0 +1,74 @@
+//! `cargo xtask peers`: Sealstone and its peers on the same data and threads, in turn, with every
+//! answer checked.
+
+mod chart;
+mod contest;
+mod joins;
+mod peers;
+mod process;
+mod report;
+mod scans;
+mod task;
+
+use std::path::PathBuf;
+use std::thread;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, value_parser};
+
+use contest::Outcome;
+use process::Peer;
+
+/// Time Sealstone beside DuckDB, Polars, hashbrown and arrow-rs
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask peers")]
+#[command(after_help = "Example:\n  cargo xtask peers cache-exceed --chart peers.svg")]
+struct Options {
+    /// Run only the workloads whose name contains one of these [default: all]
+    filters: Vec<String>,
+    /// Threads for every contestant [default: one per core]
+    #[arg(long, value_parser = value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Timed rounds; their median is reported
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
+    runs: u16,
+    /// Divide the size of every input by this, for a quick check
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1000))]
+    shrink: u32,
+    /// Draw the results in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// An interpreter that has DuckDB and Polars, which are left out without one
+    #[arg(long, env = "SEALSTONE_PYTHON", hide_env_values = true)]
+    python: Option<PathBuf>,
+    /// Be this peer, for the task in the first argument
+    #[arg(long, hide = true)]
+    serve: Option<Peer>,
+}
+
+impl Options {
+    fn threads(&self) -> usize {
+        self.threads
+            .map_or_else(|| thread::available_parallelism().map_or(1, usize::from), usize::from)
+    }
+
+    fn wants(&self, workload: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| workload.contains(filter))
+    }
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if let Some(peer) = options.serve {
+        return peers::serve(peer, &serde_json::from_str(&options.filters.concat())?);
+    }
+    rayon::ThreadPoolBuilder::new().num_threads(options.threads()).build_global()?;
+    let mut all: Vec<Outcome> = Vec::new();
+    for suite in [joins::run, scans::run] {
+        let outcomes = suite(&options)?;
+        print!("{}", report::table(&outcomes));
+        all.extend(outcomes);
+    }
+    ensure!(!all.is_empty(), "no workload has {} in its name", options.filters.join(" or "));
+    options.chart.map_or(Ok(()), |path| chart::draw(&all, &path))
+}

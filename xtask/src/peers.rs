@@ -1,0 +1,26 @@
+//! `cargo xtask peers`.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::cargo::{self, cargo};
+use crate::python::Environment;
+
+/// Time Sealstone beside DuckDB, Polars, hashbrown and arrow-rs; `--help` lists the options
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+pub(crate) struct Peers {
+    #[arg(allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+impl Peers {
+    pub(crate) fn run(self) -> Result<()> {
+        let python = Environment::install("peers")?.interpreter;
+        let mut command = cargo("run --release --package sealstone-benches --bin peers --");
+        command.env("SEALSTONE_PYTHON", python).current_dir(std::env::current_dir()?);
+        cargo::run(command.args(self.arguments))
+    }
+}
