@@ -40,6 +40,11 @@ impl Text {
         Ok(Self { offsets, bytes })
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    #[inline]
     pub(crate) fn get(&self, row: usize) -> &[u8] {
         &self.bytes[self.offsets[row] as usize..self.offsets[row + 1] as usize]
     }
@@ -52,6 +57,7 @@ pub enum Values {
     I16(Data<i16>),
     I32(Data<i32>),
     I64(Data<i64>),
+    I128(Data<i128>),
     U8(Data<u8>),
     U16(Data<u16>),
     U32(Data<u32>),
@@ -87,9 +93,10 @@ impl Values {
     pub fn rows(&self) -> usize {
         match_integers!(self,
             data => data.input().len(),
+            Self::I128(data) => data.input().len(),
             Self::F32(data) => data.input().len(),
             Self::F64(data) => data.input().len(),
-            Self::Text(text) => text.offsets.len() - 1,
+            Self::Text(text) => text.len(),
         )
     }
 }

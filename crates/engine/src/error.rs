@@ -1,10 +1,12 @@
 //! The ways in which a plan can fail.
 
+use alloc::string::String;
+
 /// The result of a step of a plan.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a plan gave no answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// An operator failed.
     #[error(transparent)]
@@ -12,8 +14,27 @@ pub enum Error {
     /// The plan or its tables break this rule.
     #[error("{0}")]
     Invalid(&'static str),
+    /// A statement is wrong, is not supported, or has met a value that it cannot compute with.
+    #[error("{0}")]
+    Sql(String),
 }
 
 pub(crate) fn require(holds: bool, rule: &'static str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Invalid(rule)) }
 }
+
+/// Returns an [`Error::Sql`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)+) => {
+        return Err($crate::Error::Sql(alloc::format!($($message)+)))
+    };
+}
+
+/// Refuses what the formatted text names.
+macro_rules! unsupported {
+    ($($name:tt)+) => {
+        $crate::error::refuse!("{} is not supported", format_args!($($name)+))
+    };
+}
+
+pub(crate) use {refuse, unsupported};

@@ -1,4 +1,4 @@
-//! Sealstone's query engine: typed, nullable columns, and plans that scan and join them.
+//! Sealstone's query engine: typed, nullable columns, and [`sql`] or plans over them.
 //!
 //! A plan's result is row ids, one in each table that it covers. Whoever holds the other columns
 //! fetches them last, so only the columns that a plan tests are ever read.
@@ -29,6 +29,7 @@
 
 extern crate alloc;
 
+mod atomic_words;
 mod column;
 mod emit;
 mod error;
@@ -37,6 +38,7 @@ mod filter;
 mod key;
 mod plan;
 mod relation;
+pub mod sql;
 
 pub use column::{Column, Data, Table, Text, Values};
 pub use emit::{Emit, MAX_BATCH_IDS};

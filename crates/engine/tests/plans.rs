@@ -178,7 +178,7 @@ proptest! {
         let mut rows = rows.into_inner().unwrap();
         rows.sort();
         expected.sort();
-        prop_assert_eq!(streamed, Ok(expected.len() as u64));
+        prop_assert_eq!(&streamed, &Ok(expected.len() as u64));
         prop_assert_eq!(executor.count(&plan), streamed);
         prop_assert_eq!(rows, expected);
     }

@@ -41,6 +41,8 @@ mod isa;
 pub mod join;
 mod memory;
 pub mod partition;
+#[doc(hidden)]
+pub mod pipelined;
 mod prefetch;
 mod register;
 pub mod scan;

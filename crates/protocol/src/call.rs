@@ -10,7 +10,7 @@ pub const VERSION: u64 = 2;
 pub const MAX_THREADS: usize = 1024;
 
 /// The longest encoded [`Request`](crate::Request). Data is not part of it, only pointed to.
-pub const MAX_REQUEST_BYTES: usize = 64 << 10;
+pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 
 /// The part of the enclave's heap that is kept out of the budget, for small allocations.
 pub const HEADROOM_BYTES: usize = 32 << 20;

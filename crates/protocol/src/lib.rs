@@ -15,6 +15,7 @@ pub mod mailbox;
 mod request;
 mod response;
 mod size;
+pub mod sql;
 
 pub use call::*;
 pub use request::*;

@@ -7,6 +7,7 @@ use sealstone_operators::{InstructionSet, JoinKind, Unroll};
 use serde::{Deserialize, Serialize};
 
 use crate::Span;
+use crate::sql::Statement;
 
 /// The most timed runs in one benchmark.
 pub const MAX_RUNS: u32 = 1000;
@@ -60,6 +61,9 @@ pub enum Task {
         /// Whether to count them without posting them.
         count_only: bool,
     },
+    /// Posts a statement's result, and answers [`Answer::Rows`](crate::Answer::Rows), or if it is
+    /// timed [`Answer::Runs`](crate::Answer::Runs).
+    Sql(Statement),
     /// Times a join beside a copy of its inputs, and answers [`Answer::Runs`](crate::Answer::Runs).
     BenchJoin(JoinBench),
     /// Times a scan beside a read of its column, and answers [`Answer::Runs`](crate::Answer::Runs).
@@ -184,6 +188,7 @@ pub enum Layout {
     I16,
     I32,
     I64,
+    I128,
     U8,
     U16,
     U32,

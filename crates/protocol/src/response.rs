@@ -68,6 +68,9 @@ pub enum Failure {
     /// The request breaks a rule of the protocol.
     #[error("the enclave refused the request: {0}")]
     Invalid(String),
+    /// A statement was refused, or has failed on its data.
+    #[error("{0}")]
+    Sql(String),
     /// A function of Intel's trusted runtime returned this status.
     #[error("the trusted runtime failed with status {0:#06x}")]
     TrustedRuntime(u32),

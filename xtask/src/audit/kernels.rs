@@ -38,6 +38,12 @@ pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
             }));
         }
     }
+    let (factor, tuple_bytes) = (unroll.build, 8);
+    kernels.push(Kernel {
+        name: format!("pipelined::add<i64, {factor}>"),
+        tuples: factor.get(),
+        tuple_bytes,
+    });
     kernels
 }
 

@@ -1,13 +1,14 @@
 //! Encodes any hashable key as the number of one row that has it.
 
 use core::hash::{BuildHasher, Hash};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 use foldhash::quality::FixedState;
 use sealstone_operators::Context;
 
 use super::{Codes, EncodedKeys, bit_width};
 use crate::Result;
+use crate::atomic_words::AtomicWords;
 
 /// Enters the keys of the shorter side into a hash table and looks up those of the other, both in
 /// parallel. `key` takes a side and a row.
@@ -21,8 +22,8 @@ pub(super) fn encode<Q: Hash + Eq>(
     context: &Context<'_>,
 ) -> Result<EncodedKeys> {
     let shorter = usize::from(rows[1] < rows[0]);
-    let mut words = context.memory().zeroed((2 * rows[shorter] + 1).next_power_of_two())?;
-    let (slots, hasher) = (as_atomics(&mut words), FixedState::with_seed(seed));
+    let words = AtomicWords::zeroed((2 * rows[shorter] + 1).next_power_of_two(), context.memory())?;
+    let (slots, hasher) = (&*words, FixedState::with_seed(seed));
 
     // A slot holds the high half of a hash above a row number plus one, or zero.
     let find = |side: usize, row: usize| {
@@ -51,10 +52,4 @@ pub(super) fn encode<Q: Hash + Eq>(
     let mut sides = [encode_side(shorter)?, encode_side(1 - shorter)?];
     sides.swap(0, shorter);
     Ok(EncodedKeys { sides, bits: bit_width(rows[shorter] as u64) })
-}
-
-fn as_atomics(words: &mut sealstone_operators::Buffer<u64>) -> &[AtomicU64] {
-    // SAFETY: the types have the same size, a buffer is aligned to a cache line, and it stays
-    // exclusively borrowed for as long as the result lives.
-    unsafe { core::slice::from_raw_parts(words.as_mut_ptr().cast(), words.len()) }
 }

@@ -16,8 +16,9 @@ pub(super) const MISMATCH: Error =
 /// Only values within the range of the shorter column can match. That range belongs to one type,
 /// so its width fits in 64 bits, and for most keys in 32.
 pub(super) fn encode(columns: [&Column; 2], context: &Context<'_>) -> Result<EncodedKeys> {
-    let is_other =
-        |c: &&Column| matches!(c.values, Values::F32(_) | Values::F64(_) | Values::Text(_));
+    let is_other = |c: &&Column| {
+        matches!(c.values, Values::I128(_) | Values::F32(_) | Values::F64(_) | Values::Text(_))
+    };
     if columns.iter().any(is_other) {
         return Err(MISMATCH);
     }

@@ -5,6 +5,7 @@
 
 mod batch;
 mod index;
+pub(crate) mod lookup_table;
 mod methods;
 mod output;
 mod pairs;

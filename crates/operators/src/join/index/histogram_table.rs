@@ -16,7 +16,7 @@ const LANES: usize = 8;
 /// A longer bucket is sorted and searched.
 const MAX_SCANNED: usize = 4 * LANES;
 /// A table that would need more buckets owes its size to a few frequent keys.
-const MAX_BITS: u32 = 20;
+const MAX_BITS: u32 = 24;
 
 /// A worker's memory for one table after another.
 pub(in crate::join) struct HistogramTable<K> {

@@ -16,6 +16,7 @@ use core::fmt;
 
 use super::{Algorithm, Output};
 use crate::{Context, Input, Key, Result, Tuple, Unroll};
+pub(super) use auto::{Layout, Sample, Tables};
 pub use index_nested_loop::BTree;
 
 macro_rules! methods {

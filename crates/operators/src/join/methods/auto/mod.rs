@@ -20,8 +20,8 @@ use crate::sort::is_sorted;
 use crate::{Key, Result, Tuple};
 use partitioned::Partitioned;
 use plan::Plan;
-use sample::Sample;
-use table::{Layout, Tables};
+pub(in crate::join) use sample::Sample;
+pub(in crate::join) use table::{Layout, Tables};
 
 /// Keys that repeat this often are best sorted: a sink then gets all rows of a key in one call.
 const MIN_SORTED_MULTIPLICITY: f64 = 20.0;

@@ -2,7 +2,7 @@
 
 use super::sample::Sample;
 use super::table::Layout;
-use crate::join::index::{BucketTable, DirectTable};
+use crate::join::index::BucketTable;
 use crate::partition::STAGE_BYTES;
 use crate::{Context, Key};
 
@@ -30,11 +30,7 @@ impl Plan {
         [build_rows, probe_rows]: [usize; 2],
         context: &Context<'_>,
     ) -> Self {
-        let layout = match sample.span() {
-            _ if sample.multiplicity() > 1.0 => Layout::Histogram,
-            span if DirectTable::<K>::takes(span, build_rows) => Layout::Direct,
-            _ => Layout::Buckets,
-        };
+        let layout = sample.layout();
         // The tables that it takes for each to have at most `bytes`.
         let tables_of = |bytes: usize| match layout {
             Layout::Direct => (sample.span() as usize).div_ceil((bytes / size_of::<K>()).max(1)),

@@ -3,7 +3,9 @@
 
 use bytemuck::Zeroable;
 
+use super::Layout;
 use crate::generate::random::below;
+use crate::join::index::DirectTable;
 use crate::{Buffer, Input, Key, Memory, Result, Tuple};
 
 /// A sample has this many times the root of the build side's rows. By the birthday effect, two such
@@ -11,7 +13,7 @@ use crate::{Buffer, Input, Key, Memory, Result, Tuple};
 const SCALE: usize = 4;
 
 /// One tuple from each of equal stretches of an input.
-pub(super) struct Sample<K> {
+pub(in crate::join) struct Sample<K> {
     /// In key order.
     tuples: Buffer<Tuple<K>>,
     input_rows: usize,
@@ -20,7 +22,7 @@ pub(super) struct Sample<K> {
 }
 
 impl<K: Key> Sample<K> {
-    pub(super) fn of(
+    pub(in crate::join) fn of(
         input: Input<'_, Tuple<K>>,
         build_rows: usize,
         memory: &Memory,
@@ -48,6 +50,15 @@ impl<K: Key> Sample<K> {
 
     pub(super) fn tuples(&self) -> &[Tuple<K>] {
         &self.tuples
+    }
+
+    /// The first kind of table that is likely to take the input.
+    pub(in crate::join) fn layout(&self) -> Layout {
+        match self.span() {
+            _ if self.multiplicity() > 1.0 => Layout::Histogram,
+            span if DirectTable::<K>::takes(span, self.input_rows) => Layout::Direct,
+            _ => Layout::Buckets,
+        }
     }
 
     /// The greatest key less the least, which is a little short of the input's.

@@ -7,7 +7,7 @@ use crate::{Context, Key, Result};
 
 /// The kinds of table, quickest first. Each takes keys that those before it refuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Layout {
+pub(in crate::join) enum Layout {
     /// For dense, distinct keys.
     Direct,
     /// For keys that seldom repeat.
@@ -27,14 +27,14 @@ impl fmt::Display for Layout {
 }
 
 /// A worker's memory for one table after another, of any layout.
-pub(super) struct Tables<K> {
+pub(in crate::join) struct Tables<K> {
     direct: DirectTable<K>,
     buckets: BucketTable<K>,
     histogram: HistogramTable<K>,
 }
 
 impl<K: Key> Tables<K> {
-    pub(super) fn new(context: &Context<'_>) -> Result<Self> {
+    pub(in crate::join) fn new(context: &Context<'_>) -> Result<Self> {
         Ok(Self {
             direct: DirectTable::new(context.memory())?,
             buckets: BucketTable::new(context.memory())?,
@@ -42,9 +42,18 @@ impl<K: Key> Tables<K> {
         })
     }
 
+    /// The table of `layout` that was built last.
+    pub(in crate::join) fn get(&self, layout: Layout) -> &dyn Lookup<K> {
+        match layout {
+            Layout::Direct => &self.direct,
+            Layout::Buckets => &self.buckets,
+            Layout::Histogram => &self.histogram,
+        }
+    }
+
     /// Builds the first table from `layout` on that takes `tuples`. Their keys, and those of later
     /// probes, must agree in the lowest `shared_bits`.
-    pub(super) fn build<'t>(
+    pub(in crate::join) fn build<'t>(
         &mut self,
         layout: Layout,
         tuples: impl Fragments<'t, K>,

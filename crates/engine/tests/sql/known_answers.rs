@@ -1,0 +1,176 @@
+//! What SQLite cannot check: exact decimals, the calendar, overflow, plans and messages.
+
+use sealstone_protocol::sql::Type;
+
+use crate::tables::{Cell, Table, answer, table};
+
+fn exact(cells: impl IntoIterator<Item = i128>) -> Vec<Cell> {
+    cells.into_iter().map(Cell::Exact).collect()
+}
+
+fn tables() -> Vec<Table> {
+    let (most, wide) = (i64::MAX.into(), 10_i128.pow(37));
+    let mut numbers = table(
+        "numbers",
+        vec![
+            ("n", Type::Integer, exact([most, most, 0, -most - 1])),
+            ("wide", Type::Decimal(2), exact([9 * wide, 9 * wide, 5, -wide])),
+            ("x", Type::Float, [f64::NAN, -0.0, 0.0, f64::INFINITY].map(Cell::Float).into()),
+            ("code", Type::Text, ["7", "x", "07", "7"].map(|text| Cell::Text(text.into())).into()),
+            ("list", Type::Null, vec![Cell::Null; 4]),
+        ],
+    );
+    numbers.columns[4].contents = Err("the list cannot be used".into());
+    let facts = table(
+        "facts",
+        vec![
+            ("k", Type::Integer, exact((0..90_000).map(|row| row % 1000))),
+            ("id", Type::Integer, exact(0..90_000)),
+        ],
+    );
+    vec![
+        numbers,
+        facts,
+        table(
+            "keys",
+            vec![
+                ("k", Type::Integer, exact(0..1000)),
+                ("size", Type::Integer, exact((0..1000).map(|k| k % 50))),
+            ],
+        ),
+    ]
+}
+
+#[track_caller]
+fn check(cases: &[(&str, &str)]) {
+    let tables = tables();
+    for (sql, expected) in cases {
+        let found = answer(&tables, sql);
+        assert!(
+            found == *expected
+                || expected.strip_suffix('…').is_some_and(|start| found.starts_with(start)),
+            "{sql}\ngave {found}"
+        );
+    }
+}
+
+#[test]
+fn decimals_are_exact_and_overflow_is_an_error() {
+    check(&[
+        ("SELECT 0.1 + 0.2 = 0.3, CAST(1.10 * 2.5 AS TEXT), 7 / 2, -7 % 2", "1|2.750|3.5|-1"),
+        (
+            "SELECT CAST(2.5 AS INT), CAST(-2.5 AS INT), CAST(1.005e0 AS DECIMAL(4, 2)), round(2.345, 2)",
+            "3|-3|101|235",
+        ),
+        ("SELECT sum(n) FROM numbers WHERE n > 0", "18446744073709551614"),
+        ("SELECT n + 1 FROM numbers", "integer overflow…"),
+        ("SELECT -n FROM numbers", "integer overflow…"),
+        ("SELECT n * 2 FROM numbers", "integer overflow…"),
+        ("SELECT n * 2.0 FROM numbers LIMIT 1", "184467440737095516140"),
+        ("SELECT sum(wide) FROM numbers", "decimal overflow…"),
+        ("SELECT wide * 2 FROM numbers", "decimal overflow…"),
+        ("SELECT CAST(1000 AS DECIMAL(4, 2))", "overflow: 1000 does not fit in a decimal(4, 2)"),
+        ("SELECT 1e308 * 10", "float overflow…"),
+        ("SELECT 1 / n FROM numbers", "division by zero…"),
+        ("SELECT count(*), count(DISTINCT wide) FROM numbers a JOIN numbers b USING (wide)", "6|3"),
+        ("SELECT count(*) FROM numbers a JOIN numbers b USING (n)", "6"),
+        ("SELECT count(*) FROM numbers WHERE n > '-0.5'", "3"),
+        ("SELECT x, count(*) FROM numbers GROUP BY x ORDER BY x", "0.0|2;inf|1;NaN|1"),
+    ]);
+}
+
+#[test]
+fn a_guarded_expression_does_not_fail() {
+    check(&[
+        ("SELECT CASE WHEN n = 0 THEN n + 1 END FROM numbers", "NULL;NULL;1;NULL"),
+        ("SELECT count(*) FROM numbers WHERE n <> 0 AND 1 / n > 0", "2"),
+        ("SELECT count(*) FROM numbers WHERE n = 0 OR 1 / n > 0", "3"),
+        ("SELECT COALESCE(n, 1 / 0) FROM numbers LIMIT 1 OFFSET 2", "0.0"),
+        ("SELECT sum(CAST(code AS INT)) FROM numbers WHERE code <> 'x'", "21"),
+        ("SELECT count(*) FROM keys a JOIN keys b ON a.k = b.k + 1 WHERE 1 / a.k > 0.4", "2"),
+        ("SELECT CAST(code AS INT) FROM numbers", "cannot read 'x' as an integer"),
+    ]);
+}
+
+#[test]
+fn dates_follow_the_calendar() {
+    let shown = |expression: &str| answer(&[], &format!("SELECT CAST({expression} AS TEXT)"));
+    for (expression, expected) in [
+        ("DATE '2024-01-31' + INTERVAL '1' MONTH", "2024-02-29"),
+        ("DATE '2024-02-29' - INTERVAL '1 year 1 day'", "2023-02-27"),
+        ("INTERVAL 36 HOUR + DATE '1969-12-30'", "1969-12-31 12:00:00"),
+        ("CAST(TIMESTAMP '1969-12-31 23:59:59.5' AS DATE)", "1969-12-31"),
+        ("TIMESTAMP '2024-03-01T00:30:00+01:00'", "2024-02-29 23:30:00"),
+        ("DATE '2000-03-01' - DATE '1900-03-01'", "36525"),
+        ("DATE '2024-12-31' + 1", "2025-01-01"),
+        ("DATE '2024-02-29' < '2024-02-29 00:00:01'", "true"),
+        ("EXTRACT(WEEK FROM DATE '2021-01-03') * 10 + EXTRACT(DOW FROM DATE '2021-01-03')", "530"),
+        ("DATE '2023-02-29'", "cannot read '2023-02-29' as a date such as 2024-02-29"),
+        ("DATE '2024-01-01' + INTERVAL '9999999' YEAR", "date overflow: a result is out of range"),
+    ] {
+        assert_eq!(shown(expression), expected, "{expression}");
+    }
+}
+
+#[test]
+fn mistakes_and_unsupported_sql_are_named() {
+    check(&[
+        ("SELECT szie FROM keys", r#"there is no column "szie"; did you mean "size"?"#),
+        (
+            "SELECT k FROM facts, keys",
+            r#"column "k" is ambiguous; did you mean facts.k or keys.k?"#,
+        ),
+        ("SELECT 1 FROM fact", r#"there is no table "fact"; did you mean "facts"?"#),
+        (
+            "SELECT k, size FROM keys GROUP BY k",
+            r#""size" must be in GROUP BY, or within an aggregate"#,
+        ),
+        ("SELECT 1 FROM keys WHERE sum(k) > 1", "the aggregate sum cannot be in WHERE"),
+        ("SELECT 1 FROM numbers WHERE code = 7", "a comparison cannot mix text with integer…"),
+        ("SELECT * FROM numbers", "the list cannot be used"),
+        ("SELECT 1 FROM", "syntax error: Expected: identifier…"),
+        ("SELECT 1; SELECT 2", "syntax error: Expected: one statement…"),
+        ("DELETE FROM keys", "DELETE is not supported…"),
+        ("SELECT 1 UNION SELECT 2", "UNION is not supported"),
+        ("WITH a AS (SELECT 1) SELECT 2", "WITH is not supported"),
+        ("SELECT sum(k) OVER () FROM keys", "a window function (OVER) is not supported"),
+        ("SELECT 1 FROM keys FULL JOIN facts USING (k)", "FULL JOIN is not supported"),
+        ("SELECT 1 FROM keys WHERE k IN (SELECT 1)", "IN with a subquery is not supported"),
+        ("SELECT upper(code) FROM numbers", "the function upper is not supported"),
+    ]);
+}
+
+#[test]
+fn many_groups_are_merged_and_rows_keep_their_order() {
+    check(&[
+        (
+            "SELECT count(*), sum(c), max(m) FROM (SELECT count(*) c, min(id) m FROM facts GROUP BY id % 70000)",
+            "70000|90000|69999",
+        ),
+        (
+            "SELECT count(*), sum(c) FROM (SELECT count(DISTINCT k) c FROM facts GROUP BY id)",
+            "90000|90000",
+        ),
+        ("SELECT id FROM facts WHERE k = 7 LIMIT 2 OFFSET 70", "70007;71007"),
+        ("SELECT id FROM facts ORDER BY k LIMIT 0", ""),
+        ("SELECT a.id FROM facts a, facts b LIMIT 1", "0"),
+    ]);
+}
+
+#[test]
+fn conditions_sink_and_the_smaller_side_is_built() {
+    let sql = "SELECT count(*) FROM keys, facts WHERE (keys.k = facts.k AND size = 1 AND id < 500) OR (facts.k = keys.k AND size = 2 AND id < 9000)";
+    let steps = answer(&tables(), &format!("EXPLAIN ANALYZE {sql}"));
+    let steps: Vec<Vec<_>> =
+        steps.split(';').map(|line| line.trim().split('|').collect()).collect();
+    let [.., join, probe, build] = &steps[..] else { panic!("{steps:?}") };
+    assert!(
+        join[0].starts_with("join on facts.k") || join[0].starts_with("join on k = k"),
+        "{join:?}"
+    );
+    assert_eq!([join[2], join[4]], ["190", "bitmap, direct table of keys"]);
+    assert_eq!([probe[0], probe[2]], ["probe: scan facts where id <= 8999", "9000"]);
+    assert_eq!([build[0], build[2]], ["build: scan keys where size BETWEEN 1 AND 2", "40"]);
+    // Without ANALYZE nothing is run.
+    assert!(answer(&tables(), "EXPLAIN SELECT sum(1 / n) FROM numbers").contains("scan numbers|4"));
+}

@@ -1,0 +1,7 @@
+//! SQL, against SQLite and against answers worked out by hand.
+
+mod differential;
+mod known_answers;
+mod limits;
+mod statements;
+mod tables;
