@@ -34,8 +34,7 @@ pub(crate) fn image(heap_mib: usize, threads: usize) -> PathBuf {
         env::current_exe().unwrap().with_file_name(format!("sim-{heap_mib}-{threads}.signed.so"));
     let mut built = BUILT.lock().unwrap();
     if !built.contains(&path) {
-        let flags =
-            format!("--mode sim --heap {heap_mib}MiB --threads {threads} --stack 256KiB -o");
+        let flags = format!("--mode sim --heap {heap_mib}MiB --threads {threads} -o");
         let output = build_enclave(&flags).arg(&path).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         built.push(path.clone());

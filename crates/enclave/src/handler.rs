@@ -15,7 +15,7 @@ use sealstone_protocol::{
 
 use crate::mailbox::{Mailbox, Words};
 use crate::untrusted::UntrustedSlice;
-use crate::{Platform, bench, query};
+use crate::{Platform, bench, query, statement};
 
 /// Serves the [`Call`] at `address`, on the workers that `workers` makes for a number of threads.
 ///
@@ -92,6 +92,7 @@ fn run(
         Task::Query { ref query, count_only } => {
             query::run(&job, query, (!count_only).then_some(mailbox))
         }
+        Task::Sql(ref sql) => statement::run(&job, sql, mailbox),
         Task::BenchJoin(bench) => bench::join(&job, bench),
         Task::BenchScan { column, bits, high, output, runs } => {
             bench::scan(&job, column, bits, high, output, runs)
@@ -103,10 +104,15 @@ fn run(
 pub(crate) struct Job<'a> {
     pub(crate) context: Context<'a>,
     pub(crate) platform: &'a dyn Platform,
-    settings: &'a Settings,
+    pub(crate) settings: &'a Settings,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// The same job under other settings.
+    pub(crate) fn with(&self, settings: &'a Settings) -> Self {
+        Self { context: self.context.clone(), platform: self.platform, settings }
+    }
+
     /// The values of `span`, copied in or left in place as the request has it.
     pub(crate) fn data<T: Pod + Send + Sync>(&self, span: Span) -> Result<Data<T>, Failure> {
         Ok(match self.settings.placement {

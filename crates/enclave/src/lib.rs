@@ -24,6 +24,7 @@ mod image;
 mod mailbox;
 mod platform;
 mod query;
+mod statement;
 mod stopwatch;
 mod untrusted;
 

@@ -59,12 +59,13 @@ fn load_table(
 
 /// Text and validity bits are always copied in: they are read at random, and text offsets must
 /// stay as they were checked.
-fn load_column(job: &Job<'_>, data: ColumnData) -> Result<Column, Failure> {
+pub(crate) fn load_column(job: &Job<'_>, data: ColumnData) -> Result<Column, Failure> {
     let values = match data.layout {
         Layout::I8 => Values::I8(job.data(data.values)?),
         Layout::I16 => Values::I16(job.data(data.values)?),
         Layout::I32 => Values::I32(job.data(data.values)?),
         Layout::I64 => Values::I64(job.data(data.values)?),
+        Layout::I128 => Values::I128(job.data(data.values)?),
         Layout::U8 => Values::U8(job.data(data.values)?),
         Layout::U16 => Values::U16(job.data(data.values)?),
         Layout::U32 => Values::U32(job.data(data.values)?),
@@ -87,9 +88,10 @@ fn load_column(job: &Job<'_>, data: ColumnData) -> Result<Column, Failure> {
     Column::new(values, validity).map_err(failure)
 }
 
-fn failure(error: Error) -> Failure {
+pub(crate) fn failure(error: Error) -> Failure {
     match error {
         Error::Operator(error) => error.into(),
+        Error::Sql(message) => Failure::Sql(message),
         Error::Invalid(rule) => Failure::invalid(rule),
     }
 }

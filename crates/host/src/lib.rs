@@ -1,8 +1,10 @@
 //! Sealstone's host: the command line, the files, and the runtimes that drive the enclave.
 //!
-//! To call the joins and scans from your own program, depend on `sealstone-operators`.
+//! A [`Database`] runs SQL on Arrow record batches and on files. To call the joins and scans
+//! themselves, depend on `sealstone-operators`.
 
 mod cli;
+mod database;
 mod input;
 mod output;
 mod panics;
@@ -11,3 +13,7 @@ mod runtime;
 mod terminal;
 
 pub use cli::main;
+pub use database::{Config, Database, Error};
+pub use runtime::Kind as RuntimeKind;
+// The version of Arrow that the library takes and returns.
+pub use {arrow_array, arrow_schema};

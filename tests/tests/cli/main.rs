@@ -6,6 +6,7 @@ mod folder;
 mod joins;
 mod outside_data;
 mod parquet_files;
+mod queries;
 mod scans;
 #[path = "../../support/sdk.rs"]
 mod sdk;

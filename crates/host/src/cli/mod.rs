@@ -4,6 +4,7 @@ mod bench;
 mod doctor;
 mod join;
 mod names;
+mod query;
 mod report;
 mod scan;
 mod settings;
@@ -20,7 +21,7 @@ use crate::runtime::Runtime;
 use crate::terminal::notice;
 use settings::Settings;
 
-/// Joins and scans CSV and Parquet files inside an Intel SGX enclave.
+/// Joins, scans and queries CSV and Parquet files inside an Intel SGX enclave.
 #[derive(Parser)]
 #[command(name = "sealstone", bin_name = "sealstone", version)]
 struct Cli {
@@ -34,6 +35,7 @@ struct Cli {
 enum Command {
     Join(join::Join),
     Scan(scan::Scan),
+    Query(query::Query),
     /// Time an operator on generated data
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
+        Command::Query(query) => query.run(&settings),
         Command::Bench(bench) => bench.run(&settings),
         Command::Tune(tune) => tune.run(&settings),
         Command::Doctor => doctor::run(&settings),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, LargeStringArray};
 use arrow_cast::{CastOptions, cast_with_options};
@@ -23,6 +23,33 @@ pub(crate) struct Column {
 }
 
 impl Column {
+    /// A typed column of the table `table`, which is no file.
+    pub(crate) fn in_memory(table: &str, field: FieldRef, array: ArrayRef) -> Self {
+        Self { path: table.into(), field, array, is_untyped: false }
+    }
+
+    /// The rows of all `parts`, of which there is at least one.
+    pub(crate) fn concatenate(parts: &[&Self]) -> Result<Self> {
+        let typed =
+            parts.iter().find(|part| !part.array.data_type().is_null()).unwrap_or(&parts[0]);
+        let data_type = typed.array.data_type();
+        let arrays = parts.iter().map(|part| {
+            let is_alike =
+                part.array.data_type() == data_type && part.is_untyped == typed.is_untyped;
+            let [its, other] = [part, typed]
+                .map(|one| if one.is_untyped { "CSV".into() } else { one.type_name() });
+            ensure!(
+                is_alike || part.array.data_type().is_null(),
+                "{part} is {its}, but {typed} is {other}"
+            );
+            part.cast(data_type)
+        });
+        let arrays = arrays.collect::<Result<Vec<_>>>()?;
+        let array =
+            arrow_select::concat::concat(&arrays.iter().map(|array| &**array).collect::<Vec<_>>())?;
+        Ok(Self { array, ..Self::clone(typed) })
+    }
+
     pub(crate) fn name(&self) -> &str {
         self.field.name()
     }
@@ -84,8 +111,9 @@ impl Shared {
         let layout = match array.data_type() {
             DataType::Int8 => Layout::I8,
             DataType::Int16 => Layout::I16,
-            DataType::Int32 => Layout::I32,
-            DataType::Int64 => Layout::I64,
+            DataType::Int32 | DataType::Decimal32(..) => Layout::I32,
+            DataType::Int64 | DataType::Decimal64(..) | DataType::Timestamp(..) => Layout::I64,
+            DataType::Decimal128(..) => Layout::I128,
             DataType::UInt8 => Layout::U8,
             DataType::UInt16 => Layout::U16,
             DataType::UInt32 => Layout::U32,

@@ -3,8 +3,10 @@
 mod bounds;
 mod column;
 mod csv;
+mod inference;
 mod keys;
 mod parquet;
+mod sql_types;
 pub(crate) mod text;
 
 use std::fs::File;
@@ -59,7 +61,7 @@ impl TableFile {
         Ok(Self { path: path.to_owned(), fields, reader })
     }
 
-    fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|field| field.name().as_str())
     }
 

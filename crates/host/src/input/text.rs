@@ -15,7 +15,7 @@ use uuid::Uuid;
 /// A column, or the first row that does not fit its type.
 pub(crate) type Parsed = Result<ArrayRef, usize>;
 
-fn parse_all<T: ArrowPrimitiveType>(
+pub(super) fn parse_all<T: ArrowPrimitiveType>(
     text: &LargeStringArray,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> Parsed {

@@ -34,6 +34,8 @@ pub(super) fn pinned_pool(threads: usize) -> Result<ThreadPool> {
     let cores = core_affinity::get_core_ids().unwrap_or_default();
     ThreadPoolBuilder::new()
         .num_threads(threads)
+        // Unoptimised, the SQL parser needs far more than the usual 2 MiB.
+        .stack_size(32 << 20)
         .thread_name(|index| format!("worker-{index}"))
         .start_handler(move |index| {
             // Where pinning is not allowed, the work is the same, only less steady.

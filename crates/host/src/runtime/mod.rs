@@ -35,7 +35,8 @@ use mailbox::{Mailbox, OnRows};
 
 /// What runs the request handler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Kind {
+#[non_exhaustive]
+pub enum Kind {
     /// The best that works here
     Auto,
     /// The signed image in a hardware enclave
@@ -154,6 +155,8 @@ pub(crate) struct Runtime {
     mitigation: bool,
     pool: ThreadPool,
     backend: Box<dyn Backend>,
+    /// When it was started, by the clock and by the time-stamp counter.
+    started: (Instant, u64),
 }
 
 /// What a job gave.
@@ -170,6 +173,7 @@ impl Runtime {
     }
 
     fn around(load: impl FnOnce() -> Result<Loaded>, options: &Options) -> Result<Self> {
+        let started = (Instant::now(), native::ticks());
         let isa = match options.instruction_set {
             Some(set) => Isa::new(set).with_context(|| {
                 let best = Isa::best().instruction_set();
@@ -194,7 +198,7 @@ impl Runtime {
         if options.mitigation {
             machine::disable_store_bypass(&pool)?;
         }
-        Ok(Self { kind, settings, mitigation: options.mitigation, pool, backend })
+        Ok(Self { kind, settings, mitigation: options.mitigation, pool, backend, started })
     }
 
     /// Never `Auto`.
@@ -209,6 +213,11 @@ impl Runtime {
     /// Whether `--mitigation` is in force on every worker.
     pub(crate) fn has_mitigation(&self) -> bool {
         self.mitigation
+    }
+
+    /// The rate of the time-stamp counter so far.
+    pub(crate) fn ticks_per_second(&self) -> f64 {
+        native::ticks().wrapping_sub(self.started.1) as f64 / self.started.0.elapsed().as_secs_f64()
     }
 
     /// Starts counting events on every worker.

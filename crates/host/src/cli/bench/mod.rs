@@ -2,6 +2,7 @@
 
 mod join;
 mod scan;
+mod tpch;
 mod tune;
 mod workload;
 
@@ -14,13 +15,14 @@ use serde_json::{Map, Value, json};
 use super::Settings;
 use super::names::Named;
 use super::report::{self, Format, Report};
-use crate::runtime::{Crossings, Runtime};
+use crate::runtime::{Crossings, Outcome, Runtime};
 pub(super) use tune::Tune;
 
 #[derive(Subcommand)]
 pub(super) enum Bench {
     Join(join::BenchJoin),
     Scan(scan::BenchScan),
+    Tpch(tpch::BenchTpch),
 }
 
 #[derive(Args)]
@@ -38,10 +40,11 @@ struct Common {
 
 impl Bench {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let runtime = settings.start_runtime()?;
+        let mut runtime = settings.start_runtime()?;
         match self {
             Self::Join(join) => report::print(&join.run(&runtime)?, join.common.format),
             Self::Scan(scan) => report::print(&[scan.run(&runtime)?], scan.common.format),
+            Self::Tpch(tpch) => report::print(&tpch.run(&mut runtime)?, tpch.format),
         }
     }
 }
@@ -61,7 +64,10 @@ impl Timings {
     /// The memory that `task` points to must be alive.
     unsafe fn measure(runtime: &Runtime, task: Task, expected: Summary) -> Result<Self> {
         // SAFETY: the caller vouches for the task.
-        let outcome = unsafe { runtime.run(task, &mut |_| Ok(())) }?;
+        Self::of(unsafe { runtime.run(task, &mut |_| Ok(())) }?, expected)
+    }
+
+    fn of(outcome: Outcome, expected: Summary) -> Result<Self> {
         let Answer::Runs(mut warm) = outcome.answer else { bail!("the enclave sent no timings") };
         ensure!(warm.len() >= 2, "the enclave sent too few timings");
         for Run { summary, .. } in &warm {

@@ -10,6 +10,7 @@ use std::slice;
 use memmap2::{MmapMut, MmapRaw};
 use sealstone_operators::JoinKind;
 use sealstone_operators::join::Method;
+use sealstone_protocol::sql::{ColumnInfo, Statement, TableInfo, Type};
 use sealstone_protocol::{
     Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, Placement, Query, Refusal,
     Request, Response, ScanOutput, Settings, Span, Task, VERSION, mailbox,
@@ -120,7 +121,8 @@ impl Attacker {
         };
         let (rows, algorithm) = (self.random.below(70), self.random.pick(Method::ALL).tuned());
         let (count_only, runs) = (self.random.below(16) > 0, self.random.pick(&[0, 1, u32::MAX]));
-        let task = match self.random.below(8) {
+        let task = match self.random.below(10) {
+            8 | 9 => Task::Sql(self.statement(rows, runs)),
             0 => Task::BenchJoin(JoinBench {
                 runs,
                 ..JoinBench::new([self.span(8 * rows), self.span(80)], algorithm)
@@ -160,6 +162,35 @@ impl Attacker {
         Request { settings, task }
     }
 
+    fn statement(&mut self, rows: usize, runs: u32) -> Statement {
+        use Type::*;
+        let columns = ["a", "b"].map(|name| {
+            let kind = self.random.pick(&[
+                Integer,
+                Integer,
+                Decimal(2),
+                Decimal(99),
+                Float,
+                Text,
+                Date,
+                Boolean,
+                Null,
+            ]);
+            ColumnInfo { name: name.into(), contents: Ok((kind, self.column(rows))) }
+        });
+        let text = self.random.pick(&[
+            "SELECT a, max(b) FROM t GROUP BY a ORDER BY 2",
+            "SELECT CAST(t.b AS TEXT) FROM t LEFT JOIN t u USING (a)",
+            "EXPLAIN ANALYZE SELECT a * b FROM t WHERE a > 1",
+        ]);
+        Statement {
+            text: text.into(),
+            tables: vec![TableInfo { name: "t".into(), rows, columns: columns.into() }],
+            ticks_per_second: self.random.pick(&[1e9, 0.0, f64::NAN]),
+            runs: self.random.pick(&[None, Some(runs)]),
+        }
+    }
+
     fn damage(&mut self, bytes: &mut Vec<u8>) {
         for _ in 0..self.random.below(3) {
             let (at, byte) = (self.random.below(bytes.len().max(1)), self.random.next() as u8);
@@ -183,6 +214,13 @@ impl Attacker {
         };
         let spans: Vec<Span> = match &request.task {
             Task::Identify => Vec::new(),
+            Task::Sql(statement) => {
+                let columns = statement.tables.iter().flat_map(|table| &table.columns);
+                columns
+                    .flat_map(|column| &column.contents)
+                    .flat_map(|(_, data)| of_column(data))
+                    .collect()
+            }
             Task::BenchJoin(bench) => bench.sides.to_vec(),
             Task::BenchScan { column, .. } => vec![*column],
             Task::Query { query: Query::Scan { column, .. }, .. } => of_column(column).collect(),

@@ -1,0 +1,153 @@
+//! SQL for Rust programs.
+
+mod catalogue;
+mod results;
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use arrow_array::{RecordBatch, RecordBatchReader};
+use sealstone_protocol::sql::Statement;
+use sealstone_protocol::{MAX_THREADS, Task};
+
+use crate::runtime::{Kind, Options, Outcome, Runtime};
+pub(crate) use catalogue::Catalogue;
+use results::Decoder;
+
+/// Named tables, and a runtime that queries them.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use sealstone::arrow_array::cast::AsArray;
+/// use sealstone::arrow_array::types::Float64Type;
+/// use sealstone::arrow_array::{Int32Array, RecordBatch, RecordBatchIterator};
+/// use sealstone::{Config, Database};
+///
+/// let people = RecordBatch::try_from_iter([("age", Arc::new(Int32Array::from(vec![12, 40, 65])) as _)])?;
+/// let mut database = Database::new(&Config::default())?;
+/// database.add_batches("people", RecordBatchIterator::new([Ok(people.clone())], people.schema()))?;
+///
+/// let result = database.query("SELECT avg(age) FROM people WHERE age >= 18")?;
+/// assert_eq!(result[0].column(0).as_primitive::<Float64Type>().value(0), 52.5);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Database {
+    runtime: Runtime,
+    catalogue: Catalogue,
+}
+
+/// How a [`Database`] runs. The defaults are those of the command line.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Config(Options);
+
+impl Default for Config {
+    fn default() -> Self {
+        Self(Options::new(Kind::Auto))
+    }
+}
+
+impl Config {
+    /// Runs in this runtime, and never falls back to another.
+    pub fn with_runtime(self, kind: Kind) -> Self {
+        Self(Options { kind, ..self.0 })
+    }
+
+    /// Uses this many workers, from 1 to 1,024.
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self(Options { threads: Some(threads), ..self.0 })
+    }
+
+    /// Lets a query use this much memory, beside that of the tables as they were given.
+    pub fn with_memory_bytes(self, bytes: usize) -> Self {
+        Self(Options { memory_bytes: Some(bytes), ..self.0 })
+    }
+
+    /// Loads this signed image for `Hw` or `Sim`.
+    pub fn with_enclave(self, image: impl AsRef<Path>) -> Self {
+        Self(Options { image: Some(image.as_ref().into()), ..self.0 })
+    }
+}
+
+/// Why a [`Database`] could not do something. Its message names the cause.
+#[derive(Debug)]
+pub struct Error(anyhow::Error);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl Database {
+    /// Starts the runtime.
+    pub fn new(Config(options): &Config) -> Result<Self, Error> {
+        let start = || {
+            let has_threads =
+                options.threads.is_none_or(|threads| (1..=MAX_THREADS).contains(&threads));
+            ensure!(has_threads, "there must be from 1 to {MAX_THREADS} threads");
+            Runtime::start(options)
+        };
+        Ok(Self { runtime: start().map_err(Error)?, catalogue: Catalogue::default() })
+    }
+
+    /// The runtime that was started, which is never `Auto`. Only `Hw` protects data.
+    pub fn runtime(&self) -> Kind {
+        self.runtime.kind()
+    }
+
+    /// Makes `batches` the table `name`.
+    pub fn add_batches(
+        &mut self,
+        name: &str,
+        batches: impl RecordBatchReader,
+    ) -> Result<(), Error> {
+        self.catalogue.add_batches(name, batches).map_err(Error)
+    }
+
+    /// Makes a CSV or Parquet file, or a folder of such parts, the table `name`. Each query reads
+    /// from it the columns that it uses.
+    pub fn add_path(&mut self, name: &str, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.catalogue.add_path(name, path.as_ref()).map_err(Error)
+    }
+
+    /// Makes each CSV file, Parquet file and folder in `folder` a table of its name.
+    pub fn add_folder(&mut self, folder: impl AsRef<Path>) -> Result<(), Error> {
+        self.catalogue.add_folder(folder.as_ref()).map_err(Error)
+    }
+
+    /// Runs a statement. There is at least one batch, which has the schema even if it has no rows.
+    pub fn query(&mut self, sql: &str) -> Result<Vec<RecordBatch>, Error> {
+        let mut batches = Vec::new();
+        let mut keep = |batch| {
+            batches.push(batch);
+            Ok(())
+        };
+        self.catalogue.query(sql, &self.runtime, &mut keep).map_err(Error)?;
+        Ok(batches)
+    }
+}
+
+/// Takes a result, one batch or more.
+pub(crate) type OnBatch<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+
+/// Runs `statement`, and passes its result on.
+///
+/// # Safety
+///
+/// The columns that its tables point to must be alive.
+pub(crate) unsafe fn run(
+    runtime: &Runtime,
+    statement: Statement,
+    on_batch: OnBatch<'_>,
+) -> Result<Outcome> {
+    let mut decoder = Decoder::new(on_batch);
+    // SAFETY: the caller vouches for the columns.
+    let outcome =
+        unsafe { runtime.run(Task::Sql(statement), &mut |message| decoder.push(message)) }?;
+    decoder.finish().map(|()| outcome)
+}
