@@ -1,15 +1,15 @@
 """DuckDB, on its own tables in memory."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+import duckdb_tpch
 from protocol import Answer, Task, Variant, read_columns, serve
 
 
-def load(database: Any, task: Task, table: str, names: list[str]) -> None:  # noqa: ANN401
+def load(database: duckdb.DuckDBPyConnection, task: Task, table: str, names: list[str]) -> None:
     database.register("source", pa.table(read_columns(task, table, names)))
     database.execute(f"CREATE TABLE {table} AS FROM source")
     database.unregister("source")
@@ -22,6 +22,8 @@ def prepare(task: Task) -> Mapping[str, Variant]:
     database.execute("SET allocator_flush_threshold = '16GB'")
     database.execute("SET allocator_bulk_deallocation_flush_threshold = '16GB'")
 
+    if task["kind"] == "tpch":
+        return duckdb_tpch.prepare(database, task)
     if task["kind"] == "join":
         load(database, task, "build", ["key", "payload"])
         load(database, task, "probe", ["key", "payload"])

@@ -9,6 +9,7 @@ mod process;
 mod report;
 mod scans;
 mod task;
+mod tpch;
 
 use std::path::PathBuf;
 use std::thread;
@@ -57,14 +58,23 @@ impl Options {
     }
 }
 
+/// Pinned, as the command's are: after a pause, the kernel can wake them all on one core.
+fn start_threads(threads: usize) -> Result<()> {
+    let cores = core_affinity::get_core_ids().unwrap_or_default();
+    let pin = move |index| {
+        _ = cores.iter().cycle().nth(index).map(|&core| core_affinity::set_for_current(core))
+    };
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(pin).build_global()?)
+}
+
 fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(peer) = options.serve {
         return peers::serve(peer, &serde_json::from_str(&options.filters.concat())?);
     }
-    rayon::ThreadPoolBuilder::new().num_threads(options.threads()).build_global()?;
+    start_threads(options.threads())?;
     let mut all: Vec<Outcome> = Vec::new();
-    for suite in [joins::run, scans::run] {
+    for suite in [joins::run, scans::run, tpch::run] {
         let outcomes = suite(&options)?;
         print!("{}", report::table(&outcomes));
         all.extend(outcomes);

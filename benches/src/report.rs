@@ -20,6 +20,9 @@ pub(crate) fn table(outcomes: &[Outcome]) -> String {
             outcome.lead()
         ));
     }
+    let mean =
+        outcomes.iter().map(|outcome| outcome.lead().ln()).sum::<f64>() / outcomes.len() as f64;
+    lines.push(format!("Geometric mean{} | {:.1} ×", " |".repeat(first.scores.len()), mean.exp()));
     lines.iter().map(|line| format!("| {line} |\n")).chain(["\n".into()]).collect()
 }
 

@@ -1,4 +1,4 @@
-//! The scan workloads: the ids of the rows in a range, from 1 GiB of random integers.
+//! The scan workloads: the ids of the rows in a range, among random integers.
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -10,6 +10,9 @@ use crate::Options;
 use crate::contest::{Contestant, Outcome, Role, Run};
 use crate::process::{self, Peer};
 use crate::task::{Kind, Task};
+
+/// 1 GiB at 64 bits. With 1 GiB of bytes, the peers' results would not fit in memory together.
+const ROWS: usize = 1 << 27;
 
 pub(crate) fn run(options: &Options) -> Result<Vec<Outcome>> {
     let mut outcomes = Vec::new();
@@ -27,7 +30,7 @@ fn contest<T: Value + Into<u64>>(percent: u128, options: &Options) -> Result<Opt
     if !options.wants(&name) {
         return Ok(None);
     }
-    let source = RandomWords { rows: (1 << 27) / options.shrink as usize, seed: 0 };
+    let source = RandomWords { rows: ROWS * bits / 64 / options.shrink as usize, seed: 0 };
     let words = Input::from(&source).to_buffer(&Context::default())?;
     let values: &[T] = bytemuck::cast_slice(&words);
     let high = (((percent << bits) + 50) / 100 - 1) as u64;

@@ -27,6 +27,9 @@ pub(crate) enum Kind {
     /// Lists the rows of `scanned` whose `value` is at most `high`. The answer is their number and
     /// the sum of their ids.
     Scan { high: u64 },
+    /// Has the tables and queries of `tpch.json`, each query as a variant. The answer is the number
+    /// of rows, and the sum of every number's hundredths, date's days and text's length.
+    Tpch,
 }
 
 impl Task {

@@ -13,7 +13,7 @@ use crate::process::Peer;
 use crate::task::{Kind, Task};
 
 pub(crate) fn serve(peer: Peer, task: &Task) -> Result<()> {
-    rayon::ThreadPoolBuilder::new().num_threads(task.threads).build_global()?;
+    crate::start_threads(task.threads)?;
     match (peer, task.kind, task.bits) {
         (Peer::Hashbrown, Kind::Join { materialise, distinct, .. }, bits) => {
             let serve = if bits == 64 {
