@@ -61,7 +61,7 @@ pub(crate) fn draw(outcomes: &[Outcome], path: &Path) -> Result<()> {
     }
     chart
         .configure_series_labels()
-        .position(SeriesLabelPosition::UpperRight)
+        .position(SeriesLabelPosition::LowerRight)
         .label_font(FONT)
         .background_style(WHITE)
         .border_style(BLACK.mix(0.3))

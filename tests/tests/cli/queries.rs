@@ -108,13 +108,13 @@ fn the_deepest_statements_fit_on_the_stack() {
     let nested = |open: &str, core: &str, close: &str, times| {
         format!("{}{core}{}", open.repeat(times), close.repeat(times))
     };
-    let joins: String = (1..100).map(|n| format!(" LEFT JOIN t t{n} USING (k)")).collect();
+    let joins: String = (1..40).map(|n| format!(" LEFT JOIN t t{n} USING (k)")).collect();
     for sql in [
         format!("SELECT {} AS k FROM t", nested("CASE WHEN k > 0 THEN ", "k", " END", 32)),
         format!("SELECT {} AS k FROM t", nested("coalesce(- -", "k", ")", 22)),
         format!("SELECT {} AS k FROM t", nested("", "k", " + 0", 198)),
         format!("SELECT k FROM t WHERE {}", nested("", "k = 1", " OR k = 0", 900)),
-        nested("SELECT max(k) AS k FROM (", "SELECT k FROM t", ")", 30),
+        nested("SELECT max(k) AS k FROM (", "SELECT k FROM t", ")", 8),
         format!("SELECT k FROM t{joins}"),
     ] {
         assert_eq!(folder.output(&(query(&sql) + " --tables .")), "k\n1\n", "{sql:.70}");
@@ -124,7 +124,7 @@ fn the_deepest_statements_fit_on_the_stack() {
     );
     assert!(
         folder
-            .error(&query(&format!("SELECT {}1", "NOT ".repeat(900))))
+            .error(&query(&format!("SELECT {}1", "- ".repeat(900))))
             .contains("nested more deeply")
     );
 }

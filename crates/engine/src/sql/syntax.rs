@@ -19,6 +19,8 @@ use crate::error::{refuse, unsupported};
 pub const MAX_STATEMENT_BYTES: usize = 64 << 10;
 /// The most parentheses and `CASE`s within one another.
 const MAX_NESTING: usize = 32;
+/// The most `SELECT`s within one another. Each takes about 50 KiB of the stack.
+const MAX_SELECTS: usize = 8;
 /// The parser also descends for each operator of a higher precedence, and for each sign or `NOT`.
 const MAX_RECURSION: usize = 3 * MAX_NESTING;
 /// The most tokens between two commas. `a + b + c` is parsed in a loop, but its tree is as deep as
@@ -45,6 +47,8 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
     // For each open bracket: its tokens since the last comma, the longest chain in a bracket among
     // those, and its longest finished chain.
     let mut levels = vec![[0_usize; 3]];
+    // The level of each `SELECT` that is still open.
+    let mut selects = Vec::new();
     for (index, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
         let is_nested = levels.len() > 1;
         let [count, inner, longest] = levels.last_mut().expect("the outermost level stays");
@@ -73,6 +77,16 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
                 levels.last_mut().into_iter().for_each(|[_, inner, _]| *inner = closed.max(*inner));
             }
             _ => {}
+        }
+        selects.retain(|&level| level <= levels.len());
+        if matches!(keyword(token), Keyword::SELECT | Keyword::WITH | Keyword::FROM)
+            && selects.last() != Some(&levels.len())
+        {
+            selects.push(levels.len());
+        }
+        // One more, since `EXTRACT(YEAR FROM …)` counts too.
+        if selects.len() > MAX_SELECTS + 1 {
+            refuse!("there are more SELECTs within one another than the limit of {MAX_SELECTS}");
         }
         if levels.len() > MAX_NESTING + 1 {
             refuse!("the statement is nested more deeply than the limit of {MAX_NESTING} levels");

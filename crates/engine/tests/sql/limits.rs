@@ -14,14 +14,15 @@ fn length_and_nesting_have_limits() {
     let nested = |open: &str, close: &str, times| {
         format!("SELECT {}1{}", open.repeat(times), close.repeat(times))
     };
-    let doubling = (0..25).fold("SELECT 1e0 * 0 + k AS k FROM t".to_owned(), |inner, _| {
-        format!("SELECT k + k AS k FROM ({inner})")
+    let doubling = (0..7).fold("SELECT 1e0 * 0 + k AS k FROM t".to_owned(), |inner, _| {
+        format!("SELECT k + k + k + k AS k FROM ({inner})")
     });
     let cases = [
         (nested("(", ")", 32), "1"),
         (nested("CASE WHEN true THEN ", " END", 32), "1"),
         (nested("CAST(", " AS INT)", 32), "1"),
         (nested("(", ")", 33), "limit of 32 levels"),
+        (nested("(SELECT ", ")", 10), "limit of 8"),
         (nested("- ", "", 1000), "limit of 32 levels"),
         (nested("1 + ", "", 150), "151"),
         (nested("1 + ", "", 1500), "limit of 200"),

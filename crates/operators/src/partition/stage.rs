@@ -106,7 +106,8 @@ fn fill<K: Key, const UNROLL: usize>(
                     // SAFETY: a bin is below the fanout, and `new` made that many cursors.
                     let cursor = unsafe { cursors.get_unchecked_mut(bin) };
                     *cursor += ADVANCE;
-                    counts |= *cursor;
+                    // At once, or every cursor is kept in a register until after the stores.
+                    counts = computed(counts | *cursor as usize);
                     computed((*cursor >> COUNT_BITS) as usize)
                 });
                 for (index, end) in ends.into_iter().enumerate() {
@@ -114,7 +115,7 @@ fn fill<K: Key, const UNROLL: usize>(
                     // more than that.
                     held.store(index, unsafe { slots.get_unchecked_mut(end - 1) });
                 }
-                if counts as usize & Stages::<K>::ROWS != 0 {
+                if counts & Stages::<K>::ROWS != 0 {
                     return Some(groups.len());
                 }
             }
