@@ -121,8 +121,8 @@ impl Attacker {
         };
         let (rows, algorithm) = (self.random.below(70), self.random.pick(Method::ALL).tuned());
         let (count_only, runs) = (self.random.below(16) > 0, self.random.pick(&[0, 1, u32::MAX]));
-        let task = match self.random.below(10) {
-            8 | 9 => Task::Sql(self.statement(rows, runs)),
+        let task = match self.random.below(9) {
+            8 => Task::Sql(self.statement(rows, runs)),
             0 => Task::BenchJoin(JoinBench {
                 runs,
                 ..JoinBench::new([self.span(8 * rows), self.span(80)], algorithm)
@@ -279,8 +279,9 @@ fn malformed_messages_and_pointers_are_refused_without_harm() {
             }
 
             // Nobody empties the arena's mailbox, so a request for rows takes the usual way.
-            let is_posting =
-                |request: Request| matches!(request.task, Task::Query { count_only: false, .. });
+            let is_posting = |request: Request| {
+                matches!(request.task, Task::Query { count_only: false, .. } | Task::Sql(_))
+            };
             let response = if postcard::from_bytes(&request).is_ok_and(is_posting) {
                 // SAFETY: the request is alive, and points to nothing that is not mapped.
                 unsafe { runtime.exchange(call.request, &mut |_| Ok(())) }.unwrap()

@@ -97,7 +97,7 @@ fn table(
     TableInfo { name: name.into(), rows, columns: columns.iter().zip(whole).map(column).collect() }
 }
 
-/// The tables, with only the columns that [`queries`] use.
+/// The tables, with only the columns that the queries use.
 pub(crate) fn tables(scale: f64) -> Vec<TableInfo<Values>> {
     macro_rules! push {
         (Integer, $to:expr, $value:expr) => {
