@@ -14,16 +14,21 @@ pub(crate) fn table(outcomes: &[Outcome]) -> String {
     for outcome in outcomes {
         let cells: Vec<_> = outcome.scores.iter().map(cell).collect();
         lines.push(format!(
-            "{} | {} | {:.1} ×",
+            "{} | {} | {}",
             outcome.workload,
             cells.join(" | "),
-            outcome.lead()
+            lead(outcome.lead())
         ));
     }
     let mean =
         outcomes.iter().map(|outcome| outcome.lead().ln()).sum::<f64>() / outcomes.len() as f64;
-    lines.push(format!("Geometric mean{} | {:.1} ×", " |".repeat(first.scores.len()), mean.exp()));
+    lines.push(format!("Geometric mean{} | {}", " |".repeat(first.scores.len()), lead(mean.exp())));
     lines.iter().map(|line| format!("| {line} |\n")).chain(["\n".into()]).collect()
+}
+
+/// Without a peer there is none.
+fn lead(ratio: f64) -> String {
+    if ratio.is_finite() { format!("{ratio:.1} ×") } else { String::new() }
 }
 
 fn cell(score: &Score) -> String {

@@ -7,8 +7,8 @@ mod workload;
 use std::fs;
 
 use anyhow::Result;
-use sealstone_engine::sql::{Database, Rows, Settings};
 use sealstone_engine::{Column, Data, Text};
+use sealstone_engine::{Database, Rows, Settings};
 use sealstone_operators::{Context, Input};
 use sealstone_protocol::sql::{TableInfo, Type, Value};
 use serde_json::{Map, json};

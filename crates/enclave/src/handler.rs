@@ -89,9 +89,7 @@ fn run(
     let job = Job { context, settings, platform };
     match *task {
         Task::Identify => platform.identity().map(Answer::Identity),
-        Task::Query { ref query, count_only } => {
-            query::run(&job, query, (!count_only).then_some(mailbox))
-        }
+        Task::Query { ref query, count_only } => query::run(&job, query, count_only, mailbox),
         Task::Sql(ref sql) => statement::run(&job, sql, mailbox),
         Task::BenchJoin(bench) => bench::join(&job, bench),
         Task::BenchScan { column, bits, high, output, runs } => {

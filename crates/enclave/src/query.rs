@@ -1,60 +1,42 @@
-//! Turns a query into tables and a plan for the engine.
+//! Hands a scan or a join, with its columns, to the engine.
 
-use alloc::boxed::Box;
-use alloc::vec;
-use alloc::vec::Vec;
-
-use sealstone_engine::{
-    Column, ColumnId, Error, Executor, Filter, Plan, Range, Table, Text, Values,
-};
+use sealstone_engine::{Column, Command, Emit, Error, Settings, Text, Values};
 use sealstone_operators::BitVector;
-use sealstone_operators::join::Method;
-use sealstone_protocol::mailbox::{Kind, MAX_MESSAGE_BYTES, NO_ROW};
-use sealstone_protocol::{Answer, Bounds, ColumnData, Failure, Layout, Query, Response};
+use sealstone_protocol::mailbox::{Kind, MAX_MESSAGE_BYTES};
+use sealstone_protocol::{Answer, ColumnData, Failure, Layout, Query, Response};
 
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
 use crate::stopwatch::Choice;
 
-const _: () = assert!(sealstone_engine::NO_ROW == NO_ROW);
 const _: () = assert!(sealstone_engine::MAX_BATCH_IDS * size_of::<u32>() <= MAX_MESSAGE_BYTES);
 
-/// Runs `query`, and posts its rows if there is a mailbox for them.
-pub(crate) fn run(job: &Job<'_>, query: &Query, rows_to: Option<&Mailbox<'_>>) -> Response {
-    let (tables, plan, algorithm) = match *query {
+/// Runs `query`, and posts its rows unless they are only to be counted.
+pub(crate) fn run(
+    job: &Job<'_>,
+    query: &Query,
+    count_only: bool,
+    mailbox: &Mailbox<'_>,
+) -> Response {
+    let command = match *query {
         Query::Scan { column, bounds } => {
-            let range = match bounds {
-                Bounds::Integers(low, high) => Range::Integers(low, high),
-                Bounds::Floats(low, high) => Range::Floats(low, high),
-            };
-            let plan = Plan::Scan { table: 0, filters: vec![Filter { column: 0, range }] };
-            (vec![load_table(job, [column])?], plan, Method::Auto.tuned())
+            Command::Scan { column: load_column(job, column)?, bounds }
         }
         Query::Join { kind, algorithm, ref keys } => {
-            let side = |side: usize| load_table(job, keys.iter().map(|pair| pair[side]));
-            let on = (0..keys.len()).map(|column| [0, 1].map(|table| ColumnId { table, column }));
-            let inputs = Box::new([Plan::all(0), Plan::all(1)]);
-            (vec![side(0)?, side(1)?], Plan::Join { kind, inputs, on: on.collect() }, algorithm)
+            let load = |&[left, right]: &[ColumnData; 2]| {
+                Ok([load_column(job, left)?, load_column(job, right)?])
+            };
+            let keys = keys.iter().map(load).collect::<Result<_, Failure>>()?;
+            Command::Join { kind, algorithm: job.tune(algorithm), keys }
         }
     };
     let choice = Choice::default();
     let context = job.context.clone().with_observer(&choice);
-    let executor = Executor::new(&tables, &context)
-        .with_algorithm(job.tune(algorithm))
-        .with_seed(job.platform.random()?);
-    let rows = match rows_to {
-        Some(to) => executor.stream(&plan, &|ids| to.post(Kind::Rows, bytemuck::cast_slice(ids))),
-        None => executor.count(&plan),
-    };
+    let (unroll, seed) = (job.settings.unroll, job.platform.random()?);
+    let post: Emit<'_> = &|ids| mailbox.post(Kind::Rows, bytemuck::cast_slice(ids));
+    let rows = command
+        .run((!count_only).then_some(post), Settings { unroll, seed, ..Settings::new(&context) });
     rows.map(|count| Answer::Rows { count, choice: choice.take() }).map_err(failure)
-}
-
-fn load_table(
-    job: &Job<'_>,
-    columns: impl IntoIterator<Item = ColumnData>,
-) -> Result<Table, Failure> {
-    let columns = columns.into_iter().map(|column| load_column(job, column));
-    Table::new(columns.collect::<Result<Vec<_>, _>>()?).map_err(failure)
 }
 
 /// Text and validity bits are always copied in: they are read at random, and text offsets must

@@ -6,7 +6,7 @@ use core::hint::black_box;
 
 use postcard::ser_flavors::Flavor;
 use sealstone_engine::Error;
-use sealstone_engine::sql::{Database, Rows, Settings};
+use sealstone_engine::{Database, Rows, Settings};
 use sealstone_operators::Buffer;
 use sealstone_operators::join::Summary;
 use sealstone_protocol::mailbox::Kind;

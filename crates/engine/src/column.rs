@@ -1,10 +1,9 @@
-//! Tables of typed, nullable columns.
+//! Typed, nullable columns, as the engine is given them.
 
 use alloc::boxed::Box;
-use alloc::vec::Vec;
 
 use bytemuck::Pod;
-use sealstone_operators::{BitVector, Buffer, Input, MAX_ROWS, Source};
+use sealstone_operators::{BitVector, Buffer, Input, Source};
 
 use crate::error::{Result, require};
 
@@ -69,35 +68,23 @@ pub enum Values {
     Text(Text),
 }
 
-/// Matches [`Values`], with one arm for all integers and dates followed by any others.
-macro_rules! match_integers {
-    ($values:expr, $data:ident => $integers:expr, $($others:tt)*) => {
-        match $values {
-            $crate::Values::I8($data) => $integers,
-            $crate::Values::I16($data) => $integers,
-            $crate::Values::I32($data) | $crate::Values::Date($data) => $integers,
-            $crate::Values::I64($data) => $integers,
-            $crate::Values::U8($data) => $integers,
-            $crate::Values::U16($data) => $integers,
-            $crate::Values::U32($data) => $integers,
-            $crate::Values::U64($data) => $integers,
-            $($others)*
-        }
-    };
-}
-
-pub(crate) use match_integers;
-
 impl Values {
     /// The number of values.
     pub fn rows(&self) -> usize {
-        match_integers!(self,
-            data => data.input().len(),
+        match self {
+            Self::I8(data) => data.input().len(),
+            Self::I16(data) => data.input().len(),
+            Self::I64(data) => data.input().len(),
             Self::I128(data) => data.input().len(),
+            Self::U8(data) => data.input().len(),
+            Self::U16(data) => data.input().len(),
+            Self::U32(data) => data.input().len(),
+            Self::U64(data) => data.input().len(),
             Self::F32(data) => data.input().len(),
             Self::F64(data) => data.input().len(),
+            Self::I32(data) | Self::Date(data) => data.input().len(),
             Self::Text(text) => text.len(),
-        )
+        }
     }
 }
 
@@ -113,30 +100,5 @@ impl Column {
         let fits = validity.as_ref().is_none_or(|validity| validity.len() == values.rows());
         require(fits, "a column needs one validity bit for each row")?;
         Ok(Self { values, validity })
-    }
-
-    #[inline]
-    pub(crate) fn is_valid(&self, row: usize) -> bool {
-        self.validity.as_ref().is_none_or(|validity| validity.contains(row))
-    }
-}
-
-/// Columns of equal length.
-pub struct Table {
-    pub(crate) columns: Vec<Column>,
-    pub(crate) rows: usize,
-}
-
-impl Table {
-    /// There must be at least one column.
-    pub fn new(columns: Vec<Column>) -> Result<Self> {
-        require(!columns.is_empty(), "a table needs a column")?;
-        let rows = columns[0].values.rows();
-        let even = columns.iter().all(|column| column.values.rows() == rows);
-        require(even, "the columns of a table must have the same length")?;
-        if rows > MAX_ROWS {
-            return Err(sealstone_operators::Error::TooManyRows { rows }.into());
-        }
-        Ok(Self { columns, rows })
     }
 }

@@ -1,25 +1,29 @@
-//! Sealstone's query engine: typed, nullable columns, and [`sql`] or plans over them.
+//! Sealstone's query engine. A [`Database`] runs SQL, and a [`Command`] is a scan or a join that
+//! needs none. Both use the same columns, plans and steps.
 //!
-//! A plan's result is row ids, one in each table that it covers. Whoever holds the other columns
-//! fetches them last, so only the columns that a plan tests are ever read.
+//! | Module | Turns | Into |
+//! |---|---|---|
+//! | `syntax` | Text | A syntax tree of bounded depth |
+//! | `bind` | That tree | Stages of typed expressions over numbered sources |
+//! | `store` | The columns that those use | Narrow integers, with text in dictionaries |
+//! | `plan` | A stage's tables and conditions | A tree of scans and joins |
+//! | `run` | That tree | Row ids or groups, in parallel, a batch at a time |
 //!
 //! ```
-//! use sealstone_engine::{Column, ColumnId, Data, Executor, Plan, Table, Values};
-//! use sealstone_operators::{Context, Input, JoinKind};
+//! use sealstone_engine::{Column, Data, Database, Settings, Values};
+//! use sealstone_operators::{Context, Input};
+//! use sealstone_protocol::sql::{ColumnInfo, TableInfo, Type, Value};
 //!
 //! let context = Context::default();
-//! let narrow = Data::Owned(Input::from(&[1_u8, 2, 2]).to_buffer(&context)?);
-//! let wide = Data::Owned(Input::from(&[2_i64, -1]).to_buffer(&context)?);
-//! let tables = [
-//!     Table::new(vec![Column::new(Values::U8(narrow), None)?])?,
-//!     Table::new(vec![Column::new(Values::I64(wide), None)?])?,
-//! ];
-//! let plan = Plan::Join {
-//!     kind: JoinKind::Inner,
-//!     inputs: Box::new([Plan::all(0), Plan::all(1)]),
-//!     on: vec![[0, 1].map(|table| ColumnId { table, column: 0 })],
+//! let ages = ColumnInfo { name: "age".into(), contents: Ok((Type::Integer, [12_u8, 40, 65])) };
+//! let open = |ages: &[u8; 3]| {
+//!     Column::new(Values::U8(Data::Owned(Input::from(ages).to_buffer(&context)?)), None)
 //! };
-//! assert_eq!(Executor::new(&tables, &context).count(&plan)?, 2);
+//! let tables = [TableInfo { name: "people".into(), rows: 3, columns: vec![ages] }];
+//! let mut database = Database::new(&tables, &open, Settings::new(&context));
+//!
+//! let result = database.query("SELECT sum(age) FROM people WHERE age >= 18")?;
+//! result.for_each_value(&mut |value| Ok(assert_eq!(value, Value::Exact(105))))?;
 //! # Ok::<(), sealstone_engine::Error>(())
 //! ```
 //!
@@ -29,21 +33,23 @@
 
 extern crate alloc;
 
-mod atomic_words;
+mod bind;
 mod column;
-mod emit;
+mod command;
+mod database;
 mod error;
-mod executor;
-mod filter;
-mod key;
+mod expr;
 mod plan;
-mod relation;
-pub mod sql;
+mod run;
+mod settings;
+mod store;
+mod syntax;
 
-pub use column::{Column, Data, Table, Text, Values};
-pub use emit::{Emit, MAX_BATCH_IDS};
+pub use column::{Column, Data, Text, Values};
+pub use command::Command;
+pub use database::{Database, Rows};
 pub use error::{Error, Result};
-pub use executor::Executor;
-pub use filter::Range;
-pub use plan::{ColumnId, Filter, Plan};
-pub use relation::NO_ROW;
+pub use run::{Emit, MAX_BATCH_IDS};
+use sealstone_protocol::mailbox::NO_ROW;
+pub use settings::Settings;
+pub use syntax::{MAX_STATEMENT_BYTES, Mentions};

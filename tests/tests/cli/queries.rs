@@ -101,7 +101,7 @@ fn a_long_result_keeps_its_order_and_a_failure_leaves_no_file() {
     assert_eq!(folder.names(), ["t.csv"]);
 }
 
-/// Under `sim` a thread has a stack of 1 MiB.
+/// Under `sim` a thread has a stack of 4 MiB.
 #[test]
 fn the_deepest_statements_fit_on_the_stack() {
     let folder = Folder::with(&[("t.csv", "k\n1\n")]);
@@ -114,7 +114,7 @@ fn the_deepest_statements_fit_on_the_stack() {
         format!("SELECT {} AS k FROM t", nested("coalesce(- -", "k", ")", 22)),
         format!("SELECT {} AS k FROM t", nested("", "k", " + 0", 198)),
         format!("SELECT k FROM t WHERE {}", nested("", "k = 1", " OR k = 0", 900)),
-        nested("SELECT max(k) AS k FROM (", "SELECT k FROM t", ")", 8),
+        nested("SELECT max(k) AS k FROM (", "SELECT k FROM t", ")", 32),
         format!("SELECT k FROM t{joins}"),
     ] {
         assert_eq!(folder.output(&(query(&sql) + " --tables .")), "k\n1\n", "{sql:.70}");

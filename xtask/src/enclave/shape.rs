@@ -17,7 +17,7 @@ pub(crate) struct Shape {
     #[arg(long, value_name = "SIZE")]
     pub(crate) heap: Option<Size>,
     /// The stack of each thread
-    #[arg(long, value_name = "SIZE", default_value = "1MiB")]
+    #[arg(long, value_name = "SIZE", default_value = "4MiB")]
     stack: Size,
     /// How many threads can be inside at once
     #[arg(long, value_name = "N", default_value_t = 64)]

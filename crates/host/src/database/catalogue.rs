@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use rayon::prelude::*;
-use sealstone_engine::sql::Mentions;
+use sealstone_engine::Mentions;
 use sealstone_protocol::ColumnData;
 use sealstone_protocol::sql::{ColumnInfo, Statement, TableInfo};
 

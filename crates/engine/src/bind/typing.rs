@@ -1,0 +1,171 @@
+//! The rules by which operands get a common type, and constants are computed beforehand.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use sealstone_protocol::sql::{MAX_DIGITS, Type};
+
+use super::Binder;
+use crate::Result;
+use crate::error::refuse;
+use crate::expr::number::scale_of;
+use crate::expr::{Arithmetic, Comparison, Expr, Op, cast};
+use crate::run::evaluate_constant;
+use crate::store::NULL;
+
+/// The type that both can be converted to.
+fn common(a: Type, b: Type) -> Option<Type> {
+    use Type::{Date, Decimal, Float, Integer, Null, Timestamp};
+    Some(match (a, b) {
+        (Null, kind) | (kind, Null) => kind,
+        _ if a == b => a,
+        (Float, Integer | Decimal(_)) | (Integer | Decimal(_), Float) => Float,
+        (Date, Timestamp) | (Timestamp, Date) => Timestamp,
+        _ => Decimal(scale_of(a)?.max(scale_of(b)?)),
+    })
+}
+
+/// Text in quotes takes the type of what it stands beside, as in `placed > '2024-02-29'`.
+fn is_quoted(expr: &Expr) -> bool {
+    expr.kind == Type::Text && expr.constant().is_some_and(|cell| cell != NULL)
+}
+
+impl Binder<'_> {
+    /// Computes `expr` if its arguments are constants. If that fails it is left for the rows that
+    /// reach it, of which there may be none.
+    pub(super) fn fold(&self, expr: Expr) -> Expr {
+        if !expr.args.is_empty()
+            && expr.args.iter().all(|arg| arg.constant().is_some())
+            && let Ok(cell) = evaluate_constant(&expr, self.strings(), self.settings)
+        {
+            return Expr::of_cell(cell, expr.kind);
+        }
+        expr
+    }
+
+    pub(super) fn cast(&self, expr: Expr, kind: Type) -> Result<Expr> {
+        self.cast_within(expr, kind, MAX_DIGITS)
+    }
+
+    pub(super) fn cast_within(&self, expr: Expr, kind: Type, digits: u8) -> Result<Expr> {
+        if expr.kind == kind && digits == MAX_DIGITS {
+            return Ok(expr);
+        }
+        if !cast::is_possible(expr.kind, kind) {
+            refuse!("cannot cast {} to {kind}", expr.kind);
+        }
+        // A date that does not exist is a mistake even if no row is compared with it.
+        let (is_literal, cast) =
+            (is_quoted(&expr), Expr::new(Op::Cast { digits }, vec![expr], kind));
+        if is_literal {
+            return Ok(Expr::of_cell(
+                evaluate_constant(&cast, self.strings(), self.settings)?,
+                kind,
+            ));
+        }
+        Ok(self.fold(cast))
+    }
+
+    pub(super) fn truth(&self, expr: Expr, place: &str) -> Result<Expr> {
+        if !matches!(expr.kind, Type::Boolean | Type::Null) {
+            refuse!("{place} needs a condition, not {}", expr.kind);
+        }
+        self.cast(expr, Type::Boolean)
+    }
+
+    /// Gives all of `exprs` one type.
+    pub(super) fn unify(&self, mut exprs: Vec<Expr>, place: &str) -> Result<Vec<Expr>> {
+        let mut typed = exprs.iter().filter(|expr| !is_quoted(expr));
+        let mut kind = typed.try_fold(Type::Null, |kind, expr| match common(kind, expr.kind) {
+            Some(kind) => Ok(kind),
+            None => refuse!(
+                "{place} cannot mix {kind} with {}; CAST one to the type of the other",
+                expr.kind
+            ),
+        })?;
+        for quoted in exprs.iter_mut().filter(|expr| is_quoted(expr)) {
+            let text = str::from_utf8(self.strings().get(quoted.constant().unwrap_or(0)))
+                .unwrap_or_default();
+            // Read by its own spelling, or '1.5' beside an integer would be rounded.
+            match kind {
+                Type::Integer | Type::Decimal(_)
+                    if let Ok(number) = super::literal::number(text.trim()) =>
+                {
+                    *quoted = number
+                }
+                Type::Date if text.trim().len() > "2024-02-29".len() => kind = Type::Timestamp,
+                _ => {}
+            }
+            kind = common(kind, quoted.kind).unwrap_or(kind);
+        }
+        exprs.into_iter().map(|expr| self.cast(expr, kind)).collect()
+    }
+
+    pub(super) fn compare(&self, comparison: Comparison, left: Expr, right: Expr) -> Result<Expr> {
+        Ok(self.fold(Expr::test(
+            Op::Compare(comparison),
+            self.unify(vec![left, right], "a comparison")?,
+        )))
+    }
+
+    pub(super) fn arithmetic(&self, op: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
+        use Arithmetic::{Add, Divide, Multiply, Subtract};
+        use Type::{Date, Decimal, Float, Integer, Null};
+        let (kinds, kind) = match (op, left.kind, right.kind) {
+            (Add | Subtract, Date, Integer | Null) => ([Date, Integer], Date),
+            (Add, Integer | Null, Date) => ([Integer, Date], Date),
+            (Subtract, Date | Null, Date) => ([Date; 2], Integer),
+            (_, a, b) => match common(a, b).map(|kind| if kind == Null { Integer } else { kind }) {
+                Some(Integer | Decimal(_) | Float) if op == Divide => ([Float; 2], Float),
+                Some(Decimal(_)) if op == Multiply => {
+                    let scale = scale_of(a).unwrap_or(0) + scale_of(b).unwrap_or(0);
+                    if scale > MAX_DIGITS {
+                        refuse!(
+                            "a product would have {scale} places, and the limit is {MAX_DIGITS}; ROUND a factor"
+                        );
+                    }
+                    ([a, b], Decimal(scale))
+                }
+                Some(kind @ (Integer | Decimal(_) | Float)) => ([kind; 2], kind),
+                _ => refuse!(
+                    "there is no such arithmetic on {a} and {b}; it needs numbers, or a date and days or an INTERVAL"
+                ),
+            },
+        };
+        let args = vec![self.cast(left, kinds[0])?, self.cast(right, kinds[1])?];
+        Ok(self.fold(Expr::new(Op::Arithmetic(op), args, kind)))
+    }
+
+    /// `CASE`: there is one result more than there are conditions.
+    pub(super) fn choice(&self, conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
+        let mut results = self.unify(results, "CASE")?;
+        let (kind, otherwise) = (results[0].kind, results.pop());
+        let args = conditions.into_iter().zip(results).flat_map(<[Expr; 2]>::from).chain(otherwise);
+        Ok(self.fold(Expr::new(Op::Case, args.collect(), kind)))
+    }
+
+    /// Whether the first of `all` equals any other. The constants among those become one test.
+    pub(super) fn membership(&mut self, all: Vec<Expr>) -> Result<Expr> {
+        let mut all = self.unify(all, "IN")?;
+        let value = all.remove(0);
+        let is_listed =
+            |item: &mut Expr| item.constant().is_some_and(|cell| i64::try_from(cell).is_ok());
+        let mut cells: Vec<_> =
+            all.extract_if(.., is_listed).filter_map(|item| item.constant()).collect();
+        let op = if value.kind == Type::Text {
+            cells.sort_by_key(|&cell| self.strings().get(cell));
+            Op::OneOf(cells)
+        } else {
+            cells.sort_unstable();
+            let runs = cells.chunk_by(|a, b| b - a <= 1);
+            Op::Within(runs.map(|run| [run[0] as i64, run[run.len() - 1] as i64]).collect())
+        };
+        let listed = Expr::test(op, vec![self.copy(&value)?]);
+        let mut terms = vec![self.fold(listed)];
+        for item in all {
+            let value = self.copy(&value)?;
+            terms.push(self.compare(Comparison::EQUAL, value, item)?);
+        }
+        Ok(self.fold(Expr::connect(Op::Or, terms)))
+    }
+}

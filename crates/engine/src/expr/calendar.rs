@@ -1,0 +1,88 @@
+//! Dates and timestamps.
+
+use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use sealstone_protocol::sql::Type;
+
+use super::number::overflow;
+use crate::Result;
+
+pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+/// What `EXTRACT` can give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    Year,
+    Quarter,
+    Month,
+    /// As in ISO 8601.
+    Week,
+    Day,
+    /// From 0 for Sunday.
+    DayOfWeek,
+    DayOfYear,
+    Hour,
+    Minute,
+    /// Without its fraction.
+    Second,
+}
+
+/// The moment of a cell of `kind`, which is a date or a timestamp.
+#[inline]
+pub(crate) fn moment(cell: i128, kind: Type) -> Result<NaiveDateTime> {
+    let moment = match kind {
+        Type::Date => NaiveDate::from_epoch_days(cell as i32).map(NaiveDateTime::from),
+        _ => DateTime::from_timestamp_micros(cell as i64).map(|time| time.naive_utc()),
+    };
+    moment.ok_or_else(|| overflow(kind))
+}
+
+fn cell_of(moment: NaiveDateTime, kind: Type) -> i128 {
+    match kind {
+        Type::Date => moment.date().to_epoch_days().into(),
+        _ => moment.and_utc().timestamp_micros().into(),
+    }
+}
+
+#[inline]
+pub(crate) fn extract(part: Part, moment: NaiveDateTime) -> i128 {
+    match part {
+        Part::Year => return moment.year().into(),
+        Part::Quarter => moment.quarter(),
+        Part::Month => moment.month(),
+        Part::Week => moment.iso_week().week(),
+        Part::Day => moment.day(),
+        Part::DayOfWeek => moment.weekday().num_days_from_sunday(),
+        Part::DayOfYear => moment.ordinal(),
+        Part::Hour => moment.hour(),
+        Part::Minute => moment.minute(),
+        Part::Second => moment.second(),
+    }
+    .into()
+}
+
+/// A day that the new month lacks becomes its last.
+pub(crate) fn add_months([cell, months]: [i128; 2], kind: Type) -> Result<i128> {
+    let moment = moment(cell, kind)?;
+    let moved = u32::try_from(months.abs()).ok().map(Months::new).and_then(|count| {
+        if months < 0 { moment.checked_sub_months(count) } else { moment.checked_add_months(count) }
+    });
+    moved.map(|moved| cell_of(moved, kind)).ok_or_else(|| overflow(kind))
+}
+
+/// The cell of `2024-02-29`, or for a timestamp also of `2024-02-29 13:00:00.5+01:00`.
+pub(crate) fn parse(text: &str, kind: Type) -> Option<i128> {
+    let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, ""));
+    // chrono would take `24-02-29` for a date in the year 24.
+    let date = date
+        .parse::<NaiveDate>()
+        .ok()
+        .filter(|_| date.find('-').is_none_or(|at| at == 0 || at >= 4))?;
+    if time.is_empty() {
+        return Some(cell_of(date.into(), kind));
+    }
+    let moment = match time.parse::<NaiveTime>() {
+        Ok(time) => date.and_time(time),
+        Err(_) => text.parse::<DateTime<chrono::FixedOffset>>().ok()?.naive_utc(),
+    };
+    (kind == Type::Timestamp && moment.nanosecond() % 1000 == 0).then(|| cell_of(moment, kind))
+}

@@ -1,0 +1,157 @@
+//! Converts one cell to another type.
+
+use alloc::string::String;
+use core::fmt::{self, Write};
+
+use sealstone_protocol::sql::{MAX_DIGITS, Type};
+
+use super::Op;
+use super::calendar::{self, MICROS_PER_DAY};
+use super::number::{
+    checked, fits, float_cell, float_of, parse_exact, power_of_ten, rescale, scale_of,
+};
+use crate::Result;
+use crate::error::refuse;
+use crate::store::Strings;
+
+/// No value but text is written with more bytes.
+pub(crate) const MAX_WRITTEN_BYTES: usize = 42;
+
+fn is_number(kind: Type) -> bool {
+    matches!(kind, Type::Integer | Type::Decimal(_) | Type::Float)
+}
+
+pub(crate) fn is_possible(from: Type, to: Type) -> bool {
+    match (from, to) {
+        (Type::Null | Type::Text, _) | (_, Type::Text) => true,
+        (Type::Date | Type::Timestamp, Type::Date | Type::Timestamp) => true,
+        (Type::Boolean, _) => is_number(to) || to == Type::Boolean,
+        (_, Type::Boolean) => from == Type::Integer,
+        _ => is_number(from) && is_number(to),
+    }
+}
+
+/// Whether the cast `op` takes all ordinary values.
+pub(super) fn is_widening(from: Type, to: Type, op: &Op) -> bool {
+    let from_float = from == Type::Float && to != Type::Text;
+    from != Type::Text && !from_float && *op == Op::Cast { digits: MAX_DIGITS }
+}
+
+/// `to` is not text, and a decimal may have `digits`.
+#[inline]
+pub(crate) fn convert(
+    cell: i128,
+    from: Type,
+    to: Type,
+    digits: u8,
+    strings: Strings<'_>,
+) -> Result<i128> {
+    let scale = scale_of(from).unwrap_or(0);
+    let converted = match (from, to) {
+        (Type::Text, _) => {
+            str::from_utf8(strings.get(cell)).ok().and_then(|text| parse(text.trim(), to))
+        }
+        (Type::Date, _) => return checked(cell.checked_mul(MICROS_PER_DAY.into()), to),
+        (Type::Timestamp, _) => Some(cell.div_euclid(MICROS_PER_DAY.into())),
+        (_, Type::Boolean) => Some((cell != 0).into()),
+        (_, Type::Float) => return Ok(float_cell(to_float(cell, scale))),
+        (Type::Float, _) => {
+            // By its shortest digits, so that 1.005 is rounded as it is written.
+            let mut text = String::new();
+            write(&mut text, cell, from)?;
+            parse(&text, to)
+        }
+        _ => rescale(cell, scale, scale_of(to).unwrap_or(0)),
+    };
+    let has_room = |cell: &i128| digits == MAX_DIGITS || cell.abs() < power_of_ten(digits);
+    match converted.filter(|&cell| fits(cell, to)).filter(has_room) {
+        Some(cell) => Ok(cell),
+        None if from == Type::Text => {
+            refuse!("cannot read {} as {}", Shown(cell, from, strings), Target(to, digits))
+        }
+        None => refuse!(
+            "overflow: {} does not fit in {}",
+            Shown(cell, from, strings),
+            Target(to, digits)
+        ),
+    }
+}
+
+#[inline]
+fn to_float(cell: i128, scale: u8) -> f64 {
+    // Both are exact in the first arm, so their quotient is the nearest float.
+    match (i64::try_from(cell), scale) {
+        (Ok(cell), 0) => cell as f64,
+        (Ok(cell), ..=18) if cell.unsigned_abs() < 1 << 53 => {
+            cell as f64 / 10_i64.pow(scale.into()) as f64
+        }
+        _ => alloc::format!("{cell}e-{scale}").parse().expect("it is a number"),
+    }
+}
+
+fn parse(text: &str, to: Type) -> Option<i128> {
+    match to {
+        Type::Float => {
+            let is_spelled_out = !text.bytes().any(|byte| byte.is_ascii_digit());
+            text.parse()
+                .ok()
+                .filter(|value: &f64| value.is_finite() || is_spelled_out)
+                .map(float_cell)
+        }
+        Type::Boolean => {
+            let is_one_of =
+                |words: [&str; 3]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+            [["false", "f", "0"], ["true", "t", "1"]]
+                .into_iter()
+                .position(is_one_of)
+                .map(|truth| truth as i128)
+        }
+        Type::Date | Type::Timestamp => calendar::parse(text, to),
+        _ => parse_exact(text, scale_of(to)?),
+    }
+}
+
+/// Writes a cell of any type but text.
+pub(crate) fn write(to: &mut dyn Write, cell: i128, kind: Type) -> Result<()> {
+    _ = match kind {
+        Type::Boolean => write!(to, "{}", cell != 0),
+        Type::Float => write!(to, "{:?}", float_of(cell)),
+        Type::Date => write!(to, "{}", calendar::moment(cell, kind)?.date()),
+        Type::Timestamp => write!(to, "{}", calendar::moment(cell, kind)?),
+        Type::Decimal(scale @ 1..) => {
+            let (unit, sign, width) =
+                (power_of_ten(scale), if cell < 0 { "-" } else { "" }, scale.into());
+            write!(to, "{sign}{}.{:0width$}", (cell / unit).abs(), (cell % unit).abs())
+        }
+        _ => write!(to, "{cell}"),
+    };
+    Ok(())
+}
+
+/// A value in a message. Text is quoted, and cut short.
+pub(crate) struct Shown<'a>(pub(crate) i128, pub(crate) Type, pub(crate) Strings<'a>);
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(cell, kind, strings) = *self;
+        if kind != Type::Text {
+            return write(f, cell, kind).or_else(|_| write!(f, "{cell}"));
+        }
+        let bytes = strings.get(cell);
+        let (shown, rest) = bytes.split_at(bytes.len().min(60));
+        write!(f, "'{}{}'", String::from_utf8_lossy(shown), if rest.is_empty() { "" } else { "…" })
+    }
+}
+
+struct Target(Type, u8);
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self(Type::Decimal(scale), digits) => write!(f, "a decimal({digits}, {scale})"),
+            Self(Type::Integer, _) => f.write_str("an integer"),
+            Self(Type::Date, _) => f.write_str("a date such as 2024-02-29"),
+            Self(kind, _) => write!(f, "a {kind}"),
+        }
+    }
+}

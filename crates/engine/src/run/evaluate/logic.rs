@@ -1,0 +1,125 @@
+//! The operations that decide which of their operands count: `AND`, `OR`, `CASE` and `COALESCE`.
+
+use super::vector::and;
+use super::{Active, Cells, Evaluator, Flags, Vector};
+use crate::Result;
+use crate::expr::{Expr, Op, Risk};
+use crate::run::Batch;
+use crate::run::lanes::vectorise;
+
+fn and_not(flags: &mut [u8], others: &[u8]) {
+    flags.iter_mut().zip(others).for_each(|(flag, other)| *flag &= other ^ 1);
+}
+
+impl Evaluator<'_> {
+    /// The rows of `open` that are active, if `expr` can fail and so needs to know.
+    fn active_for(
+        &self,
+        expr: &Expr,
+        open: &[u8],
+        active: Active<'_>,
+    ) -> Result<Option<Flags<'_>>> {
+        let narrowed = (expr.risk > Risk::None)
+            .then(|| self.pool.collect(open.iter().copied()))
+            .transpose()?;
+        Ok(narrowed.map(|mut flags| {
+            active.inspect(|active| and(&mut flags, active));
+            flags
+        }))
+    }
+
+    /// One false term settles an `AND`, and one true term an `OR`. A row that none settles is NULL if
+    /// any term is.
+    #[inline(never)]
+    pub(super) fn connect(
+        &self,
+        expr: &Expr,
+        batch: &Batch,
+        active: Active<'_>,
+    ) -> Result<Vector<'_>> {
+        let (settling, mut open, mut known) =
+            (expr.op == Op::Or, self.pool.filled(batch.len(), 1_u8)?, None);
+        for term in &expr.args {
+            let values = self.of(term, batch, self.active_for(term, &open, active)?.as_deref())?;
+            and_not(&mut open, &self.flags_where(&values, settling)?);
+            known = super::vector::both(known, values.valid);
+        }
+        if let Some(known) = &mut known {
+            known.iter_mut().zip(&*open).for_each(|(known, open)| *known |= open ^ 1);
+        }
+        let mut cells = self.pool.lanes(batch.len())?;
+        let (to, open) = (&mut *cells, &*open);
+        vectorise!(
+            self.isa,
+            to.iter_mut().zip(open).for_each(|(to, open)| *to = (open ^ u8::from(settling)).into())
+        );
+        Ok(Vector { cells: Cells::Narrow(cells), valid: known })
+    }
+
+    /// Each row takes the first result whose condition is true, or for `COALESCE` that is not NULL.
+    #[inline(never)]
+    pub(super) fn choose(
+        &self,
+        expr: &Expr,
+        batch: &Batch,
+        active: Active<'_>,
+    ) -> Result<Vector<'_>> {
+        let mut open = self.pool.filled(batch.len(), 1_u8)?;
+        let mut result =
+            Vector { cells: Cells::Narrow(self.pool.filled(batch.len(), 0)?), valid: None };
+        for branch in expr.args.chunks(if expr.op == Op::Case { 2 } else { 1 }) {
+            let (value, condition) = branch.split_last().expect("a chunk is not empty");
+            let mut taken = self.pool.collect(open.iter().copied())?;
+            for condition in condition {
+                let truths = self.of(
+                    condition,
+                    batch,
+                    self.active_for(condition, &open, active)?.as_deref(),
+                )?;
+                and(&mut taken, &self.flags_where(&truths, true)?);
+            }
+            let values =
+                self.of(value, batch, self.active_for(value, &taken, active)?.as_deref())?;
+            if let (Op::Coalesce, Some(valid)) = (&expr.op, &values.valid)
+                && !core::ptr::eq(value, &expr.args[expr.args.len() - 1])
+            {
+                and(&mut taken, valid);
+            }
+            and_not(&mut open, &taken);
+            result = self.blend(result, values, &taken)?;
+        }
+        Ok(result)
+    }
+
+    /// Puts `new` in the rows that are `taken`, which no other result has had.
+    #[inline(never)]
+    fn blend<'p>(&'p self, old: Vector<'p>, new: Vector<'p>, taken: &[u8]) -> Result<Vector<'p>> {
+        #[inline(always)]
+        fn select<T: Copy>(old: &mut [T], new: &[T], taken: &[u8]) {
+            for ((old, &new), &taken) in old.iter_mut().zip(new).zip(taken) {
+                *old = core::hint::select_unpredictable(taken != 0, new, *old);
+            }
+        }
+        let valid = match new.valid {
+            Some(new) => {
+                let mut valid = old.valid.map_or_else(|| self.pool.filled(taken.len(), 1), Ok)?;
+                select(&mut valid, &new, taken);
+                Some(valid)
+            }
+            None => old.valid,
+        };
+        let cells = match (old.cells, new.cells) {
+            (Cells::Narrow(mut old), Cells::Narrow(new)) => {
+                let (to, new) = (&mut *old, &*new);
+                vectorise!(self.isa, select(to, new, taken));
+                Cells::Narrow(old)
+            }
+            (old, new) => {
+                let mut old = old.into_wide(&self.pool)?;
+                select(&mut old, &new.into_wide(&self.pool)?, taken);
+                Cells::Wide(old)
+            }
+        };
+        Ok(Vector { cells, valid })
+    }
+}

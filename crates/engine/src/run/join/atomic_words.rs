@@ -1,0 +1,39 @@
+//! Words from the budget that all workers can write at once.
+
+use core::ops::Deref;
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicU64;
+
+use sealstone_operators::{Buffer, Memory};
+
+use crate::Result;
+
+pub(super) struct AtomicWords {
+    words: NonNull<[AtomicU64]>,
+    /// Owns the words, and is never used again.
+    _buffer: Buffer<u64>,
+}
+
+// SAFETY: the pointer leads to atomics that this value owns.
+unsafe impl Send for AtomicWords {}
+// SAFETY: as above.
+unsafe impl Sync for AtomicWords {}
+
+impl AtomicWords {
+    pub(super) fn zeroed(len: usize, memory: &Memory) -> Result<Self> {
+        let mut buffer = memory.zeroed::<u64>(len)?;
+        let words = NonNull::slice_from_raw_parts(NonNull::from(&mut *buffer).cast(), len);
+        Ok(Self { words, _buffer: buffer })
+    }
+}
+
+impl Deref for AtomicWords {
+    type Target = [AtomicU64];
+
+    #[inline]
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: the types have the same size, a buffer is aligned to a cache line, and its values
+        // stay where they are for as long as it lives.
+        unsafe { self.words.as_ref() }
+    }
+}

@@ -1,0 +1,23 @@
+//! What the engine runs with.
+
+use sealstone_operators::{Context, Unroll};
+
+/// How statements and commands run.
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    /// The threads, memory and instruction set.
+    pub context: &'a Context<'a>,
+    /// The unroll factors.
+    pub unroll: Unroll,
+    /// Chooses the hashes. If it is secret, nobody can prepare keys that collide.
+    pub seed: u64,
+    /// Nanoseconds since any moment. Only `EXPLAIN ANALYZE` asks.
+    pub clock: &'a (dyn Fn() -> u64 + Sync),
+}
+
+impl<'a> Settings<'a> {
+    /// The default factors, a fixed seed and a clock that stands still.
+    pub fn new(context: &'a Context<'a>) -> Self {
+        Self { context, unroll: Unroll::default(), seed: 0, clock: &|| 0 }
+    }
+}

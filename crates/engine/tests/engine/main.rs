@@ -1,0 +1,8 @@
+//! SQL, against SQLite and against answers worked out by hand.
+
+mod commands;
+mod differential;
+mod known_answers;
+mod limits;
+mod statements;
+mod tables;

@@ -1,7 +1,0 @@
-//! SQL, against SQLite and against answers worked out by hand.
-
-mod differential;
-mod known_answers;
-mod limits;
-mod statements;
-mod tables;
