@@ -1,11 +1,14 @@
-"""DuckDB, on its own tables in memory."""
+"""DuckDB, on its own tables in memory or on files."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
 import duckdb_tpch
+from files import digest_and_remove
 from protocol import Answer, Task, Variant, read_columns, serve
 
 
@@ -15,6 +18,22 @@ def load(database: duckdb.DuckDBPyConnection, task: Task, table: str, names: lis
     database.unregister("source")
 
 
+def prepare_files(database: duckdb.DuckDBPyConnection, task: Task) -> Mapping[str, Variant]:
+    folder = Path(task["folder"])
+    database.execute("SET preserve_insertion_order = false")
+
+    def run(options: str) -> Callable[[], Answer]:
+        left, right = (f"read_csv('{folder / name}.csv'{options})" for name in ["orders", "customers"])
+        rows = f"FROM {left} JOIN {right} USING (customer)"
+        if task["writes"]:
+            database.execute(f"COPY ({rows}) TO '{folder / 'joined.csv'}'")
+            return lambda: digest_and_remove(folder / "joined.csv")
+        count = database.execute(f"SELECT count(*) {rows}").fetchall()[0][0]
+        return lambda: [count, 0]
+
+    return {"typed": partial(run, ""), "text": partial(run, ", all_varchar = true")}
+
+
 def prepare(task: Task) -> Mapping[str, Variant]:
     database = duckdb.connect(config={"threads": task["threads"]})
     database.execute("SET enable_progress_bar = false")
@@ -22,6 +41,8 @@ def prepare(task: Task) -> Mapping[str, Variant]:
     database.execute("SET allocator_flush_threshold = '16GB'")
     database.execute("SET allocator_bulk_deallocation_flush_threshold = '16GB'")
 
+    if task["kind"] == "files":
+        return prepare_files(database, task)
     if task["kind"] == "tpch":
         return duckdb_tpch.prepare(database, task)
     if task["kind"] == "join":

@@ -1,14 +1,40 @@
-"""Polars, on its own frames, with each of its engines."""
+"""Polars, on its own frames or on files, with each of its engines."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
+from files import digest_and_remove
 from protocol import Answer, Task, Variant, read_columns, serve
 
 
+def prepare_files(task: Task) -> Mapping[str, Variant]:
+    folder = Path(task["folder"])
+
+    def run(infers: bool, engine: str) -> Callable[[], Answer]:
+        left, right = (
+            pl.scan_csv(folder / name, infer_schema=infers, schema_overrides={"customer": pl.Int32})
+            for name in ["orders.csv", "customers.csv"]
+        )
+        rows = left.join(right, on="customer")
+        if task["writes"]:
+            rows.sink_csv(folder / "joined.csv", maintain_order=False, engine=engine)
+            return lambda: digest_and_remove(folder / "joined.csv")
+        count = rows.select(pl.len()).collect(engine=engine).item()
+        return lambda: [count, 0]
+
+    return {
+        f"{name}, {engine}": partial(run, infers, engine)
+        for name, infers in [("typed", True), ("text", False)]
+        for engine in ["in-memory", "streaming"]
+    }
+
+
 def prepare(task: Task) -> Mapping[str, Variant]:
+    if task["kind"] == "files":
+        return prepare_files(task)
     if task["kind"] == "join":
         sides = [
             pl.DataFrame(read_columns(task, table, ["key", "payload"])).lazy()

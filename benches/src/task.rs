@@ -30,6 +30,9 @@ pub(crate) enum Kind {
     /// Has the tables and queries of `tpch.json`, each query as a variant. The answer is the number
     /// of rows, and the sum of every number's hundredths, date's days and text's length.
     Tpch,
+    /// Joins `orders.csv` with `customers.csv` on `customer`, reading both anew each time. The answer
+    /// is the number of rows and, if they are written to `joined.csv`, the sum of their bytes.
+    Files { writes: bool },
 }
 
 impl Task {

@@ -9,6 +9,7 @@ fn every_workload_runs_and_is_drawn() {
     let output = Command::new(env!("CARGO_BIN_EXE_peers"))
         .args(["--shrink", "1000", "--runs", "1", "--threads", "3", "--chart", "chart.svg"])
         .env_remove("SEALSTONE_PYTHON")
+        .env_remove("SEALSTONE_PROGRAM")
         .current_dir(&folder)
         .output()
         .unwrap();

@@ -21,6 +21,7 @@ impl Peers {
         let python = Environment::install("peers")?.interpreter;
         let mut command = cargo("run --release --package sealstone-benches --bin peers --");
         command.env("SEALSTONE_PYTHON", python).current_dir(std::env::current_dir()?);
+        command.env("SEALSTONE_PROGRAM", cargo::build_host()?);
         cargo::run(command.args(self.arguments))
     }
 }

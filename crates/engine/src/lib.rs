@@ -15,7 +15,7 @@
 //! use sealstone_protocol::sql::{ColumnInfo, TableInfo, Type, Value};
 //!
 //! let context = Context::default();
-//! let ages = ColumnInfo { name: "age".into(), contents: Ok((Type::Integer, [12_u8, 40, 65])) };
+//! let ages = ColumnInfo::new("age", Ok((Type::Integer, [12_u8, 40, 65])));
 //! let open = |ages: &[u8; 3]| {
 //!     Column::new(Values::U8(Data::Owned(Input::from(ages).to_buffer(&context)?)), None)
 //! };

@@ -174,13 +174,13 @@ impl Mentions {
         Ok(Self { words: words.collect(), has_wildcard })
     }
 
-    /// Whether the statement may use a table of this name.
-    pub fn has_table(&self, name: &str) -> bool {
+    /// Whether the statement spells out this name.
+    pub fn has_name(&self, name: &str) -> bool {
         self.words.contains(&name.to_lowercase())
     }
 
     /// Whether it may use a column of this name.
     pub fn has_column(&self, name: &str) -> bool {
-        self.has_wildcard || self.has_table(name)
+        self.has_wildcard || self.has_name(name)
     }
 }

@@ -9,6 +9,7 @@ mod input;
 mod output;
 mod panics;
 mod profile;
+mod progress;
 mod runtime;
 mod terminal;
 

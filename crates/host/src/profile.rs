@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +10,7 @@ use sealstone_operators::Unroll;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::output::replace_file;
+use crate::output::Replacement;
 use crate::runtime::Runtime;
 
 const FORMAT_VERSION: u64 = 1;
@@ -68,9 +68,9 @@ impl Profile {
 
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
         let write = || -> Result<()> {
-            let mut file = replace_file(path)?;
-            writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
-            Ok(file.commit()?)
+            let mut file = Replacement::open(path)?;
+            file.write((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
+            file.commit()
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }

@@ -25,5 +25,6 @@ pub(crate) fn quote(text: &str) -> String {
 
 /// Prints one line on standard error. If that is closed, there is nobody to tell.
 pub(crate) fn notice(message: impl Display) {
-    _ = writeln!(io::stderr(), "sealstone: {}", escape(&message.to_string()));
+    let message = message.to_string();
+    crate::progress::suspend(|| _ = writeln!(io::stderr(), "sealstone: {}", escape(&message)));
 }

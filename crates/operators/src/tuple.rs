@@ -14,7 +14,7 @@ impl Key for u32 {}
 impl Key for u64 {}
 
 pub(crate) mod sealed {
-    pub trait Key: Copy {
+    pub trait Key: Copy + crate::join::Compiled {
         const BITS: u32;
 
         /// A key's hash is its product with this, read from the top bit down.

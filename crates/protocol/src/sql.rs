@@ -90,6 +90,16 @@ pub struct ColumnInfo<C> {
     pub name: String,
     /// Its type and where its values are, or why a statement cannot use it.
     pub contents: Result<(Type, C), String>,
+    /// If given, no statement can name this column. It holds what the text of the column at this
+    /// position is where a number or a date is needed.
+    pub reading_of: Option<usize>,
+}
+
+impl<C> ColumnInfo<C> {
+    /// A column that statements can name.
+    pub fn new(name: &str, contents: Result<(Type, C), String>) -> Self {
+        Self { name: name.into(), contents, reading_of: None }
+    }
 }
 
 /// A statement to run.

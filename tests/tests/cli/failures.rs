@@ -12,17 +12,12 @@ fn mistakes_are_named() {
         ("open.csv", "k,v\n1,\"a\n2,b\n"),
         ("words.csv", "k\n1\n\u{1b}[2J\n"),
         ("empty.csv", ""),
-        ("semicolons.csv", "k;v\n1;2\n"),
-        ("long.csv", "k\n1.5\n12345678901234567.01\n"),
+        ("long.csv", "k\n1.5\n1234567890123456789012345678901234567.01\n"),
     ]);
     for (arguments, message) in [
         (
-            "scan semicolons.csv --column k",
-            r#"semicolons.csv has no column "k"; its first line is "k;v", and must be a header with commas between the names"#,
-        ),
-        (
             "scan long.csv --column k",
-            r#"column "k" of long.csv has too many digits to compare exactly: row 2 has "12345678901234567.01""#,
+            r#"column "k" of long.csv has too many digits to compare exactly: row 2 has "1234567890123456789012345678901234567.01""#,
         ),
         (
             "scan nowhere.csv --column k",
@@ -37,7 +32,10 @@ fn mistakes_are_named() {
             r#"orders.csv has no column "custkey"; did you mean "o_custkey"?"#,
         ),
         ("scan ragged.csv --column price", r#"ragged.csv has no column "price"; it has "k", "v""#),
-        ("scan orders.csv --column note", r#"orders.csv has more than one column "note""#),
+        (
+            "scan orders.csv --column note",
+            r#"orders.csv has more than one column "note"; give its number, 3 or 4"#,
+        ),
         (
             "join orders.csv ragged.csv --on total=k --count",
             "cannot read ragged.csv: line 3 has 3 fields, but the header has 2",
@@ -45,7 +43,7 @@ fn mistakes_are_named() {
         ("scan open.csv --column k", "cannot read open.csv: the quote on line 2 is never closed"),
         (
             "scan words.csv --column k",
-            r#"column "k" of words.csv must hold only numbers, only dates or only times, but row 2 has "\u{1b}[2J""#,
+            r#"column "k" of words.csv must hold only numbers, only dates or only times, but row 2 has "\u{1b}[2J"; if that means no value, pass --null '\u{1b}[2J'"#,
         ),
         (
             "scan orders.csv --column total --max 1,5",

@@ -86,6 +86,14 @@ impl Folder {
         (output.status.code(), text(output.stdout), text(output.stderr))
     }
 
+    /// The output under `native` alone, for what only the host does.
+    #[track_caller]
+    pub(crate) fn native(&self, arguments: &str) -> String {
+        let (status, output, errors) = self.run(&format!("{arguments} --runtime native"));
+        assert_eq!(status, Some(0), "{arguments}: {errors}");
+        output
+    }
+
     /// Runs the command in every runtime, which must all do the same.
     #[track_caller]
     fn run_everywhere(&self, arguments: &str) -> (Option<i32>, String, String) {

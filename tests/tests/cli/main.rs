@@ -1,5 +1,6 @@
 //! Runs the `sealstone` command as a user would.
 
+mod ambiguity;
 mod benchmarks;
 mod failures;
 mod folder;
@@ -7,10 +8,13 @@ mod joins;
 mod outside_data;
 mod parquet_files;
 mod queries;
+mod saved_forms;
 mod scans;
 #[path = "../../support/sdk.rs"]
 mod sdk;
 mod sgx;
 mod streaming;
+#[cfg(unix)]
+mod terminals;
 mod text_files;
 mod tuning;

@@ -78,4 +78,10 @@ fn parquet_from_other_writers_is_joined_or_refused_by_name() {
     assert!(plain.error("scan flipped.parquet --column a").contains("checksum"));
     let message = encrypted.error("scan uniform_encryption.parquet.encrypted --column int32_field");
     assert!(message.ends_with("it is an encrypted Parquet file"), "{message}");
+    let scan = "scan encrypt_columns_plaintext_footer.parquet.encrypted --count --column";
+    assert!(
+        encrypted
+            .error(&format!("{scan} float_field"))
+            .ends_with("column \"float_field\" is encrypted")
+    );
 }

@@ -81,7 +81,8 @@ fn a_csv_key_is_read_as_the_type_of_its_parquet_partner() {
     assert_eq!(
         folder.error("join t.parquet t.csv --on n=code"),
         "cannot join column \"code\" of t.csv, which is text (row 2 has \"07\"), \
-         with column \"n\" of t.parquet, which is decimal128(38, 0)"
+         with column \"n\" of t.parquet, which is decimal128(38, 0); \
+         --type code=decimal compares them as numbers"
     );
 }
 
@@ -153,4 +154,29 @@ fn unusual_values_are_written_without_loss_or_refused() {
     folder.write_parquet("u.parquet", &[("k", Arc::new(keys)), ("span", Arc::new(spans))]);
     assert!(folder.error("scan u.parquet --column k").contains("column \"span\" holds intervals"));
     assert_eq!(folder.count("scan u.parquet --column k"), 1);
+}
+
+/// Each writer read `clean.csv` with unsigned, decimal, date and timestamp columns, and saved it with
+/// its defaults: DuckDB 2.0, pyarrow 27 (with nanoseconds), Polars 2.2 and Spark 4.3.
+#[test]
+fn files_of_other_writers_equal_their_clean_twin() {
+    let (folder, fixtures) =
+        (Folder::with(&[]), concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/writers"));
+    let names =
+        ["clean.csv", "duckdb.parquet", "pyarrow.parquet", "polars.parquet", "spark.parquet"];
+    let answers = names.map(|name| {
+        std::fs::copy(format!("{fixtures}/{name}"), folder.path(name)).unwrap();
+        let joins = ["id", "big", "price", "wide", "day", "seen", "name"]
+            .map(|key| format!("join {name} clean.csv --on {key} --how semi"));
+        let others = [
+            format!("scan {name} --column big --min 18446744073709551615"),
+            format!("scan {name} --column wide --max 123456789012345678901234.5677"),
+            format!("scan {name} --column day --max 1969-12-31"),
+            format!("scan {name} --column seen --min 2024-02-29T13:00:00.25"),
+            format!("query SELECT~*~FROM~t --table t={name}"),
+        ];
+        joins.iter().chain(&others).map(|command| folder.native(command)).collect::<String>()
+    });
+    assert_eq!(answers[0].lines().count(), 4 + 6 * 3 + 4 * 2 + 4);
+    names.iter().zip(&answers).for_each(|(name, answer)| assert_eq!(*answer, answers[0], "{name}"));
 }

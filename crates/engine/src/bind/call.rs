@@ -63,7 +63,10 @@ impl Binder<'_> {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => self.expression(arg, place),
             _ => unsupported!("this kind of argument of {name}"),
         });
-        let args = args.collect::<Result<Vec<_>>>()?;
+        let mut args = args.collect::<Result<Vec<_>>>()?;
+        if matches!(&*name, "sum" | "avg" | "abs" | "round") {
+            args = args.into_iter().map(|arg| self.as_value(arg)).collect::<Result<_>>()?;
+        }
         match aggregate {
             Some(function) => aggregate_of(function, is_distinct, &name, args),
             None if is_distinct => refuse!("DISTINCT belongs in an aggregate, not in {name}"),
@@ -137,6 +140,7 @@ impl Binder<'_> {
             _ => unsupported!("EXTRACT of {field}"),
         };
         let moment = self.expression(moment, place)?;
+        let moment = self.as_value(moment)?;
         if !matches!(moment.kind, Type::Date | Type::Timestamp | Type::Null) {
             refuse!("EXTRACT needs a date or timestamp, not {}; CAST it AS DATE", moment.kind);
         }

@@ -11,7 +11,7 @@ use sqlparser::ast::{
 use super::expression::Place;
 use super::scope::{Entry, Scope, hint, is_same, matching, plain};
 use super::select::Select;
-use super::{Binder, Member, Region, Source};
+use super::{Binder, Heading, Member, Region, Source};
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::{Comparison, Expr, Op};
@@ -161,7 +161,7 @@ impl Binder<'_> {
     }
 
     fn stored_table(&mut self, name: &str, alias: Option<&TableAlias>) -> Result<Tables> {
-        let names = self.schemas.iter().map(|schema| schema.0);
+        let names = self.schemas.iter().map(|schema| schema.name);
         let table = match matching(name, names.clone().enumerate())[..] {
             [table] => table,
             [] => refuse!("there is no table {name:?}; {}", hint(name, names)),
@@ -169,12 +169,17 @@ impl Binder<'_> {
         };
         let shown = alias.map_or(name.into(), |alias| format!("{name} {}", alias.name.value));
         let source = self.add_source(Source::Table { table, name: shown })?;
-        self.spend(self.schemas[table].1.len())?;
+        self.spend(self.schemas[table].columns.len())?;
         let mut scope = Scope::default();
-        for (column, &(heading, kind)) in self.schemas[table].1.iter().enumerate() {
+        for (column, &Heading { name: heading, kind, reading_of }) in
+            self.schemas[table].columns.iter().enumerate()
+        {
             let shown =
                 alias.map_or(heading.into(), |alias| format!("{}.{heading}", alias.name.value));
             self.names.insert((source, column), shown);
+            if reading_of.is_some() {
+                continue;
+            }
             let value = kind.map(|kind| Expr::column(source, column, kind)).map_err(String::from);
             scope.0.push(Entry {
                 table: name.into(),

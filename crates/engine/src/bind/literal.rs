@@ -117,7 +117,8 @@ impl Binder<'_> {
         is_back: bool,
         place: Place<'_>,
     ) -> Result<Expr> {
-        let mut moment = self.expression(moment, place)?;
+        let moment = self.expression(moment, place)?;
+        let mut moment = self.as_value(moment)?;
         if !matches!(moment.kind, Type::Date | Type::Timestamp | Type::Null) {
             refuse!(
                 "an INTERVAL goes with a date or timestamp, not with {}; write DATE '2024-02-29'",

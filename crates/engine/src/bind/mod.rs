@@ -9,6 +9,7 @@ mod expression;
 mod from;
 mod grouping;
 mod literal;
+mod reading;
 mod scope;
 mod select;
 mod typing;
@@ -153,8 +154,18 @@ impl Stage {
     }
 }
 
-/// A table's name, and each column's name with its type or the reason why it has none.
-struct Schema<'a>(&'a str, Vec<(&'a str, Result<Type, &'a str>)>);
+struct Schema<'a> {
+    name: &'a str,
+    columns: Vec<Heading<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Heading<'a> {
+    name: &'a str,
+    /// Or why it has none.
+    kind: Result<Type, &'a str>,
+    reading_of: Option<usize>,
+}
 
 struct Binder<'a> {
     schemas: Vec<Schema<'a>>,
@@ -174,13 +185,12 @@ pub(crate) fn bind<C>(
     settings: Settings<'_>,
 ) -> Result<Bound> {
     let schemas = tables.iter().map(|table| {
-        let columns = table.columns.iter().map(|column| {
-            (
-                &*column.name,
-                column.contents.as_ref().map(|contents| contents.0).map_err(|reason| &**reason),
-            )
+        let columns = table.columns.iter().map(|column| Heading {
+            name: &column.name,
+            kind: column.contents.as_ref().map(|contents| contents.0).map_err(|reason| &**reason),
+            reading_of: column.reading_of,
         });
-        Schema(&table.name, columns.collect())
+        Schema { name: &table.name, columns: columns.collect() }
     });
     let mut binder = Binder {
         schemas: schemas.collect(),

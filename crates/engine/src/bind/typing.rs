@@ -74,7 +74,8 @@ impl Binder<'_> {
     }
 
     /// Gives all of `exprs` one type.
-    pub(super) fn unify(&self, mut exprs: Vec<Expr>, place: &str) -> Result<Vec<Expr>> {
+    pub(super) fn unify(&self, exprs: Vec<Expr>, place: &str) -> Result<Vec<Expr>> {
+        let mut exprs = self.as_values(exprs, false)?;
         let mut typed = exprs.iter().filter(|expr| !is_quoted(expr));
         let mut kind = typed.try_fold(Type::Null, |kind, expr| match common(kind, expr.kind) {
             Some(kind) => Ok(kind),
@@ -102,15 +103,16 @@ impl Binder<'_> {
     }
 
     pub(super) fn compare(&self, comparison: Comparison, left: Expr, right: Expr) -> Result<Expr> {
-        Ok(self.fold(Expr::test(
-            Op::Compare(comparison),
-            self.unify(vec![left, right], "a comparison")?,
-        )))
+        let [less, _, greater] = comparison.0;
+        let sides =
+            self.unify(self.as_values(vec![left, right], less != greater)?, "a comparison")?;
+        Ok(self.fold(Expr::test(Op::Compare(comparison), sides)))
     }
 
     pub(super) fn arithmetic(&self, op: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
         use Arithmetic::{Add, Divide, Multiply, Subtract};
         use Type::{Date, Decimal, Float, Integer, Null};
+        let (left, right) = (self.as_value(left)?, self.as_value(right)?);
         let (kinds, kind) = match (op, left.kind, right.kind) {
             (Add | Subtract, Date, Integer | Null) => ([Date, Integer], Date),
             (Add, Integer | Null, Date) => ([Integer, Date], Date),

@@ -18,10 +18,7 @@ pub(crate) type Table = TableInfo<Vec<Cell>>;
 
 pub(crate) fn table(name: &str, columns: Vec<(&str, Type, Vec<Cell>)>) -> Table {
     let rows = columns[0].2.len();
-    let column = |(name, kind, cells): (&str, _, _)| ColumnInfo {
-        name: name.into(),
-        contents: Ok((kind, cells)),
-    };
+    let column = |(name, kind, cells): (&str, _, _)| ColumnInfo::new(name, Ok((kind, cells)));
     TableInfo { name: name.into(), rows, columns: columns.into_iter().map(column).collect() }
 }
 
@@ -70,6 +67,7 @@ pub(crate) fn with_database<R>(
     let typed = |table: &Table| {
         let column = |one: &ColumnInfo<Vec<Cell>>| ColumnInfo {
             name: one.name.clone(),
+            reading_of: one.reading_of,
             contents: one.contents.clone().map(|(kind, cells)| (kind, (kind, cells))),
         };
         TableInfo {

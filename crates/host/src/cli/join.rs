@@ -9,9 +9,10 @@ use sealstone_operators::JoinKind;
 use sealstone_operators::join::Method;
 use sealstone_protocol::Query;
 
+use super::Settings;
 use super::names::{Named, method_parser};
-use super::{RowOptions, Settings};
-use crate::input::{Shared, TableFile, key_pair};
+use super::rows::RowOptions;
+use crate::input::{Names, ReadOptions, Shared, TableFile, fold, key_pair};
 use crate::output::Pick;
 use crate::terminal::notice;
 
@@ -23,11 +24,11 @@ const MAX_KEY_COLUMNS: usize = 256;
     after_help = "Example:\n  sealstone join orders.csv customers.parquet --on customer=id --how left"
 )]
 pub(super) struct Join {
-    /// A CSV or Parquet file
+    /// A CSV or Parquet file, a folder of parts, or - for standard input
     left: PathBuf,
     /// Another
     right: PathBuf,
-    /// The key columns: a name that both files have, or LEFT=RIGHT
+    /// The key columns: a name or number that both files have, or LEFT=RIGHT
     #[arg(long, required = true, value_name = "COL[=COL][,...]")]
     on: Vec<String>,
     /// Which rows to return
@@ -39,18 +40,24 @@ pub(super) struct Join {
     algorithm: Method,
     #[command(flatten)]
     rows: RowOptions,
+    #[command(flatten)]
+    reading: ReadOptions,
 }
 
 impl Join {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let files = [TableFile::open(&self.left)?, TableFile::open(&self.right)?];
-        let names = self.on.iter().flat_map(|list| key_names(list, &files));
+        let open = |path| TableFile::open(path, &self.reading);
+        let files = [open(&self.left)?, open(&self.right)?];
+        self.reading
+            .check_types(files.iter().flat_map(|file| file.names().all()).map(|name| &**name))?;
+        let names =
+            self.on.iter().flat_map(|list| key_names(list, files.each_ref().map(TableFile::names)));
         let find = |[left, right]: [&str; 2]| Ok([files[0].find(left)?, files[1].find(right)?]);
         let keys = names.map(find).collect::<Result<Vec<_>>>()?;
         ensure!(keys.len() <= MAX_KEY_COLUMNS, "a key can have at most {MAX_KEY_COLUMNS} columns");
 
         let is_shown = [!self.rows.count, !self.rows.count && self.how.keeps_right()];
-        let read = |file: TableFile, side: usize| {
+        let read = |file: TableFile<'_>, side: usize| {
             file.read(|index| is_shown[side] || keys.iter().any(|key| key[side] == index))
         };
         let [left, right] = files;
@@ -60,25 +67,29 @@ impl Join {
             keys.iter().map(|key| [left.column(key[0]), right.column(key[1])]).collect();
         let shared = pairs.iter().map(|&pair| key_pair(pair)).collect::<Result<Vec<_>>>()?;
 
-        if let Some(warning) = hopeless(self.algorithm, pairs[0].map(|column| column.array.len())) {
+        let table_rows = [left.rows, right.rows];
+        if let Some(warning) = hopeless(self.algorithm, table_rows) {
             notice(warning);
         }
 
         // As with SQL's USING, a key that has one name in both files appears once.
         let is_repeat = |index| {
-            keys.iter()
-                .zip(&pairs)
-                .any(|(key, [left, right])| key[1] == index && left.name() == right.name())
+            keys.iter().zip(&pairs).any(|(key, [left, right])| {
+                key[1] == index && fold(left.name()) == fold(right.name())
+            })
         };
-        let from_right = right.columns().filter(|&(index, _)| is_shown[1] && !is_repeat(index));
-        let picks: Vec<_> = (left.columns().map(|(_, column)| Pick { side: 0, column }))
-            .chain(from_right.map(|(_, column)| Pick { side: 1, column }))
+        let from_right =
+            right.columns().enumerate().filter(|&(index, _)| is_shown[1] && !is_repeat(index));
+        let picks: Vec<_> = (left.columns().map(|(_, column)| (0, column)))
+            .chain(from_right.map(|(_, (_, column))| (1, column)))
+            .filter_map(|(side, column)| Some(Pick { side, column: column? }))
             .collect();
 
         let keys = shared.iter().map(|pair| pair.each_ref().map(Shared::data)).collect();
         let query = Query::Join { kind: self.how, algorithm: self.algorithm.tuned(), keys };
+        let table_rows = &table_rows[..1 + usize::from(self.how.keeps_right())];
         // SAFETY: `shared` lives until the end of this function.
-        unsafe { self.rows.deliver(&settings.start_runtime()?, query, &picks) }
+        unsafe { self.rows.deliver(&settings.start_runtime()?, query, table_rows, &picks) }
     }
 }
 
@@ -95,7 +106,7 @@ pub(super) fn hopeless(method: Method, [left, right]: [usize; 2]) -> Option<Stri
 
 /// Splits one `--on` into pairs of names. A name may itself hold a comma or an equals sign, so
 /// text that names columns as it stands is never split further.
-fn key_names<'a>(list: &'a str, [left, right]: &[TableFile; 2]) -> Vec<[&'a str; 2]> {
+fn key_names<'a>(list: &'a str, [left, right]: [&Names; 2]) -> Vec<[&'a str; 2]> {
     let existing = |text: &'a str| {
         let cuts = text.match_indices('=').map(|(at, _)| [&text[..at], &text[at + 1..]]);
         [[text, text]].into_iter().chain(cuts).find(|[l, r]| left.has(l) && right.has(r))

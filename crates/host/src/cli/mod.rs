@@ -6,24 +6,30 @@ mod join;
 mod names;
 mod query;
 mod report;
+mod rows;
 mod scan;
 mod settings;
+#[cfg(unix)]
+mod signals;
 
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use clap::{Args, Parser, Subcommand};
-use sealstone_protocol::{Answer, Query, Task};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
-use crate::output::{Destination, Gatherer, Pick, print_line};
-use crate::runtime::Runtime;
+use crate::output::print_line;
+use crate::progress;
 use crate::terminal::notice;
 use settings::Settings;
 
 /// Joins, scans and queries CSV and Parquet files inside an Intel SGX enclave.
 #[derive(Parser)]
 #[command(name = "sealstone", bin_name = "sealstone", version)]
+#[command(
+    after_help = "Example:\n  sealstone join orders.csv customers.csv --on customer=id -o joined.csv"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -37,11 +43,18 @@ enum Command {
     Scan(scan::Scan),
     Query(query::Query),
     /// Time an operator on generated data
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  sealstone bench join --dataset cache-fit")]
     Bench(bench::Bench),
     Tune(bench::Tune),
     /// Report what this machine offers, and what to do about whatever is missing
+    #[command(after_help = "Example:\n  sealstone doctor")]
     Doctor,
+    /// Print the script with which a shell completes this program's commands and flags
+    #[command(after_help = "Example:\n  source <(sealstone completions bash)")]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 /// Runs the `sealstone` command with the arguments of this process.
@@ -55,6 +68,10 @@ enum Command {
 /// ```
 pub fn main() -> ExitCode {
     let Cli { command, settings } = Cli::parse();
+    #[cfg(unix)]
+    signals::tidy_up_on_signals();
+    progress::enable();
+    settings.limit_host_threads();
     let result = match command {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
@@ -62,7 +79,9 @@ pub fn main() -> ExitCode {
         Command::Bench(bench) => bench.run(&settings),
         Command::Tune(tune) => tune.run(&settings),
         Command::Doctor => doctor::run(&settings),
+        Command::Completions { shell } => print_completions(shell),
     };
+    progress::disable();
     let is_closed_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
     };
@@ -75,38 +94,30 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// What a command does with its rows.
-#[derive(Args)]
-struct RowOptions {
-    /// Print only the number of rows
-    #[arg(long, conflicts_with = "output")]
-    count: bool,
-    /// Write to a .csv or .parquet file, which is replaced only on success
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<Destination>,
+fn print_completions(shell: Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "sealstone", &mut script);
+    print_line(String::from_utf8(script)?.trim_end())
 }
 
-impl RowOptions {
-    /// Runs `query`, and prints its count or the columns `picks` of its rows.
-    ///
-    /// # Safety
-    ///
-    /// The columns that `query` points to must be alive.
-    unsafe fn deliver(&self, runtime: &Runtime, query: Query, picks: &[Pick<'_>]) -> Result<()> {
-        let sides =
-            if matches!(query, Query::Join { kind, .. } if kind.keeps_right()) { 2 } else { 1 };
-        let destination = self.output.clone().unwrap_or_default();
-        let mut gatherer =
-            (!self.count).then(|| Gatherer::new(sides, picks, &destination)).transpose()?;
-        let mut on_rows = |ids: &[u32]| gatherer.as_mut().map_or(Ok(()), |rows| rows.push(ids));
-        // SAFETY: the caller vouches for the columns.
-        let outcome =
-            unsafe { runtime.run(Task::Query { query, count_only: self.count }, &mut on_rows) }?;
-        let Answer::Rows { count, choice } = outcome.answer else {
-            bail!("the enclave answered another question");
-        };
-        gatherer.map_or_else(|| print_line(count), Gatherer::finish)?;
-        choice.inspect(|choice| notice(format_args!("auto chose {choice}")));
-        Ok(())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let start = help.find("sealstone ").unwrap_or_else(|| panic!("{command} has none"));
+            let parts = help[start..].trim_end_matches(')').split('\'').enumerate();
+            let words = parts.flat_map(|(index, part)| match index % 2 {
+                0 => part.split_whitespace().collect(),
+                _ => vec![part],
+            });
+            assert!(help.contains(command.get_name()));
+            Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{help}: {error}"));
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 }

@@ -8,7 +8,9 @@ use arrow_array::RecordBatch;
 use clap::Args;
 
 use super::Settings;
+use super::rows::OutputOptions;
 use crate::database::Catalogue;
+use crate::input::ReadOptions;
 use crate::output::{Destination, Format, Writer};
 use crate::terminal::quote;
 
@@ -21,15 +23,16 @@ pub(super) struct Query {
     /// One statement, which may start with EXPLAIN or EXPLAIN ANALYZE
     #[arg(allow_hyphen_values = true)]
     sql: String,
-    /// A table: a CSV or Parquet file, or a folder of parts
+    /// A table: a CSV or Parquet file, a folder of parts, or - for standard input
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
     named: Vec<(String, PathBuf)>,
-    /// A folder in which each .csv file, .parquet file and subfolder is a table of that name
+    /// A folder in which each CSV file, Parquet file and subfolder is a table of that name
     #[arg(long = "tables", value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// Write to a .csv or .parquet file, which is replaced only on success
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<Destination>,
+    #[command(flatten)]
+    written: OutputOptions,
+    #[command(flatten)]
+    reading: ReadOptions,
 }
 
 fn parse_table(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -41,10 +44,10 @@ fn parse_table(text: &str) -> Result<(String, PathBuf), &'static str> {
 
 impl Query {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let mut catalogue = Catalogue::default();
+        let mut catalogue = Catalogue::new(self.reading);
         self.named.iter().try_for_each(|(name, path)| catalogue.add_path(name, path))?;
         self.folders.iter().try_for_each(|folder| catalogue.add_folder(folder))?;
-        let (destination, mut writer) = (self.output.unwrap_or_default(), None);
+        let (destination, mut writer) = (self.written.destination(), None);
         catalogue.query(&self.sql, &settings.start_runtime()?, &mut |batch| match &mut writer {
             Some(writer) => Writer::write(writer, &batch),
             None => writer.insert(create(&destination, &batch)?).write(&batch),

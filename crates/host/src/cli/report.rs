@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use clap::ValueEnum;
 use serde_json::Value;
 
-use crate::output::{self, Destination, Writer, print_line};
+use crate::output::{Destination, Writer, print_line};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Format {
@@ -48,8 +48,7 @@ pub(super) fn print(reports: &[Report], format: Format) -> Result<()> {
         Arc::new(cells.collect::<LargeStringArray>()) as ArrayRef
     };
     let batch = RecordBatch::try_from_iter(names.iter().map(|name| (name, column(name))))?;
-    let format = if format == Format::Csv { output::Format::Csv } else { output::Format::Table };
-    let mut writer = Writer::create(&Destination { format, path: None }, batch.schema())?;
+    let mut writer = Writer::create(&Destination::stdout(format == Format::Table), batch.schema())?;
     writer.write(&batch)?;
     writer.finish()
 }

@@ -6,8 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use sealstone_protocol::Query;
 
-use super::{RowOptions, Settings};
-use crate::input::{TableFile, scan_column};
+use super::Settings;
+use super::rows::RowOptions;
+use crate::input::{ReadOptions, TableFile, scan_column};
 use crate::output::Pick;
 
 /// Select the rows of a file whose value is in a range
@@ -16,7 +17,7 @@ use crate::output::Pick;
     after_help = "Example:\n  sealstone scan orders.csv --column placed --min 2025-01-01 -o recent.parquet"
 )]
 pub(super) struct Scan {
-    /// A CSV or Parquet file
+    /// A CSV or Parquet file, a folder of parts, or - for standard input
     file: PathBuf,
     /// A column of numbers, dates or times
     #[arg(long, value_name = "COL")]
@@ -29,18 +30,24 @@ pub(super) struct Scan {
     max: Option<String>,
     #[command(flatten)]
     rows: RowOptions,
+    #[command(flatten)]
+    reading: ReadOptions,
 }
 
 impl Scan {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let file = TableFile::open(&self.file)?;
+        let file = TableFile::open(&self.file, &self.reading)?;
+        self.reading.check_types(file.names().all().iter().map(|name| &**name))?;
         let scanned = file.find(&self.column)?;
         let table = file.read(|index| index == scanned || !self.rows.count)?;
         let limits = [self.min.as_deref(), self.max.as_deref()];
         let (shared, bounds) = scan_column(table.column(scanned), limits)?;
-        let picks: Vec<_> = table.columns().map(|(_, column)| Pick { side: 0, column }).collect();
+        let picks: Vec<_> = table
+            .columns()
+            .filter_map(|(_, column)| Some(Pick { side: 0, column: column? }))
+            .collect();
         let query = Query::Scan { column: shared.data(), bounds };
         // SAFETY: `shared` lives until the end of this function.
-        unsafe { self.rows.deliver(&settings.start_runtime()?, query, &picks) }
+        unsafe { self.rows.deliver(&settings.start_runtime()?, query, &[table.rows], &picks) }
     }
 }

@@ -65,6 +65,15 @@ impl Settings {
         }
     }
 
+    /// Files are read and written on no more threads than the workers are, or the cores.
+    pub(super) fn limit_host_threads(&self) {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let pool =
+            rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(cores).min(cores));
+        // This fails only if a program that calls `main` has a pool of its own.
+        _ = pool.build_global();
+    }
+
     pub(super) fn start_runtime(&self) -> Result<Runtime> {
         let path = self.profile.as_deref().filter(|_| self.unroll.is_none());
         let profile = path.map(Profile::read).transpose()?;

@@ -11,12 +11,16 @@ use sealstone_protocol::ColumnData;
 use sealstone_protocol::sql::{ColumnInfo, Statement, TableInfo};
 
 use super::OnBatch;
-use crate::input::{Column, Shared, TableFile};
+use crate::input::{Column, Contents, ForSql, ReadOptions, Shared, TableFile, folders};
+use crate::progress::Progress;
 use crate::runtime::Runtime;
-use crate::terminal::quote;
+use crate::terminal::{notice, quote};
 
 #[derive(Default)]
-pub(crate) struct Catalogue(Vec<(String, Origin)>);
+pub(crate) struct Catalogue {
+    tables: Vec<(String, Origin)>,
+    options: ReadOptions,
+}
 
 enum Origin {
     Path(PathBuf),
@@ -28,10 +32,15 @@ enum Origin {
 type Read = (usize, Vec<(String, Option<Column>)>);
 
 impl Catalogue {
+    pub(crate) fn new(options: ReadOptions) -> Self {
+        Self { tables: Vec::new(), options }
+    }
+
     fn add(&mut self, name: &str, origin: Origin) -> Result<()> {
-        let is_taken = self.0.iter().any(|(other, _)| other.to_lowercase() == name.to_lowercase());
+        let is_taken =
+            self.tables.iter().any(|(other, _)| other.to_lowercase() == name.to_lowercase());
         ensure!(!is_taken, "there is more than one table {}", quote(name));
-        self.0.push((name.into(), origin));
+        self.tables.push((name.into(), origin));
         Ok(())
     }
 
@@ -40,128 +49,111 @@ impl Catalogue {
         name: &str,
         batches: impl RecordBatchReader,
     ) -> Result<()> {
-        let (schema, batches) = (batches.schema(), batches.collect::<Result<Vec<_>, _>>()?);
+        let (schema, mut batches) = (batches.schema(), batches.collect::<Result<Vec<_>, _>>()?);
         let is_even = batches.iter().all(|batch| batch.schema_ref().fields() == schema.fields());
         ensure!(is_even, "the batches of {} have different columns", quote(name));
-        self.add(
-            name,
-            Origin::Batches(if batches.is_empty() {
-                vec![RecordBatch::new_empty(schema)]
-            } else {
-                batches
-            }),
-        )
+        if batches.is_empty() {
+            batches.push(RecordBatch::new_empty(schema));
+        }
+        self.add(name, Origin::Batches(batches))
     }
 
     pub(crate) fn add_path(&mut self, name: &str, path: &Path) -> Result<()> {
-        fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        if path != Path::new("-") {
+            fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        }
         self.add(name, Origin::Path(path.into()))
     }
 
     pub(crate) fn add_folder(&mut self, folder: &Path) -> Result<()> {
-        let is_table = |path: &PathBuf| {
-            path.is_dir()
-                || path.extension().is_some_and(|end| {
-                    ["csv", "parquet"].iter().any(|known| end.eq_ignore_ascii_case(known))
-                })
-        };
-        let tables: Vec<_> = entries(folder)?.into_iter().filter(is_table).collect();
-        ensure!(
-            !tables.is_empty(),
-            "{} has no .csv file, .parquet file or folder",
-            folder.display()
-        );
-        tables.iter().try_for_each(|path| {
-            self.add_path(&path.file_stem().unwrap_or_default().to_string_lossy(), path)
-        })
+        folders::tables(folder)?.iter().try_for_each(|(name, path)| self.add_path(name, path))
     }
 
     pub(crate) fn query(&self, sql: &str, runtime: &Runtime, on_batch: OnBatch<'_>) -> Result<()> {
         let mentions = Mentions::of(sql)?;
-        let share = |(name, origin): &(String, Origin)| match origin {
-            _ if !mentions.has_table(name) => Ok(share(name, (0, Vec::new()))),
-            Origin::Path(path) => Ok(share(name, read_path(path, &mentions)?)),
-            Origin::Batches(batches) => Ok(share(name, read_batches(name, batches, &mentions)?)),
+        let read = |(name, origin): &(String, Origin)| match origin {
+            _ if !mentions.has_name(name) => Ok((0, Vec::new())),
+            Origin::Path(path) => self.read_path(path, &mentions),
+            Origin::Batches(batches) => read_batches(name, batches, &mentions),
         };
-        let (tables, _alive): (Vec<_>, Vec<_>) =
-            self.0.par_iter().map(share).collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        // Of several errors, always the first.
+        let read = Vec::from_par_iter(self.tables.par_iter().map(read));
+        let read = read.into_iter().collect::<Result<Vec<_>>>()?;
+        let (tables, _alive): (Vec<_>, Vec<_>) = self
+            .tables
+            .iter()
+            .zip(read)
+            .map(|((name, _), read)| share(name, read, &mentions))
+            .unzip();
+        if tables.iter().all(|table| mentions.has_name(&table.name)) {
+            let columns = tables.iter().flat_map(|table| &table.columns);
+            self.options.check_types(columns.map(|column| &*column.name))?;
+        }
         let statement = Statement {
             text: sql.into(),
             tables,
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         };
+        let _progress = Progress::of_time("running the statement");
         // SAFETY: `_alive` holds the columns until the end of this function.
         unsafe { super::run(runtime, statement, on_batch) }.map(drop)
+    }
+
+    fn read_path(&self, path: &Path, mentions: &Mentions) -> Result<Read> {
+        let file = TableFile::open(path, &self.options)?;
+        let names = file.names().all().to_vec();
+        for (index, name) in names.iter().enumerate().filter(|(_, name)| mentions.has_name(name)) {
+            if let Some(repeat) = file.names().repeats_of(index).min() {
+                let [first, second] = [name, &names[repeat]].map(|name| quote(name));
+                notice(format_args!(
+                    "{}: {first} is the first column of that name, and {second} the next",
+                    path.display()
+                ));
+            }
+        }
+        let table = file.read(|index| mentions.has_column(&names[index]))?;
+        Ok((
+            table.rows,
+            table.columns().map(|(name, column)| (name.into(), column.cloned())).collect(),
+        ))
     }
 }
 
 /// A column that SQL cannot represent is an error only for a statement that uses it.
-fn share(name: &str, (rows, columns): Read) -> (TableInfo<ColumnData>, Vec<Option<Shared>>) {
-    let share = |(name, column): (String, Option<Column>)| match column
-        .map(|column| column.share_for_sql())
-    {
-        Some(Ok((kind, shared))) => {
-            (ColumnInfo { name, contents: Ok((kind, shared.data())) }, Some(shared))
-        }
-        Some(Err(error)) => (ColumnInfo { name, contents: Err(format!("{error:#}")) }, None),
-        None => (ColumnInfo { name, contents: Err("a column was not read".into()) }, None),
+fn share(
+    name: &str,
+    (rows, columns): Read,
+    mentions: &Mentions,
+) -> (TableInfo<ColumnData>, Vec<Shared>) {
+    let typed =
+        |(name, column): (String, Option<Column>)| (name, column.map(|column| column.for_sql()));
+    let (mut infos, mut readings, mut alive) = (Vec::new(), Vec::new(), Vec::new());
+    let mut keep = |contents: Contents| {
+        let (kind, shared) = contents.map_err(|error| format!("{error:#}"))?;
+        let data = shared.data();
+        alive.push(shared);
+        Ok((kind, data))
     };
-    let (columns, alive) = columns.into_par_iter().map(share).unzip();
-    (TableInfo { name: name.into(), rows, columns }, alive)
-}
-
-/// What is in `folder`, in order, without hidden files and markers such as Spark's `_SUCCESS`.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let all = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let all = all.with_context(|| format!("cannot read the folder {}", folder.display()))?;
-    let shown =
-        all.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_']));
-    let mut paths: Vec<_> = shown.map(fs::DirEntry::path).collect();
-    paths.sort();
-    Ok(paths)
-}
-
-fn read_path(path: &Path, mentions: &Mentions) -> Result<Read> {
-    let paths = if path.is_dir() { entries(path)? } else { vec![path.into()] };
-    ensure!(!paths.is_empty(), "the folder {} is empty", path.display());
-    let read = |path: &PathBuf| {
-        ensure!(
-            !path.is_dir(),
-            "{} is a folder, but the parts of a table must be files",
-            path.display()
-        );
-        let file = TableFile::open(path)?;
-        let names: Vec<_> = file.names().map(String::from).collect();
-        // Counting the rows takes a column, even if the statement names none.
-        let needs_any = !names.iter().any(|name| mentions.has_column(name));
-        let table =
-            file.read(|index| mentions.has_column(&names[index]) || (needs_any && index == 0))?;
-        Ok((names, table))
-    };
-    let parts = paths.par_iter().map(read).collect::<Result<Vec<_>>>()?;
-    for (other, (names, _)) in paths.iter().zip(&parts) {
-        ensure!(
-            *names == parts[0].0,
-            "{} has other columns than {}",
-            other.display(),
-            paths[0].display()
-        );
-    }
-    let rows = parts
-        .iter()
-        .flat_map(|(_, table)| table.columns().take(1))
-        .map(|(_, column)| column.array.len())
-        .sum();
-    let column = |(index, name): (usize, &String)| {
-        let whole = || {
-            Column::concatenate(
-                &parts.iter().map(|(_, table)| table.column(index)).collect::<Vec<_>>(),
-            )
+    for (name, column) in columns.into_par_iter().map(typed).collect::<Vec<_>>() {
+        let Some(ForSql { contents, reading }) = column else {
+            infos.push(ColumnInfo::new(&name, Err("a column was not read".into())));
+            continue;
         };
-        Ok((name.clone(), mentions.has_column(name).then(whole).transpose()?))
-    };
-    Ok((rows, parts[0].0.iter().enumerate().map(column).collect::<Result<_>>()?))
+        if let Some(Err(reason)) = reading.as_ref().filter(|_| mentions.has_name(&name)) {
+            notice(format_args!(
+                "reading {} as text. For any other type, {reason:#}",
+                quote(&name)
+            ));
+        }
+        let reading_of = Some(infos.len());
+        readings.extend(
+            reading.map(|one| ColumnInfo { reading_of, ..ColumnInfo::new(&name, keep(one)) }),
+        );
+        infos.push(ColumnInfo::new(&name, keep(contents)));
+    }
+    infos.append(&mut readings);
+    (TableInfo { name: name.into(), rows, columns: infos }, alive)
 }
 
 fn read_batches(table: &str, batches: &[RecordBatch], mentions: &Mentions) -> Result<Read> {

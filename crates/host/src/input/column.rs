@@ -1,15 +1,17 @@
-//! A column of a file, and the form in which it is shared with the enclave.
+//! A column of a file.
 
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, LargeStringArray};
+use arrow_array::{Array, ArrayRef};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef};
-use sealstone_protocol::{ColumnData, Layout, Span};
 
+use super::fields::{Fields, is_blank};
+use super::options::Kind;
+use super::spelling::{self, Cause, Misfit, Numbers, Spelling, moments};
 use crate::terminal::quote;
 
 #[derive(Clone)]
@@ -17,73 +19,162 @@ pub(crate) struct Column {
     pub(super) path: PathBuf,
     /// The name, and any annotation of the type.
     pub(crate) field: FieldRef,
-    pub(crate) array: ArrayRef,
-    /// Whether it is text only because its file has no types.
-    pub(super) is_untyped: bool,
+    pub(crate) values: Values,
+    pub(super) spelling: Spelling,
+    /// What `--type` says of it.
+    pub(super) forced: Option<Kind>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Values {
+    Typed(ArrayRef),
+    /// From a file that has no types.
+    Untyped(Fields),
 }
 
 impl Column {
     /// A typed column of the table `table`, which is no file.
     pub(crate) fn in_memory(table: &str, field: FieldRef, array: ArrayRef) -> Self {
-        Self { path: table.into(), field, array, is_untyped: false }
-    }
-
-    /// The rows of all `parts`, of which there is at least one.
-    pub(crate) fn concatenate(parts: &[&Self]) -> Result<Self> {
-        let typed =
-            parts.iter().find(|part| !part.array.data_type().is_null()).unwrap_or(&parts[0]);
-        let data_type = typed.array.data_type();
-        let arrays = parts.iter().map(|part| {
-            let is_alike =
-                part.array.data_type() == data_type && part.is_untyped == typed.is_untyped;
-            let [its, other] = [part, typed]
-                .map(|one| if one.is_untyped { "CSV".into() } else { one.type_name() });
-            ensure!(
-                is_alike || part.array.data_type().is_null(),
-                "{part} is {its}, but {typed} is {other}"
-            );
-            part.cast(data_type)
-        });
-        let arrays = arrays.collect::<Result<Vec<_>>>()?;
-        let array =
-            arrow_select::concat::concat(&arrays.iter().map(|array| &**array).collect::<Vec<_>>())?;
-        Ok(Self { array, ..Self::clone(typed) })
+        let (values, spelling) = (Values::Typed(array), Spelling::default());
+        Self { path: table.into(), field, values, spelling, forced: None }
     }
 
     pub(crate) fn name(&self) -> &str {
         self.field.name()
     }
 
-    pub(super) fn is_uuid(&self) -> bool {
-        is_uuid(&self.field)
+    pub(super) fn has_values(&self) -> bool {
+        match &self.values {
+            Values::Typed(array) => array.logical_null_count() < array.len(),
+            Values::Untyped(fields) => fields.iter().any(|field| !field.is_empty()),
+        }
     }
 
-    /// The fields, if they are from a file that has no types.
-    pub(crate) fn untyped(&self) -> Option<&LargeStringArray> {
-        self.is_untyped.then(|| self.array.as_string())
+    /// The values with the type that `--type` gives them, or else as they are.
+    pub(super) fn settled(&self) -> Result<Values> {
+        let (Some(kind), spelling) = (self.forced, self.spelling) else {
+            return Ok(self.values.clone());
+        };
+        let fields = match &self.values {
+            Values::Untyped(fields) => fields.clone(),
+            Values::Typed(array) => {
+                let text = self.cast(array, &DataType::LargeUtf8)?;
+                if kind == Kind::Text {
+                    return Ok(Values::Typed(text));
+                }
+                let fields = text.as_string::<i64>().iter().map(Option::unwrap_or_default);
+                ensure!(fields.clone().all(|field| field.len() < 1 << 16), "{self} has long text");
+                Fields::of(fields)
+            }
+        };
+        let numbers = || Numbers::survey(&fields, spelling);
+        let moments = || moments::column(&fields, spelling.date_order, true);
+        let (array, wanted) = match kind {
+            Kind::Text => return Ok(Values::Typed(std::sync::Arc::new(fields.to_strings()))),
+            Kind::Integer => (numbers().and_then(|all| all.integers()), "only integers"),
+            Kind::Decimal => (numbers().and_then(|all| all.exact()), "only numbers"),
+            Kind::Float => (numbers().and_then(|all| all.floats()), "only numbers"),
+            Kind::Date | Kind::Timestamp => (moments(), "only dates"),
+            Kind::Boolean => {
+                let words = ["false", "true", "f", "t", "no", "yes", "n", "y", "0", "1"];
+                (spelling::booleans(&fields, &words), "only truth values")
+            }
+        };
+        let array = array.map_err(|misfit| self.explain(&fields, misfit, wanted))?;
+        Ok(Values::Typed(match (kind, array.data_type()) {
+            (Kind::Decimal, DataType::Int64) => self.cast(&array, &DataType::Decimal128(38, 0))?,
+            (Kind::Timestamp, DataType::Date32) => {
+                self.cast(&array, &DataType::Timestamp(arrow_schema::TimeUnit::Microsecond, None))?
+            }
+            (Kind::Date, DataType::Timestamp(..)) => {
+                let dates = self.cast(&array, &DataType::Date32)?;
+                let is_whole = *self.cast(&dates, array.data_type())? == *array;
+                ensure!(is_whole, "{self} has times of day, so its --type must be timestamp");
+                dates
+            }
+            _ => array,
+        }))
     }
 
-    /// Shows one field of an untyped column.
-    pub(super) fn example(&self, row: usize) -> String {
-        format!("row {} has {}", row + 1, quote(self.array.as_string::<i64>().value(row)))
+    /// The values for a file that has types. A text column gets one if that loses nothing of its text.
+    pub(crate) fn for_typed_file(&self) -> Result<Values> {
+        Ok(match self.settled()? {
+            Values::Untyped(fields) if self.has_values() => match spelling::lossless(&fields) {
+                Some(array) if array.data_type() == &DataType::Int32 => {
+                    Values::Typed(self.cast(&array, &DataType::Int64)?)
+                }
+                array => array.map_or(Values::Untyped(fields), Values::Typed),
+            },
+            values => values,
+        })
     }
 
-    /// The values as `data_type`, all of which must fit.
-    pub(super) fn cast(&self, data_type: &DataType) -> Result<ArrayRef> {
+    /// Says why the `fields` of this column are not what is `wanted`, and what would settle it.
+    pub(super) fn explain(
+        &self,
+        fields: &Fields,
+        Misfit { row, cause }: Misfit,
+        wanted: &str,
+    ) -> Error {
+        let (example, field) = (example(fields, row), fields.get(row));
+        let or_text =
+            format!("or --type {} keeps the text", shell_word(&format!("{}=text", self.name())));
+        match cause {
+            Cause::Other if spelling::is_value(field) || is_blank(field) || field.len() > 20 => {
+                anyhow!("{self} must hold {wanted}, but {example}")
+            }
+            Cause::Other => anyhow!(
+                "{self} must hold {wanted}, but {example}; if that means no value, pass --null {}",
+                shell_word(field.trim())
+            ),
+            Cause::TooLong => anyhow!("{self} has too many digits to compare exactly: {example}"),
+            Cause::EitherMark => anyhow!(
+                "in {self} {example}, which may have a fraction or thousands; \
+                 --decimal point or --decimal comma says which, {or_text}"
+            ),
+            Cause::EitherOrder => anyhow!(
+                "in {self} {example}, which may start with the day or the month; \
+                 --date-order dmy or --date-order mdy says which, {or_text}"
+            ),
+            Cause::BothOrders => anyhow!(
+                "in {self} {example}, but an earlier date has day and month the other way round; \
+                 mend the file, {or_text}"
+            ),
+            Cause::ShortYear => anyhow!(
+                "in {self} {example}, whose year has two digits; \
+                 --date-order dmy, mdy or ymd reads it as one from 1969 to 2068"
+            ),
+        }
+    }
+
+    /// The values of `array`, which are this column's, as `data_type`. All of them must fit.
+    pub(super) fn cast(&self, array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         let strict = CastOptions { safe: false, ..CastOptions::default() };
-        cast_with_options(&self.array, data_type, &strict)
+        cast_with_options(array, data_type, &strict)
             .with_context(|| format!("cannot read {self} as {data_type}"))
     }
 
-    pub(super) fn type_name(&self) -> String {
-        match self.array.data_type() {
-            _ if self.is_uuid() => "uuid".into(),
+    /// The type of `array`, which has this column's values.
+    pub(super) fn type_name(&self, array: &ArrayRef) -> String {
+        match array.data_type() {
+            DataType::FixedSizeBinary(_) if is_uuid(&self.field) => "uuid".into(),
             DataType::LargeUtf8 => "text".into(),
             DataType::LargeBinary | DataType::FixedSizeBinary(_) => "binary".into(),
             DataType::Date32 => "date".into(),
             other => other.to_string().to_lowercase(),
         }
     }
+}
+
+/// Shows one field.
+pub(super) fn example(fields: &Fields, row: usize) -> String {
+    format!("row {} has {}", row + 1, quote(fields.get(row)))
+}
+
+/// `text` as a shell would need it.
+pub(super) fn shell_word(text: &str) -> String {
+    let is_bare = text.chars().all(|c| c.is_alphanumeric() || "-_=/.".contains(c));
+    if is_bare { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 pub(crate) fn is_uuid(field: &Field) -> bool {
@@ -93,50 +184,5 @@ pub(crate) fn is_uuid(field: &Field) -> bool {
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "column {} of {}", quote(self.name()), self.path.display())
-    }
-}
-
-/// Keeps alive the memory that a [`ColumnData`] points to.
-pub(crate) struct Shared {
-    data: ColumnData,
-    _array: ArrayRef,
-    _validity: Option<Vec<u64>>,
-}
-
-impl Shared {
-    /// Returns `None` for a type that the enclave does not know.
-    pub(super) fn new(array: ArrayRef) -> Option<Self> {
-        let parts = array.to_data();
-        let buffer = |index: usize| parts.buffers()[index].as_slice();
-        let layout = match array.data_type() {
-            DataType::Int8 => Layout::I8,
-            DataType::Int16 => Layout::I16,
-            DataType::Int32 | DataType::Decimal32(..) => Layout::I32,
-            DataType::Int64 | DataType::Decimal64(..) | DataType::Timestamp(..) => Layout::I64,
-            DataType::Decimal128(..) => Layout::I128,
-            DataType::UInt8 => Layout::U8,
-            DataType::UInt16 => Layout::U16,
-            DataType::UInt32 => Layout::U32,
-            DataType::UInt64 => Layout::U64,
-            DataType::Float32 => Layout::F32,
-            DataType::Float64 => Layout::F64,
-            DataType::Date32 => Layout::Date,
-            DataType::LargeUtf8 | DataType::LargeBinary => {
-                Layout::Text { offsets: Span::of(buffer(0)) }
-            }
-            _ => return None,
-        };
-        let values = Span::of(buffer(parts.buffers().len() - 1));
-        let validity = array.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| {
-            let words = nulls.inner().bit_chunks();
-            words.iter_padded().take(array.len().div_ceil(64)).collect::<Vec<u64>>()
-        });
-        let data = ColumnData { layout, values, validity: validity.as_deref().map(Span::of) };
-        Some(Self { data, _array: array, _validity: validity })
-    }
-
-    /// Valid for as long as `self` lives.
-    pub(crate) fn data(&self) -> ColumnData {
-        self.data
     }
 }

@@ -1,113 +1,209 @@
 //! Settles the type as which two key columns are compared.
 
-use anyhow::{Result, anyhow, bail};
-use arrow_array::{ArrayRef, new_null_array};
-use arrow_schema::DataType;
+use std::sync::Arc;
 
-use super::{Column, Shared, text};
+use anyhow::{Result, anyhow, bail};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, new_null_array};
+use arrow_schema::DataType;
+use sealstone_protocol::sql::MAX_DIGITS;
+use uuid::Uuid;
+
+use super::bounds::nanos_per_unit;
+use super::column::{Values, example, is_uuid, shell_word};
+use super::fields::Fields;
+use super::spelling::{self, Cause, Numbers, moments};
+use super::{Column, Shared};
 use crate::terminal::notice;
 
 /// Keys of one class compare by value. Keys of different classes do not compare.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Class {
-    Integer,
-    Date,
+    Number,
+    Moment,
     Text,
     Uuid,
+    /// Nothing but NULL, which goes with any class.
+    Null,
 }
 
 /// Prepares a left and a right column for the enclave to compare.
 pub(crate) fn key_pair(columns: [&Column; 2]) -> Result<[Shared; 2]> {
-    let arrays = match columns.map(Column::untyped) {
-        [Some(left), Some(right)] => {
-            // Exact integers are equal when their text is, so this choice changes only the speed.
-            match [left, right].map(text::exact_integers) {
-                [Ok(left), Ok(right)] => [left, right],
-                [Err(_), Err(_)] => columns.map(|column| column.array.clone()),
-                [Err(row), Ok(_)] => as_text(columns, 0, row),
-                [Ok(_), Err(row)] => as_text(columns, 1, row),
+    let [left, right] = columns;
+    let arrays = match [left.settled()?, right.settled()?] {
+        [Values::Untyped(a), Values::Untyped(b)] => untyped_pair(columns, [&a, &b])?,
+        [Values::Untyped(fields), Values::Typed(array)] => {
+            [like(left, &fields, right, &array)?, array]
+        }
+        [Values::Typed(array), Values::Untyped(fields)] => {
+            [array.clone(), like(right, &fields, left, &array)?]
+        }
+        [Values::Typed(a), Values::Typed(b)] => {
+            let classes = [class(left, &a)?, class(right, &b)?];
+            if classes[0] != classes[1] && !classes.contains(&Class::Null) {
+                let [its, other] = [left.type_name(&a), right.type_name(&b)];
+                bail!("cannot join {left}, which is {its}, with {right}, which is {other}");
             }
-        }
-        [Some(_), None] => {
-            let (right, class) = typed(columns[1])?;
-            [like(columns[0], class, columns[1])?, right]
-        }
-        [None, Some(_)] => {
-            let (left, class) = typed(columns[0])?;
-            [left, like(columns[1], class, columns[0])?]
-        }
-        [None, None] => {
-            let [(left, left_class), (right, right_class)] =
-                [typed(columns[0])?, typed(columns[1])?];
-            match (left_class, right_class) {
-                (Some(a), Some(b)) if a != b => bail!(
-                    "cannot join {}, which is {}, with {}, which is {}",
-                    columns[0],
-                    columns[0].type_name(),
-                    columns[1],
-                    columns[1].type_name(),
-                ),
-                _ => [left, right],
-            }
+            [a, b]
         }
     };
-    Ok(agree(arrays).map(|array| Shared::new(array).expect("every class has a layout")))
-}
-
-/// Says why integers on one side are compared as text, since `1` then differs from `1.0`.
-fn as_text(columns: [&Column; 2], side: usize, row: usize) -> [ArrayRef; 2] {
-    let (column, other) = (columns[side], columns[1 - side]);
-    if other.array.null_count() < other.array.len() {
-        notice(format_args!("comparing keys as text, because in {column} {}", column.example(row)));
+    let share = |side: usize| {
+        let array = comparable(columns[side], &arrays[side], arrays[1 - side].data_type())?;
+        anyhow::Ok(Shared::new(array).expect("every class has a layout"))
+    };
+    if arrays.iter().any(|array| array.data_type().is_null()) {
+        let nulls = |array: ArrayRef| Shared::new(new_null_array(&DataType::Int8, array.len()));
+        return Ok(arrays.map(|array| nulls(array).expect("bytes have a layout")));
     }
-    columns.map(|column| column.array.clone())
+    Ok([share(0)?, share(1)?])
 }
 
-/// A typed column in a layout that the enclave knows, and its class unless its type is NULL.
-fn typed(column: &Column) -> Result<(ArrayRef, Option<Class>)> {
-    let (data_type, class) = match column.array.data_type() {
-        DataType::Null => return Ok((column.array.clone(), None)),
-        _ if column.is_uuid() => (DataType::LargeBinary, Class::Uuid),
-        integer if integer.is_integer() => (integer.clone(), Class::Integer),
-        DataType::Decimal32(_, 0) | DataType::Decimal64(_, 0) | DataType::Decimal128(_, 0) => {
-            (DataType::Int64, Class::Integer)
-        }
-        DataType::Date32 => (DataType::Date32, Class::Date),
-        DataType::LargeUtf8 => (DataType::LargeUtf8, Class::Text),
-        DataType::LargeBinary | DataType::FixedSizeBinary(_) => {
-            (DataType::LargeBinary, Class::Text)
-        }
+fn class(column: &Column, array: &ArrayRef) -> Result<Class> {
+    Ok(match array.data_type() {
+        DataType::Null => Class::Null,
+        DataType::FixedSizeBinary(16) if is_uuid(&column.field) => Class::Uuid,
+        number if number.is_numeric() && !number.is_floating() => Class::Number,
+        DataType::Date32 | DataType::Timestamp(..) => Class::Moment,
+        DataType::LargeUtf8 | DataType::LargeBinary | DataType::FixedSizeBinary(_) => Class::Text,
         _ => bail!(
-            "{column} is {}, but a key must be an integer, a date, a UUID or text",
-            column.type_name()
+            "{column} is {}, but a key must be an exact number, a date, a time, a UUID or text",
+            column.type_name(array)
         ),
-    };
-    Ok((column.cast(&data_type)?, Some(class)))
-}
-
-/// Reads an untyped column as the class of its typed partner.
-fn like(column: &Column, class: Option<Class>, partner: &Column) -> Result<ArrayRef> {
-    let fields = column.untyped().expect("the caller has checked");
-    let parsed = match class {
-        Some(Class::Integer) => text::exact_integers(fields),
-        Some(Class::Date) => text::dates(fields),
-        Some(Class::Uuid) => text::uuids(fields),
-        Some(Class::Text) | None => Ok(column.array.clone()),
-    };
-    parsed.map_err(|row| {
-        let (example, wanted) = (column.example(row), partner.type_name());
-        anyhow!(
-            "cannot join {column}, which is text ({example}), with {partner}, which is {wanted}"
-        )
     })
 }
 
-/// Gives a column of type NULL the type of its partner.
-fn agree([left, right]: [ArrayRef; 2]) -> [ArrayRef; 2] {
-    let types = [left.data_type(), right.data_type()];
-    let data_type =
-        types.into_iter().find(|found| !found.is_null()).unwrap_or(&DataType::Int8).clone();
-    [left, right].map(|array| {
-        if array.data_type().is_null() { new_null_array(&data_type, array.len()) } else { array }
+/// `array` in the same unit as its partner.
+fn comparable(column: &Column, array: &ArrayRef, partner: &DataType) -> Result<ArrayRef> {
+    let scale = |data_type: &DataType| match *data_type {
+        DataType::Decimal32(_, scale)
+        | DataType::Decimal64(_, scale)
+        | DataType::Decimal128(_, scale)
+        | DataType::Decimal256(_, scale) => scale,
+        _ => 0,
+    };
+    let (own, common) = (array.data_type(), scale(array.data_type()).max(scale(partner)));
+    match own {
+        _ if own.is_integer() && common == 0 => Ok(array.clone()),
+        _ if own.is_numeric() => column.cast(array, &DataType::Decimal128(MAX_DIGITS, common)),
+        DataType::FixedSizeBinary(_) => column.cast(array, &DataType::LargeBinary),
+        _ if own.is_temporal() && own != partner => {
+            let (unit, counts) = (nanos_per_unit(own), column.cast(array, &DataType::Int64)?);
+            let counts = counts.as_primitive::<Int64Type>();
+            Ok(Arc::new(
+                counts.unary::<_, arrow_array::types::Decimal128Type>(|count| {
+                    i128::from(count) * unit
+                }),
+            ))
+        }
+        _ => Ok(array.clone()),
+    }
+}
+
+/// Keys of two text files are equal when their text is, unless both are numbers or both dates.
+fn untyped_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<[ArrayRef; 2]> {
+    // Plain integers are equal when their text is, so this changes only the speed.
+    let odd_rows = match fields.map(spelling::plain_integers) {
+        [Ok(left), Ok(right)] => return Ok([left, right]),
+        sides => sides.map(Result::err),
+    };
+    if columns.iter().all(|column| column.has_values()) {
+        if let Some(numbers) = number_pair(columns, fields)? {
+            return Ok(numbers);
+        }
+        if let Some(moments) = moment_pair(columns, fields)? {
+            return Ok(moments);
+        }
+        for (side, (column, fields)) in columns.into_iter().zip(fields).enumerate() {
+            let unpadded =
+                fields.survey(|(), field| (field.trim().len() == field.len()).then_some(()));
+            if let (Some(row), None) = (odd_rows[side], odd_rows[1 - side]) {
+                notice(format_args!(
+                    "comparing keys as text, because in {column} {}",
+                    example(fields, row)
+                ));
+            } else if let Err(row) = unpadded {
+                let example = example(fields, row);
+                notice(format_args!(
+                    "spaces count in keys, and in {column} {example}; --trim drops them"
+                ));
+            }
+        }
+    }
+    Ok(fields.map(|fields| Arc::new(fields.to_strings()) as _))
+}
+
+/// Numbers that no identifier would be written as. Within a column all have the same places, so that
+/// `1.1` and `1.10` stay different keys.
+fn number_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[ArrayRef; 2]>> {
+    let surveys = [0, 1].map(|side| Numbers::survey(fields[side], columns[side].spelling));
+    let places = surveys.each_ref().map(|numbers| {
+        let shape = numbers.as_ref().ok()?.shape;
+        shape.fixed_places().filter(|_| !shape.may_be_codes())
+    });
+    match (surveys, places) {
+        ([Ok(left), Ok(right)], [Some(a), Some(b)]) if a == b || a == 0 || b == 0 => {
+            Ok(left.exact().ok().zip(right.exact().ok()).map(Into::into))
+        }
+        ([Err(misfit), _], [_, Some(_)]) | ([_, Err(misfit)], [Some(_), _])
+            if misfit.is_ambiguity() =>
+        {
+            let side = usize::from(places[0].is_some());
+            Err(columns[side].explain(fields[side], misfit, "only numbers"))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn moment_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[ArrayRef; 2]>> {
+    let read =
+        |side: usize| moments::column(fields[side], columns[side].spelling.date_order, false);
+    let (side, misfit) = match [read(0), read(1)] {
+        [Ok(left), Ok(right)] => return Ok(Some([left, right])),
+        [Err(left), Err(right)] if left.is_ambiguity() && right.is_ambiguity() => (0, left),
+        [Err(misfit), Ok(_)] => (0, misfit),
+        [Ok(_), Err(misfit)] => (1, misfit),
+        [Err(_), Err(_)] => return Ok(None),
+    };
+    if misfit.cause != Cause::Other {
+        return Err(columns[side].explain(fields[side], misfit, "only dates"));
+    }
+    let example = example(fields[side], misfit.row);
+    notice(format_args!("comparing keys as text, because in {} {example}", columns[side]));
+    Ok(None)
+}
+
+/// Reads the `fields` of `column` as the class of a typed partner.
+fn like(column: &Column, fields: &Fields, partner: &Column, typed: &ArrayRef) -> Result<ArrayRef> {
+    let (spelling, mut advice) = (column.spelling, String::new());
+    let parsed = match class(partner, typed)? {
+        Class::Number => spelling::plain_integers(fields).or_else(|row| {
+            let numbers = Numbers::survey(fields, spelling)?;
+            if numbers.shape.may_be_codes() || numbers.shape.has_exponent {
+                let flag = shell_word(&format!("{}=decimal", column.name()));
+                advice = format!("; --type {flag} compares them as numbers");
+                return Err(row.into());
+            }
+            numbers.exact()
+        }),
+        Class::Moment => moments::column(fields, spelling.date_order, true),
+        Class::Uuid => {
+            let bytes = |(row, field): (usize, &str)| match field.trim() {
+                "" => Ok(None),
+                text => {
+                    Uuid::try_parse(text).map(|id| Some(id.into_bytes())).map_err(|_| row.into())
+                }
+            };
+            let ids: Result<LargeBinaryArray, _> = fields.iter().enumerate().map(bytes).collect();
+            ids.map(|ids| Arc::new(ids) as _)
+        }
+        Class::Text | Class::Null => Ok(Arc::new(fields.to_strings()) as _),
+    };
+    parsed.map_err(|misfit| match (misfit.cause, partner.type_name(typed)) {
+        (Cause::Other, wanted) => anyhow!(
+            "cannot join {column}, which is text ({}), with {partner}, which is {wanted}{advice}",
+            example(fields, misfit.row)
+        ),
+        (_, wanted) => column.explain(fields, misfit, &wanted),
     })
 }

@@ -1,29 +1,67 @@
 //! Reads Parquet files into Arrow columns.
 
 use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use arrow_array::{ArrayRef, RecordBatchReader, new_empty_array};
 use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::{ConvertedType, Type};
+use parquet::file::reader::{ChunkReader, Length};
+use sealstone_operators::MAX_ROWS;
 
 use crate::panics::as_error;
+use crate::progress::Progress;
 
 const BATCH_ROWS: usize = 1 << 16;
 
+/// Parquet is read from its end, so what comes as a stream is first held whole.
+pub(super) enum Storage {
+    File(File),
+    Memory(Bytes),
+}
+
+impl Length for Storage {
+    fn len(&self) -> u64 {
+        match self {
+            Self::File(file) => file.len(),
+            Self::Memory(bytes) => Length::len(bytes),
+        }
+    }
+}
+
+impl ChunkReader for Storage {
+    type T = Box<dyn Read>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(match self {
+            Self::File(file) => Box::new(file.get_read(start)?),
+            Self::Memory(bytes) => Box::new(bytes.get_read(start)?),
+        })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        match self {
+            Self::File(file) => file.get_bytes(start, length),
+            Self::Memory(bytes) => bytes.get_bytes(start, length),
+        }
+    }
+}
+
 pub(super) struct Reader {
-    file: File,
+    file: Storage,
     metadata: ArrowReaderMetadata,
 }
 
 impl Reader {
-    pub(super) fn open(file: File) -> Result<Self> {
-        ensure!(file.metadata()?.is_file(), "Parquet must be a file, not a pipe");
+    pub(super) fn open(file: Storage) -> Result<Self> {
         let metadata = as_error("it is damaged", || {
             let found = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
             let roots = found.parquet_schema().root_schema().get_fields();
@@ -44,11 +82,12 @@ impl Reader {
         Ok(Self { file, metadata })
     }
 
-    pub(super) fn fields(&self) -> Fields {
-        self.metadata.schema().fields().clone()
+    pub(super) fn fields(&self) -> &Fields {
+        self.metadata.schema().fields()
     }
 
-    pub(super) fn read(self, wanted: &[bool]) -> Result<Vec<ArrayRef>> {
+    /// The number of rows, and the wanted columns.
+    pub(super) fn read(self, wanted: &[bool], path: &Path) -> Result<(usize, Vec<ArrayRef>)> {
         let schema = self.metadata.parquet_schema();
         for (index, leaf) in schema.columns().iter().enumerate() {
             // Arrow would keep either the months or the days.
@@ -59,7 +98,12 @@ impl Reader {
                 "column {} holds intervals, which are not supported",
                 leaf.path()
             );
+            let mut groups = self.metadata.metadata().row_groups().iter();
+            let is_encrypted = groups.any(|group| group.column(index).crypto_metadata().is_some());
+            ensure!(!(is_encrypted && is_wanted), "column {} is encrypted", leaf.path());
         }
+        let total = self.metadata.metadata().file_metadata().num_rows().try_into().ok();
+        let progress = Progress::of_rows(format_args!("reading {}", path.display()), total);
         let roots = (0..wanted.len()).filter(|&index| wanted[index]);
         let projection = ProjectionMask::roots(self.metadata.parquet_schema(), roots);
         as_error("it is damaged", || {
@@ -71,11 +115,16 @@ impl Reader {
             let schema = batches.schema();
             let start = |field: &Arc<Field>| vec![new_empty_array(field.data_type())];
             let mut columns: Vec<_> = schema.fields().iter().map(start).collect();
+            let mut rows = 0;
             for batch in batches {
+                let batch = batch?;
                 columns
                     .iter_mut()
-                    .zip(batch?.columns())
+                    .zip(batch.columns())
                     .for_each(|(all, part)| all.push(part.clone()));
+                rows += batch.num_rows();
+                ensure!(rows <= MAX_ROWS, "it has more rows than the limit of {MAX_ROWS}");
+                progress.advance(batch.num_rows());
             }
             let concatenate = |parts: Vec<ArrayRef>| {
                 let parts: Vec<_> = parts.iter().map(|part| &**part).collect();
@@ -84,7 +133,7 @@ impl Reader {
                 let is_date64 = whole.data_type() == &DataType::Date64;
                 Ok(if is_date64 { arrow_cast::cast(&whole, &DataType::Date32)? } else { whole })
             };
-            columns.into_iter().map(concatenate).collect()
+            Ok((rows, columns.into_iter().map(concatenate).collect::<Result<_>>()?))
         })
     }
 }

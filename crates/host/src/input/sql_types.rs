@@ -1,61 +1,114 @@
-//! Gives a column of any Arrow type one of SQL's.
+//! Gives a column one of SQL's types.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
-use arrow_array::{LargeStringArray, new_null_array};
+use arrow_array::{Array, ArrayRef, LargeStringArray, NullArray, new_null_array};
 use arrow_schema::{DataType, TimeUnit};
 use sealstone_protocol::sql::{MAX_DIGITS, Type};
 use uuid::Uuid;
 
-use super::{Column, Shared, inference};
+use super::column::{Values, is_uuid};
+use super::fields::{Fields, is_blank};
+use super::spelling::{self, Cause, Misfit, Numbers, moments};
+use super::{Column, Shared};
+
+/// Values that the enclave can read, or why there are none.
+pub(crate) type Contents = Result<(Type, Shared)>;
+
+/// A column for a statement.
+pub(crate) struct ForSql {
+    pub(crate) contents: Contents,
+    /// For text that looks like numbers or dates, what it is where a statement needs those.
+    pub(crate) reading: Option<Contents>,
+}
 
 impl Column {
-    /// Fails unless the values can be had without loss.
-    pub(crate) fn share_for_sql(&self) -> Result<(Type, Shared)> {
-        let with = |array| Self { array, is_untyped: false, ..self.clone() };
-        if let Some(fields) = self.untyped() {
-            return with(inference::infer(fields)).share_for_sql();
+    pub(crate) fn for_sql(&self) -> ForSql {
+        let (values, reading) = match self.settled() {
+            Ok(Values::Typed(array)) => (Ok(array), None),
+            Ok(Values::Untyped(fields)) => self.infer(&fields),
+            Err(error) => (Err(error), None),
+        };
+        let share = |values: Result<ArrayRef>| self.share(&values?);
+        ForSql { contents: share(values), reading: reading.map(share) }
+    }
+
+    /// A column is text unless every value is plainly written as one other type, so `01001` and `+7`
+    /// are never altered.
+    fn infer(&self, fields: &Fields) -> (Result<ArrayRef>, Option<Result<ArrayRef>>) {
+        let explain =
+            |misfit| self.explain(fields, misfit, "only numbers, only dates or only times");
+        let text = || Ok(Arc::new(fields.to_strings()) as _);
+        if fields.iter().all(is_blank) {
+            return (
+                if self.has_values() { text() } else { Ok(Arc::new(NullArray::new(fields.len()))) },
+                None,
+            );
         }
-        let (kind, array) = match *self.array.data_type() {
-            DataType::Dictionary(_, ref values) => return with(self.cast(values)?).share_for_sql(),
-            DataType::Null => (Type::Null, new_null_array(&DataType::Int8, self.array.len())),
-            DataType::Boolean => (Type::Boolean, self.cast(&DataType::UInt8)?),
-            DataType::UInt64 => (Type::Decimal(0), self.array.clone()),
-            ref integer if integer.is_integer() => (Type::Integer, self.array.clone()),
+        if let Some(array) = spelling::lossless(fields) {
+            return (Ok(array), None);
+        }
+        let as_numbers = match Numbers::survey(fields, self.spelling) {
+            Ok(numbers) => match numbers.values() {
+                Ok(array) if !numbers.shape.may_be_codes() => return (Ok(array), None),
+                reading => return (text(), Some(reading.map_err(explain))),
+            },
+            Err(misfit) => misfit,
+        };
+        let misfit = match moments::column(fields, self.spelling.date_order, false) {
+            Ok(array) if array.as_primitive_opt::<TimestampNanosecondType>().is_some() => {
+                return (text(), Some(Ok(array)));
+            }
+            Ok(array) => return (Ok(array), None),
+            Err(as_moments) => as_numbers.nearer(as_moments),
+        };
+        if misfit.is_ambiguity() {
+            return (Err(explain(misfit)), None);
+        }
+        match spelling::booleans(fields, &["false", "true"]) {
+            Ok(array) => (Ok(array), None),
+            Err(_) => (text(), is_nearly_typed(fields, misfit).then(|| Err(explain(misfit)))),
+        }
+    }
+
+    /// Fails unless the values can be had without loss.
+    fn share(&self, array: &ArrayRef) -> Contents {
+        let cast = |data_type| self.cast(array, &data_type);
+        let (kind, array) = match *array.data_type() {
+            DataType::Dictionary(_, ref values) => return self.share(&self.cast(array, values)?),
+            DataType::Null => (Type::Null, new_null_array(&DataType::Int8, array.len())),
+            DataType::Boolean => (Type::Boolean, cast(DataType::UInt8)?),
+            DataType::UInt64 => (Type::Decimal(0), array.clone()),
+            ref integer if integer.is_integer() => (Type::Integer, array.clone()),
             DataType::Decimal32(_, scale @ 0..)
             | DataType::Decimal64(_, scale @ 0..)
-            | DataType::Decimal128(_, scale @ 0..) => {
-                (Type::Decimal(scale as u8), self.array.clone())
-            }
+            | DataType::Decimal128(_, scale @ 0..) => (Type::Decimal(scale as u8), array.clone()),
             DataType::Decimal32(_, scale)
             | DataType::Decimal64(_, scale)
             | DataType::Decimal128(_, scale)
             | DataType::Decimal256(_, scale @ ..=38) => (
                 Type::Decimal(scale.max(0) as u8),
-                self.cast(&DataType::Decimal128(MAX_DIGITS, scale.max(0)))?,
+                cast(DataType::Decimal128(MAX_DIGITS, scale.max(0)))?,
             ),
-            DataType::Float16 => (Type::Float, self.cast(&DataType::Float32)?),
-            DataType::Float32 | DataType::Float64 => (Type::Float, self.array.clone()),
-            DataType::Date32 | DataType::Date64 => (Type::Date, self.cast(&DataType::Date32)?),
+            DataType::Float16 => (Type::Float, cast(DataType::Float32)?),
+            DataType::Float32 | DataType::Float64 => (Type::Float, array.clone()),
+            DataType::Date32 | DataType::Date64 => (Type::Date, cast(DataType::Date32)?),
             DataType::Timestamp(_, ref zone) => {
-                let nanoseconds = self.array.as_primitive_opt::<TimestampNanosecondType>();
+                let nanoseconds = array.as_primitive_opt::<TimestampNanosecondType>();
                 let is_finer = nanoseconds
                     .is_some_and(|all| all.iter().flatten().any(|time| time % 1000 != 0));
                 ensure!(!is_finer, "{self} has nanoseconds, but a query keeps only microseconds");
-                (
-                    Type::Timestamp,
-                    self.cast(&DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))?,
-                )
+                (Type::Timestamp, cast(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))?)
             }
-            DataType::FixedSizeBinary(16) if self.is_uuid() => {
+            DataType::FixedSizeBinary(16) if is_uuid(&self.field) => {
                 let spell = |bytes: Option<&[u8]>| {
                     Uuid::from_slice(bytes?).ok().map(|uuid| uuid.to_string())
                 };
                 let text: LargeStringArray =
-                    self.array.as_fixed_size_binary().iter().map(spell).collect();
+                    array.as_fixed_size_binary().iter().map(spell).collect();
                 (Type::Text, Arc::new(text) as _)
             }
             DataType::Utf8
@@ -63,9 +116,17 @@ impl Column {
             | DataType::Utf8View
             | DataType::Binary
             | DataType::LargeBinary
-            | DataType::BinaryView => (Type::Text, self.cast(&DataType::LargeUtf8)?),
-            _ => bail!("{self} is {}, which a query cannot use", self.type_name()),
+            | DataType::BinaryView => (Type::Text, cast(DataType::LargeUtf8)?),
+            _ => bail!("{self} is {}, which a query cannot use", self.type_name(array)),
         };
         Ok((kind, Shared::new(array).expect("each of these types has a layout")))
     }
+}
+
+/// Whether at least half of the first fields are numbers or dates, perhaps with a unit.
+fn is_nearly_typed(fields: &Fields, misfit: Misfit) -> bool {
+    let first: Vec<_> = fields.iter().filter(|field| !is_blank(field)).take(100).collect();
+    let is_unit = |c: char| "$€£¥%".contains(c) || c.is_whitespace();
+    let values = first.iter().filter(|field| spelling::is_value(field.trim_matches(is_unit)));
+    misfit.cause != Cause::Other || 2 * values.count() >= first.len()
 }

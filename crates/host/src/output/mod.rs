@@ -2,25 +2,33 @@
 
 mod csv;
 mod fields;
+mod file;
 mod gather;
 mod parquet;
+mod picks;
 mod table;
+mod window;
 
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use atomic_write_file::AtomicWriteFile;
 
-pub(crate) use gather::{Gatherer, Pick};
+use crate::progress;
+use csv::Csv;
+pub(crate) use file::Replacement;
+#[cfg(unix)]
+pub(crate) use file::discard_all;
+pub(crate) use gather::Gatherer;
+pub(crate) use picks::Pick;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Table,
-    Csv,
+    Csv(Csv),
     Parquet,
 }
 
@@ -29,15 +37,20 @@ pub(crate) enum Format {
 pub(crate) struct Destination {
     pub(crate) format: Format,
     /// `None` for standard output.
-    pub(crate) path: Option<PathBuf>,
+    path: Option<PathBuf>,
+}
+
+impl Destination {
+    /// Standard output, as a table or as CSV.
+    pub(crate) fn stdout(is_table: bool) -> Self {
+        let csv = Csv { is_for_terminal: io::stdout().is_terminal(), ..Csv::default() };
+        Self { format: if is_table { Format::Table } else { Format::Csv(csv) }, path: None }
+    }
 }
 
 impl Default for Destination {
     fn default() -> Self {
-        Self {
-            format: if io::stdout().is_terminal() { Format::Table } else { Format::Csv },
-            path: None,
-        }
+        Self::stdout(io::stdout().is_terminal())
     }
 }
 
@@ -47,8 +60,8 @@ impl FromStr for Destination {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let path = PathBuf::from(text);
         let format = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            _ if text == "-" => return Ok(Self { format: Format::Csv, path: None }),
-            Some("csv") => Format::Csv,
+            _ if text == "-" => return Ok(Self::stdout(false)),
+            Some("csv") => Format::Csv(Csv::default()),
             Some("parquet") => Format::Parquet,
             _ => return Err("the name must end in .csv or .parquet"),
         };
@@ -56,19 +69,24 @@ impl FromStr for Destination {
     }
 }
 
-/// Turns rows into the bytes of one format.
-trait Encoder {
-    /// Appends to `bytes` what is ready to be written after `batch`.
-    fn encode(&mut self, batch: &RecordBatch, bytes: &mut Vec<u8>) -> Result<()>;
+/// Some rows, on their way to a [`Writer`].
+enum Piece {
+    Rows(RecordBatch),
+    /// For one that writes CSV, which any thread can make.
+    Csv(Vec<u8>),
+}
 
-    /// Appends whatever remains.
-    fn finish(&mut self, bytes: &mut Vec<u8>) -> Result<()>;
+enum Encoder {
+    Table(table::Table),
+    /// With the header, until that is written.
+    Csv(Csv, Vec<u8>),
+    Parquet(Box<parquet::Parquet>),
 }
 
 /// Writes batches of rows. A file appears, whole, when this is finished, and otherwise never.
 pub(crate) struct Writer {
-    encoder: Box<dyn Encoder>,
-    file: Option<AtomicWriteFile>,
+    encoder: Encoder,
+    file: Option<Replacement>,
     failure: String,
 }
 
@@ -76,49 +94,70 @@ impl Writer {
     pub(crate) fn create(destination: &Destination, schema: SchemaRef) -> Result<Self> {
         let name = destination.path.as_deref().map(|path| path.display().to_string());
         let failure = format!("cannot write {}", name.as_deref().unwrap_or("the output"));
-        let file =
-            destination.path.as_deref().map(replace_file).transpose().context(failure.clone())?;
-        let encoder: Box<dyn Encoder> = match destination.format {
-            Format::Table => Box::new(table::Table::new(schema)),
-            Format::Csv => Box::new(csv::Csv::new(schema)),
-            Format::Parquet => Box::new(parquet::Parquet::new(schema).context(failure.clone())?),
+        let file = destination
+            .path
+            .as_deref()
+            .map(Replacement::open)
+            .transpose()
+            .context(failure.clone())?;
+        let encoder = match destination.format {
+            Format::Table => Encoder::Table(table::Table::new(schema)),
+            Format::Csv(csv) => Encoder::Csv(csv, csv.header(&schema)),
+            Format::Parquet => {
+                Encoder::Parquet(Box::new(parquet::Parquet::new(schema).context(failure.clone())?))
+            }
         };
         Ok(Self { encoder, file, failure })
     }
 
     pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.put(|encoder, bytes| encoder.encode(batch, bytes))
+        self.put(Piece::Rows(batch.clone()))
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
-        self.put(|encoder, bytes| encoder.finish(bytes))?;
-        self.file
-            .map_or_else(|| io::stdout().flush(), AtomicWriteFile::commit)
-            .context(self.failure)
+        let rest = match &mut self.encoder {
+            Encoder::Table(table) => table.finish(),
+            Encoder::Csv(..) => Ok(Vec::new()),
+            Encoder::Parquet(parquet) => parquet.finish(),
+        };
+        self.send(rest)?;
+        let finished = self.file.map_or_else(|| Ok(io::stdout().flush()?), Replacement::commit);
+        finished.context(self.failure)
     }
 
-    fn put(
-        &mut self,
-        encode: impl FnOnce(&mut dyn Encoder, &mut Vec<u8>) -> Result<()>,
-    ) -> Result<()> {
-        let mut bytes = Vec::new();
-        let written = encode(&mut *self.encoder, &mut bytes).and_then(|()| match &mut self.file {
-            Some(file) => Ok(file.write_all(&bytes)?),
-            None => Ok(io::stdout().write_all(&bytes)?),
+    fn put(&mut self, piece: Piece) -> Result<()> {
+        let bytes = match (piece, &mut self.encoder) {
+            (Piece::Csv(bytes), _) => Ok(bytes),
+            (Piece::Rows(batch), Encoder::Table(table)) => table.encode(&batch),
+            (Piece::Rows(batch), Encoder::Csv(csv, _)) => csv.rows(&batch),
+            (Piece::Rows(batch), Encoder::Parquet(parquet)) => parquet.encode(&batch),
+        };
+        self.send(bytes)
+    }
+
+    fn send(&mut self, bytes: Result<Vec<u8>>) -> Result<()> {
+        let header = match &mut self.encoder {
+            Encoder::Csv(_, header) => std::mem::take(header),
+            _ => Vec::new(),
+        };
+        let write = |bytes: &Vec<u8>| match &mut self.file {
+            Some(file) => file.write(bytes),
+            None => print(bytes),
+        };
+        let sent = bytes.and_then(|bytes| {
+            [header, bytes].iter().filter(|bytes| !bytes.is_empty()).try_for_each(write)
         });
-        written.with_context(|| self.failure.clone())
+        sent.with_context(|| self.failure.clone())
     }
 }
 
-/// Opens a file that takes the place of `path` when it is committed, and leaves no trace otherwise.
-pub(crate) fn replace_file(path: &Path) -> Result<AtomicWriteFile> {
-    // Replacing a link would leave the file behind it as it was.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    ensure!(path.is_file() || !path.exists(), "it is not a regular file");
-    Ok(AtomicWriteFile::open(path)?)
+/// Unlike `print!`, this does not panic on a closed pipe.
+fn print(bytes: &[u8]) -> Result<()> {
+    progress::disable();
+    Ok(io::stdout().write_all(bytes)?)
 }
 
-/// Prints one line on standard output. Unlike `println!`, it does not panic on a closed pipe.
+/// Prints one line on standard output.
 pub(crate) fn print_line(line: impl std::fmt::Display) -> Result<()> {
-    writeln!(io::stdout(), "{line}").context("cannot write the output")
+    print(format!("{line}\n").as_bytes()).context("cannot write the output")
 }

@@ -7,7 +7,7 @@ use arrow_array::{Array, LargeStringArray, RecordBatch};
 use arrow_schema::SchemaRef;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Encoder, fields};
+use super::fields;
 use crate::terminal::escape;
 
 /// A longer value is shown whole, and pushes the rest of its own row aside.
@@ -24,12 +24,6 @@ struct Layout {
     is_numeric: bool,
 }
 
-impl Table {
-    pub(super) fn new(schema: SchemaRef) -> Self {
-        Self { schema, layouts: None }
-    }
-}
-
 impl Layout {
     fn of(name: &str, column: &LargeStringArray) -> Self {
         let widest = column.iter().flatten().map(|field| escape(field).width()).max().unwrap_or(0);
@@ -38,28 +32,33 @@ impl Layout {
     }
 }
 
-impl Encoder for Table {
-    fn encode(&mut self, batch: &RecordBatch, bytes: &mut Vec<u8>) -> Result<()> {
-        let columns = fields::as_text(batch)?;
+impl Table {
+    pub(super) fn new(schema: SchemaRef) -> Self {
+        Self { schema, layouts: None }
+    }
+
+    pub(super) fn encode(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
+        let (columns, mut bytes) = (fields::as_text(batch)?, Vec::new());
         let layouts = match &mut self.layouts {
             Some(layouts) => layouts,
             absent => {
                 let names = || self.schema.fields().iter().map(|field| field.name());
                 let layouts = names().zip(&columns).map(|(name, column)| Layout::of(name, column));
                 let layouts = absent.insert(layouts.collect());
-                line(layouts, names(), bytes)?;
-                line(layouts, layouts.iter().map(|layout| "-".repeat(layout.width)), bytes)?;
+                line(layouts, names(), &mut bytes)?;
+                line(layouts, layouts.iter().map(|layout| "-".repeat(layout.width)), &mut bytes)?;
                 layouts
             }
         };
         (0..batch.num_rows()).try_for_each(|row| {
             let fields = columns.iter().map(|c| if c.is_valid(row) { c.value(row) } else { "" });
-            line(layouts, fields, bytes)
-        })
+            line(layouts, fields, &mut bytes)
+        })?;
+        Ok(bytes)
     }
 
-    fn finish(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
-        self.encode(&RecordBatch::new_empty(self.schema.clone()), bytes)
+    pub(super) fn finish(&mut self) -> Result<Vec<u8>> {
+        self.encode(&RecordBatch::new_empty(self.schema.clone()))
     }
 }
 

@@ -17,6 +17,7 @@ mod sink;
 use alloc::vec::Vec;
 
 use crate::{Context, Error, Input, Key, Memory, Result, Tuple};
+pub(crate) use methods::Compiled;
 pub use methods::{BTree, Method, Tuned};
 pub use output::{Index, Output};
 pub use rows::Rows;

@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 use super::Settings;
 use super::names::Named;
 use super::report::{self, Format, Report};
+use crate::progress::Progress;
 use crate::runtime::{Crossings, Outcome, Runtime};
 pub(super) use tune::Tune;
 
@@ -41,6 +42,7 @@ struct Common {
 impl Bench {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         let mut runtime = settings.start_runtime()?;
+        let _progress = Progress::of_time("measuring");
         match self {
             Self::Join(join) => report::print(&join.run(&runtime)?, join.common.format),
             Self::Scan(scan) => report::print(&[scan.run(&runtime)?], scan.common.format),

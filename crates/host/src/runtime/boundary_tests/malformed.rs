@@ -176,7 +176,8 @@ impl Attacker {
                 Boolean,
                 Null,
             ]);
-            ColumnInfo { name: name.into(), contents: Ok((kind, self.column(rows))) }
+            let reading_of = self.random.pick(&[None, None, None, None, Some(0), Some(9)]);
+            ColumnInfo { reading_of, ..ColumnInfo::new(name, Ok((kind, self.column(rows)))) }
         });
         let text = self.random.pick(&[
             "SELECT a, max(b) FROM t GROUP BY a ORDER BY 2",

@@ -142,12 +142,32 @@ impl Tuned {
 }
 
 /// What a method is given.
-pub(super) struct Job<'a, 'sink, K> {
+pub struct Job<'a, 'sink, K> {
     pub(super) settings: &'a Tuned,
     pub(super) build: Input<'a, Tuple<K>>,
     pub(super) probe: Input<'a, Tuple<K>>,
     pub(super) outputs: &'a mut [Output<'sink, K>],
     pub(super) context: &'a Context<'a>,
+}
+
+/// Has the methods compiled here, once for each key. Otherwise every crate that joins would spend a
+/// minute on them, each time that it is built.
+pub trait Compiled: Sized {
+    fn run(job: Job<'_, '_, Self>) -> Result<()>;
+}
+
+impl Compiled for u32 {
+    #[inline(never)]
+    fn run(job: Job<'_, '_, Self>) -> Result<()> {
+        job.settings.method.run(job)
+    }
+}
+
+impl Compiled for u64 {
+    #[inline(never)]
+    fn run(job: Job<'_, '_, Self>) -> Result<()> {
+        job.settings.method.run(job)
+    }
 }
 
 impl<K: Key> Algorithm<K> for Tuned {
@@ -158,7 +178,7 @@ impl<K: Key> Algorithm<K> for Tuned {
         outputs: &mut [Output<'_, K>],
         context: &Context<'_>,
     ) -> Result<()> {
-        self.method.run(Job { settings: self, build, probe, outputs, context })
+        K::run(Job { settings: self, build, probe, outputs, context })
     }
 }
 

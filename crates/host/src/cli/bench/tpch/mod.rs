@@ -145,7 +145,7 @@ fn point_to(table: &TableInfo<Values>) -> TableInfo<ColumnData> {
             };
             (*kind, ColumnData { layout, values, validity: None })
         });
-        ColumnInfo { name: column.name.clone(), contents }
+        ColumnInfo::new(&column.name, contents)
     };
     TableInfo {
         name: table.name.clone(),

@@ -90,10 +90,8 @@ fn table(
         }
     }
     let rows = whole[0].numbers.len();
-    let column = |(&(name, kind), values): (&(&str, Type), _)| ColumnInfo {
-        name: name.into(),
-        contents: Ok((kind, values)),
-    };
+    let column =
+        |(&(name, kind), values): (&(&str, Type), _)| ColumnInfo::new(name, Ok((kind, values)));
     TableInfo { name: name.into(), rows, columns: columns.iter().zip(whole).map(column).collect() }
 }
 

@@ -1,0 +1,34 @@
+//! Ctrl-C.
+
+use std::{mem, ptr, thread};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+use crate::{output, progress};
+
+/// Has a signal that ends the process first wipe the progress bars and remove unfinished files.
+pub(super) fn tidy_up_on_signals() {
+    let Ok(mut signals) =
+        Signals::new([SIGINT, SIGTERM, SIGHUP].iter().filter(|&&one| !is_ignored(one)))
+    else {
+        return;
+    };
+    thread::spawn(move || {
+        for signal in &mut signals {
+            progress::disable();
+            output::discard_all(|| _ = emulate_default_handler(signal));
+        }
+    });
+}
+
+/// As `nohup` has it, or a shell for a job in the background.
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and without a new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}

@@ -1,0 +1,129 @@
+//! The first rows of a file, as one delimiter would split them, and which of them is the header.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::records::{Fault, Records, Syntax};
+use crate::input::encoding;
+use crate::input::spelling::is_value;
+
+const MAX_ROWS: usize = 500;
+const MAX_TITLE_ROWS: usize = 50;
+pub(super) const MAX_COLUMNS: usize = 100_000;
+
+pub(super) struct Row {
+    pub(super) bytes: Range<usize>,
+    /// Without the spaces around them, and at most one more than the limit.
+    pub(super) cells: Vec<String>,
+    follows_gap: bool,
+}
+
+impl Row {
+    /// The cells up to the last that is not empty.
+    pub(super) fn reach(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    fn has_value(&self) -> bool {
+        self.cells.iter().any(|cell| is_value(cell))
+    }
+}
+
+pub(super) struct Sample {
+    pub(super) delimiter: u8,
+    /// None of them is empty.
+    pub(super) rows: Vec<Row>,
+    /// What ended them, if not the end of the text.
+    pub(super) fault: Option<Fault>,
+}
+
+impl Sample {
+    pub(super) fn new(text: &[u8], delimiter: u8) -> Self {
+        let mut records = Records::new(text, Syntax { delimiter, skips_spaces: true });
+        let (mut sample, mut follows_gap) = (Self { delimiter, rows: vec![], fault: None }, false);
+        while records.has_more() && sample.rows.len() < MAX_ROWS && sample.fault.is_none() {
+            if records.skip_empty_row().is_some() {
+                follows_gap = true;
+                continue;
+            }
+            let (start, mut cells) = (records.position, Vec::new());
+            let outcome = records.next(|index, field| {
+                if index <= MAX_COLUMNS {
+                    let mut bytes = Vec::new();
+                    field.unescape(text, |piece| bytes.extend(piece));
+                    cells.push(encoding::decode(&bytes).0.trim().to_owned());
+                }
+            });
+            match outcome {
+                Ok(_) => {
+                    sample.rows.push(Row { bytes: start..records.position, cells, follows_gap })
+                }
+                Err(fault) => sample.fault = Some(fault),
+            }
+            follows_gap = false;
+        }
+        sample
+    }
+
+    /// Drops the rows above the header, if they are plainly a title.
+    pub(super) fn drop_title(&mut self) {
+        let header = (1..self.rows.len().min(MAX_TITLE_ROWS)).find(|&row| self.is_below_title(row));
+        self.rows.drain(..header.unwrap_or(0));
+    }
+
+    fn is_below_title(&self, index: usize) -> bool {
+        let (above, [header, below @ ..]) = self.rows.split_at(index) else { return false };
+        let (width, reach) = (header.cells.len(), header.reach());
+        // The first name may be missing, as pandas has it. Years can be names.
+        let has_names = reach >= 2
+            && header.cells[1..reach].iter().all(|cell| !cell.is_empty())
+            && (!header.has_value() || header.follows_gap && !is_value(&header.cells[0]));
+        let set_apart = self.rows[..=index].iter().rposition(|row| row.follows_gap).unwrap_or(0);
+        let is_remark = |at: usize| at < set_apart || above[at].cells[0].starts_with("# ");
+        let is_title = |at: usize| {
+            let row = &above[at];
+            let is_unlike = row.cells.len() != width || row.reach() < reach || row.has_value();
+            2 * row.filled() <= reach || (is_remark(at) && is_unlike)
+        };
+        // Otherwise it may be the one row that has too many fields.
+        let narrow = (0..index).filter(|&at| !is_remark(at) && above[at].cells.len() != width);
+        let alike =
+            below.iter().filter(|row| row.cells.len() == width && row.reach() <= reach).count();
+        let is_supported = alike >= narrow.count().max(usize::from(!header.follows_gap));
+        has_names && (0..index).all(is_title) && is_supported && 2 * alike >= below.len()
+    }
+
+    /// The fields of the rows below the first, if all have equally many, and the same ones empty
+    /// beyond those of the first.
+    pub(super) fn padded_width(&self) -> Option<usize> {
+        let [first, second, ..] = &self.rows[..] else { return None };
+        let is_alike =
+            |row: &Row| row.cells.len() == second.cells.len() && row.reach() <= first.cells.len();
+        (second.cells.len() > first.cells.len()
+            && first.cells.len() > 1
+            && self.rows[1..].iter().all(is_alike))
+        .then_some(second.cells.len())
+    }
+
+    /// How much the rows look like a table of several columns, if at all.
+    pub(super) fn merit(&self) -> Option<impl Ord + use<>> {
+        let first = self.rows.first().filter(|first| first.cells.len() > 1)?;
+        let widths = first.reach()..=self.padded_width().unwrap_or(first.cells.len());
+        let even = self.rows.iter().filter(|row| widths.contains(&row.cells.len())).count();
+        let is_broken = matches!(self.fault, Some(Fault::TextAfterQuote { .. }));
+        let rows = self.rows.len() + usize::from(is_broken);
+        // Tabs are rare within fields.
+        let is_tab = self.delimiter == b'\t';
+        Some((
+            even == rows,
+            2 * even > rows,
+            Reverse(first.bytes.start),
+            1000 * even / rows,
+            is_tab,
+        ))
+    }
+}

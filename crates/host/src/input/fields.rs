@@ -1,0 +1,265 @@
+//! The fields of a text file, in memory.
+//!
+//! They are kept row by row, with commas between them, so that neighbouring columns are written out
+//! again with one copy.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow_array::{ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use rayon::prelude::*;
+
+/// Every so many rows, the block is noted.
+const SIGNPOST_ROWS: usize = 1024;
+
+/// Consecutive rows. An empty field is NULL.
+pub(super) struct Block {
+    /// Each field, and a comma after it.
+    text: String,
+    /// Where each field starts, and where the next would.
+    starts: Vec<u32>,
+    pub(super) rows: usize,
+    /// Whether no field holds a comma, a quote or a line break.
+    is_plain: bool,
+    longest_row_bytes: usize,
+}
+
+impl Block {
+    /// `text` must be UTF-8.
+    pub(super) fn new(mut text: Vec<u8>, mut starts: Vec<u32>, rows: usize) -> Self {
+        text.shrink_to_fit();
+        starts.shrink_to_fit();
+        let is_plain = memchr::memchr_iter(b',', &text).count() == starts.len() - 1
+            && memchr::memchr3(b'"', b'\r', b'\n', &text).is_none();
+        let row_starts = starts.iter().step_by(((starts.len() - 1) / rows.max(1)).max(1));
+        let lens = row_starts.clone().zip(row_starts.skip(1)).map(|(start, end)| end - start);
+        let longest_row_bytes = lens.max().unwrap_or(0) as usize;
+        let text = String::from_utf8(text).expect("text that is cut at ASCII stays UTF-8");
+        Self { text, starts, rows, is_plain, longest_row_bytes }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(&*self.starts)
+    }
+
+    #[inline]
+    fn span(&self, fields: Range<usize>) -> &str {
+        &self.text[self.starts[fields.start] as usize..self.starts[fields.end] as usize - 1]
+    }
+}
+
+/// The columns that were read of a file, or of all parts of a table.
+pub(super) struct Grid {
+    blocks: Vec<Block>,
+    width: usize,
+    /// The first row of each block, and the number of all.
+    firsts: Vec<usize>,
+    signposts: Vec<u32>,
+}
+
+impl Grid {
+    pub(super) fn new(blocks: Vec<Block>, width: usize) -> Arc<Self> {
+        let (mut firsts, mut signposts) = (vec![0], Vec::new());
+        for (index, block) in blocks.iter().enumerate() {
+            firsts.push(firsts[index] + block.rows);
+            signposts.resize(firsts[index + 1].div_ceil(SIGNPOST_ROWS), index as u32);
+        }
+        Arc::new(Self { blocks, width, firsts, signposts })
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.firsts[self.blocks.len()]
+    }
+}
+
+/// One column of a [`Grid`].
+#[derive(Clone)]
+pub(crate) struct Fields {
+    pub(super) grid: Arc<Grid>,
+    pub(super) column: usize,
+}
+
+/// Neighbouring fields of one row.
+pub(crate) struct Neighbours<'a> {
+    block: &'a Block,
+    fields: Range<usize>,
+}
+
+impl<'a> Neighbours<'a> {
+    /// The fields with commas between them, if that is how CSV has them.
+    #[inline]
+    pub(crate) fn as_csv(&self) -> Option<&'a str> {
+        self.block.is_plain.then(|| self.block.span(self.fields.clone()))
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &'a str> {
+        self.fields.clone().map(|index| self.block.span(index..index + 1))
+    }
+}
+
+impl Fields {
+    /// A column of its own. Together the `fields` of any 4,096 rows must be shorter than 4 GiB.
+    pub(super) fn of<'a>(fields: impl Iterator<Item = &'a str>) -> Self {
+        let block = |fields: &[&str]| {
+            let (mut text, mut starts) = (Vec::new(), vec![0]);
+            for field in fields {
+                text.extend(field.bytes().chain([b',']));
+                starts.push(text.len().try_into().expect("the caller has checked the length"));
+            }
+            Block::new(text, starts, fields.len())
+        };
+        let blocks = fields.collect::<Vec<_>>().chunks(4096).map(block).collect();
+        Self { grid: Grid::new(blocks, 1), column: 0 }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.grid.rows()
+    }
+
+    /// Whether these come `distance` columns after `other`, in the same grid.
+    pub(crate) fn follows(&self, other: &Self, distance: usize) -> bool {
+        Arc::ptr_eq(&self.grid, &other.grid) && self.column == other.column + distance
+    }
+
+    /// The length of the longest row of the grid.
+    pub(crate) fn longest_row_bytes(&self) -> usize {
+        self.grid.blocks.iter().map(|block| block.longest_row_bytes).max().unwrap_or(0)
+    }
+
+    /// The field of `row`, and those after it up to `count` in all.
+    #[inline]
+    pub(crate) fn neighbours(&self, row: usize, count: usize) -> Neighbours<'_> {
+        let Grid { blocks, width, firsts, signposts } = &*self.grid;
+        let mut index = signposts[row / SIGNPOST_ROWS] as usize;
+        while firsts[index + 1] <= row {
+            index += 1;
+        }
+        let first = (row - firsts[index]) * width + self.column;
+        Neighbours { block: &blocks[index], fields: first..first + count }
+    }
+
+    pub(crate) fn get(&self, row: usize) -> &str {
+        let Neighbours { block, fields } = self.neighbours(row, 1);
+        block.span(fields)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
+        self.grid.blocks.iter().flat_map(|block| self.within(block))
+    }
+
+    fn within<'a>(&self, block: &'a Block) -> impl Iterator<Item = &'a str> + use<'a> {
+        let (width, column) = (self.grid.width, self.column);
+        (0..block.rows).map(move |row| block.span(row * width + column..row * width + column + 1))
+    }
+
+    /// Runs `work` on each block and its one of `parts`, in parallel. An error is the first row that
+    /// has failed, which `work` counts within its block.
+    fn each_block<P: Send, R: Send>(
+        &self,
+        parts: Vec<P>,
+        work: impl Fn(&Block, P) -> Result<R, usize> + Sync,
+    ) -> Result<Vec<R>, usize> {
+        let failed = AtomicUsize::new(usize::MAX);
+        let tasks = self.grid.blocks.par_iter().zip(&self.grid.firsts).zip(parts);
+        let results = tasks.map(|((block, &first), part)| {
+            let result = (first < failed.load(Relaxed)).then(|| work(block, part))?;
+            result.map_err(|row| failed.fetch_min(first + row, Relaxed)).ok()
+        });
+        let results: Vec<_> = results.collect();
+        results.into_iter().collect::<Option<_>>().ok_or(failed.into_inner())
+    }
+
+    /// Cuts `values` into a part for each block, of the length that `len` gives it.
+    fn split<'v, T>(
+        &self,
+        mut values: &'v mut [T],
+        len: impl Fn(usize) -> usize,
+    ) -> Vec<&'v mut [T]> {
+        let part = |index| values.split_off_mut(..len(index)).expect("they were counted");
+        (0..self.grid.blocks.len()).map(part).collect()
+    }
+
+    /// Folds the fields that are not blank into a state for each block, until `step` fails on one.
+    pub(super) fn survey<S: Default + Send>(
+        &self,
+        step: impl Fn(&mut S, &str) -> Option<()> + Sync,
+    ) -> Result<Vec<S>, usize> {
+        self.each_block(vec![(); self.grid.blocks.len()], |block, ()| {
+            let mut state = S::default();
+            for (row, field) in self.within(block).enumerate().filter(|(_, field)| !is_blank(field))
+            {
+                step(&mut state, field).ok_or(row)?;
+            }
+            Ok(state)
+        })
+    }
+
+    /// The values, with NULL where `is_null` holds, or the first row that `parse` refuses.
+    pub(super) fn parse_where<T: ArrowPrimitiveType>(
+        &self,
+        is_null: impl Fn(&str) -> bool + Sync,
+        parse: impl Fn(&str) -> Option<T::Native> + Sync,
+    ) -> Result<PrimitiveArray<T>, usize> {
+        let mut values = vec![T::Native::default(); self.len()];
+        let parts = self.split(&mut values, |index| self.grid.blocks[index].rows);
+        let nulls = self.each_block(parts, |block, values| {
+            let mut nulls = Vec::new();
+            for (row, (field, value)) in self.within(block).zip(values).enumerate() {
+                match is_null(field) {
+                    true => nulls.push(row as u32),
+                    false => *value = parse(field).ok_or(row)?,
+                }
+            }
+            Ok(nulls)
+        })?;
+        Ok(PrimitiveArray::new(values.into(), self.validity(&nulls)))
+    }
+
+    /// As [`parse_where`](Self::parse_where), with NULL for a blank field.
+    pub(super) fn parse<T: ArrowPrimitiveType>(
+        &self,
+        parse: impl Fn(&str) -> Option<T::Native> + Sync,
+    ) -> Result<PrimitiveArray<T>, usize> {
+        self.parse_where(is_blank, parse)
+    }
+
+    pub(crate) fn to_strings(&self) -> LargeStringArray {
+        let len = |block| self.within(block).map(str::len).sum();
+        let lens: Vec<usize> = self.grid.blocks.par_iter().map(len).collect();
+        let (mut bytes, mut ends) = (vec![0; lens.iter().sum()], vec![0; self.len() + 1]);
+        let bases = lens.iter().scan(0, |next, len| Some(std::mem::replace(next, *next + len)));
+        let parts = (self.split(&mut bytes, |index| lens[index]).into_iter())
+            .zip(self.split(&mut ends[1..], |index| self.grid.blocks[index].rows));
+        let nulls = self.each_block(parts.zip(bases).collect(), |block, ((bytes, ends), base)| {
+            let (mut nulls, mut len) = (Vec::new(), 0);
+            for (row, (field, end)) in self.within(block).zip(ends).enumerate() {
+                nulls.extend(field.is_empty().then_some(row as u32));
+                bytes[len..][..field.len()].copy_from_slice(field.as_bytes());
+                len += field.len();
+                *end = (base + len) as i64;
+            }
+            Ok(nulls)
+        });
+        let validity = self.validity(&nulls.expect("no row fails"));
+        LargeStringArray::new(OffsetBuffer::new(ends.into()), bytes.into(), validity)
+    }
+
+    /// `nulls` are the rows of each block that are NULL.
+    fn validity(&self, nulls: &[Vec<u32>]) -> Option<NullBuffer> {
+        nulls.iter().any(|rows| !rows.is_empty()).then(|| {
+            let mut bits = BooleanBufferBuilder::new(self.len());
+            bits.append_n(self.len(), true);
+            for (rows, first) in nulls.iter().zip(&self.grid.firsts) {
+                rows.iter().for_each(|&row| bits.set_bit(first + row as usize, false));
+            }
+            bits.finish().into()
+        })
+    }
+}
+
+#[inline]
+pub(super) fn is_blank(field: &str) -> bool {
+    !field.as_bytes().first().is_some_and(u8::is_ascii_graphic) && field.trim().is_empty()
+}

@@ -1,0 +1,182 @@
+//! The flags that settle what a file leaves open.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use encoding_rs::Encoding;
+
+use super::names::fold;
+use super::spelling::{DateOrder, Point};
+use crate::terminal::quote;
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Reading files (with FILE, for that file or folder alone)")]
+pub(crate) struct ReadOptions {
+    /// What separates fields: one character, tab or space [default: detected]
+    #[arg(long, value_name = "[FILE=]CHAR")]
+    delimiter: Vec<Scoped<Delimiter>>,
+    /// The first row is data, and the columns are column1, column2 and so on
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "")]
+    no_header: Vec<String>,
+    /// The first row is the header, even if it looks like data
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "")]
+    header: Vec<String>,
+    /// The lines above the table [default: detected]
+    #[arg(long, value_name = "[FILE=]N")]
+    skip: Vec<Scoped<usize>>,
+    /// Such as shift_jis or windows-1251 [default: UTF-8, UTF-16 or Windows-1252]
+    #[arg(long, value_name = "[FILE=]NAME")]
+    encoding: Vec<Scoped<Label>>,
+    /// Take the spaces from around every field
+    #[arg(long)]
+    trim: bool,
+    /// Text that means NULL, as an empty field does; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    null: Vec<String>,
+    /// Read a column as text, integer, decimal, float, date, timestamp or boolean
+    #[arg(long = "type", value_name = "COL=TYPE", value_parser = parse_type)]
+    types: Vec<(String, Kind)>,
+    /// What comes before a number's fraction [default: detected]
+    #[arg(long, value_name = "[FILE=]point|comma")]
+    decimal: Vec<Scoped<Point>>,
+    /// How to read a date such as 01/02/03 [default: detected]
+    #[arg(long, value_name = "[FILE=]dmy|mdy|ymd")]
+    date_order: Vec<Scoped<DateOrder>>,
+}
+
+/// What the flags say of one file.
+#[derive(Clone, Default)]
+pub(super) struct Given {
+    pub(super) delimiter: Option<u8>,
+    pub(super) has_header: Option<bool>,
+    pub(super) skip: Option<usize>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) trims: bool,
+    pub(super) nulls: Vec<String>,
+    pub(super) point: Option<Point>,
+    pub(super) date_order: Option<DateOrder>,
+}
+
+/// A type that a column can be forced to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum Kind {
+    #[value(aliases = ["string", "varchar"])]
+    Text,
+    #[value(aliases = ["int", "bigint"])]
+    Integer,
+    #[value(alias = "number")]
+    Decimal,
+    #[value(alias = "double")]
+    Float,
+    Date,
+    Timestamp,
+    #[value(alias = "bool")]
+    Boolean,
+}
+
+impl ReadOptions {
+    pub(super) fn given_for(&self, path: &Path) -> Result<Given> {
+        let switch = |scope: &String, value| Scoped { scope: scope.into(), value };
+        let headers = (self.header.iter().map(|scope| switch(scope, true)))
+            .chain(self.no_header.iter().map(|scope| switch(scope, false)));
+        Ok(Given {
+            delimiter: pick(&self.delimiter, path)?.map(|delimiter| delimiter.0),
+            has_header: pick(&headers.collect::<Vec<_>>(), path)?,
+            skip: pick(&self.skip, path)?,
+            encoding: pick(&self.encoding, path)?.map(|label| label.0),
+            trims: self.trim,
+            nulls: self.null.clone(),
+            point: pick(&self.decimal, path)?,
+            date_order: pick(&self.date_order, path)?,
+        })
+    }
+
+    pub(super) fn kind_of(&self, column: &str) -> Option<Kind> {
+        self.types.iter().rfind(|(name, _)| fold(name) == fold(column)).map(|&(_, kind)| kind)
+    }
+
+    /// Fails if `--type` names a column that is not among `names`.
+    pub(crate) fn check_types<'a>(
+        &self,
+        names: impl Iterator<Item = &'a str> + Clone,
+    ) -> Result<()> {
+        self.types.iter().try_for_each(|(name, _)| {
+            let is_known = names.clone().any(|known| fold(known) == fold(name));
+            ensure!(is_known, "--type names {}, which no file has as a column", quote(name));
+            Ok(())
+        })
+    }
+}
+
+/// A flag's value, and the file or folder that it is for. An empty path stands for all.
+#[derive(Clone)]
+struct Scoped<T> {
+    scope: PathBuf,
+    value: T,
+}
+
+impl<T: FromStr> FromStr for Scoped<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        let parts = text.rsplit_once('=').filter(|(_, value)| !value.is_empty());
+        let (scope, value) = parts.unwrap_or(("", text));
+        Ok(Self { scope: scope.into(), value: value.parse()? })
+    }
+}
+
+/// The value whose scope is nearest to `path`.
+fn pick<T: Copy>(values: &[Scoped<T>], path: &Path) -> Result<Option<T>> {
+    let resolve = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    for Scoped { scope, .. } in values {
+        let is_known = ["", "-"].map(Path::new).contains(&&**scope) || scope.exists();
+        ensure!(is_known, "a flag is given for {}, but there is no such file", scope.display());
+    }
+    let applies = |one: &&Scoped<T>| {
+        path.starts_with(&one.scope) || resolve(path).starts_with(resolve(&one.scope))
+    };
+    let nearest =
+        values.iter().filter(applies).max_by_key(|one| resolve(&one.scope).iter().count());
+    Ok(nearest.map(|one| one.value))
+}
+
+#[derive(Clone, Copy)]
+struct Delimiter(u8);
+
+impl FromStr for Delimiter {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(Self(b'\t')),
+            b"space" => Ok(Self(b' ')),
+            &[byte] if !b"\"\r\n".contains(&byte) => Ok(Self(byte)),
+            _ => Err("expected tab, space, or one ASCII character that is no quote or line break"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Label(&'static Encoding);
+
+impl FromStr for Label {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let encoding = Encoding::for_label_no_replacement(text.as_bytes());
+        encoding.map(Self).ok_or("expected a name such as utf-8, utf-16le, windows-1251 or gbk")
+    }
+}
+
+fn parse_type(text: &str) -> Result<(String, Kind), &'static str> {
+    let parts = text.rsplit_once('=');
+    let parsed =
+        parts.and_then(|(name, kind)| Some((name.into(), Kind::from_str(kind, true).ok()?)));
+    parsed.ok_or(
+        "expected a column, =, and text, integer, decimal, float, date, timestamp or boolean",
+    )
+}

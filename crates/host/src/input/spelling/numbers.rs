@@ -1,0 +1,227 @@
+//! A column of numbers, all of which have the same decimal mark.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_array::types::{Decimal64Type, Decimal128Type, Float64Type, Int64Type};
+use sealstone_protocol::sql::MAX_DIGITS;
+
+use super::number::{Number, Point};
+use super::{Cause, Misfit, Spelling};
+use crate::input::fields::Fields;
+
+/// Numbers with more places were most likely floats when they were written.
+const MAX_USUAL_PLACES: usize = 9;
+/// The digits that always fit in 64 bits.
+const NARROW_DIGITS: usize = 18;
+
+/// What the rest of a file says of its decimal mark.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::input) struct Habits {
+    has_semicolons: bool,
+    /// Whether a column can only be read with a decimal point, and one only with a comma.
+    needs: [bool; 2],
+}
+
+impl Habits {
+    /// `cells` gives the first fields of a column.
+    pub(in crate::input) fn of<'a, I: Iterator<Item = &'a str>>(
+        delimiter: u8,
+        columns: usize,
+        cells: impl Fn(usize) -> I,
+    ) -> Self {
+        let fits = |column, point| {
+            cells(column).all(|cell| cell.is_empty() || Number::parse(cell, point).is_some())
+        };
+        let needs =
+            [[Point::Dot, Point::Comma], [Point::Comma, Point::Dot]].map(|[point, other]| {
+                (0..columns).any(|column| fits(column, point) && !fits(column, other))
+            });
+        Self { has_semicolons: delimiter == b';', needs }
+    }
+
+    pub(in crate::input) fn and(self, other: Self) -> Self {
+        let needs = [0, 1].map(|index| self.needs[index] || other.needs[index]);
+        Self { has_semicolons: self.has_semicolons || other.has_semicolons, needs }
+    }
+
+    /// The mark of a column whose numbers are all like `example`: `1.234` or `1,234`.
+    fn settle(self, example: &str) -> Option<Point> {
+        match self.needs {
+            [true, false] => Some(Point::Dot),
+            [false, true] if self.has_semicolons => Some(Point::Comma),
+            [false, false] if !self.has_semicolons && !example.contains(',') => Some(Point::Dot),
+            _ => None,
+        }
+    }
+}
+
+/// How the numbers of a column are written.
+#[derive(Clone, Copy, Default)]
+pub(in crate::input) struct Shape {
+    /// The least and the most digits before the point, and after it.
+    extents: Option<[[usize; 2]; 2]>,
+    pub(in crate::input) has_exponent: bool,
+    /// Such as `NaN`.
+    has_word: bool,
+    is_grouped: bool,
+    has_code: bool,
+    /// Whether one is a number beyond doubt. `Nan` alone may be a name, and `1e5` alone a code.
+    has_proof: bool,
+}
+
+impl Shape {
+    fn of(field: &str, point: Point) -> Option<Self> {
+        let Some(number) = Number::parse(field, point) else {
+            return word(field).map(|_| Self { has_word: true, ..Self::default() });
+        };
+        Some(Self {
+            extents: Some(number.extent().map(|digits| [digits; 2])),
+            has_exponent: number.exponent.is_some(),
+            has_word: false,
+            is_grouped: number.is_grouped,
+            has_code: number.may_be_code,
+            has_proof: number.exponent.is_none() || field.contains(['.', ',', '-', '+']),
+        })
+    }
+
+    fn and(self, other: Self) -> Self {
+        let widen = |a: [[usize; 2]; 2], b: [[usize; 2]; 2]| {
+            [0, 1].map(|part| [a[part][0].min(b[part][0]), a[part][1].max(b[part][1])])
+        };
+        Self {
+            extents: self.extents.into_iter().chain(other.extents).reduce(widen),
+            has_exponent: self.has_exponent | other.has_exponent,
+            has_word: self.has_word | other.has_word,
+            is_grouped: self.is_grouped | other.is_grouped,
+            has_code: self.has_code | other.has_code,
+            has_proof: self.has_proof | other.has_proof,
+        }
+    }
+
+    /// The most digits before the point, and after it.
+    fn extent(self) -> [usize; 2] {
+        self.extents.unwrap_or_default().map(|[_, most]| most)
+    }
+
+    /// Whether they may be identifiers, which reading them as numbers would alter: also
+    /// `12.345.678`, if all are that long.
+    pub(in crate::input) fn may_be_codes(self) -> bool {
+        let is_patterned =
+            matches!(self.extents, Some([[least, most], [0, 0]]) if least == most && most > 6);
+        self.has_code || !self.has_proof || (self.is_grouped && is_patterned)
+    }
+
+    /// The places of every number, if they are the same and the numbers are written out in full.
+    pub(in crate::input) fn fixed_places(self) -> Option<usize> {
+        let [_, [least, most]] = self.extents?;
+        (least == most && !self.has_exponent && !self.has_word).then_some(most)
+    }
+}
+
+fn word(field: &str) -> Option<f64> {
+    field.trim().parse().ok().filter(|_| !field.bytes().any(|byte| byte.is_ascii_digit()))
+}
+
+/// A column that has been found to hold numbers.
+pub(in crate::input) struct Numbers<'a> {
+    fields: &'a Fields,
+    point: Point,
+    pub(in crate::input) shape: Shape,
+}
+
+impl<'a> Numbers<'a> {
+    pub(in crate::input) fn survey(fields: &'a Fields, spelling: Spelling) -> Result<Self, Misfit> {
+        let survey = |point| {
+            let step = |all: &mut Shape, field: &str| {
+                Shape::of(field, point).map(|one| *all = all.and(one))
+            };
+            let shape = fields.survey(step)?.into_iter().fold(Shape::default(), Shape::and);
+            Ok::<_, usize>(Self { fields, point, shape })
+        };
+        if let Some(point) = spelling.point {
+            return Ok(survey(point)?);
+        }
+        let unmarked = fields.survey(|(), field| (!field.contains(['.', ','])).then_some(()));
+        let Err(marked) = unmarked else { return Ok(survey(Point::Dot)?) };
+        match (survey(Point::Dot), survey(Point::Comma)) {
+            (Ok(dot), Ok(comma)) => match spelling.habits.settle(fields.get(marked)) {
+                Some(point) => Ok(if point == Point::Dot { dot } else { comma }),
+                None => Err(Misfit { row: marked, cause: Cause::EitherMark }),
+            },
+            (Ok(numbers), Err(_)) | (Err(_), Ok(numbers)) => Ok(numbers),
+            (Err(dot), Err(comma)) => Err(dot.max(comma).into()),
+        }
+    }
+
+    /// As integers or decimals if they are written like those, and otherwise as floats.
+    pub(in crate::input) fn values(&self) -> Result<ArrayRef, Misfit> {
+        let Shape { has_exponent, has_word, .. } = self.shape;
+        if has_exponent || has_word || self.shape.extent()[1] > MAX_USUAL_PLACES {
+            return self.floats().or_else(|misfit| self.exact().map_err(|_| misfit));
+        }
+        self.exact()
+    }
+
+    pub(in crate::input) fn exact(&self) -> Result<ArrayRef, Misfit> {
+        let [whole, places] = self.shape.extent();
+        let scale = places.min(MAX_DIGITS.into()) as i8;
+        let cell = |field: &str| {
+            let number = Number::parse(field, self.point)?;
+            let fits = whole + places <= MAX_DIGITS.into() || {
+                let [whole, places] = number.extent();
+                places <= scale as usize && whole + scale as usize <= MAX_DIGITS.into()
+            };
+            fits.then(|| number.scaled(scale, false))
+        };
+        let narrow = |field: &str| cell(field).map(|cell| cell as i64);
+        let cells: Result<ArrayRef, _> = match (whole + places, places) {
+            (..=NARROW_DIGITS, 0) => {
+                self.fields.parse::<Int64Type>(narrow).map(|all| Arc::new(all) as _)
+            }
+            (..=NARROW_DIGITS, _) => {
+                self.fields.parse::<Decimal64Type>(narrow).map(|all| {
+                    Arc::new(all.with_data_type(arrow_schema::DataType::Decimal64(
+                        NARROW_DIGITS as u8,
+                        scale,
+                    ))) as _
+                })
+            }
+            _ => self.fields.parse::<Decimal128Type>(cell).map(|all| {
+                Arc::new(all.with_data_type(arrow_schema::DataType::Decimal128(MAX_DIGITS, scale)))
+                    as _
+            }),
+        };
+        cells.map_err(|row| self.too_long(row))
+    }
+
+    /// They must all be whole, though they may be written `12.0`.
+    pub(in crate::input) fn integers(&self) -> Result<ArrayRef, Misfit> {
+        let integers = self.fields.parse::<Int64Type>(|field| {
+            let number = Number::parse(field, self.point)?;
+            let [down, up] = [false, true].map(|round_up| number.scaled(0, round_up));
+            down.try_into().ok().filter(|_| down == up)
+        });
+        Ok(Arc::new(integers?))
+    }
+
+    pub(in crate::input) fn floats(&self) -> Result<ArrayRef, Misfit> {
+        let floats = self.fields.parse::<Float64Type>(|field| {
+            // So short a number has no more digits than a float.
+            let is_usual = self.point == Point::Dot && field.len() < 16;
+            let usual =
+                is_usual.then(|| field.parse().ok().filter(|value: &f64| value.is_finite()));
+            usual
+                .flatten()
+                .or_else(|| word(field))
+                .or_else(|| Number::parse(field, self.point)?.to_float())
+        });
+        Ok(Arc::new(floats.map_err(|row| self.too_long(row))?))
+    }
+
+    fn too_long(&self, row: usize) -> Misfit {
+        let cause =
+            if word(self.fields.get(row)).is_some() { Cause::Other } else { Cause::TooLong };
+        Misfit { row, cause }
+    }
+}

@@ -1,0 +1,222 @@
+//! The rows of a file, or of a folder of parts, in memory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, Field};
+use rayon::prelude::*;
+use sealstone_operators::MAX_ROWS;
+
+use super::column::{Column, Values};
+use super::fields::{Fields, Grid};
+use super::names::{Names, fold};
+use super::options::ReadOptions;
+use super::source::{self, Contents};
+use super::spelling::{Habits, Spelling};
+use super::{delimited, folders, parquet};
+
+/// A table whose column names are known, and whose rows have not been read yet.
+pub(crate) struct TableFile<'a> {
+    path: PathBuf,
+    first: Part,
+    /// The parts after the first, which are opened one by one.
+    others: Vec<PathBuf>,
+    options: &'a ReadOptions,
+}
+
+/// Some columns of a table.
+pub(crate) struct Table {
+    pub(crate) rows: usize,
+    names: Names,
+    /// By position, and `None` where not read.
+    columns: Vec<Option<Column>>,
+    /// The columns after this many have neither a name nor a value.
+    width: usize,
+}
+
+struct Part {
+    path: PathBuf,
+    names: Names,
+    reader: Reader,
+}
+
+enum Reader {
+    Text(Box<delimited::Reader>),
+    Parquet(Box<parquet::Reader>),
+}
+
+enum Rows {
+    Text(delimited::Body, Habits),
+    /// Their number, and the wanted columns.
+    Parquet(usize, Vec<ArrayRef>),
+}
+
+impl Part {
+    /// The format is told from the contents.
+    fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        let given = options.given_for(path)?;
+        let open = || {
+            anyhow::Ok(match source::open(path, given.encoding)? {
+                Contents::Text(stream) => {
+                    let reader = delimited::Reader::open(stream, path, &given)?;
+                    (Names::new(reader.names()), Reader::Text(Box::new(reader)))
+                }
+                Contents::Parquet(storage) => {
+                    let reader = parquet::Reader::open(storage)?;
+                    let names = reader.fields().iter().map(|field| field.name().clone());
+                    (Names::new(&names.collect::<Vec<_>>()), Reader::Parquet(Box::new(reader)))
+                }
+            })
+        };
+        let (names, reader) = open().with_context(|| cannot_read(path))?;
+        Ok(Self { path: path.into(), names, reader })
+    }
+}
+
+impl Reader {
+    fn read(self, wanted: &[bool], path: &Path) -> Result<Rows> {
+        let rows = match self {
+            Self::Text(reader) => {
+                let habits = reader.habits();
+                reader.read(wanted).map(|body| Rows::Text(body, habits))
+            }
+            Self::Parquet(reader) => {
+                reader.read(wanted, path).map(|(rows, arrays)| Rows::Parquet(rows, arrays))
+            }
+        };
+        rows.with_context(|| cannot_read(path))
+    }
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+impl<'a> TableFile<'a> {
+    /// `path` is a file, a folder of parts, or `-` for standard input.
+    pub(crate) fn open(path: &Path, options: &'a ReadOptions) -> Result<Self> {
+        let mut others = folders::parts(path)?;
+        Ok(Self {
+            path: path.into(),
+            first: Part::open(&others.remove(0), options)?,
+            others,
+            options,
+        })
+    }
+
+    pub(crate) fn names(&self) -> &Names {
+        &self.first.names
+    }
+
+    /// The position of the column that `name` stands for.
+    pub(crate) fn find(&self, name: &str) -> Result<usize> {
+        self.names().find(name, &self.path)
+    }
+
+    /// Reads the columns for whose position `is_wanted` holds.
+    pub(crate) fn read(self, is_wanted: impl Fn(usize) -> bool) -> Result<Table> {
+        let Self { path, first: Part { path: first_path, names, reader }, others, options } = self;
+        let wanted: Vec<bool> = (0..names.all().len()).map(is_wanted).collect();
+        let fields = match &reader {
+            Reader::Parquet(reader) => reader.fields().clone(),
+            Reader::Text(_) => vec![Field::new("", DataType::LargeUtf8, true); wanted.len()].into(),
+        };
+        let read_other = |path: &PathBuf| {
+            let part = Part::open(path, options)?;
+            let [its, own] =
+                [&part.names, &names].map(|names| names.all().iter().map(|name| fold(name)));
+            ensure!(
+                its.eq(own),
+                "{} has other columns than {}",
+                path.display(),
+                first_path.display()
+            );
+            part.reader.read(&wanted, path)
+        };
+        let (first, rest) = rayon::join(
+            || reader.read(&wanted, &first_path),
+            || others.par_iter().map(read_other).collect::<Vec<_>>(),
+        );
+        let parts = [first].into_iter().chain(rest).collect::<Result<Vec<_>>>()?;
+        let kept: Vec<_> = (0..wanted.len()).filter(|&index| wanted[index]).collect();
+        let kept_names: Vec<_> = kept.iter().map(|&index| &*names.all()[index]).collect();
+        let Joined { rows, width, values, habits } =
+            join_parts(parts, &kept_names).with_context(|| cannot_read(&path))?;
+        ensure!(rows <= MAX_ROWS, "{} has more rows than the limit of {MAX_ROWS}", path.display());
+
+        let given = options.given_for(&first_path)?;
+        let spelling = Spelling { point: given.point, date_order: given.date_order, habits };
+        let mut columns = vec![None; wanted.len()];
+        for ((index, name), values) in kept.into_iter().zip(kept_names).zip(values) {
+            let field = Arc::new(Field::clone(&fields[index]).with_name(name));
+            let forced = options.kind_of(name);
+            columns[index] = Some(Column { path: path.clone(), field, values, spelling, forced });
+        }
+        Ok(Table { rows, columns, width: width.unwrap_or(wanted.len()), names })
+    }
+}
+
+struct Joined {
+    rows: usize,
+    /// The columns of text files, without the empty ones at the end.
+    width: Option<usize>,
+    values: Vec<Values>,
+    habits: Habits,
+}
+
+/// Puts the rows of `parts`, which have columns of these `names`, one after another.
+fn join_parts(parts: Vec<Rows>, names: &[&str]) -> Result<Joined> {
+    let mut joined = Joined { rows: 0, width: None, values: Vec::new(), habits: Habits::default() };
+    let (mut blocks, mut typed) = (Vec::new(), Vec::new());
+    for part in parts {
+        match part {
+            Rows::Text(body, habits) => {
+                joined.width = joined.width.max(Some(body.columns));
+                joined.habits = joined.habits.and(habits);
+                blocks.extend(body.blocks);
+            }
+            Rows::Parquet(rows, arrays) => {
+                joined.rows += rows;
+                typed.push(arrays);
+            }
+        }
+    }
+    if typed.is_empty() {
+        let grid = Grid::new(blocks, names.len());
+        let column = |column| Values::Untyped(Fields { grid: grid.clone(), column });
+        return Ok(Joined {
+            rows: grid.rows(),
+            values: (0..names.len()).map(column).collect(),
+            ..joined
+        });
+    }
+    ensure!(joined.width.is_none(), "some of its parts are Parquet, and others text");
+    for (index, name) in names.iter().enumerate() {
+        let arrays = typed.iter().map(|arrays| &arrays[index]);
+        let mut types = arrays.clone().map(|array| array.data_type()).filter(|one| !one.is_null());
+        let data_type = types.next().unwrap_or(&DataType::Null);
+        if let Some(other) = types.find(|&other| other != data_type) {
+            bail!("column {name:?} is {data_type} in one part, and {other} in another");
+        }
+        let arrays = arrays.map(|array| arrow_cast::cast(array, data_type));
+        let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+        let arrays: Vec<_> = arrays.iter().map(|array| &**array).collect();
+        joined.values.push(Values::Typed(arrow_select::concat::concat(&arrays)?));
+    }
+    Ok(joined)
+}
+
+impl Table {
+    /// The column at `index`, which must have been read.
+    pub(crate) fn column(&self, index: usize) -> &Column {
+        self.columns[index].as_ref().expect("the column was asked for")
+    }
+
+    /// The name of each column that has a name or a value, and the column if it was read.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (&str, Option<&Column>)> {
+        let all = self.names.all().iter().zip(&self.columns).take(self.width);
+        all.map(|(name, column)| (&**name, column.as_ref()))
+    }
+}
