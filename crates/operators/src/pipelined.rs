@@ -9,6 +9,7 @@ use crate::vector::{Vector, first_bits, lowest_bits, vectorise};
 use crate::{Context, Isa, Key, Result, Tuple, Unroll};
 
 pub use crate::join::lookup_table::{LookupTable, Prober};
+pub use crate::prefetch::prefetch;
 
 /// Calls `kernel`, compiled for `isa` as far as it is inlined.
 #[inline(always)]

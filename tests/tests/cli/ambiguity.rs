@@ -30,6 +30,7 @@ fn a_message_names_the_flag_that_settles_it() {
 fn the_rest_of_a_file_can_settle_its_decimal_mark() {
     for (text, expected) in [
         ("v,w\n1.234,a\n", "1.234"),
+        ("v,w\n\"1,200,000\",a\n(5),b\n", "1200000\n-5"),
         ("v,w\n\"1,234\",0.5\n", "1234"),
         ("v;w\n1.234;0,5\n", "1234"),
         ("v;w\n1,234;0,5\n", "1.234"),
@@ -42,15 +43,16 @@ fn the_rest_of_a_file_can_settle_its_decimal_mark() {
 #[test]
 fn identifiers_stay_as_they_are_even_where_they_are_also_numbers() {
     let text = "zip,phone,code,tax,release,name,part\n\
-        01001,+49301,1e5,12.345.678,1.2.10,Nan,1001-1-2\n\
-        1001,+33142,2E4,87.654.321,1.2.11,Inf,1002-1-3\n";
+        01001,+49301,1e5,2.345.678,1.2.10,Nan,1001-1-2\n\
+        1001,+33142,200,87.654.321,1.2.11,Inf,1002-1-3\n";
     let folder = Folder::with(&[("t.csv", text), ("u.csv", "zip\n1001\n")]);
     assert_eq!(folder.output("query SELECT~*~FROM~t --tables ."), text);
     let sums =
         "query SELECT~zip,sum(zip)~AS~s~FROM~t~WHERE~zip>1000~GROUP~BY~zip~ORDER~BY~1 --tables .";
     assert_eq!(folder.output(sums), "zip,s\n01001,1001\n1001,1001\n");
+    assert!(folder.run(sums).2.contains("to sort it by number, pass --type zip=decimal"));
     let join = "query SELECT~count(*)~AS~n~FROM~t~JOIN~u~USING~(zip) --tables .";
-    assert!(folder.error(join).contains("cannot mix text with integer"));
+    assert!(folder.run(join).2.contains("cannot mix text with integer"));
     assert_eq!(folder.output(&format!("{join} --type zip=text")), "n\n1\n");
     assert_eq!(folder.count("join t.csv u.csv --on zip --type zip=integer"), 2);
 }

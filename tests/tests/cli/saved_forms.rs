@@ -91,6 +91,7 @@ fn encodings_and_line_endings() {
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
         utf16(CLEAN, u16::to_le_bytes),
+        utf16(&format!("名 前\n{CLEAN}"), u16::to_be_bytes),
         windows,
         CLEAN.replace('\n', "\r").into_bytes(),
         CLEAN.replacen('\n', "\r\n", 2).into_bytes(),

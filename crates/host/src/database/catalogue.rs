@@ -136,15 +136,12 @@ fn share(
         Ok((kind, data))
     };
     for (name, column) in columns.into_par_iter().map(typed).collect::<Vec<_>>() {
-        let Some(ForSql { contents, reading }) = column else {
+        let Some(ForSql { contents, reading, warning }) = column else {
             infos.push(ColumnInfo::new(&name, Err("a column was not read".into())));
             continue;
         };
-        if let Some(Err(reason)) = reading.as_ref().filter(|_| mentions.has_name(&name)) {
-            notice(format_args!(
-                "reading {} as text. For any other type, {reason:#}",
-                quote(&name)
-            ));
+        if let Some(warning) = warning.filter(|_| mentions.has_name(&name)) {
+            notice(format_args!("reading {} as text. {warning}", quote(&name)));
         }
         let reading_of = Some(infos.len());
         readings.extend(

@@ -10,11 +10,13 @@ use super::source::Stream;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// The encoding that a byte-order mark names, or that the zero bytes of UTF-16 give away.
+/// The encoding that a byte-order mark names, or that the zero bytes of UTF-16 give away, at its
+/// start or at the end of its first line.
 pub(super) fn declared_by(head: &[u8]) -> Option<&'static Encoding> {
-    Encoding::for_bom(head).map(|(encoding, _)| encoding).or(match head {
-        [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
-        [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
+    let line_end = head.iter().position(|byte| b"\r\n".contains(byte)).map(|at| &head[at & !1..]);
+    Encoding::for_bom(head).map(|(encoding, _)| encoding).or(match (head, line_end) {
+        ([1..=255, 0, 1..=255, 0, ..], _) | (_, Some([_, 0, ..])) => Some(UTF_16LE),
+        ([0, 1..=255, 0, 1..=255, ..], _) | (_, Some([0, _, ..])) => Some(UTF_16BE),
         _ => None,
     })
 }

@@ -1,9 +1,5 @@
-//! The fields of a text file, in memory.
-//!
-//! They are kept row by row, with commas between them, so that neighbouring columns are written out
-//! again with one copy.
+//! The columns of a text file, in memory, and their conversion in parallel.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -11,44 +7,10 @@ use arrow_array::{ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use rayon::prelude::*;
 
+use super::block::{Arena, Block, Neighbours, advise_huge_pages};
+
 /// Every so many rows, the block is noted.
 const SIGNPOST_ROWS: usize = 1024;
-
-/// Consecutive rows. An empty field is NULL.
-pub(super) struct Block {
-    /// Each field, and a comma after it.
-    text: String,
-    /// Where each field starts, and where the next would.
-    starts: Vec<u32>,
-    pub(super) rows: usize,
-    /// Whether no field holds a comma, a quote or a line break.
-    is_plain: bool,
-    longest_row_bytes: usize,
-}
-
-impl Block {
-    /// `text` must be UTF-8.
-    pub(super) fn new(mut text: Vec<u8>, mut starts: Vec<u32>, rows: usize) -> Self {
-        text.shrink_to_fit();
-        starts.shrink_to_fit();
-        let is_plain = memchr::memchr_iter(b',', &text).count() == starts.len() - 1
-            && memchr::memchr3(b'"', b'\r', b'\n', &text).is_none();
-        let row_starts = starts.iter().step_by(((starts.len() - 1) / rows.max(1)).max(1));
-        let lens = row_starts.clone().zip(row_starts.skip(1)).map(|(start, end)| end - start);
-        let longest_row_bytes = lens.max().unwrap_or(0) as usize;
-        let text = String::from_utf8(text).expect("text that is cut at ASCII stays UTF-8");
-        Self { text, starts, rows, is_plain, longest_row_bytes }
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.text.len() + size_of_val(&*self.starts)
-    }
-
-    #[inline]
-    fn span(&self, fields: Range<usize>) -> &str {
-        &self.text[self.starts[fields.start] as usize..self.starts[fields.end] as usize - 1]
-    }
-}
 
 /// The columns that were read of a file, or of all parts of a table.
 pub(super) struct Grid {
@@ -81,24 +43,6 @@ pub(crate) struct Fields {
     pub(super) column: usize,
 }
 
-/// Neighbouring fields of one row.
-pub(crate) struct Neighbours<'a> {
-    block: &'a Block,
-    fields: Range<usize>,
-}
-
-impl<'a> Neighbours<'a> {
-    /// The fields with commas between them, if that is how CSV has them.
-    #[inline]
-    pub(crate) fn as_csv(&self) -> Option<&'a str> {
-        self.block.is_plain.then(|| self.block.span(self.fields.clone()))
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &'a str> {
-        self.fields.clone().map(|index| self.block.span(index..index + 1))
-    }
-}
-
 impl Fields {
     /// A column of its own. Together the `fields` of any 4,096 rows must be shorter than 4 GiB.
     pub(super) fn of<'a>(fields: impl Iterator<Item = &'a str>) -> Self {
@@ -108,7 +52,7 @@ impl Fields {
                 text.extend(field.bytes().chain([b',']));
                 starts.push(text.len().try_into().expect("the caller has checked the length"));
             }
-            Block::new(text, starts, fields.len())
+            Block::new(&text, &starts, fields.len(), &Arena::default())
         };
         let blocks = fields.collect::<Vec<_>>().chunks(4096).map(block).collect();
         Self { grid: Grid::new(blocks, 1), column: 0 }
@@ -142,7 +86,7 @@ impl Fields {
 
     pub(crate) fn get(&self, row: usize) -> &str {
         let Neighbours { block, fields } = self.neighbours(row, 1);
-        block.span(fields)
+        block.field(fields.start)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
@@ -151,7 +95,7 @@ impl Fields {
 
     fn within<'a>(&self, block: &'a Block) -> impl Iterator<Item = &'a str> + use<'a> {
         let (width, column) = (self.grid.width, self.column);
-        (0..block.rows).map(move |row| block.span(row * width + column..row * width + column + 1))
+        (0..block.rows).map(move |row| block.field(row * width + column))
     }
 
     /// Runs `work` on each block and its one of `parts`, in parallel. An error is the first row that
@@ -177,6 +121,7 @@ impl Fields {
         mut values: &'v mut [T],
         len: impl Fn(usize) -> usize,
     ) -> Vec<&'v mut [T]> {
+        advise_huge_pages(values);
         let part = |index| values.split_off_mut(..len(index)).expect("they were counted");
         (0..self.grid.blocks.len()).map(part).collect()
     }

@@ -138,8 +138,7 @@ fn untyped_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<[ArrayRef
 fn number_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[ArrayRef; 2]>> {
     let surveys = [0, 1].map(|side| Numbers::survey(fields[side], columns[side].spelling));
     let places = surveys.each_ref().map(|numbers| {
-        let shape = numbers.as_ref().ok()?.shape;
-        shape.fixed_places().filter(|_| !shape.may_be_codes())
+        numbers.as_ref().ok().filter(|numbers| !numbers.may_be_codes())?.shape.fixed_places()
     });
     match (surveys, places) {
         ([Ok(left), Ok(right)], [Some(a), Some(b)]) if a == b || a == 0 || b == 0 => {
@@ -150,6 +149,13 @@ fn number_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[Ar
         {
             let side = usize::from(places[0].is_some());
             Err(columns[side].explain(fields[side], misfit, "only numbers"))
+        }
+        ([Ok(left), Ok(right)], _) if !left.may_be_codes() && !right.may_be_codes() => {
+            let flag = shell_word(&format!("{}=decimal", columns[0].name()));
+            notice(format_args!(
+                "keys such as 1.5 and 1.50 differ, unless they are given --type {flag}"
+            ));
+            Ok(None)
         }
         _ => Ok(None),
     }
@@ -179,7 +185,7 @@ fn like(column: &Column, fields: &Fields, partner: &Column, typed: &ArrayRef) ->
     let parsed = match class(partner, typed)? {
         Class::Number => spelling::plain_integers(fields).or_else(|row| {
             let numbers = Numbers::survey(fields, spelling)?;
-            if numbers.shape.may_be_codes() || numbers.shape.has_exponent {
+            if numbers.may_be_codes() || numbers.shape.has_exponent {
                 let flag = shell_word(&format!("{}=decimal", column.name()));
                 advice = format!("; --type {flag} compares them as numbers");
                 return Err(row.into());

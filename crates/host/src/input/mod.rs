@@ -1,5 +1,6 @@
 //! Reads tables from text and Parquet files. `docs/files.md` has the rules.
 
+mod block;
 mod bounds;
 mod column;
 mod delimited;
@@ -16,6 +17,7 @@ mod spelling;
 mod sql_types;
 mod table;
 
+pub(crate) use block::Neighbours;
 pub(crate) use bounds::scan_column;
 pub(crate) use column::{Column, Values, is_uuid};
 pub(crate) use fields::Fields;

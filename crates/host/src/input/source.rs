@@ -17,7 +17,7 @@ use crate::runtime::default_memory_bytes;
 const HEAD_BYTES: u64 = 512;
 
 /// What is recognised only so that it can be named.
-const FOREIGN: [(&[u8], &str); 11] = [
+const FOREIGN: [(&[u8], &str); 12] = [
     (b"PK\x03\x04", "a workbook or a zip archive; save the sheet as CSV, or unpack the archive"),
     (b"\xd0\xcf\x11\xe0", "an old or encrypted Excel workbook; save the sheet as CSV"),
     (b"<?xml", "XML, perhaps a workbook; save the sheet as CSV"),
@@ -28,6 +28,7 @@ const FOREIGN: [(&[u8], &str); 11] = [
     (b"Salted__", "encrypted with OpenSSL; decrypt it first"),
     (b"\xfd7zXZ", "compressed with xz, but only gzip and Zstd are read"),
     (b"SQLite format 3\0", "a SQLite database; export the table as CSV"),
+    (b"\xff\xfe\0\0", "UTF-32; save it as UTF-8"),
     (b"ARROW1\0", "an Arrow file; write it as Parquet"),
 ];
 

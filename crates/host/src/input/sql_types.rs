@@ -10,7 +10,7 @@ use arrow_schema::{DataType, TimeUnit};
 use sealstone_protocol::sql::{MAX_DIGITS, Type};
 use uuid::Uuid;
 
-use super::column::{Values, is_uuid};
+use super::column::{Values, is_uuid, shell_word};
 use super::fields::{Fields, is_blank};
 use super::spelling::{self, Cause, Misfit, Numbers, moments};
 use super::{Column, Shared};
@@ -23,6 +23,8 @@ pub(crate) struct ForSql {
     pub(crate) contents: Contents,
     /// For text that looks like numbers or dates, what it is where a statement needs those.
     pub(crate) reading: Option<Contents>,
+    /// Why such a column is text, if that may surprise whoever sorts by it.
+    pub(crate) warning: Option<String>,
 }
 
 impl Column {
@@ -33,7 +35,15 @@ impl Column {
             Err(error) => (Err(error), None),
         };
         let share = |values: Result<ArrayRef>| self.share(&values?);
-        ForSql { contents: share(values), reading: reading.map(share) }
+        let warning = match (&reading, &self.values) {
+            (Some(Err(reason)), _) => Some(format!("For any other type, {reason:#}")),
+            (Some(Ok(_)), Values::Untyped(fields)) if !sorts_as_values(fields) => {
+                let flag = shell_word(&format!("{}=decimal", self.name()));
+                Some(format!("It may hold identifiers; to sort it by number, pass --type {flag}"))
+            }
+            _ => None,
+        };
+        ForSql { contents: share(values), reading: reading.map(share), warning }
     }
 
     /// A column is text unless every value is plainly written as one other type, so `01001` and `+7`
@@ -53,7 +63,7 @@ impl Column {
         }
         let as_numbers = match Numbers::survey(fields, self.spelling) {
             Ok(numbers) => match numbers.values() {
-                Ok(array) if !numbers.shape.may_be_codes() => return (Ok(array), None),
+                Ok(array) if !numbers.may_be_codes() => return (Ok(array), None),
                 reading => return (text(), Some(reading.map_err(explain))),
             },
             Err(misfit) => misfit,
@@ -129,4 +139,12 @@ fn is_nearly_typed(fields: &Fields, misfit: Misfit) -> bool {
     let is_unit = |c: char| "$€£¥%".contains(c) || c.is_whitespace();
     let values = first.iter().filter(|field| spelling::is_value(field.trim_matches(is_unit)));
     misfit.cause != Cause::Other || 2 * values.count() >= first.len()
+}
+
+/// Whether numbers are all equally long, and have no sign.
+fn sorts_as_values(fields: &Fields) -> bool {
+    let len = fields.iter().find(|field| !is_blank(field)).map_or(0, str::len);
+    let is_even =
+        |field: &str| field.len() == len && field.starts_with(|c: char| c.is_ascii_digit());
+    fields.survey(|(), field| is_even(field).then_some(())).is_ok()
 }

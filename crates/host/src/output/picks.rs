@@ -1,7 +1,6 @@
 //! The columns of a result, and their values for given row ids.
 
 use std::collections::HashSet;
-use std::hint::black_box;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -13,7 +12,10 @@ use sealstone_protocol::mailbox::NO_ROW;
 
 use super::csv::{Csv, end_record};
 use super::window::Ids;
-use crate::input::{Column, Fields, Values};
+use crate::input::{Column, Fields, Neighbours, Values};
+
+/// The rows whose cache misses overlap.
+const GROUP_ROWS: usize = 128;
 
 /// A column of the result.
 pub(crate) struct Pick<'a> {
@@ -96,36 +98,30 @@ impl Picks {
         if self.runs.iter().map(|run| run.count).sum::<usize>() < self.columns.len() {
             return csv.rows(&self.batch(rows)?);
         }
-        // A run is fetched for all rows before any is copied, so that the cache misses overlap.
-        let mut spans = Vec::with_capacity(self.runs.len() * rows.len());
-        for Run { side, first, count } in &self.runs {
-            spans.extend(rows.iter().map(|row| {
-                let is_copied = row.of(*side) != NO_ROW && csv == Csv::default();
-                is_copied.then(|| first.neighbours(row.of(*side) as usize, *count).as_csv())?
-            }));
-        }
-        let ends =
-            |span: &&str| span.bytes().next().unwrap_or(0) ^ span.bytes().next_back().unwrap_or(0);
-        black_box(spans.iter().flatten().fold(0, |all, span| all ^ ends(span)));
-
-        let len = spans.iter().map(|span| 1 + span.map_or(0, str::len)).sum();
-        let mut bytes = Vec::with_capacity(len);
-        for (index, row) in rows.iter().enumerate() {
-            let start = bytes.len();
-            for (number, Run { side, first, count }) in self.runs.iter().enumerate() {
-                match (spans[number * rows.len() + index], row.of(*side)) {
-                    (Some(span), _) => {
-                        bytes.extend_from_slice(span.as_bytes());
-                        bytes.push(b',');
-                    }
-                    (None, NO_ROW) => bytes.resize(bytes.len() + count, b','),
-                    (None, id) => first.neighbours(id as usize, *count).iter().for_each(|field| {
-                        csv.field(field, &mut bytes);
-                        bytes.push(b',');
-                    }),
-                }
+        let (mut bytes, mut fetched) = (Vec::with_capacity(rows.len() * 128), Vec::new());
+        for group in rows.chunks(GROUP_ROWS) {
+            fetched.clear();
+            for Run { side, first, count } in &self.runs {
+                let ids = group.iter().map(|row| Some(row.of(*side)).filter(|&id| id != NO_ROW));
+                let find = |id: Option<u32>| Some(first.neighbours(id? as usize, *count));
+                fetched.extend(ids.map(|id| find(id).inspect(Neighbours::prefetch_place)));
             }
-            end_record(&mut bytes, start);
+            fetched.iter().flatten().for_each(Neighbours::prefetch_text);
+            for row in 0..group.len() {
+                let start = bytes.len();
+                for (number, run) in self.runs.iter().enumerate() {
+                    match &fetched[number * group.len() + row] {
+                        Some(fields)
+                            if csv == Csv::default() && fields.append_plain(&mut bytes) => {}
+                        Some(fields) => fields.iter().for_each(|field| {
+                            csv.field(field, &mut bytes);
+                            bytes.push(b',');
+                        }),
+                        None => bytes.resize(bytes.len() + run.count, b','),
+                    }
+                }
+                end_record(&mut bytes, start);
+            }
         }
         Ok(bytes)
     }

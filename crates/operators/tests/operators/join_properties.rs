@@ -139,14 +139,16 @@ fn threads_and_cache_size_do_not_change_the_result() {
     let right = Tuple::from_keys(&(0..20_000).map(|row| key(row * 3 + 1, 500)).collect::<Vec<_>>());
     let machines = [(1, 1 << 20), (3, 1 << 12), (7, 1 << 16), (64, 0)];
     for (turn, &kind) in JoinKind::ALL.iter().enumerate() {
-        let expected = tree_join(&left, &right, kind);
+        // A nested loop would take a minute over all of the right side.
+        let sides = [&right[..], &right[..600]].map(|right| (right, tree_join(&left, right, kind)));
         // Each method meets each machine, and each kind.
         for (index, method) in Method::ALL.iter().enumerate() {
             let (threads, cache_bytes) = machines[(index + turn) % machines.len()];
             let workers = Threads(threads);
             let context = Context::default().with_workers(&workers).with_cache_bytes(cache_bytes);
-            let join = Join::new(&left, &right).kind(kind).algorithm(method).using(&context);
-            check(&join, &expected, &format!("{method}, {kind:?}, {threads} threads"));
+            let (right, expected) = &sides[usize::from(*method == Method::NestedLoop)];
+            let join = Join::new(&left, *right).kind(kind).algorithm(method).using(&context);
+            check(&join, expected, &format!("{method}, {kind:?}, {threads} threads"));
         }
     }
 }

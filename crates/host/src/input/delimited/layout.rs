@@ -33,7 +33,7 @@ impl Layout {
         let declared = declared_delimiter(head);
         let start = line_start(head, given.skip.unwrap_or(0).max(declared.is_some().into()));
         let (text, is_tbl) = (&head[start..], has_tbl_extension(path));
-        let seeks_title = given.skip.is_none() && given.has_header != Some(false);
+        let seeks_title = given.skip.is_none() && given.has_header.is_none();
         let sample = choose(text, given.delimiter.or(declared), seeks_title)?;
         let line_of = |offset: usize| 1 + count_lines(&head[..start + offset]);
         let Some(first) = sample.rows.first() else {

@@ -11,13 +11,13 @@ mod tpch_names;
 
 use std::iter;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
+use super::block::{Arena, Block};
 use super::encoding::{self, Evidence};
-use super::fields::Block;
 use super::options::Given;
 use super::source::Stream;
 use super::spelling::Habits;
@@ -104,7 +104,8 @@ impl Reader {
                 parsed.with_context(|| format!("from line {} on", self.line))?;
             self.evidence = self.evidence.then(evidence.map(|line| self.line + line));
             self.evidence.verdict()?;
-            let block = block.map_err(|fault| fault.explain(self.line, self.layout.has_header))?;
+            let block = block
+                .map_err(|fault| fault.after(&blocks).explain(self.line, self.layout.has_header))?;
             let is_all_empty = tally.last_empty_lines == block.rows;
             last_empty_lines =
                 tally.last_empty_lines + if is_all_empty { last_empty_lines } else { 0 };
@@ -133,8 +134,8 @@ impl Reader {
     /// Each chunk in order, as far as the first that has failed or a little further.
     fn parse_all(&mut self, wanted: &[bool]) -> Vec<Result<Parsed>> {
         let Self { chunks, chunk_bytes, layout, nulls, .. } = self;
-        let (parser, has_failed) = (Parser { layout, wanted, nulls }, AtomicBool::new(false));
-        let (held_bytes, limit) = (AtomicUsize::new(0), default_memory_bytes());
+        let parser = Parser { layout, wanted, nulls, arena: Arena::default() };
+        let (has_failed, limit) = (AtomicBool::new(false), default_memory_bytes());
         let next = || {
             let chunk =
                 (!has_failed.load(Relaxed)).then(|| chunks.next(layout.syntax, *chunk_bytes))?;
@@ -143,8 +144,7 @@ impl Reader {
         };
         let parse = |chunk: Result<Vec<u8>>| {
             let parsed = parser.parse(&chunk?);
-            let bytes = parsed.block.as_ref().map_or(0, Block::bytes);
-            let fits = held_bytes.fetch_add(bytes, Relaxed) < limit;
+            let fits = parser.arena.used_bytes() < limit;
             has_failed.fetch_or(parsed.block.is_err() || !fits, Relaxed);
             ensure!(fits, "it does not fit in this machine's memory");
             Ok(parsed)

@@ -2,8 +2,8 @@
 
 use super::layout::Layout;
 use super::records::{Fault, Field, Records, count_lines};
+use crate::input::block::{Arena, Block};
 use crate::input::encoding::{self, Evidence};
-use crate::input::fields::Block;
 
 /// What was found in a chunk, whose lines count from 0.
 pub(super) struct Parsed {
@@ -28,6 +28,7 @@ pub(super) struct Parser<'a> {
     /// For each name. The block has only these columns, but all are checked.
     pub(super) wanted: &'a [bool],
     pub(super) nulls: &'a [String],
+    pub(super) arena: Arena,
 }
 
 struct Builder {
@@ -81,7 +82,8 @@ impl Parser<'_> {
             if fields != names.len() {
                 if (fields > 0 && !widths.contains(&fields)) || reach > names.len() {
                     let expected = if fields < named { named } else { names.len() };
-                    return Err(Fault::Width { line: records.line_at(start), fields, expected });
+                    let line = records.line_at(start);
+                    return Err(Fault::Width { line, fields, expected, is_first: rows == 0 });
                 }
                 wanted.iter().skip(fields).filter(|&&is| is).for_each(|_| to.end_field());
             }
@@ -89,7 +91,7 @@ impl Parser<'_> {
             tally.last_empty_lines = if fields == 0 { tally.last_empty_lines + 1 } else { 0 };
             rows += 1;
         }
-        Ok(Block::new(to.text, to.starts, rows))
+        Ok(Block::new(&to.text, &to.starts, rows, &self.arena))
     }
 
     #[inline]

@@ -10,6 +10,8 @@ use anyhow::{Error, anyhow};
 use sealstone_operators::Isa;
 use sealstone_operators::pipelined::mark_between;
 
+use crate::input::block::Block;
+
 #[derive(Clone, Copy)]
 pub(super) struct Syntax {
     pub(super) delimiter: u8,
@@ -85,10 +87,18 @@ impl Field {
 pub(super) enum Fault {
     Unclosed { line: usize },
     TextAfterQuote { opening: usize, closing: usize },
-    Width { line: usize, fields: usize, expected: usize },
+    Width { line: usize, fields: usize, expected: usize, is_first: bool },
 }
 
 impl Fault {
+    /// The same, given that these blocks came before its text.
+    pub(super) fn after(mut self, blocks: &[Block]) -> Self {
+        if let Self::Width { is_first, .. } = &mut self {
+            *is_first &= blocks.iter().all(|block| block.rows == 0);
+        }
+        self
+    }
+
     /// The text began with `first_line` of its file.
     pub(super) fn explain(self, first_line: usize, has_header: bool) -> Error {
         match self {
@@ -104,11 +114,16 @@ impl Fault {
                 first_line + opening,
                 first_line + closing
             ),
-            Self::Width { line, fields, expected } => anyhow!(
-                "line {} has {fields} field{}, but the {} has {expected}",
+            Self::Width { line, fields, expected, is_first } => anyhow!(
+                "line {} has {fields} field{}, but the {} has {expected}{}",
                 first_line + line,
                 if fields == 1 { "" } else { "s" },
                 if has_header { "header" } else { "first row" },
+                if is_first {
+                    "; if that is a title, pass --skip, or else see --delimiter"
+                } else {
+                    ""
+                },
             ),
         }
     }

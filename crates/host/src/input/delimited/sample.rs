@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::records::{Fault, Records, Syntax};
 use crate::input::encoding;
 use crate::input::spelling::is_value;
+use crate::input::spelling::number::is_number;
 
 const MAX_ROWS: usize = 500;
 const MAX_TITLE_ROWS: usize = 50;
@@ -28,8 +29,15 @@ impl Row {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
-    fn has_value(&self) -> bool {
-        self.cells.iter().any(|cell| is_value(cell))
+    /// Whether it could name columns. Years and dates can be names, and a few can be missing.
+    fn has_names(&self) -> bool {
+        let is_year = |cell: &str| cell.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+        let is_name = |cell: &String| !is_number(cell) || is_year(cell);
+        let [first, others @ ..] = &self.cells[..] else { return false };
+        self.reach() >= 2
+            && 2 * self.filled() >= self.reach()
+            && !is_value(first)
+            && others.iter().all(is_name)
     }
 }
 
@@ -78,23 +86,28 @@ impl Sample {
     fn is_below_title(&self, index: usize) -> bool {
         let (above, [header, below @ ..]) = self.rows.split_at(index) else { return false };
         let (width, reach) = (header.cells.len(), header.reach());
-        // The first name may be missing, as pandas has it. Years can be names.
-        let has_names = reach >= 2
-            && header.cells[1..reach].iter().all(|cell| !cell.is_empty())
-            && (!header.has_value() || header.follows_gap && !is_value(&header.cells[0]));
+        // Above text alone, a row of names looks like any other, and the title must speak for itself.
+        let differs = |(name, cell): (&String, &String)| !is_value(name) && is_value(cell);
+        let stands_out =
+            below.first().is_some_and(|next| header.cells.iter().zip(&next.cells).any(differs));
         let set_apart = self.rows[..=index].iter().rposition(|row| row.follows_gap).unwrap_or(0);
         let is_remark = |at: usize| at < set_apart || above[at].cells[0].starts_with("# ");
         let is_title = |at: usize| {
             let row = &above[at];
-            let is_unlike = row.cells.len() != width || row.reach() < reach || row.has_value();
-            2 * row.filled() <= reach || (is_remark(at) && is_unlike)
+            let is_unlike = row.cells.len() != width || row.reach() < reach;
+            let is_caption = row.reach() == 1 && (reach > 2 || row.cells[0].contains(' '));
+            let is_sparse = 2 * row.filled() <= reach && !row.cells[0].is_empty();
+            match is_remark(at) {
+                true => is_unlike || (stands_out && row.cells.iter().any(|cell| is_value(cell))),
+                false => is_caption || (stands_out && is_sparse),
+            }
         };
         // Otherwise it may be the one row that has too many fields.
         let narrow = (0..index).filter(|&at| !is_remark(at) && above[at].cells.len() != width);
         let alike =
             below.iter().filter(|row| row.cells.len() == width && row.reach() <= reach).count();
         let is_supported = alike >= narrow.count().max(usize::from(!header.follows_gap));
-        has_names && (0..index).all(is_title) && is_supported && 2 * alike >= below.len()
+        header.has_names() && (0..index).all(is_title) && is_supported && 2 * alike >= below.len()
     }
 
     /// The fields of the rows below the first, if all have equally many, and the same ones empty

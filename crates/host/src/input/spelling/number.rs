@@ -32,8 +32,10 @@ pub(in crate::input) struct Number<'a> {
     pub(super) fraction: &'a str,
     pub(super) exponent: Option<i16>,
     pub(in crate::input) is_grouped: bool,
-    /// Whether it is written as an identifier might be: `007`, `+49`, `(555)`, `12.` or `4-`.
+    /// Whether it is written as an identifier might be: `007`, `+49`, `12.` or `1e5`.
     pub(super) may_be_code: bool,
+    /// Whether it is like `(555)` or `4-`.
+    pub(super) has_odd_minus: bool,
 }
 
 impl<'a> Number<'a> {
@@ -64,8 +66,10 @@ impl<'a> Number<'a> {
             exponent: exponent.map(str::parse).transpose().ok()?,
             is_grouped,
             may_be_code: (whole.len() > 1 && whole.starts_with('0'))
-                || (is_odd && fraction.is_empty())
+                || (fraction.is_empty()
+                    && (is_odd && !is_negative || exponent.is_some_and(is_digits)))
                 || ends_in_mark,
+            has_odd_minus: is_odd && is_negative && fraction.is_empty(),
         })
     }
 

@@ -65,8 +65,9 @@ pub(in crate::input) struct Shape {
     /// Such as `NaN`.
     has_word: bool,
     is_grouped: bool,
+    has_spaces: bool,
     has_code: bool,
-    /// Whether one is a number beyond doubt. `Nan` alone may be a name, and `1e5` alone a code.
+    /// Whether one is a number beyond doubt. `Nan` alone may be a name, and `(555)` alone a code.
     has_proof: bool,
 }
 
@@ -81,7 +82,8 @@ impl Shape {
             has_word: false,
             is_grouped: number.is_grouped,
             has_code: number.may_be_code,
-            has_proof: number.exponent.is_none() || field.contains(['.', ',', '-', '+']),
+            has_proof: !number.has_odd_minus,
+            has_spaces: number.is_grouped && field.trim().contains(' '),
         })
     }
 
@@ -94,6 +96,7 @@ impl Shape {
             has_exponent: self.has_exponent | other.has_exponent,
             has_word: self.has_word | other.has_word,
             is_grouped: self.is_grouped | other.is_grouped,
+            has_spaces: self.has_spaces | other.has_spaces,
             has_code: self.has_code | other.has_code,
             has_proof: self.has_proof | other.has_proof,
         }
@@ -102,14 +105,6 @@ impl Shape {
     /// The most digits before the point, and after it.
     fn extent(self) -> [usize; 2] {
         self.extents.unwrap_or_default().map(|[_, most]| most)
-    }
-
-    /// Whether they may be identifiers, which reading them as numbers would alter: also
-    /// `12.345.678`, if all are that long.
-    pub(in crate::input) fn may_be_codes(self) -> bool {
-        let is_patterned =
-            matches!(self.extents, Some([[least, most], [0, 0]]) if least == most && most > 6);
-        self.has_code || !self.has_proof || (self.is_grouped && is_patterned)
     }
 
     /// The places of every number, if they are the same and the numbers are written out in full.
@@ -127,6 +122,7 @@ fn word(field: &str) -> Option<f64> {
 pub(in crate::input) struct Numbers<'a> {
     fields: &'a Fields,
     point: Point,
+    spelling: Spelling,
     pub(in crate::input) shape: Shape,
 }
 
@@ -137,7 +133,7 @@ impl<'a> Numbers<'a> {
                 Shape::of(field, point).map(|one| *all = all.and(one))
             };
             let shape = fields.survey(step)?.into_iter().fold(Shape::default(), Shape::and);
-            Ok::<_, usize>(Self { fields, point, shape })
+            Ok::<_, usize>(Self { fields, point, spelling, shape })
         };
         if let Some(point) = spelling.point {
             return Ok(survey(point)?);
@@ -152,6 +148,22 @@ impl<'a> Numbers<'a> {
             (Ok(numbers), Err(_)) | (Err(_), Ok(numbers)) => Ok(numbers),
             (Err(dot), Err(comma)) => Err(dot.max(comma).into()),
         }
+    }
+
+    /// Whether they may be identifiers, which reading them as numbers would alter. So may long whole
+    /// numbers in groups, such as `12.345.678` and `552 100 554`, unless their file or their
+    /// different lengths speak for thousands.
+    pub(in crate::input) fn may_be_codes(&self) -> bool {
+        let Shape { extents, is_grouped, has_spaces, has_code, has_proof, .. } = self.shape;
+        let has_dots = is_grouped && self.point == Point::Comma;
+        let is_patterned = match extents {
+            Some([[least, most], [0, 0]]) if most > 6 && self.spelling.point.is_none() => {
+                (has_dots && !self.spelling.habits.has_semicolons)
+                    || (least == most && (has_dots || has_spaces))
+            }
+            _ => false,
+        };
+        has_code || !has_proof || is_patterned
     }
 
     /// As integers or decimals if they are written like those, and otherwise as floats.

@@ -1,0 +1,142 @@
+//! Consecutive rows of a text file, in memory.
+//!
+//! Fields are kept row by row, with commas between them, so that neighbouring columns are written out
+//! again with one copy.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use arrow_buffer::{Buffer, ScalarBuffer};
+use bytes::{Bytes, BytesMut};
+use sealstone_operators::pipelined::prefetch;
+
+/// A copy of this fixed length needs no call and no branch.
+const WINDOW_BYTES: usize = 64;
+const MAX_SLAB_BYTES: usize = 64 << 20;
+
+/// Memory for blocks, in slabs of huge pages. A join fetches rows at random, and with small pages
+/// spends most of its time on the misses of the TLB.
+#[derive(Default)]
+pub(super) struct Arena(Mutex<(BytesMut, usize)>);
+
+impl Arena {
+    /// `bytes`, with zeros after them for a window.
+    fn copy(&self, bytes: &[u8]) -> Bytes {
+        let len = (bytes.len() + WINDOW_BYTES).next_multiple_of(WINDOW_BYTES);
+        let mut guard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (slab, total) = &mut *guard;
+        if slab.len() < len {
+            *slab = BytesMut::zeroed(len.max(MAX_SLAB_BYTES.min(*total)) + WINDOW_BYTES);
+            drop(slab.split_to(slab.as_ptr().align_offset(WINDOW_BYTES)));
+            advise_huge_pages(slab);
+        }
+        *total += len;
+        let mut copy = slab.split_to(len);
+        drop(guard);
+        copy[..bytes.len()].copy_from_slice(bytes);
+        copy.freeze()
+    }
+
+    pub(super) fn used_bytes(&self) -> usize {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).1
+    }
+}
+
+/// For memory that has not been touched yet. A refusal is harmless.
+pub(super) fn advise_huge_pages<T>(values: &mut [T]) {
+    const HUGE_PAGE_BYTES: usize = 2 << 20;
+    let start = values.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE_BYTES);
+    let len = size_of_val(values).saturating_sub(skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    if len > 0 {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range lies within `values`, and this advice leaves its contents alone.
+        unsafe {
+            libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE);
+        }
+    }
+}
+
+/// An empty field is NULL.
+pub(super) struct Block {
+    /// Each field, and a comma after it. This is UTF-8.
+    text: Bytes,
+    /// Where each field starts, and where the next would.
+    starts: ScalarBuffer<u32>,
+    pub(super) rows: usize,
+    /// Whether no field holds a comma, a quote or a line break.
+    is_plain: bool,
+    pub(super) longest_row_bytes: usize,
+}
+
+impl Block {
+    /// `text` must be UTF-8.
+    pub(super) fn new(text: &[u8], starts: &[u32], rows: usize, arena: &Arena) -> Self {
+        str::from_utf8(text).expect("text that is cut at ASCII stays UTF-8");
+        let is_plain = memchr::memchr_iter(b',', text).count() == starts.len() - 1
+            && memchr::memchr3(b'"', b'\r', b'\n', text).is_none();
+        let row_starts = starts.iter().step_by(((starts.len() - 1) / rows.max(1)).max(1));
+        let lens = row_starts.clone().zip(row_starts.skip(1)).map(|(start, end)| end - start);
+        let copied = Buffer::from(arena.copy(bytemuck::cast_slice(starts)));
+        Self {
+            text: arena.copy(text),
+            starts: ScalarBuffer::new(copied, 0, starts.len()),
+            rows,
+            is_plain,
+            longest_row_bytes: lens.max().unwrap_or(0) as usize,
+        }
+    }
+
+    /// The field of this number, counting through all rows.
+    #[inline]
+    pub(super) fn field(&self, index: usize) -> &str {
+        // SAFETY: `new` has checked the text, and zeros follow it.
+        let text = unsafe { str::from_utf8_unchecked(&self.text) };
+        &text[self.starts[index] as usize..self.starts[index + 1] as usize - 1]
+    }
+}
+
+/// Neighbouring fields of one row.
+pub(crate) struct Neighbours<'a> {
+    pub(super) block: &'a Block,
+    pub(super) fields: Range<usize>,
+}
+
+impl<'a> Neighbours<'a> {
+    /// Starts to fetch what says where they are.
+    #[inline]
+    pub(crate) fn prefetch_place(&self) {
+        prefetch(&self.block.starts[self.fields.start]);
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_text(&self) {
+        let Range { start, end } = self.bytes();
+        prefetch(&self.block.text[start]);
+        prefetch(&self.block.text[end - 1]);
+    }
+
+    #[inline]
+    fn bytes(&self) -> Range<usize> {
+        self.block.starts[self.fields.start] as usize..self.block.starts[self.fields.end] as usize
+    }
+
+    /// Appends each field and a comma, unless a field may need quotes. Tells whether it has.
+    #[inline]
+    pub(crate) fn append_plain(&self, to: &mut Vec<u8>) -> bool {
+        let (bytes, text) = (self.bytes(), &self.block.text);
+        match text[bytes.start..].first_chunk::<WINDOW_BYTES>() {
+            _ if !self.block.is_plain => return false,
+            Some(window) if bytes.len() <= WINDOW_BYTES => {
+                to.extend_from_slice(window);
+                to.truncate(to.len() - (WINDOW_BYTES - bytes.len()));
+            }
+            _ => to.extend_from_slice(&text[bytes]),
+        }
+        true
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &'a str> {
+        self.fields.clone().map(|index| self.block.field(index))
+    }
+}
