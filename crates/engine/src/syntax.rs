@@ -33,6 +33,12 @@ fn tokenise(text: &str) -> Result<Vec<TokenWithSpan>> {
         Ok(tokens) => tokens,
         Err(error) => refuse!("syntax error: {error}"),
     };
+    // `1_000` would be 1 with an alias.
+    for pair in tokens.windows(2) {
+        if let [Token::Number(digits, _), Token::Word(word)] = [&pair[0].token, &pair[1].token] {
+            refuse!("syntax error: {digits}{word} is not a number");
+        }
+    }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Ok(tokens)
 }

@@ -81,6 +81,13 @@ impl Binder<'_> {
                 return self.cast_as(expr, data_type);
             }
             Syntax::UnaryOp { op, expr } => return self.unary(op, expr, place),
+            // The parser takes a column called `user` for a call without parentheses.
+            Syntax::Function(call @ ast::Function { args: ast::FunctionArguments::None, .. })
+                if let [ast::ObjectNamePart::Identifier(name)] = &call.name.0[..]
+                    && name.value.eq_ignore_ascii_case("user") =>
+            {
+                return self.name(None, name, place);
+            }
             Syntax::Function(call) => return self.call(call, place),
             Syntax::Extract { field, expr, .. } => return self.extract(field, expr, place),
             Syntax::Case { operand, conditions, else_result, .. } => {

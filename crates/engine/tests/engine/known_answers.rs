@@ -129,6 +129,8 @@ fn mistakes_and_unsupported_sql_are_named() {
         ("SELECT 1 FROM numbers WHERE code = 7", "a comparison cannot mix text with integer…"),
         ("SELECT * FROM numbers", "the list cannot be used"),
         ("SELECT 1 FROM", "syntax error: Expected: identifier…"),
+        ("SELECT 1_000", "syntax error: 1_000 is not a number"),
+        ("SELECT user FROM (SELECT 7 AS user)", "7"),
         ("SELECT 1; SELECT 2", "syntax error: Expected: one statement…"),
         ("DELETE FROM keys", "DELETE is not supported…"),
         ("SELECT 1 UNION SELECT 2", "UNION is not supported"),

@@ -13,7 +13,12 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// The encoding that a byte-order mark names, or that the zero bytes of UTF-16 give away, at its
 /// start or at the end of its first line.
 pub(super) fn declared_by(head: &[u8]) -> Option<&'static Encoding> {
-    let line_end = head.iter().position(|byte| b"\r\n".contains(byte)).map(|at| &head[at & !1..]);
+    // Where zeros abound, a lone byte that looks like the end of a line is half of a character.
+    let has_zeros = head.iter().filter(|&&byte| byte == 0).count() > head.len() / 16;
+    let ends_line = |unit: &&[u8]| {
+        unit.iter().any(|byte| b"\r\n".contains(byte)) && (unit.contains(&0) || !has_zeros)
+    };
+    let line_end = head.chunks(2).find(ends_line);
     Encoding::for_bom(head).map(|(encoding, _)| encoding).or(match (head, line_end) {
         ([1..=255, 0, 1..=255, 0, ..], _) | (_, Some([_, 0, ..])) => Some(UTF_16LE),
         ([0, 1..=255, 0, 1..=255, ..], _) | (_, Some([0, _, ..])) => Some(UTF_16BE),
