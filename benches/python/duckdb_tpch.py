@@ -47,6 +47,8 @@ def prepare(database: duckdb.DuckDBPyConnection, task: Task) -> Mapping[str, Var
         database.execute(f"CREATE TABLE {table} AS SELECT {', '.join(typed)} FROM source")
         database.unregister("source")
     database.execute("ANALYZE")
+    for path in folder.glob("*.parquet"):
+        database.read_parquet(str(path)).create_view(path.stem)
 
     def run(text: str) -> Callable[[], Answer]:
         # DuckDB does not take the precision of query 1's interval.

@@ -23,7 +23,9 @@ def prepare_files(database: duckdb.DuckDBPyConnection, task: Task) -> Mapping[st
     database.execute("SET preserve_insertion_order = false")
 
     def run(options: str) -> Callable[[], Answer]:
-        left, right = (f"read_csv('{folder / name}.csv'{options})" for name in ["orders", "customers"])
+        left, right = (
+            f"read_csv('{folder / name}.csv'{options})" for name in ["orders", "customers"]
+        )
         rows = f"FROM {left} JOIN {right} USING (customer)"
         if task["writes"]:
             database.execute(f"COPY ({rows}) TO '{folder / 'joined.csv'}'")

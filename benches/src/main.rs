@@ -3,6 +3,7 @@
 
 mod chart;
 mod contest;
+mod encrypted;
 mod files;
 mod joins;
 mod peers;
@@ -43,7 +44,7 @@ struct Options {
     /// An interpreter that has DuckDB and Polars, which are left out without one
     #[arg(long, env = "SEALSTONE_PYTHON", hide_env_values = true)]
     python: Option<PathBuf>,
-    /// The sealstone command, without which no files are joined
+    /// The sealstone command, without which no files are read
     #[arg(long, env = "SEALSTONE_PROGRAM", hide_env_values = true)]
     program: Option<PathBuf>,
     /// Be this peer, for the task in the first argument
@@ -78,7 +79,7 @@ fn main() -> Result<()> {
     }
     start_threads(options.threads())?;
     let mut all: Vec<Outcome> = Vec::new();
-    for suite in [joins::run, scans::run, tpch::run, files::run] {
+    for suite in [joins::run, scans::run, tpch::run, encrypted::run, files::run] {
         let outcomes = suite(&options)?;
         print!("{}", report::table(&outcomes));
         all.extend(outcomes);

@@ -2,7 +2,7 @@
 
 #[path = "../../crates/host/src/cli/bench/tpch/workload.rs"]
 #[expect(dead_code, reason = "the scale is never above 1 here")]
-mod workload;
+pub(crate) mod workload;
 
 use std::fs;
 
@@ -26,7 +26,39 @@ pub(crate) fn run(options: &Options) -> Result<Vec<Outcome>> {
     if queries.is_empty() {
         return Ok(Vec::new());
     }
-    let (tables, context) = (workload::tables(1.0 / f64::from(options.shrink)), Context::default());
+    let tables = workload::tables(1.0 / f64::from(options.shrink));
+    let folder = tempfile::tempdir()?;
+    let task = Task {
+        threads: options.threads(),
+        folder: folder.path().into(),
+        bits: 32,
+        kind: Kind::Tpch,
+    };
+    write(&task, &tables, &queries)?;
+    let mut peers = process::start(&[Peer::Duckdb], &task, &[], options)?;
+    drop(folder);
+
+    let contest = |(name, text): &(String, String)| {
+        with_database(&tables, |database| {
+            let expected = with_database(&tables, |other| digest(&other.query(text)?))?;
+            let ours = || Run::of(|| digest(&database.query(text)?), |answer| answer);
+            let mut contestants = vec![Contestant::new("Sealstone", Role::Ours, &expected, ours)];
+            for peer in &mut peers {
+                contestants
+                    .push(Contestant::new(peer.name, Role::Peer, &expected, || (peer.run)(name)));
+            }
+            Outcome::of(name, &mut contestants, options.runs)
+        })
+    };
+    queries.iter().map(contest).collect()
+}
+
+/// Runs `work` on a database that has loaded nothing yet.
+pub(crate) fn with_database<T>(
+    tables: &[TableInfo<Values>],
+    work: impl FnOnce(&mut Database<'_, Values>) -> Result<T>,
+) -> Result<T> {
+    let context = Context::default();
     let open = |values: &Values| {
         let column = if values.numbers.is_empty() {
             let offsets = Input::from(&values.offsets).to_buffer(&context)?;
@@ -41,34 +73,11 @@ pub(crate) fn run(options: &Options) -> Result<Vec<Outcome>> {
         };
         Column::new(column, None)
     };
-
-    let folder = tempfile::tempdir()?;
-    let task = Task {
-        threads: options.threads(),
-        folder: folder.path().into(),
-        bits: 32,
-        kind: Kind::Tpch,
-    };
-    write(&task, &tables, &queries)?;
-    let mut peers = process::start(&[Peer::Duckdb], &task, &[], options)?;
-    drop(folder);
-
-    let contest = |(name, text): &(String, String)| {
-        let new_database = || Database::new(&tables, &open, Settings::new(&context));
-        let (expected, mut database) = (digest(&new_database().query(text)?)?, new_database());
-        let ours = || Run::of(|| digest(&database.query(text)?), |answer| answer);
-        let mut contestants = vec![Contestant::new("Sealstone", Role::Ours, &expected, ours)];
-        for peer in &mut peers {
-            contestants
-                .push(Contestant::new(peer.name, Role::Peer, &expected, || (peer.run)(name)));
-        }
-        Outcome::of(name, &mut contestants, options.runs)
-    };
-    queries.iter().map(contest).collect()
+    work(&mut Database::new(tables, &open, Settings::new(&context)))
 }
 
 /// The answer that [`Kind::Tpch`] describes.
-fn digest(rows: &Rows<'_>) -> Result<Vec<u64>> {
+pub(crate) fn digest(rows: &Rows<'_>) -> Result<Vec<u64>> {
     let (mut kinds, mut sum) = (rows.fields().iter().map(|field| field.kind).cycle(), 0);
     rows.for_each_value(&mut |value| {
         sum += match (value, kinds.next()) {

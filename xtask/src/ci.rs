@@ -16,14 +16,18 @@ const CHECKS: &[&str] = &[
     "doc --workspace --no-deps",
 ];
 
-const PYTHON_CHECKS: &[&str] = &["ruff check", "ruff format --check", "mypy"];
+const PYTHON_CHECKS: &[&str] = &[
+    "ruff check --config pyproject.toml . ../../tests/python",
+    "ruff format --check --config pyproject.toml . ../../tests/python",
+    "mypy",
+];
 
 pub(crate) fn run() -> Result<()> {
     CHECKS.iter().try_for_each(|check| {
         eprintln!("$ cargo {}", check.split_whitespace().collect::<Vec<_>>().join(" "));
         cargo::run(cargo(check).env("RUSTDOCFLAGS", "-D warnings"))
     })?;
-    let linters = python::Environment::install("lint")?;
+    let linters = python::Environment::install("checks")?;
     for check in PYTHON_CHECKS {
         eprintln!("$ {check}");
         cargo::run(linters.python().arg("-m").args(check.split(' ')))?;

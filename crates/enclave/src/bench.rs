@@ -10,10 +10,16 @@ use sealstone_protocol::{
 };
 
 use crate::handler::Job;
+use crate::sealed_join;
 use crate::stopwatch::Stopwatch;
 
 pub(crate) fn join(job: &Job<'_>, bench: JoinBench) -> Response {
-    if bench.is_wide { join_keys::<u64>(job, bench) } else { join_keys::<u32>(job, bench) }
+    match (bench.sealing, bench.is_wide) {
+        (None, false) => join_keys::<u32>(job, bench),
+        (None, true) => join_keys::<u64>(job, bench),
+        (Some(sealing), false) => sealed_join::run::<u32>(job, bench, sealing),
+        (Some(sealing), true) => sealed_join::run::<u64>(job, bench, sealing),
+    }
 }
 
 fn join_keys<K: Key>(job: &Job<'_>, bench: JoinBench) -> Response {
@@ -106,14 +112,14 @@ fn scan_values<T: Value>(
     })
 }
 
-fn repeat(runs: u32, run: impl Fn() -> Result<Run, Failure>) -> Response {
+pub(crate) fn repeat(runs: u32, run: impl Fn() -> Result<Run, Failure>) -> Response {
     if runs > MAX_RUNS {
         return Err(Failure::invalid("it asks for too many runs"));
     }
     (0..=runs).map(|_| run()).collect::<Result<_, _>>().map(Answer::Runs)
 }
 
-fn time<R>(
+pub(crate) fn time<R>(
     job: &Job<'_>,
     work: impl FnOnce() -> sealstone_operators::Result<R>,
 ) -> Result<(R, u64), Failure> {

@@ -4,17 +4,18 @@ use alloc::boxed::Box;
 use alloc::vec;
 
 use bytemuck::Pod;
+use sealstone_crypto::{Key, Zeroizing};
 use sealstone_engine::Data;
 use sealstone_operators::join::Tuned;
 use sealstone_operators::{Buffer, Context, Input, Memory, Source, Workers};
-use sealstone_protocol::mailbox::Kind;
+use sealstone_protocol::mailbox::{self, Kind};
 use sealstone_protocol::{
     Answer, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Placement, Refusal, Request, Response,
     Settings, Span, Task, VERSION,
 };
 
-use crate::mailbox::{Mailbox, Words};
-use crate::untrusted::UntrustedSlice;
+use crate::mailbox::Mailbox;
+use crate::untrusted::{SharedWords, UntrustedSlice};
 use crate::{Platform, bench, query, statement};
 
 /// Serves the [`Call`] at `address`, on the workers that `workers` makes for a number of threads.
@@ -31,18 +32,19 @@ pub fn handle<W: Workers>(
 }
 
 /// Copies in the call, and checks its mailbox.
-pub(crate) fn open(address: u64, platform: &dyn Platform) -> Result<(Call, Words), Refusal> {
+pub(crate) fn open(address: u64, platform: &dyn Platform) -> Result<(Call, SharedWords), Refusal> {
     let call: Call =
         UntrustedSlice::read_one(address, platform).ok_or(Refusal::InvalidParameter)?;
     if call.version != VERSION {
         return Err(Refusal::InvalidVersion);
     }
-    Ok((call, Words::new(call.mailbox, platform).ok_or(Refusal::InvalidParameter)?))
+    let words = Span { address: call.mailbox, bytes: 8 * mailbox::WORDS as u64 };
+    Ok((call, SharedWords::new(words, platform).ok_or(Refusal::InvalidParameter)?))
 }
 
 pub(crate) fn serve<W: Workers>(
     call: Call,
-    words: Words,
+    words: SharedWords,
     platform: &dyn Platform,
     workers: impl FnOnce(usize) -> W,
 ) {
@@ -61,7 +63,8 @@ fn read_request(span: Span, platform: &dyn Platform) -> Result<Request, Failure>
     if untrusted.rows() > MAX_REQUEST_BYTES {
         return Err(Failure::invalid("it is too long"));
     }
-    let mut bytes = vec![0; untrusted.rows()];
+    // It may hold keys.
+    let mut bytes = Zeroizing::new(vec![0; untrusted.rows()]);
     untrusted.read(0, &mut bytes);
     let Ok((request, [])) = postcard::take_from_bytes::<Request>(&bytes) else {
         return Err(Failure::invalid("it cannot be decoded"));
@@ -88,6 +91,12 @@ fn run(
         .with_cache_bytes(settings.cache_bytes);
     let job = Job { context, settings, platform };
     match *task {
+        Task::Serve(ref relay) => {
+            platform.server().relay(relay, &job, mailbox).map(Answer::Relayed)
+        }
+        _ if platform.server().is_serving() => {
+            Err(Failure::invalid("it serves, and so takes orders only from clients"))
+        }
         Task::Identify => platform.identity().map(Answer::Identity),
         Task::Query { ref query, count_only } => query::run(&job, query, count_only, mailbox),
         Task::Sql(ref sql) => statement::run(&job, sql, mailbox),
@@ -123,6 +132,20 @@ impl<'a> Job<'a> {
         Ok(Input::from(&untrusted(span, self.platform)?).to_buffer(&self.context)?)
     }
 
+    /// As secret as the platform can make it.
+    pub(crate) fn random_key(&self) -> Result<Key, Failure> {
+        let mut words = Zeroizing::new([0; 4]);
+        words
+            .iter_mut()
+            .try_for_each(|word| self.platform.random().map(|random| *word = random))?;
+        Ok(Key::of(bytemuck::cast_ref(&*words)))
+    }
+
+    /// Tells nanoseconds.
+    pub(crate) fn clock(&self, ticks_per_second: f64) -> impl Fn() -> u64 + Sync {
+        move || (self.platform.ticks() as f64 * (1e9 / ticks_per_second)) as u64
+    }
+
     pub(crate) fn tune(&self, algorithm: Tuned) -> Tuned {
         algorithm.with_unroll(self.settings.unroll)
     }
@@ -134,7 +157,7 @@ impl<'a> Job<'a> {
     }
 }
 
-fn untrusted<T: Pod + Sync>(
+pub(crate) fn untrusted<T: Pod + Sync>(
     span: Span,
     platform: &dyn Platform,
 ) -> Result<UntrustedSlice<T>, Failure> {

@@ -18,15 +18,20 @@ extern crate std;
 mod bench;
 #[cfg(any(sealstone_image, test))]
 mod crew;
+mod files;
 mod handler;
 #[cfg(sealstone_image)]
 mod image;
 mod mailbox;
+mod outlet;
 mod platform;
 mod query;
+mod sealed_join;
+mod server;
 mod statement;
 mod stopwatch;
 mod untrusted;
 
 pub use handler::handle;
 pub use platform::Platform;
+pub use server::Server;

@@ -1,7 +1,11 @@
 //! What differs between an enclave and the plain process.
 
+use alloc::vec::Vec;
+
 use sealstone_operators::{InstructionSet, Isa, Lock, Memory};
 use sealstone_protocol::{Failure, Identity};
+
+use crate::Server;
 
 /// The surroundings of the request handler.
 ///
@@ -30,6 +34,14 @@ pub unsafe trait Platform: Sync {
     fn identity(&self) -> Result<Option<Identity>, Failure> {
         Ok(None)
     }
+
+    /// A report with `data` for the enclave that `target` describes, if this is a signed one.
+    fn report(&self, _target: &[u8], _data: [u8; 64]) -> Result<Vec<u8>, Failure> {
+        Err(Failure::invalid("only a signed enclave can make a report"))
+    }
+
+    /// What the enclave keeps if it serves. It is always the same one.
+    fn server(&self) -> &Server;
 
     /// A lock on which waiting threads sleep. An enclave has none, since sleeping means leaving.
     fn sleeping_lock(&self) -> Option<&dyn Lock> {

@@ -74,6 +74,7 @@ pub(crate) fn failure(error: Error) -> Failure {
     match error {
         Error::Operator(error) => error.into(),
         Error::Sql(message) => Failure::Sql(message),
+        Error::File(message) => Failure::File(message),
         Error::Invalid(rule) => Failure::invalid(rule),
     }
 }

@@ -83,19 +83,21 @@ impl<T: Pod + Sync> Source for UntrustedSlice<T> {
 
 /// Aligned words in host memory, which both sides read and write.
 #[derive(Clone, Copy)]
-pub(crate) struct SharedWords<const LEN: usize> {
+pub(crate) struct SharedWords {
     address: usize,
+    len: usize,
 }
 
-impl<const LEN: usize> SharedWords<LEN> {
-    pub(crate) fn new(address: u64, platform: &dyn Platform) -> Option<Self> {
-        let address = check(Span { address, bytes: (LEN * WORD) as u64 }, platform)?;
-        address.is_multiple_of(WORD).then_some(Self { address })
+impl SharedWords {
+    /// The whole words of `span`.
+    pub(crate) fn new(span: Span, platform: &dyn Platform) -> Option<Self> {
+        let address = check(span, platform)?;
+        address.is_multiple_of(WORD).then_some(Self { address, len: span.bytes as usize / WORD })
     }
 
     /// Reads a word, with acquire ordering.
     pub(crate) fn load(self, index: usize) -> u64 {
-        assert!(index < LEN);
+        assert!(index < self.len);
         // SAFETY: `new` checked the word.
         let word = unsafe { machine::load(self.address + index * WORD) };
         fence(Ordering::Acquire);
@@ -104,7 +106,7 @@ impl<const LEN: usize> SharedWords<LEN> {
 
     /// Writes a word, with release ordering.
     pub(crate) fn store(self, index: usize, word: u64) {
-        assert!(index < LEN);
+        assert!(index < self.len);
         fence(Ordering::Release);
         // SAFETY: `new` checked the word.
         unsafe { machine::store(self.address + index * WORD, word) };
@@ -213,6 +215,10 @@ mod tests {
             Isa::new(set)
         }
 
+        fn server(&self) -> &crate::Server {
+            unreachable!("these tests make no request")
+        }
+
         fn ticks(&self) -> u64 {
             0
         }
@@ -244,14 +250,19 @@ mod tests {
         assert!(!accepts(0, 8) && !accepts(0x1800, 2) && !accepts(0x800, 0x2000));
         assert!(!accepts(0x1000, 2) && !accepts(0x2006, 2), "their words reach in");
         assert!(!accepts(u64::MAX - 1, 2) && !accepts(0x3000, u64::MAX - 0x1001));
-        assert!(SharedWords::<1>::new(0x3004, &enclave).is_none(), "misaligned");
+        assert!(
+            SharedWords::new(Span { address: 0x3004, bytes: 8 }, &enclave).is_none(),
+            "misaligned"
+        );
     }
 
     #[test]
     fn writes_pad_their_last_word_and_leave_the_rest() {
         let mut words = vec![u64::MAX; 4];
         let address = words.as_mut_ptr().expose_provenance() as u64;
-        SharedWords::<4>::new(address, &Occupying(0..0)).unwrap().write(1, b"nine byte");
+        SharedWords::new(Span { address, bytes: 32 }, &Occupying(0..0))
+            .unwrap()
+            .write(1, b"nine byte");
         assert_eq!(bytemuck::cast_slice::<_, u8>(&words[1..3]), b"nine byte\0\0\0\0\0\0\0");
         assert_eq!([words[0], words[3]], [u64::MAX; 2]);
     }

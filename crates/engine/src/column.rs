@@ -66,6 +66,8 @@ pub enum Values {
     /// Days since 1970.
     Date(Data<i32>),
     Text(Text),
+    /// Strings, and for each row the number of one.
+    Coded(Text, Buffer<u32>),
 }
 
 impl Values {
@@ -84,6 +86,7 @@ impl Values {
             Self::F64(data) => data.input().len(),
             Self::I32(data) | Self::Date(data) => data.input().len(),
             Self::Text(text) => text.len(),
+            Self::Coded(_, codes) => codes.len(),
         }
     }
 }

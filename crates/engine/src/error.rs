@@ -17,6 +17,9 @@ pub enum Error {
     /// A statement is wrong, is not supported, or has met a value that it cannot compute with.
     #[error("{0}")]
     Sql(String),
+    /// A file cannot be read. This never quotes a value.
+    #[error("{0}")]
+    File(String),
 }
 
 pub(crate) fn require(holds: bool, rule: &'static str) -> Result<()> {

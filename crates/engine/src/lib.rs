@@ -5,6 +5,7 @@
 //! |---|---|---|
 //! | `syntax` | Text | A syntax tree of bounded depth |
 //! | `bind` | That tree | Stages of typed expressions over numbered sources |
+//! | `outline`, `files` | Those, and Parquet files | The columns and row groups that are needed |
 //! | `store` | The columns that those use | Narrow integers, with text in dictionaries |
 //! | `plan` | A stage's tables and conditions | A tree of scans and joins |
 //! | `run` | That tree | Row ids or groups, in parallel, a batch at a time |
@@ -39,6 +40,8 @@ mod command;
 mod database;
 mod error;
 mod expr;
+mod files;
+mod outline;
 mod plan;
 mod run;
 mod settings;
@@ -49,6 +52,7 @@ pub use column::{Column, Data, Text, Values};
 pub use command::Command;
 pub use database::{Database, Rows};
 pub use error::{Error, Result};
+pub use files::{FileColumn, Files};
 pub use run::{Emit, MAX_BATCH_IDS};
 use sealstone_protocol::mailbox::NO_ROW;
 pub use settings::Settings;

@@ -13,11 +13,13 @@ pub struct Settings<'a> {
     pub seed: u64,
     /// Nanoseconds since any moment. Only `EXPLAIN ANALYZE` asks.
     pub clock: &'a (dyn Fn() -> u64 + Sync),
+    /// Whether to give up on a statement. It is asked for each batch.
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl<'a> Settings<'a> {
     /// The default factors, a fixed seed and a clock that stands still.
     pub fn new(context: &'a Context<'a>) -> Self {
-        Self { context, unroll: Unroll::default(), seed: 0, clock: &|| 0 }
+        Self { context, unroll: Unroll::default(), seed: 0, clock: &|| 0, is_cancelled: &|| false }
     }
 }

@@ -8,10 +8,12 @@ use std::{env, fs, io};
 const EXPORTS: [&str; 2] = ["sealstone_emulated_create", "sealstone_emulated_ecall"];
 
 /// What goes into the image, relative to the workspace.
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 8] = [
+    "crates/crypto",
     "crates/enclave",
     "crates/engine",
     "crates/operators",
+    "crates/parquet",
     "crates/protocol",
     "Cargo.toml",
     "Cargo.lock",

@@ -6,11 +6,14 @@
 mod cli;
 mod database;
 mod input;
+mod key_file;
 mod output;
 mod panics;
 mod profile;
 mod progress;
 mod runtime;
+mod sealed;
+mod serving;
 mod terminal;
 
 pub use cli::main;

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a host and an image of different versions could misread each other.
-pub const VERSION: u64 = 3;
+pub const VERSION: u64 = 4;
 
 /// The most threads that can work on one job.
 pub const MAX_THREADS: usize = 1024;
@@ -53,6 +53,14 @@ impl Span {
     pub fn of<T>(values: &[T]) -> Self {
         let address = values.as_ptr().expose_provenance() as u64;
         Self { address, bytes: size_of_val(values) as u64 }
+    }
+
+    /// Where `values` lie, for a call that writes them.
+    pub fn of_mut<T>(values: &mut [T]) -> Self {
+        Self {
+            bytes: size_of_val(values) as u64,
+            address: values.as_mut_ptr().expose_provenance() as u64,
+        }
     }
 }
 

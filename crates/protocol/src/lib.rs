@@ -10,8 +10,10 @@
 extern crate alloc;
 
 mod call;
+pub mod client;
 pub mod image;
 pub mod mailbox;
+pub mod relay;
 mod request;
 mod response;
 mod size;

@@ -37,8 +37,8 @@ pub const WORDS: usize = MESSAGE + MAX_MESSAGE_BYTES / 8;
 /// What a message holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Rows of a query: for each, a `u32` row id in every table of the result. Or part of the
-    /// result of a statement: its length as a `u32`, and its bytes, padded to a multiple of four.
+    /// Rows of a query: for each, a `u32` row id in every table of the result. Or a frame, or
+    /// part of the result of a statement: its length as a `u64`, and its bytes, padded to whole words.
     Rows = 1,
     /// The encoded [`Response`](crate::Response), which ends the job.
     Response = 2,

@@ -7,6 +7,7 @@ use sealstone_operators::{InstructionSet, JoinKind, Unroll};
 use serde::{Deserialize, Serialize};
 
 use crate::Span;
+use crate::relay::Relay;
 use crate::sql::Statement;
 
 /// The most timed runs in one benchmark.
@@ -61,9 +62,11 @@ pub enum Task {
         /// Whether to count them without posting them.
         count_only: bool,
     },
-    /// Posts a statement's result, and answers [`Answer::Rows`](crate::Answer::Rows), or if it is
-    /// timed [`Answer::Runs`](crate::Answer::Runs).
+    /// Posts a statement's result, and answers [`Answer::Statement`](crate::Answer::Statement), or
+    /// if it is timed [`Answer::Runs`](crate::Answer::Runs).
     Sql(Statement),
+    /// Answers [`Answer::Relayed`](crate::Answer::Relayed). An enclave that serves takes no other.
+    Serve(Relay),
     /// Times a join beside a copy of its inputs, and answers [`Answer::Runs`](crate::Answer::Runs).
     BenchJoin(JoinBench),
     /// Times a scan beside a read of its column, and answers [`Answer::Runs`](crate::Answer::Runs).
@@ -119,13 +122,40 @@ pub struct JoinBench {
     pub runs: u32,
     /// Whether to time a copy of the inputs after each run.
     pub has_baseline: bool,
+    /// If given, each side is a sealed stream, and the matches become one.
+    pub sealing: Option<Sealing>,
+}
+
+/// How the relations of a benchmarked join are sealed. The host knows the key.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sealing {
+    /// The key of all three streams.
+    pub key: [u8; 32],
+    /// The length of their chunks: a multiple of 16, up to [`MAX_CHUNK_BYTES`](Self::MAX_CHUNK_BYTES).
+    pub chunk_bytes: usize,
+    /// Room for the stream of the matches, which are pairs of payloads.
+    pub output: Span,
+}
+
+impl Sealing {
+    /// The longest chunk.
+    pub const MAX_CHUNK_BYTES: usize = 1 << 30;
 }
 
 impl JoinBench {
     /// One run that computes a checksum.
     pub fn new(sides: [Span; 2], algorithm: Tuned) -> Self {
         let (output, queue) = (JoinOutput::Checksum, Queue::LockFree);
-        Self { sides, is_wide: false, algorithm, output, queue, runs: 0, has_baseline: true }
+        Self {
+            sides,
+            is_wide: false,
+            algorithm,
+            output,
+            queue,
+            runs: 0,
+            has_baseline: true,
+            sealing: None,
+        }
     }
 }
 

@@ -6,6 +6,8 @@ use alloc::vec::Vec;
 use sealstone_operators::join::Summary;
 use serde::{Deserialize, Serialize};
 
+use crate::relay::Relayed;
+
 /// The last message of a job.
 pub type Response = Result<Answer, Failure>;
 
@@ -19,6 +21,13 @@ pub enum Answer {
         /// The plan of its join, if that had a choice.
         choice: Option<String>,
     },
+    /// A statement has run.
+    Statement {
+        /// The encrypted tables whose pages anyone could have altered.
+        unauthenticated: Vec<String>,
+    },
+    /// A step of serving has been taken.
+    Relayed(Relayed),
     /// The runs of a benchmark. The first had to allocate its memory.
     Runs(Vec<Run>),
     /// What the enclave is, if it is a signed one.
@@ -71,6 +80,9 @@ pub enum Failure {
     /// A statement was refused, or has failed on its data.
     #[error("{0}")]
     Sql(String),
+    /// A Parquet file cannot be read.
+    #[error("{0}")]
+    File(String),
     /// A function of Intel's trusted runtime returned this status.
     #[error("the trusted runtime failed with status {0:#06x}")]
     TrustedRuntime(u32),

@@ -4,9 +4,10 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
+use sealstone_crypto::Key;
 use serde::{Deserialize, Serialize};
 
-use crate::ColumnData;
+use crate::{ColumnData, Span};
 
 /// The most digits of a decimal.
 pub const MAX_DIGITS: u8 = 38;
@@ -83,6 +84,25 @@ pub struct TableInfo<C> {
     pub columns: Vec<ColumnInfo<C>>,
 }
 
+impl<C> TableInfo<C> {
+    /// The same table, with what `convert` makes of the contents of each column.
+    pub fn map<D>(&self, convert: impl Fn(&C) -> D) -> TableInfo<D> {
+        let column = |ColumnInfo { name, contents, reading_of }: &ColumnInfo<C>| {
+            let contents = contents.as_ref().map(|(kind, values)| (*kind, convert(values)));
+            ColumnInfo {
+                name: name.clone(),
+                contents: contents.map_err(String::clone),
+                reading_of: *reading_of,
+            }
+        };
+        TableInfo {
+            name: self.name.clone(),
+            rows: self.rows,
+            columns: self.columns.iter().map(column).collect(),
+        }
+    }
+}
+
 /// A column that a statement may name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ColumnInfo<C> {
@@ -102,6 +122,33 @@ impl<C> ColumnInfo<C> {
     }
 }
 
+/// What it takes to read an encrypted Parquet file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Keys {
+    /// The key of the footer, and of each column that has none of its own.
+    pub footer: Key,
+    /// At most [`MAX_COLUMNS`](Self::MAX_COLUMNS) columns, each with its own key.
+    pub columns: Vec<(String, Key)>,
+    /// What the file must be bound to. It is needed if the file does not hold it.
+    pub aad_prefix: Option<Vec<u8>>,
+}
+
+impl Keys {
+    /// The most columns with a key of their own.
+    pub const MAX_COLUMNS: usize = 64;
+}
+
+/// A table that the enclave reads from Parquet files in host memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileTable {
+    /// Its name.
+    pub name: String,
+    /// The files.
+    pub parts: Vec<Span>,
+    /// If they are encrypted.
+    pub keys: Option<Keys>,
+}
+
 /// A statement to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Statement {
@@ -109,6 +156,8 @@ pub struct Statement {
     pub text: String,
     /// What it may read.
     pub tables: Vec<TableInfo<ColumnData>>,
+    /// What else it may read.
+    pub files: Vec<FileTable>,
     /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
     pub ticks_per_second: f64,
     /// If given, it is timed, and then run this many more times without posting its result.

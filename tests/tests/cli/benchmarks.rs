@@ -41,6 +41,32 @@ fn a_join_gives_one_answer_in_every_runtime() {
 }
 
 #[test]
+fn a_sealed_join_gives_the_plain_answer_and_reports_each_part() {
+    for runtime in runtimes() {
+        for (flags, chunk) in [
+            ("--key-bits 32", 16),
+            ("--key-bits 64 --duplicates 3", 4096),
+            ("--selectivity 0", 1 << 20),
+        ] {
+            let join = format!("join --build 3000 --probe 20001 {flags}");
+            let [plain, sealed] = [join.clone(), format!("{join} --sealed --chunk-size {chunk}B")]
+                .map(|join| measure(&join, runtime));
+            assert_eq!(
+                [&sealed["matches"], &sealed["checksum"]],
+                [&plain["matches"], &plain["checksum"]]
+            );
+            assert_eq!(sealed["chunk_bytes"], chunk);
+            assert!(sealed["phases"].as_object().unwrap().keys().eq([
+                "unseal",
+                "join",
+                "materialise",
+                "seal"
+            ]));
+        }
+    }
+}
+
+#[test]
 fn a_scan_selects_its_share_at_every_width() {
     for runtime in runtimes() {
         for (bits, output) in [(8, "count"), (16, "bitvector"), (32, "rowids"), (64, "count")] {

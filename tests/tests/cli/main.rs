@@ -2,6 +2,9 @@
 
 mod ambiguity;
 mod benchmarks;
+#[path = "../../support/data.rs"]
+mod data;
+mod encryption;
 mod failures;
 mod folder;
 mod joins;
@@ -12,6 +15,7 @@ mod saved_forms;
 mod scans;
 #[path = "../../support/sdk.rs"]
 mod sdk;
+mod serving;
 mod sgx;
 mod streaming;
 #[cfg(unix)]

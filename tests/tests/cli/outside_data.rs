@@ -1,24 +1,16 @@
 //! Real files, which are not part of the project: OurAirports' tables and apache/parquet-testing.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
 
+use crate::data;
 use crate::folder::Folder;
-use crate::sdk::skipped;
 
 /// A scratch folder with the files of one data set, unless that is absent outside CI.
 fn data_set(name: &str) -> Option<Folder> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
-    let path = env::var_os("SEALSTONE_TEST_DATA").map_or_else(beside, PathBuf::from).join(name);
-    let Ok(entries) = fs::read_dir(&path) else {
-        assert!(env::var("CI").as_deref() != Ok("true"), "CI needs {}", path.display());
-        skipped(&format!("a test on {name}, which is not in SEALSTONE_TEST_DATA"));
-        return None;
-    };
     let folder = Folder::with(&[]);
-    for entry in entries.map(Result::unwrap).filter(|entry| entry.path().is_file()) {
-        fs::copy(entry.path(), folder.path(entry.file_name().to_str().unwrap())).unwrap();
+    for path in data::files(name)? {
+        fs::copy(&path, folder.path(path.file_name().unwrap().to_str().unwrap())).unwrap();
     }
     Some(folder)
 }

@@ -25,6 +25,7 @@ const IMPORTS: &[&str] = &[
     "memmove",
     "memset",
     "sbrk",
+    "sgx_create_report",
     "sgx_get_key",
     "sgx_is_outside_enclave",
     "sgx_read_rand",

@@ -7,12 +7,12 @@ use sealstone_protocol::mailbox::{self, MAX_LAST_WORDS_BYTES};
 use spin::mutex::SpinMutex;
 
 use super::runtime::abort;
-use crate::mailbox::Words;
+use crate::untrusted::SharedWords;
 
 /// The mailbox of the running job.
-static MAILBOX: SpinMutex<Option<Words>> = SpinMutex::new(None);
+static MAILBOX: SpinMutex<Option<SharedWords>> = SpinMutex::new(None);
 
-pub(super) fn report_to(words: Option<Words>) {
+pub(super) fn report_to(words: Option<SharedWords>) {
     *MAILBOX.lock() = words;
 }
 

@@ -1,6 +1,6 @@
 //! The image's allocator. Intel's `malloc` is slower, and is left only what its runtime needs.
 
-use core::alloc::Layout;
+use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
 use spin::mutex::SpinMutex;
@@ -15,10 +15,50 @@ use super::runtime::{get_heap_size, sbrk};
 const RUNTIME_BYTES: usize = 1 << 20;
 /// A multiple of the page size.
 const STEP_BYTES: usize = 1 << 20;
+/// Far more than talc writes at either end of free memory.
+const EDGE_BYTES: usize = 4096;
 
 #[global_allocator]
-static HEAP: TalcLock<SpinMutex<()>, Break> =
-    TalcLock::new(Break { taken_bytes: 0, program_break: 0, heap_end: 0 });
+static HEAP: Heap = Heap(TalcLock::new(Break { taken_bytes: 0, program_break: 0, heap_end: 0 }));
+
+struct Heap(TalcLock<SpinMutex<()>, Break>);
+
+// SAFETY: all memory is talc's. That which `alloc_zeroed` does not clear is zero already.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the contract is the same.
+        unsafe { self.0.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the contract is the same.
+        unsafe { self.0.dealloc(block, layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        // SAFETY: the contract is the same.
+        unsafe { self.0.realloc(block, layout, bytes) }
+    }
+
+    /// The trusted runtime has cleared what is new to the heap. To do so again would have one thread
+    /// touch all the pages that the workers can touch in parallel.
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        let mut talc = self.0.lock();
+        let old_break = talc.source.program_break;
+        // SAFETY: the caller has given a layout that is not empty.
+        let Some(block) = (unsafe { talc.allocate(layout) }) else { return ptr::null_mut() };
+        drop(talc);
+        let (start, len) = (block.addr().get(), layout.size());
+        let head = (old_break.saturating_sub(start) + EDGE_BYTES).min(len);
+        let tail = EDGE_BYTES.min(len - head);
+        // SAFETY: both ranges lie within the block.
+        unsafe {
+            block.write_bytes(0, head);
+            block.add(len - tail).write_bytes(0, tail);
+        }
+        block.as_ptr()
+    }
+}
 
 /// Takes memory from the trusted runtime only as it is needed. In an image built with `--edmm`,
 /// that is when the pages are added to the enclave.

@@ -8,13 +8,14 @@ use sealstone_protocol::HEADROOM_BYTES;
 #[cfg(sealstone_image = "sgx")]
 use {
     super::sgx,
+    alloc::vec::Vec,
     sealstone_protocol::{Failure, Identity},
     sgx_types::sgx_is_outside_enclave,
 };
 
 #[cfg(sealstone_image = "emulated")]
 use super::stand_in::sgx_is_outside_enclave;
-use crate::Platform;
+use crate::{Platform, Server};
 
 unsafe extern "C" {
     pub(super) safe fn get_heap_size() -> usize;
@@ -55,6 +56,16 @@ unsafe impl Platform for Enclave {
     #[cfg(sealstone_image = "sgx")]
     fn identity(&self) -> Result<Option<Identity>, Failure> {
         sgx::identity().map(Some)
+    }
+
+    #[cfg(sealstone_image = "sgx")]
+    fn report(&self, target: &[u8], data: [u8; 64]) -> Result<Vec<u8>, Failure> {
+        sgx::report_for(target, data)
+    }
+
+    fn server(&self) -> &Server {
+        static SERVER: Server = Server::new();
+        &SERVER
     }
 
     fn ticks(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! What only a signed image has: its report, keys and randomness, through Teaclave's `sgx_types`.
 
+use alloc::vec::Vec;
 use core::ffi::c_void;
 use core::{ptr, slice};
 
@@ -13,10 +14,22 @@ use sgx_types::{
     sgx_report_body_t, sgx_self_report,
 };
 
+const TARGET_BYTES: usize = size_of::<sgx_types::sgx_target_info_t>();
+const REPORT_BYTES: usize = size_of::<sgx_types::sgx_report_t>();
+
+/// One of Intel's structures, which is only passed on.
+#[repr(C, align(8))]
+struct Aligned<const BYTES: usize>([u8; BYTES]);
+
 // Declared again because `sgx_status_t` lacks the newer codes, and must not be made to hold one.
 unsafe extern "C" {
     fn sgx_read_rand(bytes: *mut u8, len: usize) -> u32;
     fn sgx_get_key(request: *const sgx_key_request_t, key: *mut sgx_key_128bit_t) -> u32;
+    fn sgx_create_report(
+        target: &Aligned<TARGET_BYTES>,
+        data: &[u8; 64],
+        report: &mut Aligned<REPORT_BYTES>,
+    ) -> u32;
 }
 
 fn check(status: u32) -> Result<(), Failure> {
@@ -45,6 +58,15 @@ pub(super) fn random() -> Result<u64, Failure> {
     // SAFETY: the length is that of the array.
     check(unsafe { sgx_read_rand(bytes.as_mut_ptr(), bytes.len()) })?;
     Ok(u64::from_ne_bytes(bytes))
+}
+
+pub(super) fn report_for(target: &[u8], data: [u8; 64]) -> Result<Vec<u8>, Failure> {
+    let target =
+        target.try_into().map_err(|_| Failure::invalid("its target has the wrong length"))?;
+    let mut report = Aligned([0; REPORT_BYTES]);
+    // SAFETY: all three are of the right size, and inside the enclave.
+    check(unsafe { sgx_create_report(&Aligned(target), &data, &mut report) })?;
+    Ok(report.0.into())
 }
 
 pub(super) fn identity() -> Result<Identity, Failure> {

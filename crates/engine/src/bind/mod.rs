@@ -111,6 +111,12 @@ pub(crate) enum Member {
     LeftJoin { left: Region, right: Region, on: Vec<Expr> },
 }
 
+impl Source {
+    pub(crate) fn as_stage(&self) -> Option<&Stage> {
+        if let Self::Stage(stage) = self { Some(stage) } else { None }
+    }
+}
+
 impl Region {
     pub(crate) fn of(source: usize) -> Self {
         Self { members: alloc::vec![Member::Source(source)], conditions: Vec::new() }
@@ -208,9 +214,7 @@ pub(crate) fn bind<C>(
     let (fields, result) = (fields.collect(), Stage { input, output: Output::Rows(rows) });
 
     let Binder { sources, names, text, .. } = binder;
-    let stages = sources
-        .iter()
-        .filter_map(|source| if let Source::Stage(stage) = source { Some(stage) } else { None });
+    let stages = sources.iter().filter_map(Source::as_stage);
     let mut used = BTreeSet::new();
     for stage in stages.chain([&result]) {
         stage.for_each_expr(&mut |expr| {

@@ -108,7 +108,7 @@ pub(crate) enum Function {
 
 /// Which of less, equal and greater satisfy a comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Comparison(pub(super) [bool; 3]);
+pub(crate) struct Comparison(pub(crate) [bool; 3]);
 
 impl Comparison {
     pub(crate) const EQUAL: Self = Self([false, true, false]);

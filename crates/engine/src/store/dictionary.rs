@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use sealstone_operators::{BitVector, Context};
 
 use super::strings::{Heap, TextBuilder, first_of};
-use super::{Packed, Stored};
+use super::{Packed, Stored, match_distances};
 use crate::{Result, Text};
 
 /// The most strings of a dictionary.
@@ -74,4 +74,22 @@ pub(super) fn load(
     let text = TextBuilder::collect(distinct.iter().copied(), context.memory())?;
     heaps.push(Heap { text, is_dictionary: true });
     Ok(stored)
+}
+
+/// The column whose rows have the `strings` of these numbers.
+pub(super) fn pick(
+    strings: &Stored,
+    codes: &[u32],
+    validity: Option<BitVector>,
+    context: &Context<'_>,
+) -> Result<Stored> {
+    let first = strings.range[0];
+    let cells = |start: usize, to: &mut [i64]| {
+        let pairs = to.iter_mut().zip(&codes[start..]);
+        match_distances!(&strings.packed,
+            all => pairs.for_each(|(to, &code)| *to = first + all.get(code as usize).map_or(0, |&at| at as i64)),
+            _ => pairs.for_each(|(to, &code)| *to = first + i64::from(code)),
+        );
+    };
+    Stored::within(strings.range, codes.len(), &cells, validity, context)
 }

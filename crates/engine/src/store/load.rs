@@ -30,13 +30,17 @@ impl Stored {
             "a decimal has too many places",
         )?;
         let is_float = matches!(values, Values::F32(_) | Values::F64(_));
-        let is_text = matches!(values, Values::Text(_));
+        let is_text = matches!(values, Values::Text(_) | Values::Coded(..));
         if is_float != (kind == Type::Float) || is_text != (kind == Type::Text) {
             return Err(Error::Invalid("a column's values must be of its type"));
         }
         let numbers = |validity| Numbers { kind, validity, context };
         match values {
             Values::Text(text) => dictionary::load(text, validity, heaps, seed, context),
+            Values::Coded(text, codes) => {
+                let strings = dictionary::load(text, None, heaps, seed, context)?;
+                dictionary::pick(&strings, &codes, validity, context)
+            }
             Values::F32(data) => numbers(validity).narrow(&data, |x| float_cell(x.into()) as i64),
             Values::F64(data) => numbers(validity).narrow(&data, |x| float_cell(x) as i64),
             Values::I8(data) => numbers(validity).narrow(&data, i64::from),

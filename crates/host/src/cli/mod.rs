@@ -2,12 +2,18 @@
 
 mod bench;
 mod doctor;
+mod encrypt;
+mod grant;
 mod join;
+mod keys;
 mod names;
+mod pairs;
 mod query;
+mod remote;
 mod report;
 mod rows;
 mod scan;
+mod serve;
 mod settings;
 #[cfg(unix)]
 mod signals;
@@ -42,6 +48,12 @@ enum Command {
     Join(join::Join),
     Scan(scan::Scan),
     Query(query::Query),
+    Keygen(keys::Keygen),
+    Encrypt(encrypt::Encrypt),
+    Decrypt(encrypt::Decrypt),
+    Identity(keys::ShowIdentity),
+    Serve(serve::Serve),
+    Grant(grant::Grant),
     /// Time an operator on generated data
     #[command(subcommand, after_help = "Example:\n  sealstone bench join --dataset cache-fit")]
     Bench(bench::Bench),
@@ -76,6 +88,12 @@ pub fn main() -> ExitCode {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
         Command::Query(query) => query.run(&settings),
+        Command::Keygen(keygen) => keygen.run(),
+        Command::Encrypt(encrypt) => encrypt.run(),
+        Command::Decrypt(decrypt) => decrypt.run(),
+        Command::Identity(identity) => identity.run(),
+        Command::Serve(serve) => serve.run(&settings),
+        Command::Grant(grant) => grant.run(),
         Command::Bench(bench) => bench.run(&settings),
         Command::Tune(tune) => tune.run(&settings),
         Command::Doctor => doctor::run(&settings),

@@ -1,17 +1,24 @@
 //! `sealstone query`.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::RecordBatch;
 use clap::Args;
+use sealstone_engine::Mentions;
+use sealstone_protocol::client::Order;
 
 use super::Settings;
+use super::keys::KeyOptions;
+use super::pairs::pair;
+use super::remote::Trust;
 use super::rows::OutputOptions;
-use crate::database::Catalogue;
+use crate::database::{Catalogue, Decoder, OnBatch};
 use crate::input::ReadOptions;
+use crate::key_file;
 use crate::output::{Destination, Format, Writer};
+use crate::progress::Progress;
 use crate::terminal::quote;
 
 /// Run a SELECT statement on files
@@ -24,36 +31,102 @@ pub(super) struct Query {
     #[arg(allow_hyphen_values = true)]
     sql: String,
     /// A table: a CSV or Parquet file, a folder of parts, or - for standard input
-    #[arg(long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
-    named: Vec<(String, PathBuf)>,
+    #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair::<String>)]
+    named: Vec<(String, String)>,
     /// A folder in which each CSV file, Parquet file and subfolder is a table of that name
     #[arg(long = "tables", value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// The key of an encrypted table. The key and the result pass through this process, outside
+    /// the enclave; on a machine that you do not trust, use serve
+    #[arg(long, value_name = "TABLE=KEYFILE", value_parser = pair::<PathBuf>)]
+    key: Vec<(String, PathBuf)>,
+    /// The key of a column that has its own
+    #[arg(long, value_name = "TABLE.COL=KEYFILE", value_parser = pair::<PathBuf>)]
+    column_key: Vec<(String, PathBuf)>,
+    /// The text to which an encrypted table is bound
+    #[arg(long, value_name = "TABLE=TEXT", value_parser = pair::<String>)]
+    aad_prefix: Vec<(String, String)>,
+    /// Run it on this server. Each table is then given as --table NAME=ID
+    #[arg(long, value_name = "HOST:PORT", requires = "identity")]
+    #[arg(conflicts_with_all = ["folders", "key", "column_key", "aad_prefix", "ReadOptions"])]
+    connect: Option<String>,
+    /// The key by which the server knows you
+    #[arg(long, value_name = "KEYFILE", requires = "connect")]
+    identity: Option<PathBuf>,
     #[command(flatten)]
     written: OutputOptions,
+    #[command(flatten)]
+    trust: Trust,
     #[command(flatten)]
     reading: ReadOptions,
 }
 
-fn parse_table(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let parts = text.split_once('=').filter(|(name, path)| !name.is_empty() && !path.is_empty());
-    parts
-        .map(|(name, path)| (name.into(), path.into()))
-        .ok_or("expected a name and a path, as in people=people.csv")
-}
-
 impl Query {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let mut catalogue = Catalogue::new(self.reading);
-        self.named.iter().try_for_each(|(name, path)| catalogue.add_path(name, path))?;
-        self.folders.iter().try_for_each(|folder| catalogue.add_folder(folder))?;
-        let (destination, mut writer) = (self.written.destination(), None);
-        catalogue.query(&self.sql, &settings.start_runtime()?, &mut |batch| match &mut writer {
-            Some(writer) => Writer::write(writer, &batch),
-            None => writer.insert(create(&destination, &batch)?).write(&batch),
-        })?;
-        writer.map_or(Ok(()), Writer::finish)
+        write_result(&self.written.destination(), |on_batch| {
+            match self.connect.as_ref().zip(self.identity.as_ref()) {
+                Some((address, identity)) => self.ask_server(address, identity, on_batch),
+                None => self.catalogue()?.query(&self.sql, &settings.start_runtime()?, on_batch),
+            }
+        })
     }
+
+    fn catalogue(&self) -> Result<Catalogue> {
+        let mut catalogue = Catalogue::new(self.reading.clone());
+        self.named.iter().try_for_each(|(name, path)| catalogue.add_path(name, Path::new(path)))?;
+        self.folders.iter().try_for_each(|folder| catalogue.add_folder(folder))?;
+        let (mut columns, mut prefixes) = (self.column_key.clone(), self.aad_prefix.clone());
+        for (table, key) in self.key.clone() {
+            let start = format!("{table}.");
+            let own = columns.extract_if(.., |(name, _)| name.starts_with(&start));
+            let column_key = own.map(|(name, path)| (name[start.len()..].into(), path)).collect();
+            let aad_prefix =
+                prefixes.extract_if(.., |(name, _)| *name == table).last().map(|(_, text)| text);
+            catalogue.set_keys(&table, KeyOptions { key, column_key, aad_prefix }.read()?)?;
+        }
+        match columns
+            .iter()
+            .map(|(name, _)| name)
+            .chain(prefixes.iter().map(|(name, _)| name))
+            .next()
+        {
+            Some(name) => bail!("{} does not name a table that has a --key", quote(name)),
+            None => Ok(catalogue),
+        }
+    }
+
+    fn ask_server(&self, address: &str, identity: &Path, on_batch: OnBatch<'_>) -> Result<()> {
+        let mentions = Mentions::of(&self.sql)?;
+        let pin = |(name, id): &(String, String)| {
+            let needs_id = || {
+                format!("with --connect, {} needs the id that its owner has given you", quote(name))
+            };
+            Ok((name.clone(), id.parse().ok().with_context(needs_id)?))
+        };
+        let tables = self.named.iter().filter(|(name, _)| mentions.has_name(name)).map(pin);
+        let tables = tables.collect::<Result<Vec<_>>>()?;
+        ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
+        let mut client = self.trust.connect(address, &key_file::read(identity)?)?;
+        let progress = Progress::of_time("waiting for the server");
+        let parts = client.order(&Order::Query { text: self.sql.clone(), tables })?;
+        drop((client, progress));
+        let mut decoder = Decoder::new(on_batch);
+        parts.into_iter().try_for_each(|part| decoder.push(&part))?;
+        decoder.finish()
+    }
+}
+
+/// Writes the batches that `run` passes on.
+pub(super) fn write_result(
+    destination: &Destination,
+    run: impl FnOnce(OnBatch<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut writer = None;
+    run(&mut |batch| match &mut writer {
+        Some(writer) => Writer::write(writer, &batch),
+        None => writer.insert(create(destination, &batch)?).write(&batch),
+    })?;
+    writer.map_or(Ok(()), Writer::finish)
 }
 
 fn create(destination: &Destination, first: &RecordBatch) -> Result<Writer> {

@@ -3,15 +3,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
+use rayon::iter::Either;
 use rayon::prelude::*;
 use sealstone_engine::Mentions;
-use sealstone_protocol::ColumnData;
-use sealstone_protocol::sql::{ColumnInfo, Statement, TableInfo};
+use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Statement, TableInfo};
+use sealstone_protocol::{Answer, ColumnData, Failure};
 
 use super::OnBatch;
-use crate::input::{Column, Contents, ForSql, ReadOptions, Shared, TableFile, folders};
+use crate::input::{
+    Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders, warn_of_ctr,
+};
 use crate::progress::Progress;
 use crate::runtime::Runtime;
 use crate::terminal::{notice, quote};
@@ -24,6 +27,7 @@ pub(crate) struct Catalogue {
 
 enum Origin {
     Path(PathBuf),
+    Encrypted(PathBuf, Keys),
     /// There is at least one.
     Batches(Vec<RecordBatch>),
 }
@@ -69,22 +73,86 @@ impl Catalogue {
         folders::tables(folder)?.iter().try_for_each(|(name, path)| self.add_path(name, path))
     }
 
+    /// Says that the table `name`, which has been added by its path, is encrypted.
+    pub(crate) fn set_keys(&mut self, name: &str, keys: Keys) -> Result<()> {
+        let table =
+            self.tables.iter_mut().find(|(own, _)| own.to_lowercase() == name.to_lowercase());
+        let (_, origin) = table
+            .with_context(|| format!("there is a key for {}, but no such table", quote(name)))?;
+        let Origin::Path(path) = origin else {
+            bail!("there is more than one key for {}", quote(name))
+        };
+        *origin = Origin::Encrypted(path.clone(), keys);
+        Ok(())
+    }
+
+    /// The enclave reads plain Parquet too, since it is faster at that. What it cannot read, the
+    /// host reads for it, or else explains.
     pub(crate) fn query(&self, sql: &str, runtime: &Runtime, on_batch: OnBatch<'_>) -> Result<()> {
         let mentions = Mentions::of(sql)?;
-        let read = |(name, origin): &(String, Origin)| match origin {
-            _ if !mentions.has_name(name) => Ok((0, Vec::new())),
-            Origin::Path(path) => self.read_path(path, &mentions),
-            Origin::Batches(batches) => read_batches(name, batches, &mentions),
+        let encrypted = |(name, origin): &(String, Origin)| match origin {
+            Origin::Encrypted(path, _) if mentions.has_name(name) => Mapped::open(path).map(Some),
+            _ => Ok(None),
+        };
+        let plain = |(name, origin): &(String, Origin)| match origin {
+            Origin::Path(path) if mentions.has_name(name) && !self.options.forces_types() => {
+                Mapped::open(path)
+                    .ok()
+                    .filter(|files| files.is_read_alike(|name| mentions.has_column(name)))
+            }
+            _ => None,
+        };
+        let encrypted = self.tables.iter().map(encrypted).collect::<Result<Vec<_>>>()?;
+        let plain: Vec<_> = self.tables.iter().map(plain).collect();
+        if plain.iter().any(Option::is_some) {
+            let all =
+                encrypted.iter().zip(&plain).map(|(one, other)| one.as_ref().or(other.as_ref()));
+            match self.run(sql, &mentions, &all.collect::<Vec<_>>(), runtime, on_batch) {
+                // This comes before any row.
+                Err(error) if matches!(error.downcast_ref(), Some(Failure::File(_))) => {}
+                result => return result,
+            }
+        }
+        self.run(
+            sql,
+            &mentions,
+            &Vec::from_iter(encrypted.iter().map(Option::as_ref)),
+            runtime,
+            on_batch,
+        )
+    }
+
+    /// `mapped` has the files of each table that the enclave is to read for itself.
+    fn run(
+        &self,
+        sql: &str,
+        mentions: &Mentions,
+        mapped: &[Option<&Mapped>],
+        runtime: &Runtime,
+        on_batch: OnBatch<'_>,
+    ) -> Result<()> {
+        let (files, others): (Vec<_>, Vec<_>) =
+            self.tables.par_iter().zip(mapped).partition_map(|(table, mapped)| {
+                let Some(mapped) = mapped else { return Either::Right(table) };
+                let keys = if let Origin::Encrypted(_, keys) = &table.1 {
+                    Some(keys.clone())
+                } else {
+                    None
+                };
+                Either::Left(FileTable { name: table.0.clone(), parts: mapped.spans(), keys })
+            });
+        let read = |&(name, origin): &&(String, Origin)| match origin {
+            Origin::Path(path) if mentions.has_name(name) => self.read_path(path, mentions),
+            Origin::Batches(batches) if mentions.has_name(name) => {
+                read_batches(name, batches, mentions)
+            }
+            _ => Ok((0, Vec::new())),
         };
         // Of several errors, always the first.
-        let read = Vec::from_par_iter(self.tables.par_iter().map(read));
+        let read = Vec::from_par_iter(others.par_iter().map(read));
         let read = read.into_iter().collect::<Result<Vec<_>>>()?;
-        let (tables, _alive): (Vec<_>, Vec<_>) = self
-            .tables
-            .iter()
-            .zip(read)
-            .map(|((name, _), read)| share(name, read, &mentions))
-            .unzip();
+        let (tables, _alive): (Vec<_>, Vec<_>) =
+            others.iter().zip(read).map(|((name, _), read)| share(name, read, mentions)).unzip();
         if tables.iter().all(|table| mentions.has_name(&table.name)) {
             let columns = tables.iter().flat_map(|table| &table.columns);
             self.options.check_types(columns.map(|column| &*column.name))?;
@@ -92,12 +160,17 @@ impl Catalogue {
         let statement = Statement {
             text: sql.into(),
             tables,
+            files,
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         };
         let _progress = Progress::of_time("running the statement");
-        // SAFETY: `_alive` holds the columns until the end of this function.
-        unsafe { super::run(runtime, statement, on_batch) }.map(drop)
+        // SAFETY: `_alive` holds the columns until the end of this function, and `mapped` the files.
+        let outcome = unsafe { super::run(runtime, statement, on_batch) }?;
+        if let Answer::Statement { unauthenticated } = outcome.answer {
+            unauthenticated.iter().for_each(|name| warn_of_ctr(name));
+        }
+        Ok(())
     }
 
     fn read_path(&self, path: &Path, mentions: &Mentions) -> Result<Read> {

@@ -6,14 +6,15 @@ mod results;
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
-use sealstone_protocol::sql::Statement;
+use sealstone_crypto::Key;
+use sealstone_protocol::sql::{Keys, Statement};
 use sealstone_protocol::{MAX_THREADS, Task};
 
-use crate::runtime::{Kind, Options, Outcome, Runtime};
+use crate::runtime::{Kind, Options, Outcome, Runtime, bytes_of};
 pub(crate) use catalogue::Catalogue;
-use results::Decoder;
+pub(crate) use results::Decoder;
 
 /// Named tables, and a runtime that queries them.
 ///
@@ -115,6 +116,23 @@ impl Database {
         self.catalogue.add_path(name, path.as_ref()).map_err(Error)
     }
 
+    /// As [`add_path`](Self::add_path), for encrypted Parquet whose `key` has 16, 24 or 32 bytes.
+    ///
+    /// Only the enclave decrypts it, but this process sees the key and the results.
+    pub fn add_encrypted_path(
+        &mut self,
+        name: &str,
+        path: impl AsRef<Path>,
+        key: &[u8],
+    ) -> Result<(), Error> {
+        let footer =
+            Key::new(key).ok().context("a key must have 16, 24 or 32 bytes").map_err(Error)?;
+        self.add_path(name, path)?;
+        self.catalogue
+            .set_keys(name, Keys { footer, columns: Vec::new(), aad_prefix: None })
+            .map_err(Error)
+    }
+
     /// Makes each CSV file, Parquet file and folder in `folder` a table of its name.
     pub fn add_folder(&mut self, folder: impl AsRef<Path>) -> Result<(), Error> {
         self.catalogue.add_folder(folder.as_ref()).map_err(Error)
@@ -139,7 +157,7 @@ pub(crate) type OnBatch<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 ///
 /// # Safety
 ///
-/// The columns that its tables point to must be alive.
+/// The columns and the files that it points to must be alive.
 pub(crate) unsafe fn run(
     runtime: &Runtime,
     statement: Statement,
@@ -147,7 +165,8 @@ pub(crate) unsafe fn run(
 ) -> Result<Outcome> {
     let mut decoder = Decoder::new(on_batch);
     // SAFETY: the caller vouches for the columns.
-    let outcome =
-        unsafe { runtime.run(Task::Sql(statement), &mut |message| decoder.push(message)) }?;
+    let outcome = unsafe {
+        runtime.run(Task::Sql(statement), &mut |message| decoder.push(bytes_of(message)?))
+    }?;
     decoder.finish().map(|()| outcome)
 }

@@ -18,7 +18,7 @@ const BATCH_ROWS: usize = 1 << 13;
 const BATCH_BYTES: usize = 32 << 20;
 const GARBLED: &str = "the enclave's result cannot be decoded";
 
-pub(super) struct Decoder<'a> {
+pub(crate) struct Decoder<'a> {
     /// The start of something whose end has not come yet.
     unread: Vec<u8>,
     /// Present once the fields have come.
@@ -35,14 +35,12 @@ struct Batch {
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn new(on_batch: OnBatch<'a>) -> Self {
+    pub(crate) fn new(on_batch: OnBatch<'a>) -> Self {
         Self { unread: Vec::new(), batch: None, on_batch }
     }
 
-    pub(super) fn push(&mut self, message: &[u32]) -> Result<()> {
-        let (&len, words) = message.split_first().context(GARBLED)?;
-        self.unread
-            .extend(bytemuck::cast_slice::<_, u8>(words).get(..len as usize).context(GARBLED)?);
+    pub(crate) fn push(&mut self, part: &[u8]) -> Result<()> {
+        self.unread.extend(part);
         let mut rest = &self.unread[..];
         loop {
             let decoded = match &mut self.batch {
@@ -62,7 +60,7 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         let mut batch = self.batch.filter(|_| self.unread.is_empty()).context(GARBLED)?;
         if batch.is_first || batch.values > 0 { batch.pass_on(self.on_batch) } else { Ok(()) }
     }

@@ -76,8 +76,7 @@ impl Column {
             Kind::Float => (numbers().and_then(|all| all.floats()), "only numbers"),
             Kind::Date | Kind::Timestamp => (moments(), "only dates"),
             Kind::Boolean => {
-                let words = ["false", "true", "f", "t", "no", "yes", "n", "y", "0", "1"];
-                (spelling::booleans(&fields, &words), "only truth values")
+                (spelling::booleans(&fields, &spelling::TRUTH_WORDS), "only truth values")
             }
         };
         let array = array.map_err(|misfit| self.explain(&fields, misfit, wanted))?;
@@ -168,7 +167,7 @@ impl Column {
 
 /// Shows one field.
 pub(super) fn example(fields: &Fields, row: usize) -> String {
-    format!("row {} has {}", row + 1, quote(fields.get(row)))
+    format!("row {} has {}", fields.row_in_file(row) + 1, quote(fields.get(row)))
 }
 
 /// `text` as a shell would need it.

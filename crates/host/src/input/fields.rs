@@ -39,8 +39,10 @@ impl Grid {
 /// One column of a [`Grid`].
 #[derive(Clone)]
 pub(crate) struct Fields {
-    pub(super) grid: Arc<Grid>,
-    pub(super) column: usize,
+    grid: Arc<Grid>,
+    column: usize,
+    /// Where each is from, if they have been picked from a file.
+    rows_in_file: Option<Arc<[usize]>>,
 }
 
 impl Fields {
@@ -55,7 +57,19 @@ impl Fields {
             Block::new(&text, &starts, fields.len(), &Arena::default())
         };
         let blocks = fields.collect::<Vec<_>>().chunks(4096).map(block).collect();
-        Self { grid: Grid::new(blocks, 1), column: 0 }
+        Self::within_grid(&Grid::new(blocks, 1), 0)
+    }
+
+    pub(super) fn within_grid(grid: &Arc<Grid>, column: usize) -> Self {
+        Self { grid: grid.clone(), column, rows_in_file: None }
+    }
+
+    pub(super) fn picked_from(self, rows: &[usize]) -> Self {
+        Self { rows_in_file: Some(rows.into()), ..self }
+    }
+
+    pub(super) fn row_in_file(&self, row: usize) -> usize {
+        self.rows_in_file.as_ref().map_or(row, |rows| rows[row])
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -79,6 +79,10 @@ pub(super) enum Kind {
 }
 
 impl ReadOptions {
+    pub(crate) fn forces_types(&self) -> bool {
+        !self.types.is_empty()
+    }
+
     pub(super) fn given_for(&self, path: &Path) -> Result<Given> {
         let switch = |scope: &String, value| Scoped { scope: scope.into(), value };
         let headers = (self.header.iter().map(|scope| switch(scope, true)))

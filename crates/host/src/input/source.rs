@@ -96,7 +96,10 @@ fn is_parquet(head: &[u8], mark: &[u8]) -> bool {
 }
 
 fn refuse_foreign(head: &[u8]) -> Result<()> {
-    ensure!(!is_parquet(head, b"PARE"), "it is an encrypted Parquet file");
+    ensure!(
+        !is_parquet(head, b"PARE"),
+        "it is an encrypted Parquet file; query and decrypt read one with --key"
+    );
     let is_bzip2 = head.starts_with(b"BZh") && head.get(4..10) == Some(b"1AY&SY");
     ensure!(!is_bzip2, "it is compressed with bzip2, but only gzip and Zstd are read");
     let is_tar = head.get(257..262) == Some(b"ustar") && head.contains(&0);

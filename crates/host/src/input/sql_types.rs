@@ -15,6 +15,9 @@ use super::fields::{Fields, is_blank};
 use super::spelling::{self, Cause, Misfit, Numbers, moments};
 use super::{Column, Shared};
 
+/// So many of its first fields tell whether a column of text deserves a warning.
+pub(super) const SAMPLE_FIELDS: usize = 100;
+
 /// Values that the enclave can read, or why there are none.
 pub(crate) type Contents = Result<(Type, Shared)>;
 
@@ -29,21 +32,42 @@ pub(crate) struct ForSql {
 
 impl Column {
     pub(crate) fn for_sql(&self) -> ForSql {
-        let (values, reading) = match self.settled() {
+        let (values, reading) = self.typed();
+        let (warning, share) =
+            (self.warning(&reading), |values: Result<ArrayRef>| self.share(&values?));
+        ForSql { contents: share(values), reading: reading.map(share), warning }
+    }
+
+    /// The values for a file that queries are to read in this one's place, and any warning.
+    pub(super) fn for_storing(&self) -> Result<(ArrayRef, Option<String>)> {
+        let (values, reading) = self.typed();
+        let array = match values? {
+            // Another part of the same table may need more.
+            narrow if narrow.data_type() == &DataType::Int32 => {
+                self.cast(&narrow, &DataType::Int64)?
+            }
+            array => array,
+        };
+        Ok((array, self.warning(&reading)))
+    }
+
+    fn typed(&self) -> (Result<ArrayRef>, Option<Result<ArrayRef>>) {
+        match self.settled() {
             Ok(Values::Typed(array)) => (Ok(array), None),
             Ok(Values::Untyped(fields)) => self.infer(&fields),
             Err(error) => (Err(error), None),
-        };
-        let share = |values: Result<ArrayRef>| self.share(&values?);
-        let warning = match (&reading, &self.values) {
+        }
+    }
+
+    fn warning(&self, reading: &Option<Result<ArrayRef>>) -> Option<String> {
+        match (reading, &self.values) {
             (Some(Err(reason)), _) => Some(format!("For any other type, {reason:#}")),
             (Some(Ok(_)), Values::Untyped(fields)) if !sorts_as_values(fields) => {
                 let flag = shell_word(&format!("{}=decimal", self.name()));
                 Some(format!("It may hold identifiers; to sort it by number, pass --type {flag}"))
             }
             _ => None,
-        };
-        ForSql { contents: share(values), reading: reading.map(share), warning }
+        }
     }
 
     /// A column is text unless every value is plainly written as one other type, so `01001` and `+7`
@@ -78,7 +102,7 @@ impl Column {
         if misfit.is_ambiguity() {
             return (Err(explain(misfit)), None);
         }
-        match spelling::booleans(fields, &["false", "true"]) {
+        match spelling::booleans(fields, &spelling::TRUTH_WORDS[..2]) {
             Ok(array) => (Ok(array), None),
             Err(_) => (text(), is_nearly_typed(fields, misfit).then(|| Err(explain(misfit)))),
         }
@@ -135,7 +159,8 @@ impl Column {
 
 /// Whether at least half of the first fields are numbers or dates, perhaps with a unit.
 fn is_nearly_typed(fields: &Fields, misfit: Misfit) -> bool {
-    let first: Vec<_> = fields.iter().filter(|field| !is_blank(field)).take(100).collect();
+    let first: Vec<_> =
+        fields.iter().filter(|field| !is_blank(field)).take(SAMPLE_FIELDS).collect();
     let is_unit = |c: char| "$€£¥%".contains(c) || c.is_whitespace();
     let values = first.iter().filter(|field| spelling::is_value(field.trim_matches(is_unit)));
     misfit.cause != Cause::Other || 2 * values.count() >= first.len()

@@ -36,13 +36,13 @@ pub(crate) struct Table {
     width: usize,
 }
 
-struct Part {
-    path: PathBuf,
-    names: Names,
-    reader: Reader,
+pub(super) struct Part {
+    pub(super) path: PathBuf,
+    pub(super) names: Names,
+    pub(super) reader: Reader,
 }
 
-enum Reader {
+pub(super) enum Reader {
     Text(Box<delimited::Reader>),
     Parquet(Box<parquet::Reader>),
 }
@@ -55,7 +55,7 @@ enum Rows {
 
 impl Part {
     /// The format is told from the contents.
-    fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+    pub(super) fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
         let given = options.given_for(path)?;
         let open = || {
             anyhow::Ok(match source::open(path, given.encoding)? {
@@ -64,7 +64,7 @@ impl Part {
                     (Names::new(reader.names()), Reader::Text(Box::new(reader)))
                 }
                 Contents::Parquet(storage) => {
-                    let reader = parquet::Reader::open(storage)?;
+                    let reader = parquet::Reader::open(storage, None)?;
                     let names = reader.fields().iter().map(|field| field.name().clone());
                     (Names::new(&names.collect::<Vec<_>>()), Reader::Parquet(Box::new(reader)))
                 }
@@ -72,6 +72,14 @@ impl Part {
         };
         let (names, reader) = open().with_context(|| cannot_read(path))?;
         Ok(Self { path: path.into(), names, reader })
+    }
+
+    /// Fails unless it has the `names` of the part at `first`.
+    pub(super) fn check_names(&self, names: &Names, first: &Path) -> Result<()> {
+        let [own, its] =
+            [&self.names, names].map(|names| names.all().iter().map(|name| fold(name)));
+        ensure!(own.eq(its), "{} has other columns than {}", self.path.display(), first.display());
+        Ok(())
     }
 }
 
@@ -90,7 +98,7 @@ impl Reader {
     }
 }
 
-fn cannot_read(path: &Path) -> String {
+pub(super) fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }
 
@@ -125,14 +133,7 @@ impl<'a> TableFile<'a> {
         };
         let read_other = |path: &PathBuf| {
             let part = Part::open(path, options)?;
-            let [its, own] =
-                [&part.names, &names].map(|names| names.all().iter().map(|name| fold(name)));
-            ensure!(
-                its.eq(own),
-                "{} has other columns than {}",
-                path.display(),
-                first_path.display()
-            );
+            part.check_names(&names, &first_path)?;
             part.reader.read(&wanted, path)
         };
         let (first, rest) = rayon::join(
@@ -185,7 +186,7 @@ fn join_parts(parts: Vec<Rows>, names: &[&str]) -> Result<Joined> {
     }
     if typed.is_empty() {
         let grid = Grid::new(blocks, names.len());
-        let column = |column| Values::Untyped(Fields { grid: grid.clone(), column });
+        let column = |column| Values::Untyped(Fields::within_grid(&grid, column));
         return Ok(Joined {
             rows: grid.rows(),
             values: (0..names.len()).map(column).collect(),

@@ -10,9 +10,12 @@ mod table;
 mod window;
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
+use ::parquet::basic::Compression;
+use ::parquet::encryption::encrypt::FileEncryptionProperties;
 use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -32,19 +35,38 @@ pub(crate) enum Format {
     Parquet,
 }
 
+type Encryption = (Compression, Arc<FileEncryptionProperties>);
+
 /// Where rows go, and in what format.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Destination {
     pub(crate) format: Format,
     /// `None` for standard output.
     path: Option<PathBuf>,
+    encryption: Option<Encryption>,
 }
 
 impl Destination {
     /// Standard output, as a table or as CSV.
     pub(crate) fn stdout(is_table: bool) -> Self {
         let csv = Csv { is_for_terminal: io::stdout().is_terminal(), ..Csv::default() };
-        Self { format: if is_table { Format::Table } else { Format::Csv(csv) }, path: None }
+        Self {
+            format: if is_table { Format::Table } else { Format::Csv(csv) },
+            path: None,
+            encryption: None,
+        }
+    }
+
+    pub(crate) fn encrypted(
+        path: PathBuf,
+        compression: Compression,
+        keys: Arc<FileEncryptionProperties>,
+    ) -> Self {
+        Self { format: Format::Parquet, path: Some(path), encryption: Some((compression, keys)) }
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 }
 
@@ -65,7 +87,7 @@ impl FromStr for Destination {
             Some("parquet") => Format::Parquet,
             _ => return Err("the name must end in .csv or .parquet"),
         };
-        Ok(Self { format, path: Some(path) })
+        Ok(Self { format, path: Some(path), encryption: None })
     }
 }
 
@@ -103,9 +125,10 @@ impl Writer {
         let encoder = match destination.format {
             Format::Table => Encoder::Table(table::Table::new(schema)),
             Format::Csv(csv) => Encoder::Csv(csv, csv.header(&schema)),
-            Format::Parquet => {
-                Encoder::Parquet(Box::new(parquet::Parquet::new(schema).context(failure.clone())?))
-            }
+            Format::Parquet => Encoder::Parquet(Box::new(
+                parquet::Parquet::new(schema, destination.encryption.clone())
+                    .context(failure.clone())?,
+            )),
         };
         Ok(Self { encoder, file, failure })
     }

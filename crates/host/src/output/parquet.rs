@@ -9,14 +9,26 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use super::Encryption;
+
+/// A reader takes a row group at a time on each thread, and best keeps one chunk in its cache.
+const ROW_GROUP_ROWS: usize = 1 << 17;
 /// A row group is held in memory until it is complete.
 const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
 
 pub(super) struct Parquet(ArrowWriter<Vec<u8>>);
 
 impl Parquet {
-    pub(super) fn new(schema: SchemaRef) -> Result<Self> {
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    pub(super) fn new(schema: SchemaRef, encryption: Option<Encryption>) -> Result<Self> {
+        let properties =
+            WriterProperties::builder().set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+        let properties = match encryption {
+            Some((compression, keys)) => {
+                properties.set_compression(compression).with_file_encryption_properties(keys)
+            }
+            None => properties.set_compression(Compression::SNAPPY),
+        }
+        .build();
         Ok(Self(ArrowWriter::try_new(Vec::new(), schema, Some(properties))?))
     }
 

@@ -4,10 +4,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{iter, process};
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, anyhow};
 use sealstone_protocol::Span;
 use sealstone_protocol::mailbox::{self, Kind};
 
@@ -15,6 +15,13 @@ use crate::terminal::notice;
 
 /// Takes a batch of row ids. An error cancels the job.
 pub(crate) type OnRows<'a> = &'a mut dyn FnMut(&[u32]) -> Result<()>;
+
+/// The frame, or the part of a statement's result, that `message` holds.
+pub(crate) fn bytes_of(message: &[u32]) -> Result<&[u8]> {
+    let parts = bytemuck::cast_slice(message).split_first_chunk();
+    let bytes = parts.and_then(|(len, rest)| rest.get(..u64::from_ne_bytes(*len) as usize));
+    bytes.context("the enclave's message cannot be decoded")
+}
 
 /// An enclave cannot wake the host, so the host looks. It sleeps in between, since the workers
 /// may have every core, and longer the longer nothing comes, so as not to disturb a benchmark.
@@ -61,13 +68,18 @@ impl Mailbox {
     }
 
     /// Takes messages until the leader has finished.
-    pub(super) fn serve(&self, on_rows: OnRows<'_>) {
+    pub(super) fn serve(&self, on_rows: OnRows<'_>, time_limit: Duration) {
         let _cancel = OnDrop(|| self.words[mailbox::CANCELLED].store(1, Release));
-        let (mut taken, mut idle) = (0, Duration::ZERO);
+        let (mut taken, mut idle, start) = (0, Duration::ZERO, Instant::now());
         loop {
             // Read first, so that a message posted just before the end is still seen.
             let has_finished = self.words[mailbox::DISMISSED].load(Acquire) != 0;
             self.exit_if_aborted();
+            if start.elapsed() > time_limit {
+                self.fail(anyhow!(
+                    "the statement has taken longer than the limit of {time_limit:?}"
+                ));
+            }
             if self.words[mailbox::POSTED].load(Acquire) != taken {
                 let kind = self.words[mailbox::KIND].load(Relaxed);
                 let bytes = self.words[mailbox::LENGTH].load(Relaxed) as usize;
@@ -85,7 +97,7 @@ impl Mailbox {
             } else if has_finished {
                 return;
             } else {
-                let pause = (idle / 4).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+                let pause = (idle / 64).clamp(FIRST_PAUSE, LONGEST_PAUSE);
                 thread::park_timeout(pause);
                 idle += pause;
             }

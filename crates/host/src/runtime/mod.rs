@@ -17,12 +17,13 @@ pub(crate) mod sgx;
 pub(crate) mod store_bypass;
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::ValueEnum;
 use rayon::ThreadPool;
+use sealstone_crypto::Zeroizing;
 use sealstone_operators::{Context, Error, InstructionSet, Isa, Unroll};
 use sealstone_protocol::{
     Answer, Call, Failure, MAX_REQUEST_BYTES, Placement, Request, Settings, Size, Span, Task,
@@ -31,6 +32,7 @@ use sealstone_protocol::{
 
 pub(crate) use counters::Counters;
 pub(crate) use machine::default_memory_bytes;
+pub(crate) use mailbox::bytes_of;
 use mailbox::{Mailbox, OnRows};
 
 /// What runs the request handler.
@@ -119,7 +121,7 @@ impl Loaded {
         let threads = options.threads.unwrap_or_else(machine::threads);
         let memory_bytes = options.memory_bytes.unwrap_or_else(default_memory_bytes);
         let backend: Box<dyn Backend> = match kind {
-            Kind::Native => Box::new(native::Native),
+            Kind::Native => Box::<native::Native>::default(),
             #[cfg(has_images)]
             Kind::Emulated => {
                 let image = emulated::Image::load(memory_bytes)?;
@@ -157,6 +159,8 @@ pub(crate) struct Runtime {
     backend: Box<dyn Backend>,
     /// When it was started, by the clock and by the time-stamp counter.
     started: (Instant, u64),
+    /// A job that takes longer is cancelled.
+    time_limit: Duration,
 }
 
 /// What a job gave.
@@ -198,7 +202,15 @@ impl Runtime {
         if options.mitigation {
             machine::disable_store_bypass(&pool)?;
         }
-        Ok(Self { kind, settings, mitigation: options.mitigation, pool, backend, started })
+        Ok(Self {
+            kind,
+            settings,
+            mitigation: options.mitigation,
+            pool,
+            backend,
+            started,
+            time_limit: Duration::MAX,
+        })
     }
 
     /// Never `Auto`.
@@ -229,14 +241,21 @@ impl Runtime {
         self.settings.unroll = unroll;
     }
 
+    pub(crate) fn set_time_limit(&mut self, limit: Duration) {
+        self.time_limit = limit;
+    }
+
     /// Runs `task`, passing the rows that it posts to `on_rows` on this thread.
     ///
     /// # Safety
     ///
     /// The memory that `task` points to must stay readable until this returns.
     pub(crate) unsafe fn run(&self, task: Task, on_rows: OnRows<'_>) -> Result<Outcome> {
-        let request = postcard::to_allocvec(&Request { settings: self.settings, task })?;
-        ensure!(request.len() <= MAX_REQUEST_BYTES, "the request has too many columns");
+        let request = Request { settings: self.settings, task };
+        let len = postcard::experimental::serialized_size(&request)?;
+        ensure!(len <= MAX_REQUEST_BYTES, "the request has too many columns");
+        // It may hold keys, of which a growing buffer would leave copies.
+        let request = Zeroizing::new(postcard::to_extend(&request, Vec::with_capacity(len))?);
         let before = self.backend.crossings();
         let (started, first_tick) = (Instant::now(), native::ticks());
         // SAFETY: the caller vouches for the task.
@@ -267,7 +286,7 @@ impl Runtime {
                     mailbox.fail(error);
                 }
             });
-            mailbox.serve(on_rows);
+            mailbox.serve(on_rows, self.time_limit);
         });
         mailbox.into_response()
     }

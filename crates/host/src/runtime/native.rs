@@ -5,13 +5,14 @@ use std::time::Duration;
 use std::{ptr, thread};
 
 use anyhow::{Result, anyhow};
-use sealstone_enclave::Platform;
+use sealstone_enclave::{Platform, Server};
 use sealstone_operators::{InstructionSet, Isa, Lock, Rayon};
 use sealstone_protocol::Call;
 
 use super::{Backend, Crossings};
 
-pub(super) struct Native;
+#[derive(Default)]
+pub(super) struct Native(Server);
 
 impl Backend for Native {
     /// The other threads go back to the pool, where the leader's jobs will find them.
@@ -38,6 +39,10 @@ unsafe impl Platform for Native {
 
     fn isa(&self, set: InstructionSet) -> Option<Isa> {
         Isa::new(set)
+    }
+
+    fn server(&self) -> &Server {
+        &self.0
     }
 
     fn sleeping_lock(&self) -> Option<&dyn Lock> {

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::TypedValueParser;
+use sealstone_crypto::sealed::Slots;
 use sealstone_operators::join::Method;
 use sealstone_operators::partition::Partitioning;
-use sealstone_protocol::{JoinBench, JoinOutput, Queue, Size, Span};
+use sealstone_protocol::{JoinBench, JoinOutput, Queue, Sealing, Size, Span};
 use serde_json::{Map, Value, json};
 
 use super::workload::{JoinData, WorkloadOptions};
@@ -34,6 +35,12 @@ pub(in crate::cli) struct BenchJoin {
     /// What becomes of the matches
     #[arg(long, value_parser = JoinOutput::parser(), default_value = "checksum")]
     output: JoinOutput,
+    /// Unseal both relations, and materialise and seal the matches
+    #[arg(long, conflicts_with_all = ["output", "queue", "counters"])]
+    sealed: bool,
+    /// The length of a sealed chunk
+    #[arg(long, value_name = "SIZE", default_value = "64KiB", requires = "sealed", value_parser = parse_chunk)]
+    chunk_size: usize,
     /// Count events even where the system has no hardware counters
     #[arg(long)]
     counters: bool,
@@ -52,6 +59,16 @@ fn parse_bits(text: &str) -> Result<(u32, u32), String> {
     let bits = |text: &str| text.parse().ok().filter(|&bits| bits <= Partitioning::MAX_BITS);
     let expected = || format!("expected one or two numbers up to {}", Partitioning::MAX_BITS);
     bits(first).zip(bits(second)).ok_or_else(expected)
+}
+
+fn parse_chunk(text: &str) -> Result<usize, String> {
+    let fits = |&bytes: &usize| {
+        (16..=Sealing::MAX_CHUNK_BYTES).contains(&bytes) && bytes.is_multiple_of(16)
+    };
+    let bytes = text.parse().ok().map(|Size(bytes)| bytes).filter(fits);
+    bytes.ok_or_else(|| {
+        format!("expected a multiple of 16 bytes, up to {}", Size(Sealing::MAX_CHUNK_BYTES))
+    })
 }
 
 impl BenchJoin {
@@ -87,7 +104,13 @@ impl BenchJoin {
     }
 
     fn measure(&self, runtime: &Runtime, data: &JoinData, method: Method) -> Result<Report> {
-        let timings = data.measure(runtime, |sides| self.describe(sides, method))?;
+        let describe = |sides| self.describe(sides, method);
+        let timings = match self.sealed {
+            true => {
+                data.measure_sealed(runtime, Slots { chunk_bytes: self.chunk_size }, describe)?
+            }
+            false => data.measure(runtime, describe)?,
+        };
         let [build_rows, probe_rows] = data.rows();
         let rows_per_second = (build_rows + probe_rows) as f64 / timings.seconds();
         let index_seconds = timings
@@ -98,7 +121,8 @@ impl BenchJoin {
             "algorithm": method.name(),
             "choice": timings.cold.choice,
             "queue": self.queue.word(),
-            "output": self.output.word(),
+            "output": if self.sealed { "sealed" } else { self.output.word() },
+            "chunk_bytes": self.sealed.then_some(self.chunk_size),
             "build_rows": build_rows,
             "probe_rows": probe_rows,
             "matches": timings.cold.summary.rows,
@@ -140,7 +164,9 @@ impl BenchJoin {
         method: Method,
     ) -> Result<Map<String, Value>> {
         let mut counters = runtime.counters();
-        if !self.counters && !counters.read().iter().any(|&(name, _)| name == "cycles") {
+        if self.sealed
+            || !self.counters && !counters.read().iter().any(|&(name, _)| name == "cycles")
+        {
             return Ok(Map::new());
         }
         let mut after_job = |runs| {

@@ -1,18 +1,21 @@
 //! The data of a benchmarked join.
 
-use std::any::Any;
-
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
+use sealstone_crypto::sealed::Slots;
+use sealstone_operators::Buffer;
 use sealstone_operators::generate::{Keys, Workload};
 use sealstone_operators::join::Summary;
 use sealstone_operators::{Context, Input, Key, MAX_ROWS, Tuple};
+use sealstone_protocol::Sealing;
 use sealstone_protocol::{JoinBench, Size, Span, Task};
 use serde_json::{Value, json};
 
 use super::{Named, Timings};
+use crate::key_file::random_bytes;
 use crate::runtime::{Runtime, default_memory_bytes};
+use crate::sealed;
 
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
@@ -134,12 +137,20 @@ impl WorkloadOptions {
 
 /// Both sides of a workload, and what their join must give.
 pub(super) struct JoinData {
-    /// Keeps the memory of `sides` alive.
-    _tuples: Box<dyn Any>,
-    sides: [Span; 2],
+    tuples: [Box<dyn Bytes>; 2],
     is_wide: bool,
     workload: Workload,
     expected: Summary,
+}
+
+trait Bytes {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<K: Key> Bytes for Buffer<Tuple<K>> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
 }
 
 impl JoinData {
@@ -154,8 +165,7 @@ impl JoinData {
         let build = Input::from(&workload.build::<K>()).to_buffer(&Context::default())?;
         let probe = Input::from(&workload.probe::<K>()).to_buffer(&Context::default())?;
         Ok(Self {
-            sides: [Span::of(&build), Span::of(&probe)],
-            _tuples: Box::new([build, probe]),
+            tuples: [Box::new(build), Box::new(probe)],
             is_wide: size_of::<K>() == 8,
             workload,
             expected: workload.expected(),
@@ -172,9 +182,54 @@ impl JoinData {
         runtime: &Runtime,
         describe: impl FnOnce([Span; 2]) -> JoinBench,
     ) -> Result<Timings> {
-        let Self { sides, is_wide, .. } = *self;
+        let (sides, is_wide) =
+            (self.tuples.each_ref().map(|side| Span::of(side.bytes())), self.is_wide);
         let task = Task::BenchJoin(JoinBench { sides, is_wide, ..describe(sides) });
         // SAFETY: both sides are borrowed for the whole call.
         unsafe { Timings::measure(runtime, task, self.expected) }
+    }
+
+    /// As [`measure`](Self::measure), with both sides and the matches sealed.
+    pub(super) fn measure_sealed(
+        &self,
+        runtime: &Runtime,
+        slots: Slots,
+        describe: impl FnOnce([Span; 2]) -> JoinBench,
+    ) -> Result<Timings> {
+        let (key, pair_bytes) = (*random_bytes()?, if self.is_wide { 16 } else { 8 });
+        let (secret, match_bytes) = (
+            sealstone_crypto::Key::of(&key),
+            (self.expected.rows as usize).saturating_mul(pair_bytes),
+        );
+        // Each worker may leave a chunk unfilled, and an empty one ends the stream.
+        let chunks = match_bytes / slots.chunk_bytes + runtime.settings().threads + 1;
+        let (size, room) =
+            (Size(chunks.saturating_mul(slots.start(1))), Size(default_memory_bytes() / 3));
+        ensure!(
+            size.0 <= room.0,
+            "the matches would take {size}, but this machine has room for {room}"
+        );
+        let mut output = vec![0_u64; slots.start(chunks) / 8];
+        let [build, probe] =
+            self.tuples.each_ref().map(|side| sealed::seal(side.bytes(), &secret, slots));
+        let sealed_sides = [build?, probe?];
+
+        let sides = sealed_sides.each_ref().map(|side| Span::of(side));
+        let sealing =
+            Sealing { key, chunk_bytes: slots.chunk_bytes, output: Span::of_mut(&mut output) };
+        let task = Task::BenchJoin(JoinBench {
+            is_wide: self.is_wide,
+            sealing: Some(sealing),
+            ..describe(sides)
+        });
+        // SAFETY: both sides and the output are alive, and untouched, for the whole call.
+        let mut timings =
+            unsafe { Timings::measure(runtime, task, Summary { checksum: 0, ..self.expected }) }?;
+        let summarise =
+            if self.is_wide { sealed::summarise::<u64> } else { sealed::summarise::<u32> };
+        let (found, expected) = (summarise(&mut output, &secret, slots)?, self.expected);
+        ensure!(found == expected, "wrong answer: {found:?} instead of {expected:?}");
+        timings.cold.summary = found;
+        Ok(timings)
     }
 }

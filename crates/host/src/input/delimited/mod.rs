@@ -51,6 +51,12 @@ pub(super) struct Body {
     pub(super) columns: usize,
 }
 
+pub(super) struct Extent {
+    pub(super) rows: usize,
+    /// As for a [`Body`].
+    pub(super) columns: usize,
+}
+
 impl Layout {
     /// The columns up to the last that has a name, and at least one.
     fn named(&self) -> usize {
@@ -96,27 +102,50 @@ impl Reader {
     }
 
     /// Keeps the wanted columns, and checks all of them.
-    pub(super) fn read(mut self, wanted: &[bool]) -> Result<Body> {
-        let (mut blocks, mut columns) = (Vec::new(), self.layout.named());
-        let (mut separator_rows, mut last_empty_lines) = (0, 0);
-        for parsed in self.parse_all(wanted) {
-            let Parsed { block, lines, evidence, tally } =
-                parsed.with_context(|| format!("from line {} on", self.line))?;
-            self.evidence = self.evidence.then(evidence.map(|line| self.line + line));
-            self.evidence.verdict()?;
-            let block = block
-                .map_err(|fault| fault.after(&blocks).explain(self.line, self.layout.has_header))?;
-            let is_all_empty = tally.last_empty_lines == block.rows;
-            last_empty_lines =
-                tally.last_empty_lines + if is_all_empty { last_empty_lines } else { 0 };
-            (self.line, separator_rows) =
-                (self.line + lines, separator_rows + tally.separator_rows);
-            columns = columns.max(tally.reach);
-            blocks.push(block);
+    pub(super) fn read(self, wanted: &[bool]) -> Result<Body> {
+        let mut blocks = Vec::new();
+        let Extent { mut rows, columns } =
+            self.read_windows(wanted, usize::MAX, &mut |window| {
+                blocks.extend(window);
+                Ok(())
+            })?;
+        for block in &mut blocks {
+            block.rows = block.rows.min(rows);
+            rows -= block.rows;
         }
-        for block in blocks.iter_mut().rev() {
-            let dropped = last_empty_lines.min(block.rows);
-            (block.rows, last_empty_lines) = (block.rows - dropped, last_empty_lines - dropped);
+        Ok(Body { blocks, columns })
+    }
+
+    /// Passes on the rows of about `window_bytes` at a time, with any empty lines at the end.
+    pub(super) fn read_windows(
+        mut self,
+        wanted: &[bool],
+        window_bytes: usize,
+        on_window: &mut dyn FnMut(Vec<Block>) -> Result<()>,
+    ) -> Result<Extent> {
+        let (mut rows, mut columns) = (0, self.layout.named());
+        let (mut separator_rows, mut last_empty_lines) = (0, 0);
+        while let window = self.parse_window(wanted, window_bytes)
+            && !window.is_empty()
+        {
+            let mut blocks = Vec::new();
+            for parsed in window {
+                let Parsed { block, lines, evidence, tally } =
+                    parsed.with_context(|| format!("from line {} on", self.line))?;
+                self.evidence = self.evidence.then(evidence.map(|line| self.line + line));
+                self.evidence.verdict()?;
+                let block = block.map_err(|fault| {
+                    fault.after(rows).explain(self.line, self.layout.has_header)
+                })?;
+                let is_all_empty = tally.last_empty_lines == block.rows;
+                last_empty_lines =
+                    tally.last_empty_lines + if is_all_empty { last_empty_lines } else { 0 };
+                (self.line, separator_rows) =
+                    (self.line + lines, separator_rows + tally.separator_rows);
+                (rows, columns) = (rows + block.rows, columns.max(tally.reach));
+                blocks.push(block);
+            }
+            on_window(blocks)?;
         }
 
         let path = self.path.display();
@@ -128,17 +157,19 @@ impl Reader {
                 "{path}: skipping rows of only separators, {separator_rows} in all"
             ));
         }
-        Ok(Body { blocks, columns })
+        Ok(Extent { rows: rows - last_empty_lines, columns })
     }
 
-    /// Each chunk in order, as far as the first that has failed or a little further.
-    fn parse_all(&mut self, wanted: &[bool]) -> Vec<Result<Parsed>> {
-        let Self { chunks, chunk_bytes, layout, nulls, .. } = self;
+    /// The next chunks in order, as far as the first that has failed or a little further.
+    fn parse_window(&mut self, wanted: &[bool], mut left_bytes: usize) -> Vec<Result<Parsed>> {
+        let Self { chunks, layout, nulls, .. } = self;
+        let chunk_bytes = self.chunk_bytes.min(left_bytes);
         let parser = Parser { layout, wanted, nulls, arena: Arena::default() };
         let (has_failed, limit) = (AtomicBool::new(false), default_memory_bytes());
         let next = || {
-            let chunk =
-                (!has_failed.load(Relaxed)).then(|| chunks.next(layout.syntax, *chunk_bytes))?;
+            let goes_on = left_bytes > 0 && !has_failed.load(Relaxed);
+            let chunk = goes_on.then(|| chunks.next(layout.syntax, chunk_bytes))?;
+            left_bytes = left_bytes.saturating_sub(chunk.as_ref().map_or(0, Vec::len));
             has_failed.fetch_or(chunk.is_err(), Relaxed);
             Some(chunk).filter(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty))
         };

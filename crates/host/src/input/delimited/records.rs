@@ -10,8 +10,6 @@ use anyhow::{Error, anyhow};
 use sealstone_operators::Isa;
 use sealstone_operators::pipelined::mark_between;
 
-use crate::input::block::Block;
-
 #[derive(Clone, Copy)]
 pub(super) struct Syntax {
     pub(super) delimiter: u8,
@@ -92,9 +90,9 @@ pub(super) enum Fault {
 
 impl Fault {
     /// The same, given that these blocks came before its text.
-    pub(super) fn after(mut self, blocks: &[Block]) -> Self {
+    pub(super) fn after(mut self, rows: usize) -> Self {
         if let Self::Width { is_first, .. } = &mut self {
-            *is_first &= blocks.iter().all(|block| block.rows == 0);
+            *is_first &= rows == 0;
         }
         self
     }

@@ -19,7 +19,7 @@ fn parse(bytes: &[u8], given: &Given, chunk_bytes: usize) -> Result<Vec<Vec<Stri
     let names = reader.names().to_vec();
     let Body { blocks, columns } = reader.read(&vec![true; names.len()])?;
     let grid = Grid::new(blocks, names.len());
-    let field = |row, column| Fields { grid: grid.clone(), column }.get(row).to_owned();
+    let field = |row, column| Fields::within_grid(&grid, column).get(row).to_owned();
     let rows = (0..grid.rows()).map(|row| (0..columns).map(|column| field(row, column)).collect());
     Ok([names[..columns].to_vec()].into_iter().chain(rows).collect())
 }

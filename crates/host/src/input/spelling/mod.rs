@@ -1,5 +1,6 @@
 //! Reads a column of text as numbers, dates or truth values. All of its fields decide how.
 
+mod likeness;
 pub(super) mod moments;
 pub(super) mod number;
 mod numbers;
@@ -10,10 +11,15 @@ use arrow_array::types::{Date32Type, Int32Type, Int64Type, UInt8Type, UInt64Type
 use arrow_array::{ArrayRef, BooleanArray};
 
 use super::fields::Fields;
+pub(super) use likeness::Likeness;
 pub(super) use moments::DateOrder;
 use moments::Written;
 pub(super) use number::Point;
 pub(super) use numbers::{Habits, Numbers};
+
+/// Pairs of one for false and one for true.
+pub(super) const TRUTH_WORDS: [&str; 10] =
+    ["false", "true", "f", "t", "no", "yes", "n", "y", "0", "1"];
 
 /// What is known of how a file writes its values.
 #[derive(Clone, Copy, Default)]
@@ -71,27 +77,31 @@ pub(super) fn is_value(text: &str) -> bool {
 /// Integers that are written as they would be printed, so that equal values mean equal text.
 /// `01001` and `+7` are not.
 pub(super) fn plain_integers(fields: &Fields) -> Result<ArrayRef, usize> {
-    fn parse<T: TryFrom<u64> + std::str::FromStr>(field: &str) -> Option<T> {
-        match field.as_bytes() {
-            digits @ ([b'0'] | [b'1'..=b'9', ..]) if digits.len() < 20 => {
-                let append = |sum: u64, digit: &u8| {
-                    digit.is_ascii_digit().then(|| 10 * sum + u64::from(digit - b'0'))
-                };
-                digits.iter().try_fold(0, append)?.try_into().ok()
+    let is_wide = |row| plain_integer::<i128>(fields.get(row)).is_some();
+    match fields.parse_where::<Int32Type>(str::is_empty, plain_integer) {
+        Err(row) if is_wide(row) => {
+            match fields.parse_where::<Int64Type>(str::is_empty, plain_integer) {
+                Err(row) if is_wide(row) => {
+                    Ok(Arc::new(fields.parse_where::<UInt64Type>(str::is_empty, plain_integer)?))
+                }
+                signed => Ok(Arc::new(signed?)),
             }
-            [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => field.parse().ok(),
-            _ => None,
         }
-    }
-    let is_wide = |row| parse::<i128>(fields.get(row)).is_some();
-    match fields.parse_where::<Int32Type>(str::is_empty, parse) {
-        Err(row) if is_wide(row) => match fields.parse_where::<Int64Type>(str::is_empty, parse) {
-            Err(row) if is_wide(row) => {
-                Ok(Arc::new(fields.parse_where::<UInt64Type>(str::is_empty, parse)?))
-            }
-            signed => Ok(Arc::new(signed?)),
-        },
         narrow => Ok(Arc::new(narrow?)),
+    }
+}
+
+#[inline]
+fn plain_integer<T: TryFrom<u64> + std::str::FromStr>(field: &str) -> Option<T> {
+    match field.as_bytes() {
+        digits @ ([b'0'] | [b'1'..=b'9', ..]) if digits.len() < 20 => {
+            let append = |sum: u64, digit: &u8| {
+                digit.is_ascii_digit().then(|| 10 * sum + u64::from(digit - b'0'))
+            };
+            digits.iter().try_fold(0, append)?.try_into().ok()
+        }
+        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => field.parse().ok(),
+        _ => None,
     }
 }
 

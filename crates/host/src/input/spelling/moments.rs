@@ -41,7 +41,7 @@ impl FromStr for DateOrder {
 pub(in crate::input) struct Written<'a> {
     parts: [&'a str; 3],
     /// From midnight in UTC.
-    time_nanos: Option<i128>,
+    pub(super) time_nanos: Option<i128>,
 }
 
 impl<'a> Written<'a> {
@@ -85,7 +85,7 @@ impl<'a> Written<'a> {
         }
     }
 
-    fn has_short_year(&self) -> bool {
+    pub(super) fn has_short_year(&self) -> bool {
         self.parts.iter().all(|part| is_name(part) || part.len() <= 2)
     }
 

@@ -57,7 +57,7 @@ impl Habits {
 }
 
 /// How the numbers of a column are written.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(in crate::input) struct Shape {
     /// The least and the most digits before the point, and after it.
     extents: Option<[[usize; 2]; 2]>,
@@ -112,6 +112,23 @@ impl Shape {
         let [_, [least, most]] = self.extents?;
         (least == most && !self.has_exponent && !self.has_word).then_some(most)
     }
+}
+
+/// The shape of `field`, and whether it can be had as an integer and as a float.
+pub(super) fn likeness(field: &str, point: Point) -> Option<(Shape, [bool; 2])> {
+    let (shape, number) = (Shape::of(field, point)?, Number::parse(field, point));
+    let is_short = field.len() < 16 && !shape.has_exponent;
+    Some((
+        shape,
+        number.map_or([false, true], |number| {
+            [integer(&number).is_some(), is_short || number.to_float().is_some()]
+        }),
+    ))
+}
+
+fn integer(number: &Number<'_>) -> Option<i64> {
+    let [down, up] = [false, true].map(|round_up| number.scaled(0, round_up));
+    down.try_into().ok().filter(|_| down == up)
 }
 
 fn word(field: &str) -> Option<f64> {
@@ -209,11 +226,8 @@ impl<'a> Numbers<'a> {
 
     /// They must all be whole, though they may be written `12.0`.
     pub(in crate::input) fn integers(&self) -> Result<ArrayRef, Misfit> {
-        let integers = self.fields.parse::<Int64Type>(|field| {
-            let number = Number::parse(field, self.point)?;
-            let [down, up] = [false, true].map(|round_up| number.scaled(0, round_up));
-            down.try_into().ok().filter(|_| down == up)
-        });
+        let integers =
+            self.fields.parse::<Int64Type>(|field| integer(&Number::parse(field, self.point)?));
         Ok(Arc::new(integers?))
     }
 

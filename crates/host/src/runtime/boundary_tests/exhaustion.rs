@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::{env, slice};
 
-use sealstone_enclave::Platform;
+use sealstone_enclave::{Platform, Server};
 use sealstone_operators::join::Method;
 use sealstone_operators::{Error, InstructionSet, Isa, JoinKind, Memory, Serial, Tuple};
 use sealstone_protocol::{
@@ -79,6 +79,11 @@ unsafe impl Platform for Failing<'_> {
     fn memory(&self, _limit_bytes: usize) -> Memory {
         self.memory.fail_after(self.reservations.load(SeqCst));
         self.memory.clone()
+    }
+
+    fn server(&self) -> &Server {
+        static UNUSED: Server = Server::new();
+        &UNUSED
     }
 
     fn ticks(&self) -> u64 {

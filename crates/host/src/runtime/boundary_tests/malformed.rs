@@ -10,7 +10,7 @@ use std::slice;
 use memmap2::{MmapMut, MmapRaw};
 use sealstone_operators::JoinKind;
 use sealstone_operators::join::Method;
-use sealstone_protocol::sql::{ColumnInfo, Statement, TableInfo, Type};
+use sealstone_protocol::sql::{ColumnInfo, FileTable, Statement, TableInfo, Type};
 use sealstone_protocol::{
     Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, Placement, Query, Refusal,
     Request, Response, ScanOutput, Settings, Span, Task, VERSION, mailbox,
@@ -187,6 +187,11 @@ impl Attacker {
         Statement {
             text: text.into(),
             tables: vec![TableInfo { name: "t".into(), rows, columns: columns.into() }],
+            files: Vec::from_iter((self.random.below(8) == 0).then(|| FileTable {
+                name: "f".into(),
+                parts: vec![self.span(rows)],
+                keys: None,
+            })),
             ticks_per_second: self.random.pick(&[1e9, 0.0, f64::NAN]),
             runs: self.random.pick(&[None, Some(runs)]),
         }
@@ -220,8 +225,11 @@ impl Attacker {
                 columns
                     .flat_map(|column| &column.contents)
                     .flat_map(|(_, data)| of_column(data))
+                    .chain(statement.files.iter().flat_map(|table| table.parts.clone()))
                     .collect()
             }
+            // One would end the enclave's obedience, and the other have it write anywhere.
+            Task::Serve(_) | Task::BenchJoin(JoinBench { sealing: Some(_), .. }) => return true,
             Task::BenchJoin(bench) => bench.sides.to_vec(),
             Task::BenchScan { column, .. } => vec![*column],
             Task::Query { query: Query::Scan { column, .. }, .. } => of_column(column).collect(),

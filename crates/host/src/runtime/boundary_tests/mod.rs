@@ -6,6 +6,7 @@ mod malformed;
 mod racing;
 #[path = "../../../../../tests/support/sdk.rs"]
 mod sdk;
+mod serving;
 
 use std::ffi::{c_int, c_void};
 use std::ptr;

@@ -95,6 +95,7 @@ impl BenchTpch {
         let statement = Statement {
             text: text.into(),
             tables: tables.iter().map(point_to).collect(),
+            files: Vec::new(),
             ticks_per_second: runtime.ticks_per_second(),
             runs: Some(self.runs),
         };

@@ -1,0 +1,35 @@
+//! The digest of a table's files, by which any block of them can be checked alone.
+//!
+//! It is the SHA-256 of the label `sealstone table 1`, the number of parts and the length of each as
+//! 64-bit little-endian integers, and then the SHA-256 of each block of each part. Owners and
+//! analysts keep such digests, so this is a stored format.
+
+use sha2::{Digest, Sha256};
+
+use crate::Public;
+
+/// The length of every block but a part's last.
+pub const BLOCK_BYTES: usize = 64 << 10;
+
+/// The SHA-256 of `bytes`.
+pub fn hash(bytes: &[u8]) -> Public {
+    Public(Sha256::digest(bytes).into())
+}
+
+/// The digest of a table whose parts have these lengths, and whose blocks have these hashes.
+pub fn of_table(part_bytes: &[u64], blocks: &[[u8; 32]]) -> Public {
+    let mut digest = Sha256::new_with_prefix("sealstone table 1");
+    digest.update((part_bytes.len() as u64).to_le_bytes());
+    part_bytes.iter().for_each(|len| digest.update(len.to_le_bytes()));
+    Public(digest.chain_update(blocks.as_flattened()).finalize().into())
+}
+
+/// What a table is known by: the SHA-256 of the label `sealstone table id 1`, its owner and its digest.
+pub fn table_id(owner: Public, digest: Public) -> Public {
+    hash(&[&b"sealstone table id 1"[..], &owner.0, &digest.0].concat())
+}
+
+/// What a statement is approved by. Only spaces at its ends make no difference.
+pub fn of_statement(text: &str) -> Public {
+    hash(text.trim().as_bytes())
+}

@@ -1,0 +1,17 @@
+//! Sealstone's cryptography: how the primitives of RustCrypto, dalek and snow are put together.
+//!
+//! This crate is part of the enclave, not a stable interface.
+
+#![no_std]
+
+extern crate alloc;
+
+pub mod channel;
+mod cipher;
+pub mod digest;
+mod key;
+pub mod sealed;
+
+pub use cipher::{Cipher, Forged, NONCE_BYTES, TAG_BYTES};
+pub use key::{Key, KeyError, Public};
+pub use zeroize::Zeroizing;

@@ -1,0 +1,94 @@
+//! Files in host memory, as the Parquet reader sees them.
+
+use alloc::vec::Vec;
+
+use sealstone_crypto::Public;
+use sealstone_crypto::digest::{self, BLOCK_BYTES};
+use sealstone_operators::{Buffer, Memory, Source};
+use sealstone_parquet::{Error, Storage};
+use sealstone_protocol::relay::Offer;
+use sealstone_protocol::{Failure, Span};
+
+use crate::Platform;
+use crate::handler::{Job, untrusted};
+use crate::untrusted::UntrustedSlice;
+
+/// Whatever the host has there at the moment.
+pub(crate) struct HostFile(UntrustedSlice<u8>);
+
+impl HostFile {
+    pub(crate) fn new(span: Span, platform: &dyn Platform) -> Result<Self, Failure> {
+        untrusted(span, platform).map(Self)
+    }
+}
+
+impl Storage for HostFile {
+    fn bytes(&self) -> u64 {
+        self.0.rows() as u64
+    }
+
+    fn read(&self, start: u64, to: &mut [u8]) -> Result<(), Error> {
+        self.0.read(start as usize, to);
+        Ok(())
+    }
+}
+
+/// A part of a table whose digest is known. Each block is checked each time that it is copied in.
+pub(crate) struct CheckedFile {
+    file: UntrustedSlice<u8>,
+    blocks: Buffer<[u8; 32]>,
+    memory: Memory,
+}
+
+impl CheckedFile {
+    /// The parts of `offer`, unless their lengths and hashes do not give `expected`.
+    pub(crate) fn all(
+        offer: &Offer,
+        expected: Public,
+        job: &Job<'_>,
+    ) -> Result<Option<Vec<Self>>, Failure> {
+        let (all, memory) = (job.copy_in::<[u8; 32]>(offer.blocks)?, job.context.memory());
+        let lengths: Vec<_> = offer.parts.iter().map(|part| part.bytes).collect();
+        if digest::of_table(&lengths, &all) != expected {
+            return Ok(None);
+        }
+        let mut rest = &*all;
+        let part = |&span: &Span| {
+            let file = untrusted::<u8>(span, job.platform)?;
+            let own = rest.split_off(..file.rows().div_ceil(BLOCK_BYTES));
+            let own = own.ok_or_else(|| Failure::invalid("a block has no hash"))?;
+            let mut blocks = memory.buffer(own.len())?;
+            blocks.copy_from_slice(own);
+            Ok(Self { file, blocks, memory: memory.clone() })
+        };
+        offer.parts.iter().map(part).collect::<Result<_, _>>().map(Some)
+    }
+
+    fn read_block(&self, index: usize, to: &mut [u8]) -> Result<(), Error> {
+        self.file.read(index * BLOCK_BYTES, to);
+        (digest::hash(to).0 == self.blocks[index]).then_some(()).ok_or(Error::Altered)
+    }
+}
+
+impl Storage for CheckedFile {
+    fn bytes(&self) -> u64 {
+        self.file.rows() as u64
+    }
+
+    fn read(&self, start: u64, mut to: &mut [u8]) -> Result<(), Error> {
+        let (mut index, mut skipped) = (start as usize / BLOCK_BYTES, start as usize % BLOCK_BYTES);
+        while !to.is_empty() {
+            let len = BLOCK_BYTES.min(self.file.rows() - index * BLOCK_BYTES);
+            let part = to.split_off_mut(..to.len().min(len - skipped)).expect("within the length");
+            if part.len() == len {
+                self.read_block(index, part)?;
+            } else {
+                let mut whole = self.memory.buffer(len)?;
+                self.read_block(index, &mut whole)?;
+                part.copy_from_slice(&whole[skipped..][..part.len()]);
+            }
+            (index, skipped) = (index + 1, 0);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! Carries out an order that is allowed, on the files that the host has offered for it.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use sealstone_engine::{Database, Error, FileColumn, Files, Settings};
+use sealstone_protocol::client::Grant;
+use sealstone_protocol::relay::Offer;
+
+use crate::files::CheckedFile;
+use crate::handler::Job;
+use crate::mailbox::Mailbox;
+use crate::outlet::send_rows;
+
+pub(super) struct Work<'a> {
+    pub(super) job: &'a Job<'a>,
+    pub(super) mailbox: &'a Mailbox<'a>,
+    pub(super) tables: &'a [Result<Offer, String>],
+    pub(super) ticks_per_second: f64,
+}
+
+impl Work<'_> {
+    /// Whether the host has the table, and the key opens it.
+    pub(super) fn check(&self, grant: &Grant) -> Result<(), String> {
+        self.open(&[grant], &self.parts(&[grant])?).map(drop)
+    }
+
+    pub(super) fn query(
+        &self,
+        text: &str,
+        grants: &[&Grant],
+        seed: u64,
+        send: &mut dyn FnMut(&[u8]) -> sealstone_operators::Result<()>,
+    ) -> Result<(), String> {
+        let (parts, mut tables, context) = (self.parts(grants)?, Vec::new(), &self.job.context);
+        let mut files = self.open(grants, &parts)?;
+        files.describe(text, &mut tables, |column| column).map_err(|error| error.to_string())?;
+        let settings = Settings {
+            context,
+            unroll: self.job.settings.unroll,
+            seed,
+            clock: &self.job.clock(self.ticks_per_second),
+            is_cancelled: &|| self.mailbox.is_cancelled(),
+        };
+        let open = |&column: &FileColumn| files.open(column);
+        let mut database = Database::new(&tables, &open, settings);
+        let sent = database.query(text).and_then(|rows| send_rows(&rows, context.memory(), send));
+        let may_see_values = grants.iter().all(|grant| grant.statements.is_none());
+        sent.map_err(|error| match error {
+            // The statement has been bound, so this is about a value, and may quote it.
+            Error::Sql(_) if !may_see_values => {
+                "the statement has failed on a value, which its approval does not let you see"
+                    .into()
+            }
+            error => error.to_string(),
+        })
+    }
+
+    fn parts(&self, grants: &[&Grant]) -> Result<Vec<Vec<CheckedFile>>, String> {
+        let parts = |(index, Grant { name, digest, .. }): (usize, &Grant)| {
+            let offer = self.tables.get(index).ok_or("the server has left out a table")?;
+            let offer = offer.as_ref().map_err(|reason| format!("the server says: {reason}"))?;
+            let parts = CheckedFile::all(offer, *digest, self.job)
+                .map_err(|failure| failure.to_string())?;
+            parts
+                .ok_or_else(|| format!("the server's files of {name:?} are not those of its owner"))
+        };
+        grants.iter().copied().enumerate().map(parts).collect()
+    }
+
+    fn open<'a>(
+        &'a self,
+        grants: &[&Grant],
+        parts: &'a [Vec<CheckedFile>],
+    ) -> Result<Files<'a>, String> {
+        let mut files = Files::new(&self.job.context);
+        for (Grant { name, keys, .. }, parts) in grants.iter().zip(parts) {
+            // The digest vouches for pages that their cipher does not.
+            files
+                .add(name, parts.iter().map(|part| part as _), Some(keys))
+                .map_err(|error| error.to_string())?;
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,108 @@
+//! `sealstone encrypt` and `sealstone decrypt`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use parquet::basic::Compression;
+use parquet::encryption::encrypt::FileEncryptionProperties;
+
+use super::keys::KeyOptions;
+use super::query::write_result;
+use super::rows::OutputOptions;
+use crate::input::{self, ReadOptions};
+use crate::key_file;
+use crate::output::Destination;
+
+/// The length of a key that the `parquet` crate lacks.
+const MIDDLE_KEY_BYTES: usize = 24;
+
+/// Write a table as encrypted Parquet; run this on a machine that you trust
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  sealstone encrypt patients.csv -o patients.parquet --key hospital.key"
+)]
+pub(super) struct Encrypt {
+    /// A CSV or Parquet file, a folder of parts, or - for standard input
+    input: PathBuf,
+    /// The encrypted file, which is replaced only on success
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// A file with a key of 128 or 256 bits, as keygen writes it
+    #[arg(long, value_name = "KEYFILE")]
+    key: PathBuf,
+    /// Bind the file to this text, which a reader can then demand
+    #[arg(long, value_name = "TEXT")]
+    aad_prefix: Option<String>,
+    /// How pages are compressed
+    #[arg(long, value_enum, default_value_t = Codec::Snappy)]
+    compression: Codec,
+    #[command(flatten)]
+    reading: ReadOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Codec {
+    None,
+    Snappy,
+    Lz4,
+    Zstd,
+    Gzip,
+}
+
+impl Encrypt {
+    pub(super) fn run(self) -> Result<()> {
+        let key = key_file::read(&self.key)?;
+        ensure!(
+            key.bytes().len() != MIDDLE_KEY_BYTES,
+            "files with keys of 192 bits can be read, but not written"
+        );
+        spare_key(&self.output, &self.key)?;
+        let mut encryption = FileEncryptionProperties::builder(key.bytes().into());
+        if let Some(prefix) = self.aad_prefix {
+            ensure!(
+                (1..=500).contains(&prefix.len()),
+                "an AAD prefix must have from 1 to 500 bytes"
+            );
+            encryption = encryption.with_aad_prefix(prefix.into()).with_aad_prefix_storage(true);
+        }
+        let compression = match self.compression {
+            Codec::None => Compression::UNCOMPRESSED,
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Lz4 => Compression::LZ4_RAW,
+            Codec::Zstd => Compression::ZSTD(Default::default()),
+            Codec::Gzip => Compression::GZIP(Default::default()),
+        };
+        let destination = Destination::encrypted(self.output, compression, encryption.build()?);
+        write_result(&destination, |on_batch| input::stream(&self.input, &self.reading, on_batch))
+    }
+}
+
+/// Write encrypted Parquet as plain CSV or Parquet; run this on a machine that you trust
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  sealstone decrypt patients.parquet -o patients.csv --key hospital.key"
+)]
+pub(super) struct Decrypt {
+    /// An encrypted Parquet file, or a folder of parts
+    input: PathBuf,
+    #[command(flatten)]
+    keys: KeyOptions,
+    #[command(flatten)]
+    written: OutputOptions,
+}
+
+impl Decrypt {
+    pub(super) fn run(self) -> Result<()> {
+        let (keys, destination) = (self.keys.read()?, self.written.destination());
+        destination.path().map_or(Ok(()), |path| spare_key(path, &self.keys.key))?;
+        write_result(&destination, |on_batch| input::stream_encrypted(&self.input, &keys, on_batch))
+    }
+}
+
+fn spare_key(output: &Path, key: &Path) -> Result<()> {
+    let is_key =
+        output.canonicalize().is_ok_and(|output| key.canonicalize().is_ok_and(|key| key == output));
+    ensure!(!is_key, "{} is the key file, which is never overwritten", output.display());
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! `sealstone grant`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, Args};
+use sealstone_crypto::channel::Identity;
+use sealstone_crypto::{Public, digest};
+use sealstone_engine::MAX_STATEMENT_BYTES;
+use sealstone_protocol::client::{self, Order, Pin};
+
+use super::keys::{KeyOptions, digest_of};
+use super::pairs::pair;
+use super::remote::Trust;
+use crate::output::print_line;
+use crate::terminal::{notice, quote};
+
+/// Give a server's enclave the key of your table, and say who may run what; prints the table's id
+#[derive(Args)]
+#[command(after_help = "Example:\n  sealstone grant --revoke patients --key hospital.key \
+    --connect localhost:7343 --insecure-simulation")]
+#[command(group = ArgGroup::new("approved").args(["statement", "statement_file", "any_statement"]).multiple(true))]
+pub(super) struct Grant {
+    /// The server's name for the table, and your copy of its encrypted files
+    #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
+    #[arg(required_unless_present = "revoke", requires_all = ["analyst", "approved"])]
+    table: Option<(String, PathBuf)>,
+    /// Who may query it, as `sealstone identity` prints; may be repeated
+    #[arg(long, value_name = "IDENTITY")]
+    analyst: Vec<Public>,
+    /// A statement that they may run, letter for letter; may be repeated
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    statement: Vec<String>,
+    /// A file that holds one such statement; may be repeated
+    #[arg(long, value_name = "FILE")]
+    statement_file: Vec<PathBuf>,
+    /// Let them run any statement, and so read the whole table
+    #[arg(long, conflicts_with_all = ["statement", "statement_file"])]
+    any_statement: bool,
+    /// Another table that a statement may read together with yours; may be repeated
+    #[arg(long, value_name = "NAME=ID", value_parser = pair::<Public>)]
+    with: Vec<Pin>,
+    /// Take back your grant of this table
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["table", "analyst", "approved", "with"])]
+    revoke: Option<String>,
+    /// The server
+    #[arg(long, value_name = "HOST:PORT")]
+    connect: String,
+    #[command(flatten)]
+    keys: KeyOptions,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Grant {
+    pub(super) fn run(self) -> Result<()> {
+        let keys = self.keys.read()?;
+        let (owner, mut id) = (keys.footer.clone(), None);
+        let (order, done) = match (self.revoke, self.table) {
+            (Some(name), _) => {
+                (Order::Revoke(name.clone()), format!("has forgotten the key of {}", quote(&name)))
+            }
+            (_, Some((name, path))) => {
+                let read = |path: &PathBuf| {
+                    read_statement(path).with_context(|| format!("cannot read {}", path.display()))
+                };
+                let texts =
+                    self.statement.into_iter().map(Ok).chain(self.statement_file.iter().map(read));
+                let statements =
+                    texts.map(|text| Ok(digest::of_statement(&text?))).collect::<Result<_>>()?;
+                let (digest, done) = (
+                    digest_of(&path, &keys)?,
+                    format!("holds the key of {} until it stops", quote(&name)),
+                );
+                id = Some(digest::table_id(Identity::of(&owner).public(), digest));
+                let (analysts, statements) = (
+                    self.analyst.into_iter().collect(),
+                    (!self.any_statement).then_some(statements),
+                );
+                (
+                    Order::Grant(client::Grant {
+                        name,
+                        digest,
+                        keys,
+                        analysts,
+                        statements,
+                        others: self.with,
+                    }),
+                    done,
+                )
+            }
+            (None, None) => bail!("either --table or --revoke is needed"),
+        };
+        let mut client = self.trust.connect(&self.connect, &owner)?;
+        client.order(&order).context("the enclave has not acknowledged it")?;
+        notice(format_args!("the enclave with the key {} {done}", client.enclave()));
+        id.map_or(Ok(()), print_line)
+    }
+}
+
+fn read_statement(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_STATEMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() <= MAX_STATEMENT_BYTES,
+        "it is longer than the limit of {MAX_STATEMENT_BYTES} bytes"
+    );
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed && !text.trim().is_empty(), "it is empty, or is not Unicode text");
+    Ok(text.into())
+}

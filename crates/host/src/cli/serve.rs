@@ -1,0 +1,83 @@
+//! `sealstone serve`.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::builder::RangedU64ValueParser;
+use clap::{ArgGroup, Args, value_parser};
+use sealstone_protocol::Size;
+use sealstone_protocol::relay::MAX_CONNECTIONS;
+
+use super::Settings;
+use super::pairs::pair;
+use crate::output::{Replacement, print_line};
+use crate::serving::{Limits, Server, Shelf};
+use crate::terminal::notice;
+
+/// Answer approved statements on encrypted tables, whose keys only the enclave is given
+#[derive(Args)]
+#[command(after_help = "Example:\n  sealstone serve --tables encrypted")]
+#[command(group = ArgGroup::new("files").args(["named", "folders"]).required(true).multiple(true))]
+pub(super) struct Serve {
+    /// An encrypted Parquet file, or a folder of parts
+    #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
+    named: Vec<(String, PathBuf)>,
+    /// A folder in which each Parquet file and subfolder, now or later, is a table of that name
+    #[arg(long = "tables", value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// Where to listen; port 0 takes a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7343")]
+    listen: String,
+    /// Beyond this many, the one that has been idle for longest is closed
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_CONNECTIONS as u64))]
+    max_connections: usize,
+    /// How long a client may take to send a frame, or to take some bytes
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    max_idle: u32,
+    /// How long a statement may run; others wait for it
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..))]
+    max_time: u32,
+    /// How long a result may be
+    #[arg(long, value_name = "SIZE", default_value = "4GiB")]
+    max_result: Size,
+    /// Save the quote, for which collateral can then be fetched
+    #[arg(long, value_name = "FILE")]
+    save_quote: Option<PathBuf>,
+}
+
+impl Serve {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        for path in self.named.iter().map(|(_, path)| path).chain(&self.folders) {
+            fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        let listener = TcpListener::bind(&self.listen)
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let limits = Limits {
+            connections: self.max_connections,
+            idle: Duration::from_secs(self.max_idle.into()),
+            statement: Duration::from_secs(self.max_time.into()),
+            // The replies of a handshake count too.
+            result_bytes: self.max_result.0.max(64 << 10),
+        };
+        let server =
+            Server::start(settings.start_runtime()?, Shelf::new(self.named, self.folders), limits)?;
+        if let Some(path) = &self.save_quote {
+            let quote =
+                server.greeting.quote.as_ref().context("only the hw runtime has a quote")?;
+            let save = |mut file: Replacement| file.write(quote).and_then(|()| file.commit());
+            Replacement::open(path)
+                .and_then(save)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        notice(format_args!(
+            "the {} enclave has the key {}",
+            server.greeting.runtime, server.greeting.public
+        ));
+        print_line(format_args!("listening on {}", listener.local_addr()?))?;
+        server.run(&listener)
+    }
+}

@@ -1,0 +1,129 @@
+//! The files of a table as they are, for the enclave to read.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use arrow_schema::{DataType, Field, TimeUnit};
+use bytes::Bytes;
+use memmap2::Mmap;
+use rayon::prelude::*;
+use sealstone_crypto::{Public, digest};
+use sealstone_operators::Memory;
+use sealstone_parquet::Table;
+use sealstone_protocol::Span;
+use sealstone_protocol::sql::Keys;
+
+use super::parquet::{Reader, Storage};
+use super::table::cannot_read;
+use super::{Names, folders};
+use crate::progress::Progress;
+use crate::runtime::default_memory_bytes;
+use crate::terminal::{notice, quote};
+
+pub(crate) struct Mapped {
+    path: PathBuf,
+    parts: Vec<Arc<Mmap>>,
+    /// When each was last changed.
+    times: Vec<Option<SystemTime>>,
+}
+
+/// Differs if a file has been rewritten.
+#[derive(PartialEq, Eq)]
+pub(crate) struct Version(Vec<u64>, Vec<Option<SystemTime>>);
+
+impl Mapped {
+    /// `path` is a Parquet file, or a folder of such parts.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let map = |path: &Path| {
+            ensure!(
+                path != Path::new("-") && path.metadata()?.is_file(),
+                "it must be a file, not a stream"
+            );
+            let file = File::open(path)?;
+            // SAFETY: another process could change the file. All that reads it copies first, and
+            // checks the copy.
+            let bytes = unsafe { Mmap::map(&file) }?;
+            ensure!(
+                bytes.starts_with(b"PAR1") || bytes.starts_with(b"PARE"),
+                "it is not a Parquet file"
+            );
+            Ok((Arc::new(bytes), file.metadata()?.modified().ok()))
+        };
+        let parts = folders::parts(path)?;
+        let all = parts.iter().map(|path| map(path).with_context(|| cannot_read(path)));
+        let (parts, times) = all.collect::<Result<_>>()?;
+        Ok(Self { path: path.into(), parts, times })
+    }
+
+    pub(crate) fn spans(&self) -> Vec<Span> {
+        self.parts.iter().map(|part| Span::of(part)).collect()
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        Version(self.lengths(), self.times.clone())
+    }
+
+    fn lengths(&self) -> Vec<u64> {
+        self.parts.iter().map(|part| part.len() as u64).collect()
+    }
+
+    /// The hash of each block of each part.
+    pub(crate) fn blocks(&self) -> Vec<[u8; 32]> {
+        let blocks = self.parts.par_iter().flat_map(|part| part.par_chunks(digest::BLOCK_BYTES));
+        blocks.map(|block| digest::hash(block).0).collect()
+    }
+
+    pub(crate) fn digest(&self) -> Public {
+        let _progress = Progress::of_time("computing the table's digest");
+        digest::of_table(&self.lengths(), &self.blocks())
+    }
+
+    /// Whether the files are plain, and the enclave would give the wanted columns the same names
+    /// and types as the host. It knows nothing of the types that only Arrow's annotations give.
+    pub(crate) fn is_read_alike(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let file = Storage::Memory(Bytes::from_owner(Part(self.parts[0].clone())));
+        Reader::open(file, None).is_ok_and(|reader| {
+            let names: Vec<_> = reader.fields().iter().map(|field| field.name().clone()).collect();
+            let mut wanted = reader.fields().iter().filter(|field| is_wanted(field.name()));
+            Names::new(&names).all() == names && wanted.all(|field| has_parquet_type(field))
+        })
+    }
+
+    /// Fails unless `keys` open every footer.
+    pub(crate) fn with_table<T>(
+        &self,
+        keys: &Keys,
+        work: impl FnOnce(&Table<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let parts: Vec<&[u8]> = self.parts.iter().map(|part| &part[..]).collect();
+        let memory = Memory::with_limit(default_memory_bytes());
+        let table = Table::open(parts.iter().map(|part| part as _), Some(keys), &memory);
+        work(&table.with_context(|| cannot_read(&self.path))?)
+    }
+}
+
+pub(crate) fn warn_of_ctr(table: &str) {
+    notice(format_args!(
+        "warning: {} is encrypted with AES-CTR, so its pages are not authenticated",
+        quote(table)
+    ));
+}
+
+fn has_parquet_type(field: &Field) -> bool {
+    use DataType::{Date64, Duration, FixedSizeBinary, Time32, Timestamp};
+    !matches!(
+        field.data_type(),
+        Date64 | Duration(_) | FixedSizeBinary(_) | Time32(_) | Timestamp(TimeUnit::Second, _)
+    )
+}
+
+struct Part(Arc<Mmap>);
+
+impl AsRef<[u8]> for Part {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}

@@ -1,0 +1,306 @@
+//! Reads a table of any size, a batch at a time, with the types that a query would give it.
+//!
+//! Types come from whole columns, so text is read twice. The first pass keeps *witnesses*: a field
+//! of each [`Likeness`] in each column. In the second, each batch is typed together with those.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Schema};
+use rayon::prelude::*;
+use sealstone_protocol::sql::Keys;
+
+use super::column::{Column, Values};
+use super::fields::{Fields, Grid, is_blank};
+use super::options::Kind;
+use super::parquet::{self, Storage};
+use super::spelling::{Habits, Likeness, Spelling};
+use super::sql_types::SAMPLE_FIELDS;
+use super::table::{Part, Reader, cannot_read};
+use super::{Mapped, Names, ReadOptions, delimited, folders, own_reader, warn_of_ctr};
+use crate::database::OnBatch;
+use crate::terminal::{notice, quietly, quote};
+
+/// The text of one batch.
+const WINDOW_BYTES: usize = if cfg!(test) { 64 } else { 16 << 20 };
+const CHANGED: &str = "it has changed while it was read";
+
+/// Passes on at least one batch. Only text from a pipe is held whole.
+pub(crate) fn stream(path: &Path, options: &ReadOptions, on_batch: OnBatch<'_>) -> Result<()> {
+    let paths = folders::parts(path)?;
+    let mut parts = paths.iter().map(|path| Part::open(path, options));
+    let first = parts.next().expect("a table has a part")?;
+    let names = Names::new(first.names.all());
+    options.check_types(names.all().iter().map(String::as_str))?;
+    let is_text = matches!(first.reader, Reader::Text(_));
+    let parts = [Ok(first)]
+        .into_iter()
+        .chain(parts)
+        .map(|part| part.and_then(|part| part.check_names(&names, &paths[0]).map(|()| part)));
+    let mixed = || format!("{}: some of its parts are Parquet, and others text", cannot_read(path));
+    if !is_text {
+        ensure!(
+            !options.forces_types(),
+            "--type is for text files, and {} is Parquet",
+            path.display()
+        );
+        let readers = parts.map(|part| match part? {
+            Part { reader: Reader::Parquet(reader), path, .. } => Ok((*reader, path)),
+            _ => bail!(mixed()),
+        });
+        return stream_parquet(readers, on_batch);
+    }
+    let (mut survey, mut seen) = (Survey::new(&names, options), Vec::new());
+    for part in parts {
+        let Part { reader: Reader::Text(reader), path, .. } = part? else { bail!(mixed()) };
+        let can_reopen = path != Path::new("-") && path.is_file();
+        seen.push(survey.add(*reader, can_reopen).with_context(|| cannot_read(&path))?);
+    }
+    let (typer, mut rows) = (survey.conclude(path, &paths[0], options)?, 0);
+    on_batch(RecordBatch::new_empty(typer.schema.clone()))?;
+    for (path, Seen { rows: mut left, held }) in paths.iter().zip(seen) {
+        let mut pass_on = |grid: Arc<Grid>| {
+            let batch = typer
+                .batch(&grid)
+                .with_context(|| format!("{}, from row {} on", cannot_read(path), rows + 1))?;
+            // Empty lines at the end are no rows.
+            let len = left.min(batch.num_rows());
+            (left, rows) = (left - len, rows + len);
+            on_batch(batch.slice(0, len))
+        };
+        if let Some(held) = held {
+            held.into_iter().try_for_each(pass_on)?;
+            continue;
+        }
+        let (wanted, mut found) = (vec![true; names.all().len()], 0);
+        quietly(|| {
+            let Part { reader: Reader::Text(reader), .. } = Part::open(path, options)? else {
+                bail!(CHANGED)
+            };
+            let mut each = |blocks| pass_on(Grid::new(blocks, wanted.len()));
+            reader.read_windows(&wanted, WINDOW_BYTES, &mut each).map(|extent| found = extent.rows)
+        })?;
+        ensure!(left == 0 && found <= rows, "{}: {CHANGED}", cannot_read(path));
+    }
+    Ok(())
+}
+
+/// Passes on the rows of encrypted Parquet, in at least one batch.
+pub(crate) fn stream_encrypted(path: &Path, keys: &Keys, on_batch: OnBatch<'_>) -> Result<()> {
+    let open = |path: PathBuf| {
+        let open = || parquet::Reader::open(Storage::File(File::open(&path)?), Some(keys));
+        anyhow::Ok((open().with_context(|| cannot_read(&path))?, path))
+    };
+    let begin = |(reader, path): (parquet::Reader, PathBuf)| {
+        let wanted = vec![true; reader.fields().len()];
+        reader.batches(&wanted, &path)?.take(2).try_for_each(|batch| batch.map(drop))
+    };
+    let (parts, context) = (folders::parts(path)?, sealstone_operators::Context::default());
+    Mapped::open(path)?.with_table(keys, |table| {
+        if table.has_ctr_pages() {
+            warn_of_ctr(&path.display().to_string());
+        }
+        // Only the `parquet` crate reads nested columns.
+        match open(parts[0].clone()).and_then(begin) {
+            Ok(()) => stream_parquet(parts.into_iter().map(open), on_batch),
+            Err(_) => {
+                own_reader::stream(table, &context, on_batch).with_context(|| cannot_read(path))
+            }
+        }
+    })
+}
+
+fn stream_parquet(
+    readers: impl Iterator<Item = Result<(parquet::Reader, PathBuf)>>,
+    on_batch: OnBatch<'_>,
+) -> Result<()> {
+    let mut fields = None;
+    for reader in readers {
+        let (reader, path) = reader?;
+        let is_alike = fields.get_or_insert_with(|| reader.fields().clone()) == reader.fields();
+        ensure!(is_alike, "{} has other columns than the parts before it", path.display());
+        let wanted = vec![true; reader.fields().len()];
+        let mut batches = reader.batches(&wanted, &path).with_context(|| cannot_read(&path))?;
+        batches.try_for_each(|batch| on_batch(batch.with_context(|| cannot_read(&path))?))?;
+    }
+    Ok(())
+}
+
+/// What the first pass has found of all parts so far.
+struct Survey<'a> {
+    names: &'a Names,
+    columns: Vec<Witnesses>,
+    rows: usize,
+    width: usize,
+    habits: Habits,
+}
+
+struct Seen {
+    rows: usize,
+    held: Option<Vec<Arc<Grid>>>,
+}
+
+#[derive(Default)]
+struct Witnesses {
+    forced: Option<Kind>,
+    likenesses: HashSet<Likeness>,
+    rows: Vec<usize>,
+    fields: Vec<String>,
+}
+
+impl Witnesses {
+    fn add(&mut self, fields: &Fields, first_row: usize) {
+        let is_date = matches!(self.forced, Some(Kind::Date | Kind::Timestamp));
+        let (mut last, mut is_settled) = (None, self.likenesses.contains(&Likeness::Text));
+        for (row, field) in (first_row..).zip(fields.iter()) {
+            let is_sample =
+                self.fields.len() < SAMPLE_FIELDS && field.len() < 100 && !is_blank(field);
+            if is_settled && !is_sample {
+                break;
+            }
+            let likeness = Likeness::of(field, is_date);
+            let is_new =
+                last.replace(likeness) != Some(likeness) && self.likenesses.insert(likeness);
+            is_settled |= likeness == Likeness::Text;
+            if is_new || is_sample {
+                self.rows.push(row);
+                self.fields.push(field.into());
+            }
+        }
+    }
+}
+
+impl<'a> Survey<'a> {
+    fn new(names: &'a Names, options: &ReadOptions) -> Self {
+        let column =
+            |name: &String| Witnesses { forced: options.kind_of(name), ..Witnesses::default() };
+        Self {
+            names,
+            columns: names.all().iter().map(column).collect(),
+            rows: 0,
+            width: 0,
+            habits: Habits::default(),
+        }
+    }
+
+    fn add(&mut self, reader: delimited::Reader, can_reopen: bool) -> Result<Seen> {
+        let (wanted, mut held, mut first_row) =
+            (vec![true; self.columns.len()], Vec::new(), self.rows);
+        self.habits = self.habits.and(reader.habits());
+        let window_bytes = if can_reopen { WINDOW_BYTES } else { usize::MAX };
+        let extent = reader.read_windows(&wanted, window_bytes, &mut |blocks| {
+            let grid = Grid::new(blocks, wanted.len());
+            self.columns.par_iter_mut().enumerate().for_each(|(column, witnesses)| {
+                witnesses.add(&Fields::within_grid(&grid, column), first_row);
+            });
+            first_row += grid.rows();
+            held.extend((!can_reopen).then_some(grid));
+            Ok(())
+        })?;
+        (self.rows, self.width) = (self.rows + extent.rows, self.width.max(extent.columns));
+        Ok(Seen { rows: extent.rows, held: (!can_reopen).then_some(held) })
+    }
+
+    fn conclude(self, path: &Path, first_part: &Path, options: &ReadOptions) -> Result<Typer> {
+        let given = options.given_for(first_part)?;
+        let spelling =
+            Spelling { point: given.point, date_order: given.date_order, habits: self.habits };
+        let column = |(witnesses, name): (Witnesses, &String)| {
+            let fields = Fields::of(witnesses.fields.iter().map(String::as_str))
+                .picked_from(&witnesses.rows);
+            let (field, values) =
+                (Arc::new(Field::new(name, DataType::LargeUtf8, true)), Values::Untyped(fields));
+            let column =
+                Column { path: path.into(), field, values, spelling, forced: witnesses.forced };
+            let (array, warning) = column.for_storing()?;
+            warning.inspect(|warning| {
+                notice(format_args!("reading {} as text. {warning}", quote(name)))
+            });
+            Ok((Field::new(name, array.data_type().clone(), true), (column, witnesses.fields)))
+        };
+        let columns = self.columns.into_iter().zip(self.names.all()).take(self.width).map(column);
+        let (fields, columns): (Vec<_>, _) = columns.collect::<Result<_>>()?;
+        Ok(Typer { schema: Arc::new(Schema::new(fields)), columns })
+    }
+}
+
+struct Typer {
+    schema: Arc<Schema>,
+    /// Each with its witnesses.
+    columns: Vec<(Column, Vec<String>)>,
+}
+
+impl Typer {
+    fn batch(&self, grid: &Arc<Grid>) -> Result<RecordBatch> {
+        let array = |(index, (column, witnesses)): (usize, &(Column, Vec<String>))| {
+            let (fields, data_type) =
+                (Fields::within_grid(grid, index), self.schema.field(index).data_type());
+            if data_type == &DataType::LargeUtf8 {
+                return Ok(Arc::new(fields.to_strings()) as ArrayRef);
+            }
+            let values = Values::Untyped(Fields::of(
+                fields.iter().chain(witnesses.iter().map(String::as_str)),
+            ));
+            let (array, _) = Column { values, ..column.clone() }.for_storing()?;
+            ensure!(array.data_type() == data_type, CHANGED);
+            Ok(array.slice(0, fields.len()))
+        };
+        let arrays = self.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new(self.schema.clone(), arrays)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{select, subsequence};
+    use proptest::test_runner::RngSeed;
+
+    use super::super::TableFile;
+    use super::*;
+
+    const FIELDS: &str = "| |0|1|7|-3|007|+7|20240229|3000000000|-9223372036854775808|18446744073709551615\
+        |1.5|2.25|1.234|1,234|1,5|1.234,5|12.345.678|1 000|(4)|1e5|1.5e300|NaN|0.1234567890123456789\
+        |99999999999999999999999999999999999999|2024-02-29|2023-02-29|01/01/2020|01/02/2020|13/01/2020\
+        |01/13/2020|1/2/03|3 Mar 2020|2020-01-01 10:00|2020-01-01 10:00:00.123456789|9999-01-01 00:00|true|FALSE|yes|x";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 1500,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        /// Each batch has a few bytes, and only the last rows differ from the first hundred.
+        #[test]
+        fn batches_have_the_types_and_values_of_the_whole_file(
+            fields in (0..38_usize).prop_flat_map(|start| {
+                let near: Vec<_> = FIELDS.split('|').skip(start).take(7).chain([""]).collect();
+                (subsequence(near, 1..=4).prop_shuffle(), select(Vec::from_iter(FIELDS.split('|'))), any::<bool>())
+            }),
+        ) {
+            let (near, far, has_far) = fields;
+            let all = [near[0]; SAMPLE_FIELDS].into_iter().chain(near).chain(has_far.then_some(far));
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let text: String = all.map(|field| format!("k\t{field}\n")).collect();
+            std::fs::write(&file, format!("key\tvalue\n{text}")).unwrap();
+            let options = ReadOptions::default();
+
+            let whole = TableFile::open(file.path(), &options).unwrap().read(|_| true).unwrap();
+            let expected = whole.column(1).for_storing().map(|(array, _)| array);
+            let mut parts = Vec::new();
+            let streamed = quietly(|| stream(file.path(), &options, &mut |batch| { parts.push(batch.column(1).clone()); Ok(()) }));
+            let found = streamed.map(|()| {
+                assert!(parts.len() > 3);
+                arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(|part| &**part))).unwrap()
+            });
+            let [found, expected] = [found, expected].map(|one| one.map(|array| format!("{array:?}")).map_err(|error| error.to_string()));
+            prop_assert_eq!(found, expected);
+        }
+    }
+}

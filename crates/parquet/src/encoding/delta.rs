@@ -1,0 +1,49 @@
+//! Integers as their differences, packed in blocks.
+
+use super::{varint, zigzag};
+
+/// Takes as many values as `to` has from the front of `rest`. Sums wrap, as they did when written.
+#[inline]
+pub(super) fn decode<T>(
+    rest: &mut &[u8],
+    mut to: &mut [T],
+    convert: impl Fn(u64) -> T,
+) -> Option<()> {
+    let mut number = || usize::try_from(varint(rest)?).ok();
+    let (block_values, minis, count) = (number()?, number()?, number()?);
+    let mini_values =
+        block_values.checked_div(minis).filter(|&len| len > 0 && len.is_multiple_of(8))?;
+    let mut value = zigzag(varint(rest).filter(|_| count == to.len())?) as u64;
+    if let Some(first) = to.split_off_first_mut() {
+        *first = convert(value);
+    }
+    while !to.is_empty() {
+        let least = zigzag(varint(rest)?) as u64;
+        for &width in rest.split_off(..minis)? {
+            let (part, width) =
+                (to.split_off_mut(..mini_values.min(to.len()))?, usize::from(width));
+            if part.is_empty() {
+                break;
+            }
+            let packed = *rest;
+            (width <= 64 && packed.len() >= (part.len() * width).div_ceil(8)).then_some(())?;
+            *rest = &packed[packed.len().min((mini_values / 8).saturating_mul(width))..];
+            for (index, to) in part.iter_mut().enumerate() {
+                value = value.wrapping_add(least).wrapping_add(bits(packed, index * width, width));
+                *to = convert(value);
+            }
+        }
+    }
+    Some(())
+}
+
+#[inline]
+fn bits(packed: &[u8], start: usize, width: usize) -> u64 {
+    let from = &packed[start / 8..];
+    let window = from.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 16];
+        padded[..from.len()].copy_from_slice(from);
+        padded
+    });
+    (u128::from_le_bytes(window) >> (start % 8) & ((1 << width) - 1)) as u64
+}

@@ -1,0 +1,75 @@
+//! What a client and an enclave say to each other. All but the greeting goes through the channel,
+//! one message a frame.
+
+use alloc::collections::BTreeSet;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use sealstone_crypto::Public;
+use serde::{Deserialize, Serialize};
+
+use crate::sql::Keys;
+
+/// The first frame from a server, in the clear. It changes whenever anything here does.
+pub const BANNER: &[u8] = b"sealstone 1";
+
+/// Every reply but [`Reply::Rows`] is padded with zeros to this length, which thus says nothing.
+pub const PADDED_REPLY_BYTES: usize = 1024;
+
+/// The second frame from a server, in the clear.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    /// The runtime that the host says it has.
+    pub runtime: String,
+    /// The key of the enclave's channels.
+    pub public: Public,
+    /// The DCAP quote that vouches for that key.
+    pub quote: Option<Vec<u8>>,
+}
+
+/// A table's name in statements, and its id.
+pub type Pin = (String, Public);
+
+/// What a client asks.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Replaces whatever the client has granted under the same name.
+    Grant(Grant),
+    /// Takes back what the client has granted under this name.
+    Revoke(String),
+    /// Runs a statement on exactly these tables.
+    Query {
+        /// The SQL.
+        text: String,
+        /// Those that it names.
+        tables: Vec<Pin>,
+    },
+}
+
+/// A table's keys, and what may be done with them. Only the identity of its footer's key can give one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Grant {
+    /// What the server and statements call the table.
+    pub name: String,
+    /// The digest of its files.
+    pub digest: Public,
+    /// Its keys.
+    pub keys: Keys,
+    /// Who may query it.
+    pub analysts: BTreeSet<Public>,
+    /// The hashes of the statements that they may run, or `None` for any.
+    pub statements: Option<BTreeSet<Public>>,
+    /// The other tables that such a statement may read.
+    pub others: Vec<Pin>,
+}
+
+/// What an enclave answers.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply<'a> {
+    /// The next bytes of a result, which counts only once it is done.
+    Rows(&'a [u8]),
+    /// The channel is open, or the order has been carried out.
+    Done,
+    /// It has not been, for this reason.
+    Refused(&'a str),
+}

@@ -1,0 +1,72 @@
+//! What a host says to an enclave that serves. None of it is secret, and none of it is trusted.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use sealstone_crypto::Public;
+use serde::{Deserialize, Serialize};
+
+use crate::Span;
+
+/// Connections have numbers below this.
+pub const MAX_CONNECTIONS: usize = 128;
+
+/// One step of serving.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Relay {
+    /// Makes the enclave serve, for the rest of its life.
+    Start {
+        /// Mixed into its own randomness, which only hardware makes good.
+        entropy: [u8; 32],
+        /// The `sgx_target_info_t` of the enclave that is to read its report, if one is wanted.
+        target: Option<Vec<u8>>,
+    },
+    /// A frame has come. The enclave posts those that are to go back.
+    Frame {
+        /// Where from.
+        connection: usize,
+        /// Its bytes.
+        frame: Span,
+    },
+    /// Follows [`Relayed::Needs`]. The enclave posts the frames that are to go back.
+    Files {
+        /// The one that was waiting.
+        connection: usize,
+        /// For each table that was named, its files or why the host has none.
+        tables: Vec<Result<Offer, String>>,
+        /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
+        ticks_per_second: f64,
+    },
+    /// The connection has ended, and its number is free.
+    Close {
+        /// Which.
+        connection: usize,
+    },
+}
+
+/// What a host claims to be the files of a table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    /// The files.
+    pub parts: Vec<Span>,
+    /// The hash of each block of each.
+    pub blocks: Span,
+}
+
+/// All that the host learns from a step, beside the frames.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Relayed {
+    /// The enclave serves.
+    Started {
+        /// The key of its channels.
+        public: Public,
+        /// The `sgx_report_t` that carries that key's hash.
+        report: Option<Vec<u8>>,
+    },
+    /// The connection is ready for another frame.
+    Open,
+    /// It waits for the files of these tables.
+    Needs(Vec<String>),
+    /// It has ended.
+    Closed,
+}

@@ -1,0 +1,76 @@
+//! The example in `docs/confidential-queries.md`, as it is written there.
+
+use std::fs;
+use std::process::Command;
+
+use super::wire::{self, Server};
+use crate::folder::{Folder, runtimes};
+
+const PAGE: &str = include_str!("../../../../docs/confidential-queries.md");
+const ADDRESS: &str = "127.0.0.1:7343";
+const SAMPLES: [(&str, &str); 2] = [
+    ("samples/patients.csv", include_str!("../../../../samples/patients.csv")),
+    ("samples/claims.csv", include_str!("../../../../samples/claims.csv")),
+];
+
+#[test]
+fn two_owners_and_an_analyst_show_the_server_nothing() {
+    for runtime in runtimes() {
+        let folder = Folder::with(&[]);
+        fs::create_dir(folder.path("samples")).unwrap();
+        SAMPLES.iter().for_each(|(name, text)| fs::write(folder.path(name), text).unwrap());
+        let (mut serving, mut printed, mut answers) = (None, String::new(), 0);
+        for (language, text) in
+            PAGE.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+        {
+            if let Some(serve) = text.strip_prefix("sealstone serve") {
+                let flags = serve.trim_end().replace(ADDRESS, "127.0.0.1:0");
+                let server = Server::start(&folder, &format!("serve{flags} --runtime {runtime}"));
+                serving = Some((wire::proxy(&server, wire::pass), server));
+            } else if language == "sh" {
+                let script =
+                    text.replace(ADDRESS, serving.as_ref().map_or("", |((address, _), _)| address));
+                let mut shell = Command::new("sh");
+                shell.args([
+                    "-ec",
+                    &script.replace("sealstone ", "\"$0\" "),
+                    env!("CARGO_BIN_EXE_sealstone-under-test"),
+                ]);
+                let output = shell.current_dir(folder.path("")).output().unwrap();
+                assert!(
+                    output.status.success(),
+                    "{text}{}",
+                    String::from_utf8_lossy(&output.stderr)
+                );
+                printed = String::from_utf8(output.stdout).unwrap();
+            } else if language == "csv" {
+                assert_eq!(printed, text);
+                answers += 1;
+            }
+        }
+        assert_eq!(answers, 1);
+
+        let ((_, seen), server) = serving.unwrap();
+        let mut exposed = seen.lock().unwrap().concat();
+        assert!(exposed.len() > 8000);
+        exposed.extend(server.stop().bytes());
+        fs::read_dir(folder.path("server"))
+            .unwrap()
+            .for_each(|file| exposed.extend(fs::read(file.unwrap().path()).unwrap()));
+        let mut secrets =
+            ["cardiology", "pacemaker", "postcode", "amount", "SELECT"].map(Vec::from).to_vec();
+        for name in ["hospital.key", "insurer.key", "analyst.key", "analyst.id"] {
+            let hex = fs::read_to_string(folder.path(name)).unwrap();
+            secrets.push(
+                (0..16).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap()).collect(),
+            );
+            secrets.push(hex[..32].into());
+        }
+        for secret in secrets {
+            assert!(
+                !exposed.windows(secret.len()).any(|window| window == secret),
+                "{runtime}: {secret:?}"
+            );
+        }
+    }
+}
