@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec;
 
 use bytemuck::Pod;
-use sealstone_crypto::{Key, Zeroizing};
+use sealstone_crypto::Zeroizing;
 use sealstone_engine::Data;
 use sealstone_operators::join::Tuned;
 use sealstone_operators::{Buffer, Context, Input, Memory, Source, Workers};
@@ -82,7 +82,9 @@ fn run(
     platform: &dyn Platform,
 ) -> Response {
     let isa = platform.isa(settings.instruction_set);
+    let entropy = || platform.entropy().ok().map(|bytes| *bytes);
     let context = Context::default()
+        .with_entropy(&entropy)
         .with_isa(isa.ok_or_else(|| Failure::invalid("its instruction set is not available"))?)
         .with_workers(workers)
         .with_memory(
@@ -130,15 +132,6 @@ impl<'a> Job<'a> {
 
     pub(crate) fn copy_in<T: Pod + Send + Sync>(&self, span: Span) -> Result<Buffer<T>, Failure> {
         Ok(Input::from(&untrusted(span, self.platform)?).to_buffer(&self.context)?)
-    }
-
-    /// As secret as the platform can make it.
-    pub(crate) fn random_key(&self) -> Result<Key, Failure> {
-        let mut words = Zeroizing::new([0; 4]);
-        words
-            .iter_mut()
-            .try_for_each(|word| self.platform.random().map(|random| *word = random))?;
-        Ok(Key::of(bytemuck::cast_ref(&*words)))
     }
 
     /// Tells nanoseconds.

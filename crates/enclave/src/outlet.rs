@@ -1,7 +1,7 @@
 //! Turns the result of a statement into bytes, and passes those on in parts.
 
 use postcard::ser_flavors::Flavor;
-use sealstone_engine::{Error, Rows};
+use sealstone_engine::{Error, FixedRows, Rows};
 use sealstone_operators::{Memory, Result};
 use serde::Serialize;
 
@@ -17,6 +17,20 @@ pub(crate) fn send_rows(
     let mut outlet = Outlet { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
     outlet.write(&rows.fields())?;
     rows.for_each_value(&mut |value| outlet.write(&value))?;
+    Ok(outlet.flush()?)
+}
+
+/// The same for an oblivious join, whose parts have lengths that no value changes.
+pub(crate) fn send_fixed_rows(
+    rows: &FixedRows,
+    memory: &Memory,
+    send: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> Result<(), Error> {
+    let mut outlet = Outlet { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
+    outlet.write(&rows.fields)?;
+    rows.for_each_row(&mut |words| {
+        words.iter().try_for_each(|word| outlet.write(&word.to_le_bytes()))
+    })?;
     Ok(outlet.flush()?)
 }
 

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use sealstone_crypto::Zeroizing;
 use sealstone_operators::{InstructionSet, Isa, Lock, Memory};
 use sealstone_protocol::{Failure, Identity};
 
@@ -28,6 +29,15 @@ pub unsafe trait Platform: Sync {
     /// A number that others cannot predict, as far as the platform can keep a secret.
     fn random(&self) -> Result<u64, Failure> {
         Ok(self.ticks())
+    }
+
+    /// 256 bits of that.
+    fn entropy(&self) -> Result<Zeroizing<[u8; 32]>, Failure> {
+        let mut bytes = Zeroizing::new([0; 32]);
+        for word in bytes.as_chunks_mut().0 {
+            *word = self.random()?.to_ne_bytes();
+        }
+        Ok(bytes)
     }
 
     /// What the enclave is, if it is a signed one.

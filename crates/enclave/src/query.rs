@@ -73,7 +73,7 @@ pub(crate) fn load_column(job: &Job<'_>, data: ColumnData) -> Result<Column, Fai
 pub(crate) fn failure(error: Error) -> Failure {
     match error {
         Error::Operator(error) => error.into(),
-        Error::Sql(message) => Failure::Sql(message),
+        Error::Sql(message) | Error::Oblivious(message) => Failure::Sql(message),
         Error::File(message) => Failure::File(message),
         Error::Invalid(rule) => Failure::invalid(rule),
     }

@@ -29,8 +29,10 @@ pub(crate) fn run<K: Key>(job: &Job<'_>, bench: JoinBench, sealing: Sealing) -> 
     let algorithm = job.tune(bench.algorithm);
 
     repeat(bench.runs, || {
-        let (start, id) =
-            (job.platform.ticks(), job.random_key()?.derive("sealstone stream id", &[]));
+        let (start, id) = (
+            job.platform.ticks(),
+            Secret::of(&*job.platform.entropy()?).derive("sealstone stream id", &[]),
+        );
         let [build, probe] = bench.sides.map(|side| unseal::<K>(job, side, &key, slots));
         let (build, probe, unsealed) = (build?, probe?, job.platform.ticks());
         let input_bytes = context.memory().used_bytes();

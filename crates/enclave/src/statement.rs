@@ -36,7 +36,7 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
     }
     let in_memory = |table: &TableInfo<ColumnData>| table.map(|&data| Origin::Memory(data));
     let mut tables = statement.tables.iter().map(in_memory).collect();
-    files.describe(&statement.text, &mut tables, Origin::File).map_err(failure)?;
+    files.describe(Some(&statement.text), &mut tables, Origin::File).map_err(failure)?;
     let open = |origin: &Origin| match *origin {
         Origin::File(column) => files.open(column),
         Origin::Memory(data) => load_column(&job, data).map_err(|failure| match failure {

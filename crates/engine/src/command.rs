@@ -34,7 +34,6 @@ use crate::{Column, Emit, Error, Result, Settings, Values, plan};
 /// assert_eq!(join.run(None, Settings::new(&context))?, 2);
 /// # Ok::<(), sealstone_engine::Error>(())
 /// ```
-#[expect(clippy::large_enum_variant, reason = "a job has only one")]
 pub enum Command {
     /// The rows whose value is within bounds, in order. NULL and NaN are within none.
     Scan {

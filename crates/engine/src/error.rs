@@ -20,6 +20,9 @@ pub enum Error {
     /// A file cannot be read. This never quotes a value.
     #[error("{0}")]
     File(String),
+    /// A statement cannot be run obliviously. This never quotes a value.
+    #[error("{0}")]
+    Oblivious(String),
 }
 
 pub(crate) fn require(holds: bool, rule: &'static str) -> Result<()> {

@@ -9,6 +9,7 @@
 //! | `store` | The columns that those use | Narrow integers, with text in dictionaries |
 //! | `plan` | A stage's tables and conditions | A tree of scans and joins |
 //! | `run` | That tree | Row ids or groups, in parallel, a batch at a time |
+//! | `oblivious` | The stages of one plain join | Rows of fixed width, by a path that shows only sizes |
 //!
 //! ```
 //! use sealstone_engine::{Column, Data, Database, Settings, Values};
@@ -41,6 +42,7 @@ mod database;
 mod error;
 mod expr;
 mod files;
+mod oblivious;
 mod outline;
 mod plan;
 mod run;
@@ -53,6 +55,7 @@ pub use command::Command;
 pub use database::{Database, Rows};
 pub use error::{Error, Result};
 pub use files::{FileColumn, Files};
+pub use oblivious::FixedRows;
 pub use run::{Emit, MAX_BATCH_IDS};
 use sealstone_protocol::mailbox::NO_ROW;
 pub use settings::Settings;

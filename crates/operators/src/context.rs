@@ -2,7 +2,7 @@
 
 use core::{fmt, iter};
 
-use crate::{Isa, Lock, Memory, Result, Workers, tasks};
+use crate::{Error, Isa, Lock, Memory, Result, Workers, tasks};
 
 /// The instruction set, threads and memory with which operators run.
 ///
@@ -28,6 +28,7 @@ pub struct Context<'a> {
     cache_bytes: usize,
     observer: Option<&'a dyn Observer>,
     queue_lock: Option<&'a dyn Lock>,
+    entropy: &'a (dyn Fn() -> Option<[u8; 32]> + Sync),
 }
 
 impl Default for Context<'_> {
@@ -42,6 +43,7 @@ impl Default for Context<'_> {
             cache_bytes: level_2_cache_bytes().unwrap_or(1 << 20),
             observer: None,
             queue_lock: None,
+            entropy: &system_entropy,
         }
     }
 }
@@ -87,6 +89,13 @@ impl<'a> Context<'a> {
         Self { queue_lock: Some(lock), ..self }
     }
 
+    /// Takes secret randomness from `entropy`, which must give fresh bytes at each call. `rho-oram` and
+    /// `oblidb` need that. With the `std` feature the default is the system's; without it there is none.
+    #[must_use]
+    pub fn with_entropy(self, entropy: &'a (dyn Fn() -> Option<[u8; 32]> + Sync)) -> Self {
+        Self { entropy, ..self }
+    }
+
     /// The instruction set in use.
     pub fn isa(&self) -> Isa {
         self.isa
@@ -100,6 +109,10 @@ impl<'a> Context<'a> {
     /// The cache size that partitions are made to fit.
     pub fn cache_bytes(&self) -> usize {
         self.cache_bytes
+    }
+
+    pub(crate) fn entropy(&self) -> Result<[u8; 32]> {
+        (self.entropy)().ok_or(Error::NoEntropy)
     }
 
     /// The number of workers, at least one.
@@ -227,5 +240,16 @@ fn level_2_cache_bytes() -> Option<usize> {
 
 #[cfg(not(all(feature = "std", target_arch = "x86_64")))]
 fn level_2_cache_bytes() -> Option<usize> {
+    None
+}
+
+#[cfg(feature = "std")]
+fn system_entropy() -> Option<[u8; 32]> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).ok().map(|()| bytes)
+}
+
+#[cfg(not(feature = "std"))]
+fn system_entropy() -> Option<[u8; 32]> {
     None
 }

@@ -1,6 +1,7 @@
 //! The ways in which an operator can fail.
 
 use crate::MAX_ROWS;
+use crate::oblivious::Records;
 
 /// The result of an operator.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -38,6 +39,27 @@ pub enum Error {
     /// A [`Sink`](crate::join::Sink) wanted no more rows.
     #[error("the receiver of the rows stopped the operator")]
     Stopped,
+    /// A join for a primary and a foreign key was given neither.
+    #[error("this algorithm needs one side whose keys are distinct; oblivious takes any")]
+    NoPrimaryKey,
+    /// A result has more rows than it was to be padded to.
+    #[error("the result has more rows than the {bound} that it is padded to")]
+    OverPadding {
+        /// The rows allowed.
+        bound: usize,
+    },
+    /// An oblivious operator would need more than [`Records::MAX_ROWS`].
+    #[error("{rows} rows are more than an oblivious operator's limit of {}", Records::MAX_ROWS)]
+    TooManyRecords {
+        /// The length of its input or its result.
+        rows: u64,
+    },
+    /// The context has no [entropy](crate::Context::with_entropy).
+    #[error("there is no source of randomness")]
+    NoEntropy,
+    /// An [`Oram`](crate::oblivious::Oram) has had more bad luck than anyone should expect.
+    #[error("the stash of an ORAM has overflowed")]
+    StashOverflow,
 }
 
 impl Error {

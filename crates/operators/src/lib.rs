@@ -13,13 +13,14 @@
 //! ([`Memory`]). Rows come from a slice or a [`Source`], and a join's matches go to a
 //! [`Sink`](join::Sink).
 //!
-//! [`join::Method`] lists the join algorithms.
+//! [`join::Method`] lists the join algorithms. Those that hide which memory they use are built from the
+//! parts in [`oblivious`].
 //!
 //! # Features
 //!
 //! | Feature | Default | Effect |
 //! |---|---|---|
-//! | `std` | yes | Detects the instruction set and cache size; asks Linux for huge pages |
+//! | `std` | yes | Detects the instruction set and cache size; asks the system for huge pages and randomness |
 //! | `rayon` | yes | Runs on rayon's current pool |
 //! | `serde` | no | Serialises settings and errors |
 //!
@@ -40,6 +41,7 @@ pub mod generate;
 mod isa;
 pub mod join;
 mod memory;
+pub mod oblivious;
 pub mod partition;
 #[doc(hidden)]
 pub mod pipelined;

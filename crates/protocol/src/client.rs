@@ -13,7 +13,7 @@ use crate::sql::Keys;
 /// The first frame from a server, in the clear. It changes whenever anything here does.
 pub const BANNER: &[u8] = b"sealstone 1";
 
-/// Every reply but [`Reply::Rows`] is padded with zeros to this length, which thus says nothing.
+/// Every reply but those with rows is padded with zeros to this length, which thus says nothing.
 pub const PADDED_REPLY_BYTES: usize = 1024;
 
 /// The second frame from a server, in the clear.
@@ -61,6 +61,15 @@ pub struct Grant {
     pub statements: Option<BTreeSet<Public>>,
     /// The other tables that such a statement may read.
     pub others: Vec<Pin>,
+    /// If given, a statement must be a join that can be run obliviously.
+    pub oblivious: Option<Oblivious>,
+}
+
+/// How an oblivious join is to be run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Oblivious {
+    /// The rows that every result is to have, with its padding.
+    pub padded_rows: Option<usize>,
 }
 
 /// What an enclave answers.
@@ -68,6 +77,8 @@ pub struct Grant {
 pub enum Reply<'a> {
     /// The next bytes of a result, which counts only once it is done.
     Rows(&'a [u8]),
+    /// The same, of a result in [fixed widths](crate::fixed).
+    FixedRows(&'a [u8]),
     /// The channel is open, or the order has been carried out.
     Done,
     /// It has not been, for this reason.

@@ -11,6 +11,7 @@ extern crate alloc;
 
 mod call;
 pub mod client;
+pub mod fixed;
 pub mod image;
 pub mod mailbox;
 pub mod relay;

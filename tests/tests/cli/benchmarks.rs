@@ -67,6 +67,15 @@ fn a_sealed_join_gives_the_plain_answer_and_reports_each_part() {
 }
 
 #[test]
+fn the_oblivious_joins_can_be_timed() {
+    for (method, runtime) in Method::OBLIVIOUS.iter().zip(runtimes().into_iter().rev().cycle()) {
+        let result =
+            measure(&format!("join --algorithm {method} --build 300 --probe 1000"), runtime);
+        assert!(result["algorithm"] == method.name() && result["matches"] == 1000);
+    }
+}
+
+#[test]
 fn a_scan_selects_its_share_at_every_width() {
     for runtime in runtimes() {
         for (bits, output) in [(8, "count"), (16, "bitvector"), (32, "rowids"), (64, "count")] {

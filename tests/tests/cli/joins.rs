@@ -153,3 +153,29 @@ fn every_algorithm_gives_the_same_rows_in_every_runtime() {
         );
     }
 }
+
+#[test]
+fn the_oblivious_algorithms_give_the_same_rows_or_say_what_they_need() {
+    let folder = Folder::with(&[
+        ("people.csv", "k,name\n1,Ada\n,Bo\n900,Cy\n901,Di\n2,Ed\n,Flo\n"),
+        ("visits.csv", "k,day\n2,Mon\n1,Tue\n2,Wed\n,Thu\n"),
+    ]);
+    for how in ["inner", "left", "semi", "anti"] {
+        let join = format!("join people.csv visits.csv --on k --how {how}");
+        let expected = folder.native(&join);
+        for algorithm in ["oblivious --pad 7", "opaque", "oblidb", "rho-oram"] {
+            assert_eq!(
+                folder.output(&format!("{join} --algorithm {algorithm}")),
+                expected,
+                "{algorithm}"
+            );
+        }
+    }
+    let twice = "join visits.csv visits.csv --on k --algorithm";
+    assert_eq!(folder.count(&format!("{twice} oblivious")), 5);
+    assert!(folder.error(&format!("{twice} opaque")).contains("one side whose keys are distinct"));
+    assert!(folder.error(&format!("{twice} oblivious --pad 4")).contains("padded to"));
+    assert!(
+        folder.error(&format!("{twice} rho --pad 4")).contains("--pad needs --algorithm oblivious")
+    );
+}

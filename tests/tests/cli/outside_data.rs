@@ -69,7 +69,7 @@ fn parquet_from_other_writers_is_joined_or_refused_by_name() {
     fs::write(plain.path("flipped.parquet"), bytes).unwrap();
     assert!(plain.error("scan flipped.parquet --column a").contains("checksum"));
     let message = encrypted.error("scan uniform_encryption.parquet.encrypted --column int32_field");
-    assert!(message.ends_with("it is an encrypted Parquet file"), "{message}");
+    assert!(message.contains("it is an encrypted Parquet file"), "{message}");
     let scan = "scan encrypt_columns_plaintext_footer.parquet.encrypted --count --column";
     assert!(
         encrypted

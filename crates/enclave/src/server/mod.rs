@@ -107,7 +107,7 @@ impl Server {
         if self.is_serving() {
             return Err(Failure::invalid("it serves already"));
         }
-        let mut randomness = job.random_key()?.derive("sealstone server", entropy);
+        let mut randomness = Key::of(&*job.platform.entropy()?).derive("sealstone server", entropy);
         let identity = Identity::of(&fresh(&mut randomness));
         let public = identity.public();
         let report = target.map(|target| job.platform.report(target, channel::report_data(public)));
@@ -196,8 +196,8 @@ impl State {
                     let seed = u64::from_le_bytes(
                         *fresh(&mut self.randomness).bytes().first_chunk().expect("it is longer"),
                     );
-                    work.query(&text, &grants, seed, &mut |part| {
-                        client.send(&Reply::Rows(part), 0, work.mailbox)
+                    work.query(&text, &grants, seed, &mut |reply| {
+                        client.send(&reply, 0, work.mailbox)
                     })
                 })
             }

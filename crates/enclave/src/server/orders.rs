@@ -4,14 +4,14 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use sealstone_engine::{Database, Error, FileColumn, Files, Settings};
-use sealstone_protocol::client::Grant;
+use sealstone_engine::{Database, Error, FileColumn, Files, FixedRows, Settings};
+use sealstone_protocol::client::{Grant, Reply};
 use sealstone_protocol::relay::Offer;
 
 use crate::files::CheckedFile;
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
-use crate::outlet::send_rows;
+use crate::outlet::{send_fixed_rows, send_rows};
 
 pub(super) struct Work<'a> {
     pub(super) job: &'a Job<'a>,
@@ -31,11 +31,29 @@ impl Work<'_> {
         text: &str,
         grants: &[&Grant],
         seed: u64,
-        send: &mut dyn FnMut(&[u8]) -> sealstone_operators::Result<()>,
+        send: &mut dyn FnMut(Reply<'_>) -> sealstone_operators::Result<()>,
     ) -> Result<(), String> {
         let (parts, mut tables, context) = (self.parts(grants)?, Vec::new(), &self.job.context);
         let mut files = self.open(grants, &parts)?;
-        files.describe(text, &mut tables, |column| column).map_err(|error| error.to_string())?;
+        let demands = || grants.iter().filter_map(|grant| grant.oblivious);
+        if demands().next().is_some() {
+            let padded_rows = demands().filter_map(|demand| demand.padded_rows).max();
+            // Every row group is read, since the choice would show what the conditions let through.
+            let sent = files.describe(None, &mut tables, |column| column).and_then(|()| {
+                let rows = FixedRows::of(
+                    text,
+                    &tables,
+                    &|&column| files.open(column),
+                    padded_rows,
+                    context,
+                )?;
+                send_fixed_rows(&rows, context.memory(), &mut |part| send(Reply::FixedRows(part)))
+            });
+            return sent.map_err(|error| error.to_string());
+        }
+        files
+            .describe(Some(text), &mut tables, |column| column)
+            .map_err(|error| error.to_string())?;
         let settings = Settings {
             context,
             unroll: self.job.settings.unroll,
@@ -45,7 +63,9 @@ impl Work<'_> {
         };
         let open = |&column: &FileColumn| files.open(column);
         let mut database = Database::new(&tables, &open, settings);
-        let sent = database.query(text).and_then(|rows| send_rows(&rows, context.memory(), send));
+        let sent = database.query(text).and_then(|rows| {
+            send_rows(&rows, context.memory(), &mut |part| send(Reply::Rows(part)))
+        });
         let may_see_values = grants.iter().all(|grant| grant.statements.is_none());
         sent.map_err(|error| match error {
             // The statement has been bound, so this is about a value, and may quote it.

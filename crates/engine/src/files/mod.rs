@@ -58,10 +58,10 @@ impl<'a> Files<'a> {
     }
 
     /// Appends these tables to `others`, without the row groups in which the footers show that the
-    /// statement `text` can find nothing.
+    /// statement `text`, if there is one, can find nothing.
     pub fn describe<C>(
         &mut self,
-        text: &str,
+        text: Option<&str>,
         others: &mut Vec<TableInfo<C>>,
         wrap: impl Fn(FileColumn) -> C,
     ) -> Result<()> {
@@ -84,13 +84,18 @@ impl<'a> Files<'a> {
             });
             TableInfo { name: file.name.clone(), rows: 0, columns: columns.collect() }
         }));
-        let outline = Outline::of(text, others, Settings::new(self.context))?;
+        let outline =
+            text.map(|text| Outline::of(text, others, Settings::new(self.context))).transpose()?;
         for (index, FileTable { table, groups, .. }) in (first..).zip(&mut self.tables) {
             // Metadata that cannot be read is an error once its column is.
             let range = |group, column| {
                 values::cells(table.range(group, column).ok()??, table.fields()[column].kind)
             };
-            groups.retain(|&group| outline.may_need(index, &|column| range(group, column)));
+            groups.retain(|&group| {
+                outline
+                    .as_ref()
+                    .is_none_or(|outline| outline.may_need(index, &|column| range(group, column)))
+            });
             others[index].rows =
                 groups.iter().fold(0, |rows, group| group.rows.saturating_add(rows));
         }

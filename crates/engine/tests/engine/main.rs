@@ -4,5 +4,6 @@ mod commands;
 mod differential;
 mod known_answers;
 mod limits;
+mod oblivious;
 mod statements;
 mod tables;

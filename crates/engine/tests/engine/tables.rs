@@ -22,7 +22,7 @@ pub(crate) fn table(name: &str, columns: Vec<(&str, Type, Vec<Cell>)>) -> Table 
     TableInfo { name: name.into(), rows, columns: columns.into_iter().map(column).collect() }
 }
 
-fn open(cells: &[Cell], kind: Type) -> Result<Column, Error> {
+pub(crate) fn open(cells: &[Cell], kind: Type) -> Result<Column, Error> {
     fn buffer<T: bytemuck::Pod + Send + Sync>(
         values: impl Iterator<Item = T>,
     ) -> sealstone_operators::Buffer<T> {
@@ -57,6 +57,32 @@ fn open(cells: &[Cell], kind: Type) -> Result<Column, Error> {
 }
 
 /// Runs a statement, and gives each column's type and the rows.
+impl From<Value<'_>> for Cell {
+    fn from(value: Value<'_>) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Exact(cell) => Self::Exact(cell),
+            Value::Float(float) => Self::Float(float),
+            Value::Text(bytes) => Self::Text(str::from_utf8(bytes).unwrap().into()),
+        }
+    }
+}
+
+/// With each column's type beside its cells.
+pub(crate) fn typed(tables: &[Table]) -> Vec<TableInfo<(Type, Vec<Cell>)>> {
+    let column = |one: &ColumnInfo<Vec<Cell>>| ColumnInfo {
+        name: one.name.clone(),
+        reading_of: one.reading_of,
+        contents: one.contents.clone().map(|(kind, cells)| (kind, (kind, cells))),
+    };
+    let typed = |table: &Table| TableInfo {
+        name: table.name.clone(),
+        rows: table.rows,
+        columns: table.columns.iter().map(column).collect(),
+    };
+    tables.iter().map(typed).collect()
+}
+
 pub(crate) type Query<'a> = &'a mut dyn FnMut(&str) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error>;
 
 pub(crate) fn with_database<R>(
@@ -64,32 +90,12 @@ pub(crate) fn with_database<R>(
     settings: Settings<'_>,
     body: impl FnOnce(Query<'_>) -> R,
 ) -> R {
-    let typed = |table: &Table| {
-        let column = |one: &ColumnInfo<Vec<Cell>>| ColumnInfo {
-            name: one.name.clone(),
-            reading_of: one.reading_of,
-            contents: one.contents.clone().map(|(kind, cells)| (kind, (kind, cells))),
-        };
-        TableInfo {
-            name: table.name.clone(),
-            rows: table.rows,
-            columns: table.columns.iter().map(column).collect(),
-        }
-    };
-    let (tables, open) =
-        (tables.iter().map(typed).collect::<Vec<_>>(), |(kind, cells): &(Type, Vec<Cell>)| {
-            open(cells, *kind)
-        });
+    let (tables, open) = (typed(tables), |(kind, cells): &(Type, Vec<Cell>)| open(cells, *kind));
     let mut database = Database::new(&tables, &open, settings);
     body(&mut |sql| {
         let (result, mut cells) = (database.query(sql)?, Vec::new());
         result.for_each_value(&mut |value| {
-            cells.push(match value {
-                Value::Null => Cell::Null,
-                Value::Exact(cell) => Cell::Exact(cell),
-                Value::Float(float) => Cell::Float(float),
-                Value::Text(bytes) => Cell::Text(str::from_utf8(bytes).unwrap().into()),
-            });
+            cells.push(Cell::from(value));
             Ok(())
         })?;
         let kinds: Vec<_> = result.fields().iter().map(|field| field.kind).collect();

@@ -9,8 +9,9 @@ use clap::{ArgGroup, Args};
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{Public, digest};
 use sealstone_engine::MAX_STATEMENT_BYTES;
-use sealstone_protocol::client::{self, Order, Pin};
+use sealstone_protocol::client::{self, Oblivious, Order, Pin};
 
+use super::algorithms::padding_parser;
 use super::keys::{KeyOptions, digest_of};
 use super::pairs::pair;
 use super::remote::Trust;
@@ -42,8 +43,14 @@ pub(super) struct Grant {
     /// Another table that a statement may read together with yours; may be repeated
     #[arg(long, value_name = "NAME=ID", value_parser = pair::<Public>)]
     with: Vec<Pin>,
+    /// Allow only joins of two tables that hide which rows match
+    #[arg(long)]
+    oblivious: bool,
+    /// Also hide how many match, by padding each result to this many rows; a longer one fails
+    #[arg(long, value_name = "ROWS", requires = "oblivious", value_parser = padding_parser())]
+    pad: Option<usize>,
     /// Take back your grant of this table
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["table", "analyst", "approved", "with"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["table", "analyst", "approved", "with", "oblivious"])]
     revoke: Option<String>,
     /// The server
     #[arg(long, value_name = "HOST:PORT")]
@@ -87,6 +94,7 @@ impl Grant {
                         analysts,
                         statements,
                         others: self.with,
+                        oblivious: self.oblivious.then_some(Oblivious { padded_rows: self.pad }),
                     }),
                     done,
                 )

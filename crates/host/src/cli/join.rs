@@ -10,7 +10,8 @@ use sealstone_operators::join::Method;
 use sealstone_protocol::Query;
 
 use super::Settings;
-use super::names::{Named, method_parser};
+use super::algorithms::{hopeless, method_parser, padding_parser, with_padding};
+use super::names::Named;
 use super::rows::RowOptions;
 use crate::input::{Names, ReadOptions, Shared, TableFile, fold, key_pair};
 use crate::output::Pick;
@@ -38,6 +39,9 @@ pub(super) struct Join {
     #[arg(long, default_value = "auto")]
     #[arg(value_parser = method_parser(&[]).try_map(|method| method.ok_or("unknown algorithm")))]
     algorithm: Method,
+    /// Have the oblivious join work as if its result had this many rows
+    #[arg(long, value_name = "ROWS", value_parser = padding_parser())]
+    pad: Option<usize>,
     #[command(flatten)]
     rows: RowOptions,
     #[command(flatten)]
@@ -46,6 +50,7 @@ pub(super) struct Join {
 
 impl Join {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let algorithm = with_padding(self.algorithm, self.pad)?;
         let open = |path| TableFile::open(path, &self.reading);
         let files = [open(&self.left)?, open(&self.right)?];
         self.reading
@@ -86,22 +91,11 @@ impl Join {
             .collect();
 
         let keys = shared.iter().map(|pair| pair.each_ref().map(Shared::data)).collect();
-        let query = Query::Join { kind: self.how, algorithm: self.algorithm.tuned(), keys };
+        let query = Query::Join { kind: self.how, algorithm, keys };
         let table_rows = &table_rows[..1 + usize::from(self.how.keeps_right())];
         // SAFETY: `shared` lives until the end of this function.
         unsafe { self.rows.deliver(&settings.start_runtime()?, query, table_rows, &picks) }
     }
-}
-
-/// Says so if `method` would take more than some seconds of comparing for sides of these lengths.
-pub(super) fn hopeless(method: Method, [left, right]: [usize; 2]) -> Option<String> {
-    let comparisons = left as f64 * right as f64;
-    (method == Method::NestedLoop && comparisons > 1e11).then(|| {
-        let minutes = comparisons / 1e10 / 60.0;
-        format!(
-            "nlj must make {comparisons:.1e} comparisons, about {minutes:.1} minutes of one core"
-        )
-    })
 }
 
 /// Splits one `--on` into pairs of names. A name may itself hold a comma or an equals sign, so

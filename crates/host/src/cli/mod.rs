@@ -1,5 +1,6 @@
 //! The command line.
 
+mod algorithms;
 mod bench;
 mod doctor;
 mod encrypt;

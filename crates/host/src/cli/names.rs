@@ -1,8 +1,7 @@
 //! The words by which the command line and the reports know the values of other crates' types.
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sealstone_operators::generate::Keys;
-use sealstone_operators::join::Method;
 use sealstone_operators::{InstructionSet, JoinKind};
 use sealstone_protocol::{JoinOutput, Placement, Queue, ScanOutput};
 
@@ -18,16 +17,6 @@ pub(super) trait Named: Copy + PartialEq + Send + Sync + 'static {
             Self::NAMES.iter().find(|(name, _)| *name == word).expect("clap has checked it").1
         })
     }
-}
-
-/// Takes the name of a join, or one of `others`, which gives `None`.
-pub(super) fn method_parser(
-    others: &[&'static str],
-) -> impl TypedValueParser<Value = Option<Method>> + use<> {
-    let methods =
-        Method::ALL.iter().map(|method| PossibleValue::new(method.name()).help(method.summary()));
-    PossibleValuesParser::new(methods.chain(others.iter().map(PossibleValue::new)))
-        .map(|word| Method::ALL.iter().copied().find(|method| method.name() == word))
 }
 
 impl Named for JoinOutput {

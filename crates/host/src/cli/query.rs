@@ -14,7 +14,7 @@ use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
 use super::rows::OutputOptions;
-use crate::database::{Catalogue, Decoder, OnBatch};
+use crate::database::{Catalogue, OnBatch};
 use crate::input::ReadOptions;
 use crate::key_file;
 use crate::output::{Destination, Format, Writer};
@@ -108,11 +108,9 @@ impl Query {
         ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
         let mut client = self.trust.connect(address, &key_file::read(identity)?)?;
         let progress = Progress::of_time("waiting for the server");
-        let parts = client.order(&Order::Query { text: self.sql.clone(), tables })?;
+        let received = client.order(&Order::Query { text: self.sql.clone(), tables })?;
         drop((client, progress));
-        let mut decoder = Decoder::new(on_batch);
-        parts.into_iter().try_for_each(|part| decoder.push(&part))?;
-        decoder.finish()
+        received.decode(on_batch)
     }
 }
 

@@ -9,6 +9,7 @@ use arrow_array::builder::{
     LargeStringBuilder, NullBuilder, TimestampMicrosecondBuilder, make_builder,
 };
 use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
+use sealstone_protocol::fixed::{self, FixedField};
 use sealstone_protocol::sql::{Field, MAX_DIGITS, Type, Value};
 
 use super::OnBatch;
@@ -57,6 +58,32 @@ impl<'a> Decoder<'a> {
             };
         }
         self.unread.drain(..self.unread.len() - rest.len());
+        Ok(())
+    }
+
+    /// Takes the whole result of an oblivious join, and drops its padding.
+    pub(crate) fn push_fixed(&mut self, bytes: &[u8]) -> Result<()> {
+        let (fields, rest) =
+            postcard::take_from_bytes::<Vec<FixedField>>(bytes).context(GARBLED)?;
+        let batch = self
+            .batch
+            .insert(Batch::new(fields.iter().map(|fixed| fixed.field.clone()).collect())?);
+        let row_bytes = fields.iter().try_fold(8_usize, |all, fixed| {
+            all.checked_add(fixed.words.checked_add(1)?.checked_mul(8)?)
+        });
+        let (rows, mut text) = (rest.chunks_exact(row_bytes.context(GARBLED)?), Vec::new());
+        ensure!(rows.remainder().is_empty(), GARBLED);
+        for row in rows.filter(|row| row[0] == 1) {
+            let mut words = row[8..].as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+            for FixedField { field, words: len } in &fields {
+                let value = fixed::decode(
+                    &Vec::from_iter(words.by_ref().take(len + 1)),
+                    field.kind,
+                    &mut text,
+                );
+                batch.push(value.context(GARBLED)?, self.on_batch)?;
+            }
+        }
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use sealstone_crypto::{Key, Public, Zeroizing};
 use sealstone_protocol::client::{BANNER, Greeting, Order, Reply};
 
 use super::{Expectations, frames};
+use crate::database::{Decoder, OnBatch};
 use crate::key_file::random_bytes;
 use crate::terminal::{notice, quote};
 
@@ -20,6 +21,24 @@ const ALTERED: &str = "a frame from the server has been altered, replayed or dro
 pub(crate) struct Client {
     line: Line,
     channel: Channel,
+}
+
+/// At most one of these has anything.
+#[derive(Default)]
+pub(crate) struct Received {
+    rows: Vec<u8>,
+    fixed_rows: Vec<u8>,
+}
+
+impl Received {
+    pub(crate) fn decode(self, on_batch: OnBatch<'_>) -> Result<()> {
+        let mut decoder = Decoder::new(on_batch);
+        self.rows.chunks(1 << 20).try_for_each(|part| decoder.push(part))?;
+        if !self.fixed_rows.is_empty() {
+            decoder.push_fixed(&self.fixed_rows)?;
+        }
+        decoder.finish()
+    }
 }
 
 struct Line {
@@ -56,8 +75,8 @@ impl Client {
         self.channel.peer()
     }
 
-    /// Returns the parts of any result, once the enclave has said that they are all.
-    pub(crate) fn order(&mut self, order: &Order) -> Result<Vec<Vec<u8>>> {
+    /// Returns any result, once the enclave has said that it is whole.
+    pub(crate) fn order(&mut self, order: &Order) -> Result<Received> {
         let mut buffer = Zeroizing::new(vec![0; MAX_PAYLOAD_BYTES]);
         let too_long = || {
             format!(
@@ -69,13 +88,14 @@ impl Client {
         self.replies()
     }
 
-    fn replies(&mut self) -> Result<Vec<Vec<u8>>> {
-        let mut parts = Vec::new();
+    fn replies(&mut self) -> Result<Received> {
+        let mut received = Received::default();
         loop {
             let payload = self.channel.open(&self.line.read()?).ok().context(ALTERED)?;
             match postcard::from_bytes(&payload).context("the enclave's reply cannot be decoded")? {
-                Reply::Rows(part) => parts.push(part.into()),
-                Reply::Done => return Ok(parts),
+                Reply::Rows(part) => received.rows.extend(part),
+                Reply::FixedRows(part) => received.fixed_rows.extend(part),
+                Reply::Done => return Ok(received),
                 Reply::Refused(reason) => bail!("{reason}"),
             }
         }

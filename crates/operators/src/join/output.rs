@@ -35,6 +35,20 @@ impl<'a, K: Key> Output<'a, K> {
         self.kind
     }
 
+    /// Emits payloads of the probe side as they are: lone ones, or each with one of the build side.
+    pub(super) fn emit(&mut self, probes: &[K], builds: Option<&[K]>) -> Result<()> {
+        match builds {
+            Some(builds) if self.builds_left => self.sink.pairs(builds, probes),
+            Some(builds) => self.sink.pairs(probes, builds),
+            None => self.sink.lone(probes),
+        }
+    }
+
+    /// What to add the number of rows to, if nothing else is wanted of them.
+    pub(super) fn tally(&mut self) -> Option<&mut u64> {
+        self.sink.tally()
+    }
+
     /// Looks up `probes` in `index`, and emits the rows that follow from it.
     pub fn probe(&mut self, probes: &[Tuple<K>], index: &mut dyn Index<K>) -> Result<()> {
         probes.chunks(BATCH_ROWS).try_for_each(|batch| match self.kind {

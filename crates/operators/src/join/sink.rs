@@ -58,6 +58,11 @@ pub trait Sink<K: Key>: Send {
         }
         self.pairs(&lefts[..len], &rights[..len])
     }
+
+    #[doc(hidden)]
+    fn tally(&mut self) -> Option<&mut u64> {
+        None
+    }
 }
 
 #[derive(Default)]
@@ -76,6 +81,10 @@ impl<K: Key> Sink<K> for Count {
     fn product(&mut self, left: &[Tuple<K>], right: &[Tuple<K>]) -> Result<()> {
         self.0 += left.len() as u64 * right.len() as u64;
         Ok(())
+    }
+
+    fn tally(&mut self) -> Option<&mut u64> {
+        Some(&mut self.0)
     }
 }
 

@@ -4,14 +4,20 @@ use sealstone_operators::join::Method;
 use sealstone_operators::{Context, Join, JoinKind, Key, Tuple};
 
 use crate::Threads;
-use crate::naive::{check, nested_loop, tree_join};
+use crate::naive::{check, check_or_refusal, every_method, nested_loop, tree_join};
 
 fn check_all_kinds<K: Key>(left: &[K], right: &[K], context: &Context<'_>) {
     let (left, right) = (Tuple::from_keys(left), Tuple::from_keys(right));
     for &kind in JoinKind::ALL {
-        for method in Method::ALL {
+        for method in every_method() {
             let join = Join::new(&left, &right).kind(kind).algorithm(method).using(context);
-            check(&join, &nested_loop(&left, &right, kind), &format!("{method}, {kind:?}"));
+            check_or_refusal(
+                &join,
+                *method,
+                [&left, &right],
+                &nested_loop(&left, &right, kind),
+                &format!("{method}, {kind:?}"),
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sealstone_operators::generate::Workload;
-use sealstone_operators::join::{Method, Sink};
+use sealstone_operators::join::{Method, Sink, Summary};
 use sealstone_operators::{
     Context, Error, Join, JoinKind, Memory, Result, Scan, Serial, Source, Tuple,
 };
@@ -30,6 +30,29 @@ fn failing_each_reservation_in_turn_gives_an_error_and_frees_everything() {
             result.is_err()
         });
         assert!(failures.count() > 5, "{algorithm:?}");
+    }
+}
+
+#[test]
+fn the_same_holds_for_the_oblivious_joins() {
+    let (left, right) = (Tuple::from_keys(&[1_u32, 2, 3]), Tuple::from_keys(&[2, 2, 4]));
+    for method in Method::OBLIVIOUS {
+        let failures = (0..).take_while(|&reservations| {
+            let memory = Memory::unlimited();
+            memory.fail_after(reservations);
+            let context = Context::default().with_workers(&Serial).with_memory(memory.clone());
+            let result = Join::new(&left, &right)
+                .kind(JoinKind::Left)
+                .algorithm(method)
+                .using(&context)
+                .summary();
+            assert!(
+                matches!(result, Ok(Summary { rows: 4, .. }) | Err(Error::OutOfMemory { .. }))
+                    && memory.used_bytes() == 0
+            );
+            result.is_err()
+        });
+        assert!(failures.count() > 4, "{method}");
     }
 }
 

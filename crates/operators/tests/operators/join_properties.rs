@@ -12,7 +12,7 @@ use sealstone_operators::{
     Context, Factor, Input, Isa, Join, JoinKind, Key, Lock, Memory, Tuple, Unroll,
 };
 
-use crate::naive::{check, nested_loop, tree_join};
+use crate::naive::{check, check_or_refusal, every_method, nested_loop, tree_join};
 use crate::{Threads, seeded};
 
 /// Two sides that draw their keys from one pool, so that they match, repeat and miss.
@@ -41,15 +41,22 @@ fn matches_nested_loop<K: Key>([left, right]: [Vec<Tuple<K>>; 2], (unroll, bits)
     let context = Context::default();
     for &kind in JoinKind::ALL {
         let expected = nested_loop(&left, &right, kind);
-        for (method, isa) in
-            Method::ALL.iter().flat_map(|m| Isa::available().map(move |isa| (m, isa)))
+        for (method, isa) in every_method().flat_map(|m| Isa::available().map(move |isa| (m, isa)))
         {
+            // Each of its rows takes thousands of times as long.
+            if *method == Method::RadixOram
+                && (isa != Isa::best() || expected.len() + left.len() + right.len() > 500)
+            {
+                continue;
+            }
             let tuned = method.tuned().with_unroll(unroll);
             let algorithm: Tuned =
                 bits.map_or(tuned, |(first, second)| tuned.with_radix_bits(first, second));
             let join = Join::new(&left, &right).kind(kind).algorithm(&algorithm);
-            check(
+            check_or_refusal(
                 &join.using(&context.clone().with_isa(isa)),
+                *method,
+                [&left, &right],
                 &expected,
                 &format!("{method}, {kind:?}, {isa:?}"),
             );

@@ -6,6 +6,7 @@ mod join_cases;
 mod join_failures;
 mod join_properties;
 mod naive;
+mod oblivious;
 mod scans;
 
 use proptest::test_runner::{Config, RngSeed};

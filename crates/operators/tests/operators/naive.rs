@@ -1,8 +1,9 @@
 //! The joins that the real ones are checked against.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sealstone_operators::{Join, JoinKind, Key, Tuple};
+use sealstone_operators::join::Method;
+use sealstone_operators::{Error, Join, JoinKind, Key, Tuple};
 
 pub(crate) type Row<K> = (K, Option<K>);
 
@@ -59,4 +60,27 @@ pub(crate) fn check<K: Key>(join: &Join<'_, K>, expected: &[Row<K>], label: &str
     let checksum = expected.iter().map(term).fold(0, u128::wrapping_add) as u64;
     let summary = join.summary().unwrap();
     assert_eq!((summary.rows, summary.checksum), (expected.len() as u64, checksum), "{label}");
+}
+
+pub(crate) fn every_method() -> impl Iterator<Item = &'static Method> {
+    Method::ALL.iter().chain(Method::OBLIVIOUS)
+}
+
+/// As [`check`], or else asserts that `method` refuses `sides` for lack of a primary key.
+#[track_caller]
+pub(crate) fn check_or_refusal<K: Key>(
+    join: &Join<'_, K>,
+    method: Method,
+    sides: [&[Tuple<K>]; 2],
+    expected: &[Row<K>],
+    label: &str,
+) {
+    let repeats = |side: &[Tuple<K>]| {
+        BTreeSet::from_iter(side.iter().map(|tuple| tuple.key)).len() < side.len()
+    };
+    if method.needs_primary_key() && sides.into_iter().all(repeats) {
+        assert_eq!(join.count(), Err(Error::NoPrimaryKey), "{label}");
+    } else {
+        check(join, expected, label);
+    }
 }

@@ -126,6 +126,33 @@ fn a_query_runs_only_if_every_owner_allows_it() {
 }
 
 #[test]
+fn one_owner_can_demand_an_oblivious_join_whose_length_is_hidden() {
+    let scene = Scene::new("");
+    scene.grant("a", &format!("--any-statement --with b={}", scene.id("b"))).unwrap();
+    scene
+        .grant("b", &format!("--any-statement --with a={} --oblivious --pad 3000", scene.id("a")))
+        .unwrap();
+    let sent_bytes = [("", "7,Ada\n8,Bo\n"), ("~WHERE~name='Bo'", "8,Bo\n"), ("~WHERE~a.k>9", "")]
+        .map(|(test, rows)| {
+            let (address, seen) = proxy(&scene.server, pass);
+            let query = scene.query(&format!("SELECT~*~FROM~a~JOIN~b~USING~(k){test}"));
+            assert_eq!(scene.at(&address, &query).unwrap(), format!("k,name\n{rows}"));
+            seen.lock().unwrap()[DOWN].len()
+        });
+    assert!(sent_bytes[0] > 3000 * 40 && sent_bytes == [sent_bytes[0]; 3], "{sent_bytes:?}");
+    assert_eq!(scene.run(&scene.query(JOINED)).unwrap(), "count(*)\n2\n");
+    scene.assert_refused(
+        &scene.query("SELECT~*~FROM~a~LEFT~JOIN~b~USING~(k)"),
+        "that it is padded to",
+    );
+    scene.assert_refused(
+        &scene.query(&format!("{JOINED}~GROUP~BY~name")),
+        "an owner demands an oblivious join",
+    );
+    scene.assert_refused(&scene.query("SELECT~*~FROM~b"), "an owner demands an oblivious join");
+}
+
+#[test]
 fn nothing_is_sent_to_a_server_without_a_quote() {
     let scene = Scene::new("");
     let collateral = r#"{"pck_crl_issuer_chain": "", "root_ca_crl": "", "pck_crl": "", "tcb_info_issuer_chain": "",

@@ -38,7 +38,10 @@ impl WholeJoin<'_> {
         let shorter = usize::from(sides[1].rows() < sides[0].rows());
         let (keys, rows) = (&self.keys[shorter], sides[shorter].rows());
         let coding = Coding::new(keys, &sides[shorter], view)?;
-        let exact = match coding.spare_code() {
+        // Such a join would take left rows that share the spare code for repeats of a key.
+        let spares =
+            if self.algorithm.method().needs_primary_key() { sides[0].rows() as u64 } else { 0 };
+        let exact = match coding.spare_code().filter(|spare| spare.checked_add(spares).is_some()) {
             Some(spare) => ExactCoding { coding, dictionary: None, shorter, spare },
             None => {
                 let dictionary = Some(Dictionary::new(keys, rows, view)?);
@@ -50,7 +53,7 @@ impl WholeJoin<'_> {
                 }
             }
         };
-        match u32::try_from(exact.spare) {
+        match u32::try_from(exact.spare + spares) {
             Ok(_) => self.join::<u32>(exact, &sides, view),
             Err(_) => self.join::<u64>(exact, &sides, view),
         }
@@ -93,8 +96,11 @@ impl WholeJoin<'_> {
                 }
             }
             if side == 0 && self.kind.keeps_unmatched() {
-                for (code, found) in codes.iter_mut().zip(&mut *found) {
-                    (*code, *found) = (if *found == 1 { *code } else { exact.spare }, 1);
+                let step = u64::from(self.algorithm.method().needs_primary_key());
+                for (row, (code, found)) in (first as u64..).zip(codes.iter_mut().zip(&mut *found))
+                {
+                    (*code, *found) =
+                        (if *found == 1 { *code } else { exact.spare + step * row }, 1);
                 }
             }
             keep_found(&codes, &found, first, to, evaluator)

@@ -4,15 +4,14 @@ use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::TypedValueParser;
 use sealstone_crypto::sealed::Slots;
-use sealstone_operators::join::Method;
+use sealstone_operators::join::{Method, Tuned};
 use sealstone_operators::partition::Partitioning;
 use sealstone_protocol::{JoinBench, JoinOutput, Queue, Sealing, Size, Span};
 use serde_json::{Map, Value, json};
 
 use super::workload::{JoinData, WorkloadOptions};
 use super::{Common, Named, Report, merge};
-use crate::cli::join::hopeless;
-use crate::cli::names::method_parser;
+use crate::cli::algorithms::{hopeless, method_parser, padding_parser, with_padding};
 use crate::runtime::Runtime;
 use crate::terminal::notice;
 
@@ -20,13 +19,16 @@ use crate::terminal::notice;
 #[derive(Args)]
 #[command(after_help = "Example:\n  sealstone bench join --dataset cache-exceed --algorithm all")]
 pub(in crate::cli) struct BenchJoin {
-    /// The join to time
+    /// The join to time; all leaves out the oblivious ones
     #[arg(long, default_value = "auto", value_parser = method_parser(&["all"]).map(Choice))]
     algorithm: Choice,
+    /// Have the oblivious join work as if its result had this many rows
+    #[arg(long, value_name = "ROWS", value_parser = padding_parser())]
+    pad: Option<usize>,
     /// The bits of the first and of any second partitioning pass [default: from the cache's size]
     #[arg(long, value_name = "BITS[,BITS]", value_parser = parse_bits)]
     radix_bits: Option<(u32, u32)>,
-    /// The most scratch memory for the radix joins, which then work in rounds
+    /// The most scratch memory for the radix joins, which then work in rounds; for oblidb, its private memory
     #[arg(long, value_name = "SIZE")]
     scratch: Option<Size>,
     /// How workers take their tasks; only the native runtime can sleep on a mutex
@@ -75,9 +77,7 @@ impl BenchJoin {
     pub(super) fn run(&self, runtime: &Runtime) -> Result<Vec<Report>> {
         let data = self.data.generate(self.common.seed)?;
         let mut reports = Vec::new();
-        for &method in
-            Method::ALL.iter().filter(|&&method| self.algorithm.0.is_none_or(|m| m == method))
-        {
+        for &method in self.algorithm.0.as_ref().map_or(Method::ALL, std::slice::from_ref) {
             match (hopeless(method, data.rows()), self.algorithm.0) {
                 (Some(warning), None) => {
                     notice(format_args!("{warning}, and is left out"));
@@ -86,13 +86,15 @@ impl BenchJoin {
                 (Some(warning), Some(_)) => notice(warning),
                 (None, _) => {}
             }
-            reports.push(self.measure(runtime, &data, method).with_context(|| method)?);
+            reports.push(
+                self.measure(runtime, &data, with_padding(method, self.pad)?)
+                    .with_context(|| method)?,
+            );
         }
         Ok(reports)
     }
 
-    fn describe(&self, sides: [Span; 2], method: Method) -> JoinBench {
-        let mut algorithm = method.tuned();
+    fn describe(&self, sides: [Span; 2], mut algorithm: Tuned) -> JoinBench {
         if let Some((first, second)) = self.radix_bits {
             algorithm = algorithm.with_radix_bits(first, second);
         }
@@ -103,8 +105,8 @@ impl BenchJoin {
         JoinBench { output, queue, runs, ..JoinBench::new(sides, algorithm) }
     }
 
-    fn measure(&self, runtime: &Runtime, data: &JoinData, method: Method) -> Result<Report> {
-        let describe = |sides| self.describe(sides, method);
+    fn measure(&self, runtime: &Runtime, data: &JoinData, algorithm: Tuned) -> Result<Report> {
+        let describe = |sides| self.describe(sides, algorithm);
         let timings = match self.sealed {
             true => {
                 data.measure_sealed(runtime, Slots { chunk_bytes: self.chunk_size }, describe)?
@@ -118,7 +120,7 @@ impl BenchJoin {
             .index_ticks
             .map(|_| timings.median_seconds(|run| run.index_ticks.unwrap_or(0)));
         let fields = json!({
-            "algorithm": method.name(),
+            "algorithm": algorithm.method().name(),
             "choice": timings.cold.choice,
             "queue": self.queue.word(),
             "output": if self.sealed { "sealed" } else { self.output.word() },
@@ -133,7 +135,7 @@ impl BenchJoin {
             "scratch_bytes": timings.cold.scratch_bytes,
             "phases": timings.phases(1.0),
             "phase_cycles": timings.phases(timings.ticks_per_second),
-            "counters": self.count_events(runtime, data, method)?,
+            "counters": self.count_events(runtime, data, algorithm)?,
         });
         let milliseconds = |seconds: f64| format!("{:.1}", seconds * 1e3);
         let phases = timings
@@ -144,7 +146,7 @@ impl BenchJoin {
         let index = index_seconds.map(|seconds| format!("(index {})", milliseconds(seconds)));
         let phases = index.into_iter().chain(phases).collect::<Vec<_>>().join(", ");
         let summary = [
-            ("algorithm", method.name().into()),
+            ("algorithm", algorithm.method().name().into()),
             ("M rows/s", format!("{:.0}", rows_per_second / 1e6)),
             ("x copy", format!("{:.1}", timings.seconds() / timings.baseline_seconds())),
             ("scratch", Size(timings.cold.scratch_bytes).to_string()),
@@ -161,7 +163,7 @@ impl BenchJoin {
         &self,
         runtime: &Runtime,
         data: &JoinData,
-        method: Method,
+        algorithm: Tuned,
     ) -> Result<Map<String, Value>> {
         let mut counters = runtime.counters();
         if self.sealed
@@ -173,7 +175,7 @@ impl BenchJoin {
             data.measure(runtime, |sides| JoinBench {
                 runs,
                 has_baseline: false,
-                ..self.describe(sides, method)
+                ..self.describe(sides, algorithm)
             })?;
             anyhow::Ok(counters.read())
         };

@@ -37,17 +37,18 @@ impl Chunks {
     pub(super) fn next(&mut self, syntax: Syntax, mut len: usize) -> Result<Vec<u8>> {
         loop {
             self.fill(len)?;
-            let all = self.has_ended.then_some(self.pending.len());
-            if let Some(end) = all.or_else(|| syntax.last_boundary(&self.pending)) {
+            let seen = &self.pending[..len.min(self.pending.len())];
+            let all = (self.has_ended && seen.len() == self.pending.len()).then_some(seen.len());
+            if let Some(end) = all.or_else(|| syntax.last_boundary(seen)) {
                 let rest = self.pending.split_off(end);
                 return Ok(mem::replace(&mut self.pending, rest));
             }
             ensure!(
-                self.pending.len() < MAX_ROW_BYTES,
+                len < MAX_ROW_BYTES,
                 "a row is longer than the limit of {}, or has a quote that is never closed",
                 Size(MAX_ROW_BYTES)
             );
-            len = MAX_ROW_BYTES.min(2 * self.pending.len());
+            len = MAX_ROW_BYTES.min(2 * len);
         }
     }
 }

@@ -128,6 +128,7 @@ impl Host {
             analysts,
             statements: None,
             others: Vec::new(),
+            oblivious: None,
         })
     }
 
@@ -148,7 +149,7 @@ impl Client<'_> {
         let mut rows = Vec::new();
         for frame in frames {
             match postcard::from_bytes(&self.channel.open(&frame).unwrap()).unwrap() {
-                Reply::Rows(part) => rows.extend(part),
+                Reply::Rows(part) | Reply::FixedRows(part) => rows.extend(part),
                 Reply::Done => return Ok(rows),
                 Reply::Refused(reason) => return Err(reason.into()),
             }

@@ -6,6 +6,7 @@ mod cracking;
 mod index_nested_loop;
 mod multiway;
 mod nested_loop;
+mod oblivious;
 mod radix_hash;
 mod radix_histogram;
 mod radix_sort_merge;
@@ -18,10 +19,22 @@ use super::{Algorithm, Output};
 use crate::{Context, Input, Key, Result, Tuple, Unroll};
 pub(super) use auto::{Layout, Sample, Tables};
 pub use index_nested_loop::BTree;
+use oblivious::{expanding, oblidb, opaque, radix_oram};
 
 macro_rules! methods {
+    (plain { $($plain:ident, $($a:tt),+;)+ } oblivious { $($oblivious:ident, $($b:tt),+;)+ }) => {
+        methods!($($plain, $($a),+;)+ $($oblivious, $($b),+;)+);
+
+        impl Method {
+            /// Every built-in join but the oblivious ones. They take any keys, with duplicates.
+            pub const ALL: &[Self] = &[$(Self::$plain),+];
+
+            /// The joins that hide which memory they use. They hold their whole result in memory.
+            pub const OBLIVIOUS: &[Self] = &[$(Self::$oblivious),+];
+        }
+    };
     ($($variant:ident, $name:literal, $module:ident, $summary:literal;)+) => {
-        /// A built-in join algorithm. All take any keys, with duplicates, on any number of threads.
+        /// A built-in join algorithm. Each gives all kinds of result, on any number of threads.
         ///
         /// ```
         /// use sealstone_operators::join::Method;
@@ -41,9 +54,6 @@ macro_rules! methods {
         }
 
         impl Method {
-            /// Every built-in join.
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
             /// Its name in the papers and on the command line.
             pub const fn name(self) -> &'static str {
                 match self {
@@ -68,17 +78,25 @@ macro_rules! methods {
 }
 
 methods! {
-    Auto, "auto", auto, "the quickest plan for a sample of the keys";
-    RadixHash, "rho", radix_hash, "radix partitioning, a hash table per partition";
-    SharedHash, "pht", shared_hash, "one hash table with latched buckets";
-    ConciseHash, "cht", concise_hash, "a bitmap with prefix counts over a dense array";
-    RadixHistogram, "rht", radix_histogram, "radix partitioning, a histogram-ordered table each";
-    RadixSortMerge, "rsm", radix_sort_merge, "radix partitioning, quicksort and merge of each";
-    SortMerge, "psm", sort_merge, "parallel quicksort, then a merge";
-    Multiway, "mway", multiway, "partitioning, sorting networks and a tree of vector merges";
-    IndexNestedLoop, "inl", index_nested_loop, "lookups in a B+-tree";
-    Cracking, "crk", cracking, "in-place partitioning, one bit at a time";
-    NestedLoop, "nlj", nested_loop, "every pair of keys compared";
+    plain {
+        Auto, "auto", auto, "the quickest plan for a sample of the keys";
+        RadixHash, "rho", radix_hash, "radix partitioning, a hash table per partition";
+        SharedHash, "pht", shared_hash, "one hash table with latched buckets";
+        ConciseHash, "cht", concise_hash, "a bitmap with prefix counts over a dense array";
+        RadixHistogram, "rht", radix_histogram, "radix partitioning, a histogram-ordered table each";
+        RadixSortMerge, "rsm", radix_sort_merge, "radix partitioning, quicksort and merge of each";
+        SortMerge, "psm", sort_merge, "parallel quicksort, then a merge";
+        Multiway, "mway", multiway, "partitioning, sorting networks and a tree of vector merges";
+        IndexNestedLoop, "inl", index_nested_loop, "lookups in a B+-tree";
+        Cracking, "crk", cracking, "in-place partitioning, one bit at a time";
+        NestedLoop, "nlj", nested_loop, "every pair of keys compared";
+    }
+    oblivious {
+        Oblivious, "oblivious", expanding, "sorts and expansions that reveal only sizes";
+        Opaque, "opaque", opaque, "an oblivious sort and merge, for a primary key";
+        ObliDb, "oblidb", oblidb, "hash tables in private memory, for a primary key";
+        RadixOram, "rho-oram", radix_oram, "rho, on arrays in Path ORAM";
+    }
 }
 
 impl fmt::Display for Method {
@@ -90,7 +108,19 @@ impl fmt::Display for Method {
 impl Method {
     /// This method with its default settings, ready to be given others.
     pub const fn tuned(self) -> Tuned {
-        Tuned { method: self, unroll: Unroll::ICE_LAKE, radix_bits: None, scratch_bytes: None }
+        Tuned {
+            method: self,
+            unroll: Unroll::ICE_LAKE,
+            radix_bits: None,
+            scratch_bytes: None,
+            padded_rows: None,
+        }
+    }
+
+    /// Whether it fails with [`NoPrimaryKey`](crate::Error::NoPrimaryKey) unless the keys of one side
+    /// are distinct.
+    pub const fn needs_primary_key(self) -> bool {
+        matches!(self, Self::Opaque | Self::ObliDb)
     }
 }
 
@@ -113,6 +143,7 @@ pub struct Tuned {
     pub(super) unroll: Unroll,
     pub(super) radix_bits: Option<(u32, u32)>,
     pub(super) scratch_bytes: Option<usize>,
+    padded_rows: Option<usize>,
 }
 
 impl Tuned {
@@ -136,8 +167,16 @@ impl Tuned {
     /// in rounds. They do the same, unasked, to stay within the [`Memory`](crate::Memory) budget.
     ///
     /// All rows of one build key must be in one round, so a very frequent key can exceed `bytes`.
+    ///
+    /// For `oblidb` this is the private memory, which is otherwise the size of the cache.
     pub fn with_scratch_bytes(self, bytes: usize) -> Self {
         Self { scratch_bytes: Some(bytes), ..self }
+    }
+
+    /// Has `oblivious` work as if its result had this many rows, and fail if it has more. A sink is
+    /// still given only the real ones; [`RecordJoin`](crate::oblivious::RecordJoin) keeps the padding.
+    pub fn with_padding(self, rows: usize) -> Self {
+        Self { padded_rows: Some(rows), ..self }
     }
 }
 
