@@ -1,5 +1,7 @@
 //! `cargo xtask ci`.
 
+use std::thread;
+
 use anyhow::Result;
 
 use crate::cargo::{self, cargo};
@@ -23,6 +25,14 @@ const PYTHON_CHECKS: &[&str] = &[
 ];
 
 pub(crate) fn run() -> Result<()> {
+    // The audit's image is mostly compiled on one core.
+    thread::scope(|scope| {
+        let audit = scope.spawn(crate::audit::run);
+        lint().and(audit.join().expect("the audit does not panic"))
+    })
+}
+
+fn lint() -> Result<()> {
     CHECKS.iter().try_for_each(|check| {
         eprintln!("$ cargo {}", check.split_whitespace().collect::<Vec<_>>().join(" "));
         cargo::run(cargo(check).env("RUSTDOCFLAGS", "-D warnings"))
@@ -32,5 +42,5 @@ pub(crate) fn run() -> Result<()> {
         eprintln!("$ {check}");
         cargo::run(linters.python().arg("-m").args(check.split(' ')))?;
     }
-    crate::audit::run()
+    Ok(())
 }

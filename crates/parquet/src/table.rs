@@ -94,10 +94,10 @@ impl<'a> Table<'a> {
             return Ok(None);
         }
         let value = |extreme: Option<([u8; 16], usize)>| match (extreme?, physical, kind) {
+            ((_, len), ..) if physical.width().is_some_and(|width| width != len) => None,
             ((bytes, len), Physical::Fixed(_) | Physical::Bytes, Kind::Decimal { .. }) => {
                 big_endian(&bytes[..len])
             }
-            ((_, len), ..) if Some(len) != physical.width() => None,
             ((bytes, _), Physical::Int32 | Physical::Int64, Kind::Unsigned { .. }) => {
                 Some(i128::from_le_bytes(bytes))
             }

@@ -19,6 +19,7 @@ mod spelling;
 mod sql_types;
 mod streaming;
 mod table;
+mod witnesses;
 
 pub(crate) use block::Neighbours;
 pub(crate) use bounds::scan_column;

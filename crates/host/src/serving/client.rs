@@ -136,7 +136,9 @@ impl Line {
     }
 
     fn write(&self, frame: &[u8]) -> Result<()> {
-        frames::write(&mut &self.stream, frame).context("cannot write to the server")
+        // Without its cause, or a broken pipe would pass for a reader that has seen enough.
+        frames::write(&mut &self.stream, frame)
+            .map_err(|error| anyhow!("cannot write to the server: {error}"))
     }
 
     fn read(&self) -> Result<Vec<u8>> {

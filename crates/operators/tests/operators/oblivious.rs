@@ -95,7 +95,7 @@ fn a_million_rows_come_out_right_on_any_threads() {
 }
 
 #[test]
-#[ignore = "takes a minute even with --release"]
+#[ignore = "slow without --release"]
 fn a_million_rows_come_out_of_the_oram() {
     gives_the_answer(Method::RadixOram, Workload::new(1000, 1000).with_duplicates(1000), 1);
 }

@@ -4,8 +4,10 @@ mod entries;
 mod exhaustion;
 mod malformed;
 mod racing;
+mod relay;
 #[path = "../../../../../tests/support/sdk.rs"]
 mod sdk;
+mod sealing;
 mod serving;
 
 use std::ffi::{c_int, c_void};
