@@ -26,7 +26,7 @@ def prepare_files(database: duckdb.DuckDBPyConnection, task: Task) -> Mapping[st
         left, right = (
             f"read_csv('{folder / name}.csv'{options})" for name in ["orders", "customers"]
         )
-        rows = f"FROM {left} JOIN {right} USING (customer)"
+        rows = f"FROM {left} orders JOIN {right} customers USING (customer)"
         if task["writes"]:
             database.execute(f"COPY ({rows}) TO '{folder / 'joined.csv'}'")
             return lambda: digest_and_remove(folder / "joined.csv")

@@ -1,7 +1,9 @@
 //! Runs a statement of SQL for the host, and posts its result.
 
+use alloc::collections::BTreeSet;
 use alloc::string::ToString;
 use alloc::vec::Vec;
+use core::cell::RefCell;
 use core::hint::black_box;
 
 use sealstone_engine::{Database, Error, FileColumn, Files, Settings};
@@ -28,17 +30,18 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
     let parts =
         |table: &FileTable| table.parts.iter().map(|&part| HostFile::new(part, platform)).collect();
     let parts = statement.files.iter().map(parts).collect::<Result<Vec<Vec<_>>, _>>()?;
-    let (mut files, mut unauthenticated) = (Files::new(&job.context), Vec::new());
+    let (mut files, weaknesses) = (Files::new(&job.context), RefCell::new(BTreeSet::new()));
     for (FileTable { name, keys, .. }, parts) in statement.files.iter().zip(&parts) {
-        let is_authenticated =
-            files.add(name, parts.iter().map(|part| part as _), keys.as_ref()).map_err(failure)?;
-        unauthenticated.extend((keys.is_some() && !is_authenticated).then(|| name.clone()));
+        files.add(name, parts.iter().map(|part| part as _), keys.as_ref()).map_err(failure)?;
     }
     let in_memory = |table: &TableInfo<ColumnData>| table.map(|&data| Origin::Memory(data));
     let mut tables = statement.tables.iter().map(in_memory).collect();
     files.describe(Some(&statement.text), &mut tables, Origin::File).map_err(failure)?;
     let open = |origin: &Origin| match *origin {
-        Origin::File(column) => files.open(column),
+        Origin::File(column) => {
+            weaknesses.borrow_mut().extend(files.weakness(column));
+            files.open(column)
+        }
         Origin::Memory(data) => load_column(&job, data).map_err(|failure| match failure {
             Failure::Operator(error) => error.into(),
             other => Error::Sql(other.to_string()),
@@ -65,7 +68,12 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
         Ok(Run { summary, ticks: platform.ticks().wrapping_sub(start), ..Run::default() })
     };
     match statement.runs {
-        None => run(true).map(|_| Answer::Statement { unauthenticated }).map_err(failure),
+        None => {
+            run(true).map_err(failure)?;
+            let owned =
+                weaknesses.take().into_iter().map(|(table, why)| (table.into(), why.into()));
+            Ok(Answer::Statement { weaknesses: owned.collect() })
+        }
         Some(runs @ ..=MAX_RUNS) => (0..=runs)
             .map(|index| run(index == 0))
             .collect::<Result<Vec<_>, _>>()

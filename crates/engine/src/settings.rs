@@ -2,6 +2,8 @@
 
 use sealstone_operators::{Context, Unroll};
 
+use crate::error::{Result, require};
+
 /// How statements and commands run.
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
@@ -21,5 +23,10 @@ impl<'a> Settings<'a> {
     /// The default factors, a fixed seed and a clock that stands still.
     pub fn new(context: &'a Context<'a>) -> Self {
         Self { context, unroll: Unroll::default(), seed: 0, clock: &|| 0, is_cancelled: &|| false }
+    }
+
+    #[inline]
+    pub(crate) fn check_cancelled(&self) -> Result<()> {
+        require(!(self.is_cancelled)(), "the statement has been cancelled")
     }
 }

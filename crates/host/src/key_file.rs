@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use sealstone_crypto::{Key, KeyError, Zeroizing};
@@ -48,4 +48,16 @@ pub(crate) fn create(path: &Path, key: &Key) -> Result<()> {
         _ => error.into(),
     };
     created.map_err(explain).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Fails if `output` would replace one of `keys`.
+pub(crate) fn spare<'a>(
+    output: Option<&Path>,
+    keys: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Some(output) = output.and_then(|output| output.canonicalize().ok()) else { return Ok(()) };
+    match keys.into_iter().find(|key| key.canonicalize().is_ok_and(|key| key == output)) {
+        Some(key) => Err(anyhow!("{} is a key file, which is never overwritten", key.display())),
+        None => Ok(()),
+    }
 }

@@ -69,9 +69,15 @@ impl<'a> Table<'a> {
         &self.fields
     }
 
-    /// Whether a part's pages are encrypted with CTR, so that anyone could alter them unnoticed.
-    pub fn has_ctr_pages(&self) -> bool {
-        self.parts.iter().flat_map(|part| &part.footer.scheme).any(|scheme| scheme.has_ctr_pages)
+    /// Why anyone could alter `column` unnoticed, although the table has keys.
+    pub fn weakness(&self, column: usize) -> Option<&'static str> {
+        let is_read = self.ciphers.is_some() && self.fields[column].kind != Kind::Nested;
+        self.row_groups().take_while(|_| is_read).find_map(|group| {
+            match self.locate(group, column).ok()?.encryption {
+                Some((scheme, ..)) => scheme.has_ctr_pages.then_some("is encrypted with AES-CTR"),
+                None => Some("is not encrypted"),
+            }
+        })
     }
 
     /// Those that have rows, in order.

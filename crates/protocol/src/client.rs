@@ -13,7 +13,7 @@ use crate::sql::Keys;
 /// The first frame from a server, in the clear. It changes whenever anything here does.
 pub const BANNER: &[u8] = b"sealstone 1";
 
-/// Every reply but those with rows is padded with zeros to this length, which thus says nothing.
+/// Every reply is padded with zeros to a multiple of this, which only those with rows exceed.
 pub const PADDED_REPLY_BYTES: usize = 1024;
 
 /// The second frame from a server, in the clear.

@@ -32,8 +32,8 @@ pub enum Relay {
     Files {
         /// The one that was waiting.
         connection: usize,
-        /// For each table that was named, its files or why the host has none.
-        tables: Vec<Result<Offer, String>>,
+        /// For each table that was named, its files if the host has any.
+        tables: Vec<Option<Offer>>,
         /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
         ticks_per_second: f64,
     },

@@ -23,8 +23,8 @@ pub enum Answer {
     },
     /// A statement has run.
     Statement {
-        /// The encrypted tables whose pages anyone could have altered.
-        unauthenticated: Vec<String>,
+        /// Each encrypted table of which it has read a column that anyone could have altered, and why.
+        weaknesses: Vec<(String, String)>,
     },
     /// A step of serving has been taken.
     Relayed(Relayed),

@@ -43,6 +43,8 @@ fn a_key_is_private_and_never_overwritten() {
     );
     assert!(folder.error("keygen -o key").contains("never overwritten"));
     assert!(folder.error("encrypt t.csv -o ./key --key key").contains("never overwritten"));
+    fs::write(folder.path("key.csv"), &key).unwrap();
+    assert!(folder.error(&format!("{ALL}.csv -o key.csv")).contains("never overwritten"));
     assert_eq!(fs::read_to_string(folder.path("key")).unwrap(), key);
 
     let windows = format!("\u{feff}{}\r\n", key.trim().to_uppercase());
@@ -204,6 +206,8 @@ fn published_files_with_column_keys_and_ctr() {
             folder.run(&format!("{command} --column-key t.double_field=d --runtime native"));
         assert!(output.contains("\n54.4444439") && output.ends_with(",50\n"), "{output}{errors}");
         assert_eq!(errors.matches("not authenticated").count(), notices);
+        let plain = format!("{} --runtime native", command.replace("double_field", "int32_field"));
+        assert!(folder.run(&plain).2.contains("is not encrypted, and so is not authenticated"));
     }
 }
 

@@ -27,7 +27,10 @@ use policy::Grants;
 
 /// The kind of a reply, and the length of its contents.
 const REPLY_HEAD_BYTES: usize = 4;
-const _: () = assert!(PART_BYTES + REPLY_HEAD_BYTES <= channel::MAX_PAYLOAD_BYTES);
+const _: () = assert!(
+    (PART_BYTES + REPLY_HEAD_BYTES).next_multiple_of(PADDED_REPLY_BYTES)
+        <= channel::MAX_PAYLOAD_BYTES
+);
 
 /// What an enclave keeps between calls, once it has begun to serve. Nothing undoes that.
 #[derive(Default)]
@@ -196,9 +199,7 @@ impl State {
                     let seed = u64::from_le_bytes(
                         *fresh(&mut self.randomness).bytes().first_chunk().expect("it is longer"),
                     );
-                    work.query(&text, &grants, seed, &mut |reply| {
-                        client.send(&reply, 0, work.mailbox)
-                    })
+                    work.query(&text, &grants, seed, &mut |reply| client.send(&reply, work.mailbox))
                 })
             }
             Order::Revoke(_) => return None,
@@ -221,17 +222,12 @@ impl Client {
                 &reason[..reason.floor_char_boundary(PADDED_REPLY_BYTES - REPLY_HEAD_BYTES)],
             ),
         };
-        self.send(&reply, PADDED_REPLY_BYTES, mailbox).ok().map(|()| Relayed::Open)
+        self.send(&reply, mailbox).ok().map(|()| Relayed::Open)
     }
 
-    fn send(
-        &mut self,
-        reply: &Reply<'_>,
-        least_bytes: usize,
-        mailbox: &Mailbox<'_>,
-    ) -> Result<(), Error> {
+    fn send(&mut self, reply: &Reply<'_>, mailbox: &Mailbox<'_>) -> Result<(), Error> {
         let mut payload = postcard::to_allocvec(reply).expect("a reply can be encoded");
-        payload.resize(payload.len().max(least_bytes), 0);
+        payload.resize(payload.len().next_multiple_of(PADDED_REPLY_BYTES), 0);
         mailbox.post_bytes(&self.channel.seal(&payload).map_err(|_| Error::Stopped)?)
     }
 }

@@ -16,7 +16,7 @@ use crate::outlet::{send_fixed_rows, send_rows};
 pub(super) struct Work<'a> {
     pub(super) job: &'a Job<'a>,
     pub(super) mailbox: &'a Mailbox<'a>,
-    pub(super) tables: &'a [Result<Offer, String>],
+    pub(super) tables: &'a [Option<Offer>],
     pub(super) ticks_per_second: f64,
 }
 
@@ -35,6 +35,13 @@ impl Work<'_> {
     ) -> Result<(), String> {
         let (parts, mut tables, context) = (self.parts(grants)?, Vec::new(), &self.job.context);
         let mut files = self.open(grants, &parts)?;
+        let settings = Settings {
+            context,
+            unroll: self.job.settings.unroll,
+            seed,
+            clock: &self.job.clock(self.ticks_per_second),
+            is_cancelled: &|| self.mailbox.is_cancelled(),
+        };
         let demands = || grants.iter().filter_map(|grant| grant.oblivious);
         if demands().next().is_some() {
             let padded_rows = demands().filter_map(|demand| demand.padded_rows).max();
@@ -45,7 +52,7 @@ impl Work<'_> {
                     &tables,
                     &|&column| files.open(column),
                     padded_rows,
-                    context,
+                    settings,
                 )?;
                 send_fixed_rows(&rows, context.memory(), &mut |part| send(Reply::FixedRows(part)))
             });
@@ -54,13 +61,6 @@ impl Work<'_> {
         files
             .describe(Some(text), &mut tables, |column| column)
             .map_err(|error| error.to_string())?;
-        let settings = Settings {
-            context,
-            unroll: self.job.settings.unroll,
-            seed,
-            clock: &self.job.clock(self.ticks_per_second),
-            is_cancelled: &|| self.mailbox.is_cancelled(),
-        };
         let open = |&column: &FileColumn| files.open(column);
         let mut database = Database::new(&tables, &open, settings);
         let sent = database.query(text).and_then(|rows| {
@@ -79,12 +79,16 @@ impl Work<'_> {
 
     fn parts(&self, grants: &[&Grant]) -> Result<Vec<Vec<CheckedFile>>, String> {
         let parts = |(index, Grant { name, digest, .. }): (usize, &Grant)| {
-            let offer = self.tables.get(index).ok_or("the server has left out a table")?;
-            let offer = offer.as_ref().map_err(|reason| format!("the server says: {reason}"))?;
-            let parts = CheckedFile::all(offer, *digest, self.job)
-                .map_err(|failure| failure.to_string())?;
-            parts
-                .ok_or_else(|| format!("the server's files of {name:?} are not those of its owner"))
+            let parts = self
+                .tables
+                .get(index)
+                .and_then(Option::as_ref)
+                .map(|offer| CheckedFile::all(offer, *digest, self.job));
+            // A stranger is not told which.
+            let absent = || {
+                format!("the server's files of {name:?} are missing, or are not those of its owner")
+            };
+            parts.transpose().map_err(|failure| failure.to_string())?.flatten().ok_or_else(absent)
         };
         grants.iter().copied().enumerate().map(parts).collect()
     }

@@ -39,22 +39,21 @@ impl<'a> Files<'a> {
         Self { tables: Vec::new(), context }
     }
 
-    /// Reads the footers of the table `name`, and tells whether its pages are authenticated.
+    /// Reads the footers of the table `name`.
     pub fn add(
         &mut self,
         name: &str,
         parts: impl IntoIterator<Item = &'a dyn Storage>,
         keys: Option<&Keys>,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let table = Table::open(parts, keys, self.context.memory())
             .map_err(|error| unreadable(format_args!("the table {name:?}"), error))?;
-        let is_authenticated = keys.is_some() && !table.has_ctr_pages();
         self.tables.push(FileTable {
             name: name.into(),
             groups: table.row_groups().collect(),
             table,
         });
-        Ok(is_authenticated)
+        Ok(())
     }
 
     /// Appends these tables to `others`, without the row groups in which the footers show that the
@@ -100,6 +99,14 @@ impl<'a> Files<'a> {
                 groups.iter().fold(0, |rows, group| group.rows.saturating_add(rows));
         }
         Ok(())
+    }
+
+    /// The name of a column's table, and why anyone could have altered that column, despite its keys.
+    pub fn weakness(
+        &self,
+        FileColumn { table, column }: FileColumn,
+    ) -> Option<(&str, &'static str)> {
+        Some((&self.tables[table].name, self.tables[table].table.weakness(column)?))
     }
 
     /// Decrypts, decompresses and decodes a column.

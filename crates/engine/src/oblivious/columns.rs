@@ -6,12 +6,12 @@ use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::vec;
 
+use sealstone_operators::Buffer;
 use sealstone_operators::oblivious::Choice;
-use sealstone_operators::{Buffer, Context};
 use sealstone_protocol::fixed::{encode_exact, encode_text, text_words};
 
 use super::plan::{Constant, Test, refusal};
-use crate::{Column, Data, Result, Values};
+use crate::{Column, Data, Result, Settings, Values};
 
 const MAX_TEXT_BYTES: usize = 256;
 
@@ -81,9 +81,10 @@ impl Test {
         &self,
         columns: &BTreeMap<usize, Fixed>,
         rows: usize,
-        context: &Context<'_>,
+        settings: Settings<'_>,
     ) -> Result<Buffer<u8>> {
-        let mut passes = context.memory().buffer::<u8>(rows)?;
+        settings.check_cancelled()?;
+        let mut passes = settings.context.memory().buffer::<u8>(rows)?;
         let mut fill = |test: &mut dyn FnMut(usize) -> Choice| {
             passes.iter_mut().enumerate().for_each(|(row, passes)| *passes = test(row).bit() as u8);
         };
@@ -92,14 +93,13 @@ impl Test {
             Self::IsNull(column, false) => fill(&mut |row| columns[column].has_value(row)),
             Self::Compare(column, comparison, constant) => {
                 let column = &columns[column];
-                let words = if let Constant::Text(text) = constant {
-                    column.words.max(text_words(text.len()))
-                } else {
-                    2
-                };
+                // Cut off there, a constant is still longer than every value.
+                let words = if let Constant::Text(_) = constant { column.words + 1 } else { 2 };
                 let (mut own, mut other) = (vec![0; words], vec![0; words]);
                 match constant {
-                    Constant::Text(text) => encode_text(text, &mut other),
+                    Constant::Text(text) => {
+                        encode_text(&text[..text.len().min(8 * column.words)], &mut other)
+                    }
                     Constant::Exact(cell) => encode_exact(*cell, &mut other),
                 }
                 let wanted = comparison.0.map(|holds| Choice::of_bit(holds.into()));
@@ -117,7 +117,8 @@ impl Test {
                 let needs_all = matches!(self, Self::All(_));
                 passes.fill(needs_all.into());
                 for test in tests {
-                    for (passes, term) in passes.iter_mut().zip(&*test.run(columns, rows, context)?)
+                    for (passes, term) in
+                        passes.iter_mut().zip(&*test.run(columns, rows, settings)?)
                     {
                         *passes = if needs_all { *passes & term } else { *passes | term };
                     }

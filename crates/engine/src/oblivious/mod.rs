@@ -29,13 +29,8 @@ const MAX_KEYS: usize = 8;
 pub struct FixedRows {
     /// Its columns.
     pub fields: Vec<FixedField>,
-    body: Body,
-}
-
-enum Body {
-    Count(u64),
-    /// Both parts of each row, and for each field its side and where in that side's payload it starts.
-    Rows([Records; 2], Vec<(usize, usize)>),
+    /// The first word of each is not part of it.
+    rows: Records,
 }
 
 /// The columns that are read of one table.
@@ -52,9 +47,10 @@ impl FixedRows {
         tables: &[TableInfo<C>],
         open: &dyn Fn(&C) -> Result<Column>,
         padded_rows: Option<usize>,
-        context: &Context<'_>,
+        settings: Settings<'_>,
     ) -> Result<Self> {
-        let bound = bind::bind(&syntax::parse(text)?, tables, Settings::new(context))?;
+        let (bound, context) =
+            (bind::bind(&syntax::parse(text)?, tables, settings)?, settings.context);
         let mut plan = Plan::of(&bound)?;
         if bound.fields.len() > MAX_FIELDS || plan.sides[0].keys.len() > MAX_KEYS {
             return Err(refusal(&format!(
@@ -90,43 +86,65 @@ impl FixedRows {
             }
             fields.push(FixedField { field, words });
         }
-        let (both, key_words) = records(&mut plan, &loaded, &places, payload_words, context)?;
+        let (both, key_words) = records(&mut plan, &loaded, &places, payload_words, settings)?;
         drop(loaded);
         let join = RecordJoin::new(both, key_words, context)?;
         let count = join.count(plan.kind);
         let rows = match padded_rows {
-            _ if plan.fields.is_none() => return Ok(Self { fields, body: Body::Count(count) }),
+            _ if plan.fields.is_none() => return Self::of_count(fields, count, context),
             Some(bound) if Choice::less(bound as u64, count).reveal() => {
                 return Err(Error::OverPadding { bound }.into());
             }
             Some(bound) => bound,
             None => reveal(count).try_into().unwrap_or(usize::MAX),
         };
-        Ok(Self { fields, body: Body::Rows(join.rows(plan.kind, rows, context)?, places) })
+        settings.check_cancelled()?;
+        let sides = join.rows(plan.kind, rows, context)?;
+        drop(join);
+        settings.check_cancelled()?;
+        Self::of_sides(fields, &sides, &places, context)
     }
 
-    /// Calls `visit` with the words of each row, padding included.
+    fn of_count(fields: Vec<FixedField>, count: u64, context: &Context<'_>) -> Result<Self> {
+        let (mut rows, mut value) = (Records::new(1, 2 + 2 * fields.len(), context.memory())?, [0]);
+        encode_exact(count.into(), &mut value);
+        let words = [0, 1].into_iter().chain([1, value[0]].repeat(fields.len()));
+        words.enumerate().for_each(|(column, word)| rows.set(0, column, word));
+        Ok(Self { fields, rows })
+    }
+
+    /// `places` has each field's side, and where in that side's payload it starts.
+    fn of_sides(
+        fields: Vec<FixedField>,
+        sides: &[Records; 2],
+        places: &[(usize, usize)],
+        context: &Context<'_>,
+    ) -> Result<Self> {
+        let width = 2 + fields.iter().map(|field| 1 + field.words).sum::<usize>();
+        let mut rows = Records::new(sides[0].rows(), width, context.memory())?;
+        for row in 0..rows.rows() {
+            let values = (FIRST_FIELD_BIT..).zip(fields.iter().zip(places)).flat_map(
+                |(bit, (field, &(side, start)))| {
+                    let words = (2 + start..)
+                        .take(field.words)
+                        .map(move |column| sides[side].get(row, column));
+                    [sides[side].get(row, 1) >> bit & 1].into_iter().chain(words)
+                },
+            );
+            (1..)
+                .zip([sides[0].get(row, 0)].into_iter().chain(values))
+                .for_each(|(column, word)| rows.set(row, column, word));
+        }
+        // They are in the order of a key that the analyst may not be meant to see.
+        rows.shuffle(context)?;
+        Ok(Self { fields, rows })
+    }
+
+    /// Calls `visit` with the words of each row, padding included, in a random order.
     pub fn for_each_row(&self, visit: &mut dyn FnMut(&[u64]) -> Result<()>) -> Result<()> {
-        let (sides, places) = match &self.body {
-            Body::Rows(sides, places) => (sides, places),
-            &Body::Count(count) => {
-                let mut value = [1, 0];
-                encode_exact(count.into(), &mut value[1..]);
-                return visit(&[&[1][..], &value.repeat(self.fields.len())].concat());
-            }
-        };
-        let mut words = Vec::new();
-        (0..sides[0].rows()).try_for_each(|row| {
-            words.clear();
-            words.push(sides[0].get(row, 0));
-            for (bit, (field, &(side, start))) in
-                (FIRST_FIELD_BIT..).zip(self.fields.iter().zip(places))
-            {
-                words.push(sides[side].get(row, 1) >> bit & 1);
-                words.extend(
-                    (2 + start..).take(field.words).map(|column| sides[side].get(row, column)),
-                );
-            }
+        let mut words = vec![0; self.rows.width() - 1];
+        (0..self.rows.rows()).try_for_each(|row| {
+            (1..).zip(&mut words).for_each(|(column, word)| *word = self.rows.get(row, column));
             visit(&words)
         })
     }
@@ -138,7 +156,7 @@ fn records(
     loaded: &[Loaded; 2],
     places: &[(usize, usize)],
     payload_words: [usize; 2],
-    context: &Context<'_>,
+    settings: Settings<'_>,
 ) -> Result<(Records, usize)> {
     let keys = plan.sides[0].keys.iter().zip(&plan.sides[1].keys);
     let widths: Vec<_> =
@@ -147,14 +165,17 @@ fn records(
     let keeps_nulls = plan.kind == JoinKind::Left;
     let tag = widths.iter().sum::<usize>() + usize::from(keeps_nulls);
     let mut words = vec![0; tag + 1 + payload_words[0].max(payload_words[1])];
-    let mut both =
-        Records::new(loaded[0].rows.saturating_add(loaded[1].rows), words.len(), context.memory())?;
+    let mut both = Records::new(
+        loaded[0].rows.saturating_add(loaded[1].rows),
+        words.len(),
+        settings.context.memory(),
+    )?;
 
     for (side, (Loaded { rows, columns }, first)) in
         loaded.iter().zip([0, loaded[0].rows]).enumerate()
     {
-        let passes =
-            Test::All(core::mem::take(&mut plan.sides[side].tests)).run(columns, *rows, context)?;
+        let passes = Test::All(core::mem::take(&mut plan.sides[side].tests))
+            .run(columns, *rows, settings)?;
         let keys: Vec<_> =
             plan.sides[side].keys.iter().map(|key| &columns[key]).zip(&widths).collect();
         let fields = (FIRST_FIELD_BIT..).zip(plan.fields.iter().flatten().zip(places));

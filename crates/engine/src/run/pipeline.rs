@@ -9,7 +9,6 @@ use super::meter::Stopwatch;
 use super::scan::Scan;
 use super::{Batch, Evaluator, Meter, View};
 use crate::Result;
-use crate::error::require;
 use crate::expr::{Expr, Sources};
 use crate::plan::{Node, Step};
 
@@ -141,12 +140,7 @@ impl<'a> Pipeline<'a> {
             stopwatch.charge(meter, 0);
             Ok(())
         };
-        let mut flow = Flow {
-            evaluator,
-            stopwatch,
-            is_cancelled: self.view.settings.is_cancelled,
-            sink: &mut to_sink,
-        };
+        let mut flow = Flow { evaluator, stopwatch, sink: &mut to_sink };
         let (earlier, later) = joins.split_at_mut(link);
         let mut next = |batch: &mut Batch| flow.push(&self.links[link..], later, batch);
         match earlier.last_mut().zip(self.links[..link].last().and_then(|link| link.join.as_ref()))
@@ -169,14 +163,13 @@ impl<'a> Pipeline<'a> {
 struct Flow<'a> {
     evaluator: &'a Evaluator<'a>,
     stopwatch: &'a Stopwatch<'a>,
-    is_cancelled: &'a dyn Fn() -> bool,
     sink: Next<'a>,
 }
 
 impl Flow<'_> {
     fn push(&mut self, links: &[Link<'_>], joins: &mut [Probing], batch: &mut Batch) -> Result<()> {
         let (Link { filters, meter, join }, evaluator) = (&links[0], self.evaluator);
-        require(!(self.is_cancelled)(), "the statement has been cancelled")?;
+        evaluator.view.settings.check_cancelled()?;
         evaluator.filter(filters, batch)?;
         self.stopwatch.charge(meter, batch.len());
         match (join, joins) {

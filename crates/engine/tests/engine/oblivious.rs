@@ -40,7 +40,8 @@ fn tables() -> [Table; 3] {
 /// The real rows, and the number of all.
 fn run(sql: &str, padded_rows: Option<usize>) -> Result<(Vec<Vec<Cell>>, usize), String> {
     let open = |(kind, cells): &(Type, Vec<Cell>)| open(cells, *kind);
-    let result = FixedRows::of(sql, &typed(&tables()), &open, padded_rows, &Context::default());
+    let context = Context::default();
+    let result = FixedRows::of(sql, &typed(&tables()), &open, padded_rows, Settings::new(&context));
     let (result, mut rows, mut all) = (result.map_err(|error| error.to_string())?, Vec::new(), 0);
     let mut visit = |words: &[u64]| {
         let mut rest = &words[1..];
@@ -98,6 +99,22 @@ fn they_give_the_usual_rows() {
         matches += expected.len();
     }
     assert!(matches > 1000);
+}
+
+#[test]
+fn their_order_says_nothing_of_the_key() {
+    let [one, other] = [(); 2].map(|()| run("SELECT k FROM l JOIN r USING (k)", None).unwrap().0);
+    assert!(one.len() > 100 && one != other);
+}
+
+#[test]
+fn they_can_be_cancelled() {
+    let (context, open) =
+        (Context::default(), |(kind, cells): &(Type, Vec<Cell>)| open(cells, *kind));
+    let settings = Settings { is_cancelled: &|| true, ..Settings::new(&context) };
+    let result =
+        FixedRows::of("SELECT k FROM l JOIN r USING (k)", &typed(&tables()), &open, None, settings);
+    assert!(result.is_err_and(|error| error.to_string().contains("cancelled")));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `sealstone encrypt` and `sealstone decrypt`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -34,7 +34,7 @@ pub(super) struct Encrypt {
     /// Bind the file to this text, which a reader can then demand
     #[arg(long, value_name = "TEXT")]
     aad_prefix: Option<String>,
-    /// How pages are compressed
+    /// How pages are compressed; none also does without dictionaries, and suits oblivious joins
     #[arg(long, value_enum, default_value_t = Codec::Snappy)]
     compression: Codec,
     #[command(flatten)]
@@ -57,7 +57,7 @@ impl Encrypt {
             key.bytes().len() != MIDDLE_KEY_BYTES,
             "files with keys of 192 bits can be read, but not written"
         );
-        spare_key(&self.output, &self.key)?;
+        key_file::spare(Some(&self.output), [&self.key])?;
         let mut encryption = FileEncryptionProperties::builder(key.bytes().into());
         if let Some(prefix) = self.aad_prefix {
             ensure!(
@@ -95,14 +95,8 @@ pub(super) struct Decrypt {
 impl Decrypt {
     pub(super) fn run(self) -> Result<()> {
         let (keys, destination) = (self.keys.read()?, self.written.destination());
-        destination.path().map_or(Ok(()), |path| spare_key(path, &self.keys.key))?;
+        let column_keys = self.keys.column_key.iter().map(|(_, path)| path);
+        key_file::spare(destination.path(), column_keys.chain([&self.keys.key]))?;
         write_result(&destination, |on_batch| input::stream_encrypted(&self.input, &keys, on_batch))
     }
-}
-
-fn spare_key(output: &Path, key: &Path) -> Result<()> {
-    let is_key =
-        output.canonicalize().is_ok_and(|output| key.canonicalize().is_ok_and(|key| key == output));
-    ensure!(!is_key, "{} is the key file, which is never overwritten", output.display());
-    Ok(())
 }

@@ -63,6 +63,9 @@ pub(super) struct Query {
 
 impl Query {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let keys =
+            self.key.iter().chain(&self.column_key).map(|(_, path)| path).chain(&self.identity);
+        key_file::spare(self.written.destination().path(), keys)?;
         write_result(&self.written.destination(), |on_batch| {
             match self.connect.as_ref().zip(self.identity.as_ref()) {
                 Some((address, identity)) => self.ask_server(address, identity, on_batch),

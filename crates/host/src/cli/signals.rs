@@ -1,15 +1,24 @@
-//! Ctrl-C.
+//! Ctrl-C, and other signals that end the process.
 
 use std::{mem, ptr, thread};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGBUS, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use signal_hook::low_level::emulate_default_handler;
+use signal_hook::low_level::{emulate_default_handler, register};
 
 use crate::{output, progress};
 
 /// Has a signal that ends the process first wipe the progress bars and remove unfinished files.
 pub(super) fn tidy_up_on_signals() {
+    const CUT_SHORT: &str =
+        "sealstone: error: a file was cut short, or its disk failed, while it was read\n";
+    // SAFETY: both calls are safe in a signal handler.
+    _ = unsafe {
+        register(SIGBUS, || {
+            libc::write(libc::STDERR_FILENO, CUT_SHORT.as_ptr().cast(), CUT_SHORT.len());
+            libc::_exit(1)
+        })
+    };
     let Ok(mut signals) =
         Signals::new([SIGINT, SIGTERM, SIGHUP].iter().filter(|&&one| !is_ignored(one)))
     else {

@@ -13,7 +13,7 @@ use sealstone_protocol::{Answer, ColumnData, Failure};
 
 use super::OnBatch;
 use crate::input::{
-    Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders, warn_of_ctr,
+    Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders, warn_of,
 };
 use crate::progress::Progress;
 use crate::runtime::Runtime;
@@ -167,8 +167,8 @@ impl Catalogue {
         let _progress = Progress::of_time("running the statement");
         // SAFETY: `_alive` holds the columns until the end of this function, and `mapped` the files.
         let outcome = unsafe { super::run(runtime, statement, on_batch) }?;
-        if let Answer::Statement { unauthenticated } = outcome.answer {
-            unauthenticated.iter().for_each(|name| warn_of_ctr(name));
+        if let Answer::Statement { weaknesses } = outcome.answer {
+            weaknesses.iter().for_each(|(table, weakness)| warn_of(table, weakness));
         }
         Ok(())
     }

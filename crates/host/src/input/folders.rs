@@ -22,7 +22,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// The files of the table at `path`, of which there is at least one.
-pub(super) fn parts(path: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn parts(path: &Path) -> Result<Vec<PathBuf>> {
     let parts = if path.is_dir() { entries(path)? } else { vec![path.into()] };
     ensure!(!parts.is_empty(), "the folder {} is empty", path.display());
     for part in &parts {

@@ -1,9 +1,9 @@
 //! The files of a table as they are, for the enclave to read.
 
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use arrow_schema::{DataType, Field, TimeUnit};
@@ -21,53 +21,48 @@ use super::table::cannot_read;
 use super::{Names, folders};
 use crate::progress::Progress;
 use crate::runtime::default_memory_bytes;
-use crate::terminal::{notice, quote};
 
 pub(crate) struct Mapped {
     path: PathBuf,
     parts: Vec<Arc<Mmap>>,
-    /// When each was last changed.
-    times: Vec<Option<SystemTime>>,
 }
-
-/// Differs if a file has been rewritten.
-#[derive(PartialEq, Eq)]
-pub(crate) struct Version(Vec<u64>, Vec<Option<SystemTime>>);
 
 impl Mapped {
     /// `path` is a Parquet file, or a folder of such parts.
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        Self::through(path, Ok)
+    }
+
+    /// The same, of copies that have no name, and that nobody can thus cut short.
+    pub(crate) fn copy_of(path: &Path) -> Result<Self> {
+        Self::through(path, |mut file| {
+            let mut copy = tempfile::tempfile()?;
+            io::copy(&mut file, &mut copy).map(|_| copy)
+        })
+    }
+
+    fn through(path: &Path, prepare: impl Fn(File) -> io::Result<File>) -> Result<Self> {
         let map = |path: &Path| {
             ensure!(
                 path != Path::new("-") && path.metadata()?.is_file(),
                 "it must be a file, not a stream"
             );
-            let file = File::open(path)?;
-            // SAFETY: another process could change the file. All that reads it copies first, and
-            // checks the copy.
-            let bytes = unsafe { Mmap::map(&file) }?;
+            // SAFETY: another process could change the file. The enclave copies first and checks the
+            // copy, and the host only hashes it, or looks at its footer in safe code.
+            let bytes = unsafe { Mmap::map(&prepare(File::open(path)?)?) }?;
             ensure!(
                 bytes.starts_with(b"PAR1") || bytes.starts_with(b"PARE"),
                 "it is not a Parquet file"
             );
-            Ok((Arc::new(bytes), file.metadata()?.modified().ok()))
+            Ok(Arc::new(bytes))
         };
         let parts = folders::parts(path)?;
-        let all = parts.iter().map(|path| map(path).with_context(|| cannot_read(path)));
-        let (parts, times) = all.collect::<Result<_>>()?;
-        Ok(Self { path: path.into(), parts, times })
+        let parts = parts.iter().map(|path| map(path).with_context(|| cannot_read(path)));
+        Ok(Self { path: path.into(), parts: parts.collect::<Result<_>>()? })
     }
 
     pub(crate) fn spans(&self) -> Vec<Span> {
         self.parts.iter().map(|part| Span::of(part)).collect()
-    }
-
-    pub(crate) fn version(&self) -> Version {
-        Version(self.lengths(), self.times.clone())
-    }
-
-    fn lengths(&self) -> Vec<u64> {
-        self.parts.iter().map(|part| part.len() as u64).collect()
     }
 
     /// The hash of each block of each part.
@@ -78,7 +73,10 @@ impl Mapped {
 
     pub(crate) fn digest(&self) -> Public {
         let _progress = Progress::of_time("computing the table's digest");
-        digest::of_table(&self.lengths(), &self.blocks())
+        digest::of_table(
+            &Vec::from_iter(self.parts.iter().map(|part| part.len() as u64)),
+            &self.blocks(),
+        )
     }
 
     /// Whether the files are plain, and the enclave would give the wanted columns the same names
@@ -103,13 +101,6 @@ impl Mapped {
         let table = Table::open(parts.iter().map(|part| part as _), Some(keys), &memory);
         work(&table.with_context(|| cannot_read(&self.path))?)
     }
-}
-
-pub(crate) fn warn_of_ctr(table: &str) {
-    notice(format_args!(
-        "warning: {} is encrypted with AES-CTR, so its pages are not authenticated",
-        quote(table)
-    ));
 }
 
 fn has_parquet_type(field: &Field) -> bool {

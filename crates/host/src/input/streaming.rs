@@ -1,20 +1,22 @@
 //! Reads a table of any size, a batch at a time, with the types that a query would give it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use arrow_array::RecordBatch;
+use arrow_schema::DataType;
 use sealstone_protocol::sql::Keys;
 
 use super::fields::Grid;
 use super::parquet::{self, Storage};
 use super::table::{Part, Reader, cannot_read};
 use super::witnesses::{CHANGED, Seen, Survey, WINDOW_BYTES};
-use super::{Mapped, Names, ReadOptions, folders, own_reader, warn_of_ctr};
+use super::{Mapped, Names, ReadOptions, folders, own_reader};
 use crate::database::OnBatch;
-use crate::terminal::quietly;
+use crate::terminal::{notice, quietly, quote};
 
 /// Passes on at least one batch. Only text from a pipe is held whole.
 pub(crate) fn stream(path: &Path, options: &ReadOptions, on_batch: OnBatch<'_>) -> Result<()> {
@@ -23,6 +25,16 @@ pub(crate) fn stream(path: &Path, options: &ReadOptions, on_batch: OnBatch<'_>) 
     let first = parts.next().expect("a table has a part")?;
     let names = Names::new(first.names.all());
     options.check_types(names.all().iter().map(String::as_str))?;
+    if let Reader::Parquet(reader) = &first.reader
+        && let Some(field) =
+            reader.fields().iter().find(|field| matches!(field.data_type(), DataType::Duration(_)))
+    {
+        notice(format_args!(
+            "{} is {}, which a query will take for integers",
+            quote(field.name()),
+            field.data_type()
+        ));
+    }
     let is_text = matches!(first.reader, Reader::Text(_));
     let parts = [Ok(first)]
         .into_iter()
@@ -76,6 +88,13 @@ pub(crate) fn stream(path: &Path, options: &ReadOptions, on_batch: OnBatch<'_>) 
     Ok(())
 }
 
+pub(crate) fn warn_of(table: &str, weakness: &str) {
+    notice(format_args!(
+        "warning: a column of {} {weakness}, and so is not authenticated",
+        quote(table)
+    ));
+}
+
 /// Passes on the rows of encrypted Parquet, in at least one batch.
 pub(crate) fn stream_encrypted(path: &Path, keys: &Keys, on_batch: OnBatch<'_>) -> Result<()> {
     let open = |path: PathBuf| {
@@ -88,14 +107,22 @@ pub(crate) fn stream_encrypted(path: &Path, keys: &Keys, on_batch: OnBatch<'_>) 
     };
     let (parts, context) = (folders::parts(path)?, sealstone_operators::Context::default());
     Mapped::open(path)?.with_table(keys, |table| {
-        if table.has_ctr_pages() {
-            warn_of_ctr(&path.display().to_string());
-        }
+        let weaknesses = BTreeSet::from_iter(
+            (0..table.fields().len()).filter_map(|column| table.weakness(column)),
+        );
+        weaknesses.iter().for_each(|weakness| warn_of(&path.display().to_string(), weakness));
         // Only the `parquet` crate reads nested columns.
         match open(parts[0].clone()).and_then(begin) {
             Ok(()) => stream_parquet(parts.into_iter().map(open), on_batch),
-            Err(_) => {
-                own_reader::stream(table, &context, on_batch).with_context(|| cannot_read(path))
+            Err(first) => {
+                own_reader::stream(table, &context, on_batch).map_err(|error| {
+                    match error.downcast_ref() {
+                        Some(sealstone_parquet::Error::Unsupported(_)) => {
+                            anyhow!("{first:#}; and by another reader, {error:#}")
+                        }
+                        _ => error.context(cannot_read(path)),
+                    }
+                })
             }
         }
     })

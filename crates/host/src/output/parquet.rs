@@ -23,9 +23,10 @@ impl Parquet {
         let properties =
             WriterProperties::builder().set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
         let properties = match encryption {
-            Some((compression, keys)) => {
-                properties.set_compression(compression).with_file_encryption_properties(keys)
-            }
+            Some((compression, keys)) => properties
+                .set_compression(compression)
+                .set_dictionary_enabled(compression != Compression::UNCOMPRESSED)
+                .with_file_encryption_properties(keys),
             None => properties.set_compression(Compression::SNAPPY),
         }
         .build();

@@ -2,7 +2,9 @@
 
 use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Connections {
     seats: Mutex<Vec<Option<Occupant>>>,
@@ -11,7 +13,7 @@ pub(super) struct Connections {
 
 struct Occupant {
     stream: Arc<TcpStream>,
-    /// `None` while it has an order under way that the enclave has allowed.
+    /// `None` while it waits for the enclave, or is being sent a result.
     idle_since: Option<Instant>,
 }
 
@@ -31,20 +33,24 @@ impl Connections {
         self.seats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// If there is no room, the one that has been idle for longest must go.
-    pub(super) fn admit(&self, stream: TcpStream) -> Connection<'_> {
+    /// If there is no room, the one that has been idle for longest must go. If none goes soon, the
+    /// newcomer is given back.
+    pub(super) fn admit(&self, stream: TcpStream) -> Result<Connection<'_>, Arc<TcpStream>> {
+        let start = Instant::now();
         let (stream, mut seats) = (Arc::new(stream), self.seats());
         loop {
             if let Some(number) = seats.iter().position(Option::is_none) {
                 seats[number] =
                     Some(Occupant { stream: stream.clone(), idle_since: Some(Instant::now()) });
-                return Connection { number, stream, all: self };
+                return Ok(Connection { number, stream, all: self });
             }
             let idle = seats.iter().flatten().filter(|occupant| occupant.idle_since.is_some());
             if let Some(oldest) = idle.min_by_key(|occupant| occupant.idle_since) {
                 _ = oldest.stream.shutdown(Shutdown::Both);
             }
-            seats = self.changed.wait(seats).unwrap_or_else(PoisonError::into_inner);
+            let Some(left) = PATIENCE.checked_sub(start.elapsed()) else { return Err(stream) };
+            seats =
+                self.changed.wait_timeout(seats, left).unwrap_or_else(PoisonError::into_inner).0;
         }
     }
 }

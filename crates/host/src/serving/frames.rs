@@ -11,6 +11,11 @@ pub(super) fn write(to: &mut impl Write, frame: &[u8]) -> io::Result<()> {
     to.write_all(&[&len.to_be_bytes(), frame].concat())
 }
 
+/// The other end may be gone already.
+pub(super) fn hang_up(mut stream: &TcpStream, reason: &str) {
+    _ = write(&mut stream, &[]).and_then(|()| write(&mut stream, reason.as_bytes()));
+}
+
 /// The whole frame must come within `patience`, however its bytes trickle.
 pub(super) fn read(stream: &TcpStream, patience: Duration) -> io::Result<Vec<u8>> {
     let (mut timed, mut len) = (Timed { stream, deadline: Instant::now() + patience }, [0; 2]);

@@ -7,7 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use sealstone_protocol::client::{BANNER, Greeting};
+use sealstone_crypto::TAG_BYTES;
+use sealstone_protocol::client::{BANNER, Greeting, PADDED_REPLY_BYTES};
 use sealstone_protocol::relay::{Relay, Relayed};
 use sealstone_protocol::{Answer, Size, Span, Task};
 
@@ -64,8 +65,16 @@ impl Server {
         thread::scope(|scope| {
             loop {
                 let started = listener.accept().and_then(|(stream, _)| {
-                    let connection = connections.admit(stream);
-                    thread::Builder::new().spawn_scoped(scope, move || self.attend(&connection))
+                    let connection = match connections.admit(stream) {
+                        Ok(connection) => connection,
+                        Err(stream) => {
+                            return frames::write(&mut &*stream, BANNER)
+                                .map(|()| frames::hang_up(&stream, "it is busy"));
+                        }
+                    };
+                    thread::Builder::new()
+                        .spawn_scoped(scope, move || self.attend(&connection))
+                        .map(drop)
                 });
                 if let Err(error) = started {
                     notice(format_args!("cannot take a connection: {error}"));
@@ -78,10 +87,7 @@ impl Server {
     fn attend(&self, connection: &Connection<'_>) {
         let mut has_entered = false;
         if let Err(error) = self.converse(connection, &mut has_entered) {
-            let reason = format!("{error:#}");
-            _ = [&[], reason.as_bytes()]
-                .iter()
-                .try_for_each(|frame| frames::write(&mut &*connection.stream, frame));
+            frames::hang_up(&connection.stream, &format!("{error:#}"));
         }
         if has_entered {
             _ = self.relay(Relay::Close { connection: connection.number }, connection);
@@ -95,6 +101,7 @@ impl Server {
         frames::write(&mut stream, BANNER)?;
         frames::write(&mut stream, &postcard::to_allocvec(&self.greeting)?)?;
         loop {
+            connection.set_busy(false);
             let frame = match frames::read(stream, self.limits.idle) {
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
                 frame => frame.context("no frame has come")?,
@@ -103,17 +110,18 @@ impl Server {
             let mut relayed = self
                 .relay(Relay::Frame { connection: number, frame: Span::of(&frame) }, connection)?;
             if let Relayed::Needs(names) = &relayed {
-                connection.set_busy(true);
-                let taken: Vec<_> = names.iter().map(|name| self.shelf.take(name)).collect();
-                let tables = taken.iter().map(|table| match table {
-                    Ok(table) => Ok(table.offer()),
-                    Err(error) => Err(format!("{error:#}")),
-                });
+                let take = |name: &String| {
+                    self.shelf
+                        .take(name)
+                        .inspect_err(|error| notice(format_args!("{error:#}")))
+                        .ok()
+                };
+                let taken: Vec<_> = names.iter().map(take).collect();
+                let tables = taken.iter().map(|table| table.as_ref().map(|table| table.offer()));
                 let ticks_per_second = self.runtime().ticks_per_second();
                 let files =
                     Relay::Files { connection: number, tables: tables.collect(), ticks_per_second };
                 relayed = self.relay(files, connection)?;
-                connection.set_busy(false);
             }
             ensure!(relayed == Relayed::Open, "the enclave has refused a frame");
         }
@@ -132,8 +140,15 @@ impl Server {
             ensure!(bytes <= limit, "the result is longer than the limit of {}", Size(limit));
             frames::write(&mut spool, frame).context("cannot keep the result")
         };
+        let has_files = matches!(relay, Relay::Files { .. });
+        connection.set_busy(true);
         // SAFETY: `converse` holds the frame and the files throughout.
         let outcome = unsafe { self.runtime().run(Task::Serve(relay), &mut keep) }?;
+        // Only one whose order has been allowed may take its time to read.
+        connection.set_busy(
+            has_files && bytes > PADDED_REPLY_BYTES + TAG_BYTES
+                || matches!(outcome.answer, Answer::Relayed(Relayed::Needs(_))),
+        );
         spool.rewind()?;
         io::copy(&mut spool, &mut &*connection.stream)?;
         let Answer::Relayed(relayed) = outcome.answer else {

@@ -3,33 +3,39 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use sealstone_protocol::Span;
 use sealstone_protocol::relay::Offer;
 
-use crate::input::{Mapped, Version, folders};
+use crate::input::{Mapped, folders};
 use crate::terminal::quote;
 
-type Blocks = Arc<[[u8; 32]]>;
+/// The length and the time of change of each part.
+type Version = Vec<(u64, Option<SystemTime>)>;
 
-/// Files are looked for at each order, so that owners can bring them at any time.
+/// Files are looked for at each order, so that owners can bring or replace them at any time.
 pub(crate) struct Shelf {
     named: Vec<(String, PathBuf)>,
     folders: Vec<PathBuf>,
-    hashed: Mutex<HashMap<PathBuf, (Version, Blocks)>>,
+    taken: Mutex<HashMap<PathBuf, Arc<Taken>>>,
 }
 
 /// Keeps alive what its offer points to.
-pub(crate) struct Taken(Mapped, Blocks);
+pub(crate) struct Taken {
+    version: Version,
+    files: Mapped,
+    blocks: Vec<[u8; 32]>,
+}
 
 impl Shelf {
     pub(crate) fn new(named: Vec<(String, PathBuf)>, folders: Vec<PathBuf>) -> Self {
-        Self { named, folders, hashed: Mutex::default() }
+        Self { named, folders, taken: Mutex::default() }
     }
 
     /// `name` comes from a client, and never becomes part of a path.
-    pub(crate) fn take(&self, name: &str) -> Result<Taken> {
+    pub(crate) fn take(&self, name: &str) -> Result<Arc<Taken>> {
         let found =
             self.folders.iter().flat_map(|folder| folders::tables(folder).unwrap_or_default());
         let is_parquet = |path: &PathBuf| {
@@ -38,19 +44,23 @@ impl Shelf {
         let found = found.filter(|(_, path)| path.is_dir() || is_parquet(path));
         let found = self.named.iter().cloned().chain(found).find(|(own, _)| own == name);
         let (_, path) = found.with_context(|| format!("there is no table {}", quote(name)))?;
-        let mapped = Mapped::open(&path)?;
-        let (version, hashed) =
-            (mapped.version(), || self.hashed.lock().unwrap_or_else(PoisonError::into_inner));
-        let known =
-            hashed().get(&path).filter(|known| known.0 == version).map(|known| known.1.clone());
-        let blocks = known.unwrap_or_else(|| mapped.blocks().into());
-        hashed().insert(path, (version, blocks.clone()));
-        Ok(Taken(mapped, blocks))
+        let describe =
+            |part: &PathBuf| part.metadata().map(|about| (about.len(), about.modified().ok()));
+        let version =
+            folders::parts(&path)?.iter().map(describe).collect::<Result<Version, _>>()?;
+        // Held throughout, so that many orders make one copy.
+        let mut all = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.get(&path).is_none_or(|taken| taken.version != version) {
+            all.remove(&path);
+            let files = Mapped::copy_of(&path)?;
+            all.insert(path.clone(), Arc::new(Taken { version, blocks: files.blocks(), files }));
+        }
+        Ok(all[&path].clone())
     }
 }
 
 impl Taken {
     pub(crate) fn offer(&self) -> Offer {
-        Offer { parts: self.0.spans(), blocks: Span::of(&self.1) }
+        Offer { parts: self.files.spans(), blocks: Span::of(&self.blocks) }
     }
 }

@@ -4,8 +4,11 @@
 //! Rows beyond the end would be the greatest and never move, so their comparisons are left out, and
 //! any length will do. The recursion is depth first, so that a run is finished while it is in a cache.
 
+use chacha20::rand_core::Rng;
+
 use super::Records;
 use super::lanes::{Eight, Lanes};
+use super::random::generator;
 use crate::vector::vectorise;
 use crate::{Context, Isa, Result};
 
@@ -43,6 +46,13 @@ impl Records {
             })?;
         }
         Ok(())
+    }
+
+    /// Puts the rows in a secret, random order, by sorting them on words that replace their first.
+    pub fn shuffle(&mut self, context: &Context<'_>) -> Result<()> {
+        let mut random = generator(context)?;
+        self.change_column(0, |_, word| *word = random.next_u64());
+        self.sort(1, context)
     }
 
     /// As [`sort`](Self::sort), on this thread.

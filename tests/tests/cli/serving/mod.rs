@@ -108,7 +108,10 @@ fn a_query_runs_only_if_every_owner_allows_it() {
     // The analyst and the host put a table of one row in the place of the other owner's.
     fs::write(scene.folder.path("one.csv"), "k\n7\n").unwrap();
     scene.folder.native("encrypt one.csv -o server/a.parquet --key ann");
-    scene.assert_refused(&query, "the server's files of \"a\" are not those of its owner");
+    scene.assert_refused(
+        &query,
+        "the server's files of \"a\" are missing, or are not those of its owner",
+    );
     let ann = scene.folder.native("identity --key ann");
     let forged = format!(
         "grant --table a=server/a.parquet --key ann --analyst {} --any-statement --with b={b}",
@@ -136,7 +139,10 @@ fn one_owner_can_demand_an_oblivious_join_whose_length_is_hidden() {
         .map(|(test, rows)| {
             let (address, seen) = proxy(&scene.server, pass);
             let query = scene.query(&format!("SELECT~*~FROM~a~JOIN~b~USING~(k){test}"));
-            assert_eq!(scene.at(&address, &query).unwrap(), format!("k,name\n{rows}"));
+            let printed = scene.at(&address, &query).unwrap();
+            let mut lines = Vec::from_iter(printed.split_inclusive('\n'));
+            lines.sort_unstable();
+            assert_eq!(lines.concat(), format!("{rows}k,name\n"));
             seen.lock().unwrap()[DOWN].len()
         });
     assert!(sent_bytes[0] > 3000 * 40 && sent_bytes == [sent_bytes[0]; 3], "{sent_bytes:?}");

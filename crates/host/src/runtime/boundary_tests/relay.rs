@@ -174,7 +174,7 @@ impl Client<'_> {
         };
         let files = Relay::Files {
             connection: self.connection,
-            tables: vec![Ok(offer)],
+            tables: vec![Some(offer)],
             ticks_per_second: 1e9,
         };
         self.read(self.host.relay(files).1)

@@ -6,8 +6,6 @@ use alloc::boxed::Box;
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
-use chacha20::ChaCha20Rng;
-use chacha20::rand_core::{Rng, SeedableRng};
 
 use super::Choice;
 use super::lanes::{Eight, Lanes};
@@ -127,13 +125,4 @@ fn scan(blocks: &mut [Eight], isa: Isa, address: u64, change: &mut dyn FnMut(&mu
             *block = lanes.store(lanes.select(is_it, lanes.load(&changed), lanes.load(block)));
         }
     });
-}
-
-fn generator(context: &Context<'_>) -> Result<ChaCha20Rng> {
-    context.entropy().map(ChaCha20Rng::from_seed)
-}
-
-/// A secret.
-pub(crate) fn random_word(context: &Context<'_>) -> Result<u64> {
-    Ok(generator(context)?.next_u64())
 }

@@ -5,8 +5,9 @@ use core::array;
 use chacha20::ChaCha20Rng;
 use chacha20::rand_core::Rng;
 
-use super::{Oram, generator};
+use super::Oram;
 use crate::oblivious::lanes::Eight;
+use crate::oblivious::random::generator;
 use crate::oblivious::{Choice, Records, reveal};
 use crate::{Buffer, Context, Error, Isa, Result};
 
