@@ -206,7 +206,8 @@ fn published_files_with_column_keys_and_ctr() {
             folder.run(&format!("{command} --column-key t.double_field=d --runtime native"));
         assert!(output.contains("\n54.4444439") && output.ends_with(",50\n"), "{output}{errors}");
         assert_eq!(errors.matches("not authenticated").count(), notices);
-        let plain = format!("{} --runtime native", command.replace("double_field", "int32_field"));
+        let plain =
+            format!("{} --runtime native", command.replace("double_field", "boolean_field"));
         assert!(folder.run(&plain).2.contains("is not encrypted, and so is not authenticated"));
     }
 }
