@@ -56,6 +56,12 @@ impl Key {
         extracted.expand(purpose.as_bytes(), &mut derived).expect("the length is within HKDF's");
         Self(derived)
     }
+
+    /// A new key from this one, as a generator. This one is replaced, and then reveals no earlier key.
+    pub fn draw(&mut self) -> Self {
+        *self = self.derive("sealstone next", &[]);
+        self.derive("sealstone fresh", &[])
+    }
 }
 
 impl TryFrom<Zeroizing<Vec<u8>>> for Key {

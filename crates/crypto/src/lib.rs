@@ -15,3 +15,8 @@ pub mod sealed;
 pub use cipher::{Cipher, Forged, NONCE_BYTES, TAG_BYTES};
 pub use key::{Key, KeyError, Public};
 pub use zeroize::Zeroizing;
+
+/// Overwrites a secret, in a way that the compiler keeps.
+pub fn wipe(bytes: &mut [u8]) {
+    zeroize::Zeroize::zeroize(bytes);
+}

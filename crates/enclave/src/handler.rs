@@ -92,13 +92,12 @@ fn run(
         )
         .with_cache_bytes(settings.cache_bytes);
     let job = Job { context, settings, platform };
+    if !matches!(task, Task::Serve(_)) {
+        platform.role().check_free()?;
+    }
     match *task {
-        Task::Serve(ref relay) => {
-            platform.server().relay(relay, &job, mailbox).map(Answer::Relayed)
-        }
-        _ if platform.server().is_serving() => {
-            Err(Failure::invalid("it serves, and so takes orders only from clients"))
-        }
+        Task::Serve(ref relay) => platform.role().relay(relay, &job, mailbox),
+        Task::Store(ref setup) => platform.role().hold_database(setup, &job),
         Task::Identify => platform.identity().map(Answer::Identity),
         Task::Query { ref query, count_only } => query::run(&job, query, count_only, mailbox),
         Task::Sql(ref sql) => statement::run(&job, sql, mailbox),

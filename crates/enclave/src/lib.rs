@@ -1,5 +1,5 @@
 //! The code that runs inside Sealstone's enclave: its boundary, its threads, and the dispatch of
-//! requests to the engine and the operators.
+//! requests to the engine, the operators and the store.
 //!
 //! As an ordinary library it serves the `native` runtime through [`handle`]. Compiled with
 //! `--cfg sealstone_image="…"` it becomes a freestanding image, with its own entry points, heap
@@ -18,6 +18,7 @@ extern crate std;
 mod bench;
 #[cfg(any(sealstone_image, test))]
 mod crew;
+mod door;
 mod files;
 mod handler;
 #[cfg(sealstone_image)]
@@ -26,12 +27,14 @@ mod mailbox;
 mod outlet;
 mod platform;
 mod query;
+mod role;
 mod sealed_join;
 mod server;
 mod statement;
 mod stopwatch;
+mod store;
 mod untrusted;
 
 pub use handler::handle;
 pub use platform::Platform;
-pub use server::Server;
+pub use role::Role;

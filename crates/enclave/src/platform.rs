@@ -2,11 +2,11 @@
 
 use alloc::vec::Vec;
 
-use sealstone_crypto::Zeroizing;
+use sealstone_crypto::{Key, Zeroizing};
 use sealstone_operators::{InstructionSet, Isa, Lock, Memory};
 use sealstone_protocol::{Failure, Identity};
 
-use crate::Server;
+use crate::Role;
 
 /// The surroundings of the request handler.
 ///
@@ -50,8 +50,21 @@ pub unsafe trait Platform: Sync {
         Err(Failure::invalid("only a signed enclave can make a report"))
     }
 
-    /// What the enclave keeps if it serves. It is always the same one.
-    fn server(&self) -> &Server;
+    /// A key that only a signed enclave with this MRENCLAVE, on this processor, gets for `name`.
+    fn sealing_key(&self, _name: [u8; 32]) -> Option<Key> {
+        None
+    }
+
+    /// What the enclave keeps between calls. It is always the same one.
+    fn role(&self) -> &Role;
+
+    /// Gives SQLite this much of the heap, if the platform has an SQLite of its own.
+    fn limit_sqlite(&self, _limit_bytes: usize) {}
+
+    /// The most that the heap has grown to, if the platform has one of its own.
+    fn heap_bytes(&self) -> Option<usize> {
+        None
+    }
 
     /// A lock on which waiting threads sleep. An enclave has none, since sleeping means leaving.
     fn sleeping_lock(&self) -> Option<&dyn Lock> {

@@ -112,15 +112,27 @@ impl SharedWords {
         unsafe { machine::store(self.address + index * WORD, word) };
     }
 
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// Copies in words from `start` on.
+    pub(crate) fn read(self, start: usize, words: &mut [[u8; WORD]]) {
+        assert!(start <= self.len && words.len() <= self.len - start);
+        // SAFETY: `new` checked the words.
+        unsafe { machine::copy_in(self.address + start * WORD, words) };
+    }
+
     /// Writes `bytes` from word `start` on, and zeros to the end of the last word.
     pub(crate) fn write(self, start: usize, bytes: &[u8]) {
-        for (index, part) in (start..).zip(bytes.chunks(WORD)) {
-            let word = part.try_into().unwrap_or_else(|_| {
-                let mut padded = [0; WORD];
-                padded[..part.len()].copy_from_slice(part);
-                padded
-            });
-            self.store(index, u64::from_ne_bytes(word));
+        let (words, rest) = bytes.as_chunks();
+        assert!(start <= self.len && words.len() <= self.len - start);
+        // SAFETY: `new` checked the words.
+        unsafe { machine::copy_out(words, self.address + start * WORD) };
+        if !rest.is_empty() {
+            let mut padded = [0; WORD];
+            padded[..rest.len()].copy_from_slice(rest);
+            self.store(start + words.len(), u64::from_ne_bytes(padded));
         }
     }
 }
@@ -155,12 +167,22 @@ mod machine {
 
     pub(super) unsafe fn copy_in(address: usize, to: &mut [[u8; 8]]) {
         // SAFETY: the caller vouches for the source, and `to` has room for this many words.
+        unsafe { copy(address, to.as_mut_ptr().expose_provenance(), to.len()) };
+    }
+
+    pub(super) unsafe fn copy_out(from: &[[u8; 8]], address: usize) {
+        // SAFETY: the caller vouches for the destination, and `from` has this many words.
+        unsafe { copy(from.as_ptr().expose_provenance(), address, from.len()) };
+    }
+
+    unsafe fn copy(from: usize, to: usize, words: usize) {
+        // SAFETY: the caller vouches for both.
         unsafe {
             asm!(
                 "rep movsq",
-                inout("rsi") address => _,
-                inout("rdi") to.as_mut_ptr() => _,
-                inout("rcx") to.len() => _,
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") words => _,
                 options(nostack, preserves_flags),
             );
         }
@@ -190,6 +212,11 @@ mod machine {
         // SAFETY: the caller vouches for the source, and `to` has room for this many words.
         unsafe { to.as_mut_ptr().copy_from(ptr::with_exposed_provenance(address), to.len()) };
     }
+
+    pub(super) unsafe fn copy_out(from: &[[u8; 8]], address: usize) {
+        // SAFETY: the caller vouches for the destination, and `from` has this many words.
+        unsafe { from.as_ptr().copy_to(ptr::with_exposed_provenance_mut(address), from.len()) };
+    }
 }
 
 #[cfg(test)]
@@ -215,7 +242,7 @@ mod tests {
             Isa::new(set)
         }
 
-        fn server(&self) -> &crate::Server {
+        fn role(&self) -> &crate::Role {
             unreachable!("these tests make no request")
         }
 

@@ -7,6 +7,12 @@ use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 
+/// SQLite as it is, for no operating system, one thread, and the heap that the image gives it.
+const SQLITE_FLAGS: &str = "-USQLITE_THREADSAFE -DSQLITE_THREADSAFE=0 -DSQLITE_OS_OTHER=1 \
+    -DSQLITE_ZERO_MALLOC -DSQLITE_DEFAULT_MEMSTATUS=0 -USQLITE_ENABLE_LOAD_EXTENSION \
+    -DSQLITE_OMIT_LOAD_EXTENSION -DSQLITE_OMIT_DESERIALIZE -DSQLITE_OMIT_WAL \
+    -DSQLITE_OMIT_SHARED_CACHE -Dlocaltime_r=sealstone_no_local_time -U_FORTIFY_SOURCE";
+
 /// Builds the archive for the image `kind` in `target_dir`, and returns its path.
 ///
 /// Only `rustflags` apply: the caller's flags and wrappers are meant for the host.
@@ -22,6 +28,11 @@ pub(crate) fn build(
         .current_dir(workspace)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")
+        .env_remove("CFLAGS")
+        .env_remove("LIBSQLITE3_SYS_USE_PKG_CONFIG")
+        // A stack guard is a thread-local.
+        .env(format!("CFLAGS_{}", TARGET.replace('-', "_")), "-fno-stack-protector")
+        .env("LIBSQLITE3_FLAGS", SQLITE_FLAGS)
         .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"))
         .args(["rustc", "--quiet", "--package", "sealstone-enclave", "--crate-type", "staticlib"])
         .args(["--profile", "image", "--target", TARGET, "--target-dir"])

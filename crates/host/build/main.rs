@@ -8,13 +8,14 @@ use std::{env, fs, io};
 const EXPORTS: [&str; 2] = ["sealstone_emulated_create", "sealstone_emulated_ecall"];
 
 /// What goes into the image, relative to the workspace.
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 9] = [
     "crates/crypto",
     "crates/enclave",
     "crates/engine",
     "crates/operators",
     "crates/parquet",
     "crates/protocol",
+    "crates/store",
     "Cargo.toml",
     "Cargo.lock",
 ];
@@ -24,6 +25,13 @@ fn main() -> io::Result<()> {
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
     for source in SOURCES {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
+    }
+    #[cfg(feature = "rdma")]
+    {
+        const SHIM: &str = "src/serving/rdma/fabric.c";
+        println!("cargo::rerun-if-changed={SHIM}");
+        cc::Build::new().file(SHIM).compile("sealstone_fabric");
+        println!("cargo::rustc-link-lib=fabric");
     }
     println!("cargo::rustc-check-cfg=cfg(has_images)");
     if variable("TARGET") != "x86_64-unknown-linux-gnu" {

@@ -1,6 +1,7 @@
 //! Sealstone's host: the command line, the files, and the runtimes that drive the enclave.
 //!
-//! A [`Database`] runs SQL on Arrow record batches and on files. To call the joins and scans
+//! A [`Database`] runs SQL on Arrow record batches and on files. A [`store::Store`] is SQLite inside
+//! the enclave. To call the joins and scans
 //! themselves, depend on `sealstone-operators`.
 
 mod cli;
@@ -14,6 +15,7 @@ mod progress;
 mod runtime;
 mod sealed;
 mod serving;
+pub mod store;
 mod terminal;
 
 pub use cli::main;

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a host and an image of different versions could misread each other.
-pub const VERSION: u64 = 4;
+pub const VERSION: u64 = 5;
 
 /// The most threads that can work on one job.
 pub const MAX_THREADS: usize = 1024;
@@ -22,9 +22,11 @@ pub enum Entry {
     Lead = 0,
     /// Helps the leader, until the mailbox says that the workers are dismissed.
     Work = 1,
+    /// Answers at the [desk](crate::store::desk) of a database, which takes the place of the mailbox.
+    Attend = 2,
 }
 
-/// The argument of both entry points. It lies in host memory.
+/// The argument of all entry points. It lies in host memory.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Call {
@@ -71,7 +73,7 @@ impl Span {
 pub enum Refusal {
     /// The call or the mailbox is not wholly in host memory, or is misaligned.
     InvalidParameter = 0x0002,
-    /// Another thread is leading, or has this seat.
+    /// Another thread is leading or has this seat, or there is no desk to attend.
     InvalidState = 0x0005,
     /// There is no such entry point.
     InvalidFunction = 0x1001,

@@ -25,6 +25,8 @@ pub struct Greeting {
     pub public: Public,
     /// The DCAP quote that vouches for that key.
     pub quote: Option<Vec<u8>>,
+    /// Whether it says that it serves a [database](crate::store), and not tables.
+    pub has_database: bool,
 }
 
 /// A table's name in statements, and its id.

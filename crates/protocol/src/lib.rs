@@ -19,6 +19,7 @@ mod request;
 mod response;
 mod size;
 pub mod sql;
+pub mod store;
 
 pub use call::*;
 pub use request::*;

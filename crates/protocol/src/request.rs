@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::Span;
 use crate::relay::Relay;
 use crate::sql::Statement;
+use crate::store::desk::Setup;
 
 /// The most timed runs in one benchmark.
 pub const MAX_RUNS: u32 = 1000;
@@ -67,6 +68,8 @@ pub enum Task {
     Sql(Statement),
     /// Answers [`Answer::Relayed`](crate::Answer::Relayed). An enclave that serves takes no other.
     Serve(Relay),
+    /// Answers the same. An enclave that holds a database takes no task at all.
+    Store(Setup),
     /// Times a join beside a copy of its inputs, and answers [`Answer::Runs`](crate::Answer::Runs).
     BenchJoin(JoinBench),
     /// Times a scan beside a read of its column, and answers [`Answer::Runs`](crate::Answer::Runs).

@@ -4,6 +4,8 @@ mod ambiguity;
 mod benchmarks;
 #[path = "../../support/data.rs"]
 mod data;
+#[cfg(unix)]
+mod db;
 mod encryption;
 mod failures;
 mod folder;

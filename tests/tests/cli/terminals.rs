@@ -11,7 +11,7 @@ use std::ptr;
 use crate::folder::{Folder, key_file};
 
 /// The end of a pseudo-terminal that we read, and the one that a program writes to.
-fn terminal() -> (File, File) {
+pub(crate) fn terminal() -> (File, File) {
     let (mut ours, mut theirs) = (0, 0);
     // SAFETY: the call fills in two new descriptors, which nothing else owns.
     unsafe {
@@ -30,7 +30,7 @@ fn terminal() -> (File, File) {
 }
 
 /// Reads from `terminal` until it has shown `text`, and returns all that it has shown.
-fn wait_for(terminal: &mut File, text: &str) -> String {
+pub(crate) fn wait_for(terminal: &mut File, text: &str) -> String {
     let mut shown = Vec::new();
     while !String::from_utf8_lossy(&shown).contains(text) {
         let mut byte = [0];

@@ -9,7 +9,8 @@ use sealstone_protocol::{MAX_THREADS, Refusal, mailbox};
 use super::abort;
 use super::runtime::Enclave;
 use crate::crew::Crew;
-use crate::handler;
+use crate::untrusted::SharedWords;
+use crate::{Platform, handler};
 
 static CREW: Crew = Crew::new();
 static LEADER: Seat = Seat::new();
@@ -23,23 +24,30 @@ impl Seat {
         Self(AtomicBool::new(false))
     }
 
-    fn occupy(&self, work: impl FnOnce()) -> Result<(), Refusal> {
+    fn occupy<T>(&self, work: impl FnOnce() -> T) -> Result<T, Refusal> {
         if self.0.swap(true, Acquire) {
             return Err(Refusal::InvalidState);
         }
-        work();
+        let result = work();
         self.0.store(false, Release);
-        Ok(())
+        Ok(result)
     }
+}
+
+fn lead_with<T>(mailbox: SharedWords, work: impl FnOnce() -> T) -> Result<T, Refusal> {
+    LEADER.occupy(|| {
+        abort::report_to(Some(mailbox));
+        let result = work();
+        abort::report_to(None);
+        result
+    })
 }
 
 fn lead(address: u64) -> Result<(), Refusal> {
     let (call, words) = handler::open(address, &Enclave)?;
-    LEADER.occupy(|| {
-        abort::report_to(Some(words));
-        // SAFETY: a panic in the image aborts.
-        handler::serve(call, words, &Enclave, |threads| unsafe { CREW.of(threads) });
-        abort::report_to(None);
+    // SAFETY: a panic in the image aborts.
+    lead_with(words, || {
+        handler::serve(call, words, &Enclave, |threads| unsafe { CREW.of(threads) })
     })
 }
 
@@ -51,6 +59,11 @@ fn work(address: u64) -> Result<(), Refusal> {
     // The remainder keeps the index in bounds even while the check above is only predicted.
     WORKERS[call.seat as usize % MAX_THREADS]
         .occupy(|| CREW.work_until(|| words.load(mailbox::DISMISSED) != 0))
+}
+
+fn attend(address: u64) -> Result<(), Refusal> {
+    let (_, words) = handler::open(address, &Enclave)?;
+    lead_with(words, || Enclave.role().attend(&Enclave))?
 }
 
 fn status(result: Result<(), Refusal>) -> u32 {
@@ -65,6 +78,10 @@ extern "C" fn ecall_work(call: *mut c_void) -> u32 {
     status(work(call.addr() as u64))
 }
 
+extern "C" fn ecall_attend(call: *mut c_void) -> u32 {
+    status(attend(call.addr() as u64))
+}
+
 #[repr(C)]
 pub(super) struct Ecall {
     pub(super) function: extern "C" fn(*mut c_void) -> u32,
@@ -75,17 +92,18 @@ pub(super) struct Ecall {
 #[repr(C)]
 pub(super) struct EcallTable {
     len: usize,
-    pub(super) ecalls: [Ecall; 2],
+    pub(super) ecalls: [Ecall; 3],
 }
 
 /// In the order of `sealstone_protocol::Entry`. With the table below, this is all that Intel's
 /// `sgx_edger8r` would generate for an enclave that makes no OCALLs.
 #[unsafe(export_name = "g_ecall_table")]
 pub(super) static ECALLS: EcallTable = EcallTable {
-    len: 2,
+    len: 3,
     ecalls: [
         Ecall { function: ecall_lead, is_private: 0, is_switchless: 0 },
         Ecall { function: ecall_work, is_private: 0, is_switchless: 0 },
+        Ecall { function: ecall_attend, is_private: 0, is_switchless: 0 },
     ],
 };
 

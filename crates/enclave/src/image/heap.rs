@@ -23,6 +23,11 @@ static HEAP: Heap = Heap(TalcLock::new(Break { taken_bytes: 0, program_break: 0,
 
 struct Heap(TalcLock<SpinMutex<()>, Break>);
 
+/// It never shrinks.
+pub(super) fn taken_bytes() -> usize {
+    HEAP.0.lock().source.taken_bytes
+}
+
 // SAFETY: all memory is talc's. That which `alloc_zeroed` does not clear is zero already.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -82,7 +87,7 @@ unsafe impl Source for Break {
         }
         let bytes = steps * STEP_BYTES;
         // SAFETY: the allocator's lock keeps out other calls from here. The only other caller is
-        // the runtime's `malloc`, in `sgx::identity`, while no worker has a job.
+        // the runtime's `malloc`, in `sgx::sealing_key`, while no worker has a job.
         let start = unsafe { sbrk(bytes as isize) }.cast::<u8>();
         if start.addr() == usize::MAX {
             return Err(());

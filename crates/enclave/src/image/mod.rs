@@ -9,5 +9,6 @@ mod heap;
 mod runtime;
 #[cfg(sealstone_image = "sgx")]
 mod sgx;
+mod sqlite;
 #[cfg(sealstone_image = "emulated")]
 mod stand_in;

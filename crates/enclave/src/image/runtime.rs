@@ -9,13 +9,14 @@ use sealstone_protocol::HEADROOM_BYTES;
 use {
     super::sgx,
     alloc::vec::Vec,
+    sealstone_crypto::Key,
     sealstone_protocol::{Failure, Identity},
     sgx_types::sgx_is_outside_enclave,
 };
 
 #[cfg(sealstone_image = "emulated")]
 use super::stand_in::sgx_is_outside_enclave;
-use crate::{Platform, Server};
+use crate::{Platform, Role};
 
 unsafe extern "C" {
     pub(super) safe fn get_heap_size() -> usize;
@@ -63,9 +64,23 @@ unsafe impl Platform for Enclave {
         sgx::report_for(target, data)
     }
 
-    fn server(&self) -> &Server {
-        static SERVER: Server = Server::new();
-        &SERVER
+    #[cfg(sealstone_image = "sgx")]
+    fn sealing_key(&self, name: [u8; 32]) -> Option<Key> {
+        Key::new(&*sgx::sealing_key(name).ok()?).ok()
+    }
+
+    fn role(&self) -> &Role {
+        static ROLE: Role = Role::new();
+        &ROLE
+    }
+
+    fn limit_sqlite(&self, limit_bytes: usize) {
+        // SAFETY: only the thread that has the role's lock is ever in SQLite.
+        unsafe { sealstone_store::sqlite::heap::install(limit_bytes) };
+    }
+
+    fn heap_bytes(&self) -> Option<usize> {
+        Some(super::heap::taken_bytes())
     }
 
     fn ticks(&self) -> u64 {

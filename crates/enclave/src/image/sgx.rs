@@ -6,6 +6,7 @@ use core::{ptr, slice};
 
 use aes::Aes128;
 use cmac::{Cmac, KeyInit, Mac};
+use sealstone_crypto::Zeroizing;
 use sealstone_operators::InstructionSet;
 use sealstone_protocol::{Failure, Identity};
 use sgx_types::{
@@ -69,7 +70,7 @@ pub(super) fn report_for(target: &[u8], data: [u8; 64]) -> Result<Vec<u8>, Failu
     Ok(report.0.into())
 }
 
-pub(super) fn identity() -> Result<Identity, Failure> {
+pub(super) fn sealing_key(name: [u8; 32]) -> Result<Zeroizing<sgx_key_128bit_t>, Failure> {
     let report = report();
     let request = sgx_key_request_t {
         key_name: SGX_KEYSELECT_SEAL,
@@ -79,13 +80,17 @@ pub(super) fn identity() -> Result<Identity, Failure> {
         config_svn: report.config_svn,
         attribute_mask: sgx_attributes_t { flags: TSEAL_DEFAULT_FLAGSMASK, xfrm: 0 },
         misc_mask: TSEAL_DEFAULT_MISCMASK,
-        // A key derived for this purpose alone, so that no data is ever sealed with it.
-        key_id: sgx_types::sgx_key_id_t { id: *b"sealstone: name the sealing key." },
+        key_id: sgx_types::sgx_key_id_t { id: name },
         ..sgx_key_request_t::default()
     };
-    let mut key = sgx_key_128bit_t::default();
+    let mut key = Zeroizing::new(sgx_key_128bit_t::default());
     // SAFETY: both are of the right type, and inside the enclave.
-    check(unsafe { sgx_get_key(&request, &mut key) })?;
+    check(unsafe { sgx_get_key(&request, &mut *key) }).map(|()| key)
+}
+
+pub(super) fn identity() -> Result<Identity, Failure> {
+    // A key derived for this purpose alone, so that no data is ever sealed with it.
+    let (report, key) = (report(), sealing_key(*b"sealstone: name the sealing key.")?);
     Ok(Identity {
         measurement: report.mr_enclave.m,
         signer: report.mr_signer.m,

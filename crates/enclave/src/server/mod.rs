@@ -1,4 +1,4 @@
-//! The enclave as a server: its key, and its end of each connection.
+//! The enclave as a server of tables: its end of each connection.
 //!
 //! The host learns only [`Relayed`]. Whatever else there is to say goes to the client, sealed.
 
@@ -10,15 +10,15 @@ use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec;
 
-use sealstone_crypto::channel::{self, Channel, Handshake, Identity, MAX_FRAME_BYTES};
+use sealstone_crypto::channel::{self, Channel, MAX_FRAME_BYTES};
 use sealstone_crypto::{Key, Public};
 use sealstone_operators::{Error, Source};
 use sealstone_protocol::Failure;
 use sealstone_protocol::client::{Order, PADDED_REPLY_BYTES, Reply};
 use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay, Relayed};
-use spin::Once;
-use spin::mutex::{SpinMutex, SpinMutexGuard};
 
+use crate::Platform;
+use crate::door::{self, Door, Knock};
 use crate::handler::{Job, untrusted};
 use crate::mailbox::Mailbox;
 use crate::outlet::PART_BYTES;
@@ -32,15 +32,9 @@ const _: () = assert!(
         <= channel::MAX_PAYLOAD_BYTES
 );
 
-/// What an enclave keeps between calls, once it has begun to serve. Nothing undoes that.
-#[derive(Default)]
-pub struct Server(Once<SpinMutex<State>>);
-
-struct State {
-    identity: Identity,
-    /// Replaced at each use, so that it reveals no earlier key.
+pub(crate) struct Server {
+    door: Door,
     randomness: Key,
-    handshakes: BTreeMap<usize, Box<Handshake>>,
     clients: BTreeMap<usize, Box<Client>>,
     grants: Grants,
 }
@@ -55,25 +49,27 @@ struct Client {
 }
 
 impl Server {
-    /// One that does not serve yet.
-    pub const fn new() -> Self {
-        Self(Once::new())
-    }
-
-    pub(crate) fn is_serving(&self) -> bool {
-        self.0.is_completed()
+    pub(crate) fn start(
+        entropy: &[u8],
+        target: Option<&[u8]>,
+        platform: &dyn Platform,
+    ) -> Result<(Self, Relayed), Failure> {
+        let mut randomness = door::randomness(entropy, platform)?;
+        let (door, started) = Door::new(randomness.draw(), target, platform)?;
+        Ok((
+            Self { door, randomness, clients: BTreeMap::new(), grants: Grants::default() },
+            started,
+        ))
     }
 
     pub(crate) fn relay(
-        &self,
+        &mut self,
         relay: &Relay,
         job: &Job<'_>,
         mailbox: &Mailbox<'_>,
     ) -> Result<Relayed, Failure> {
         let (connection, outcome) = match *relay {
-            Relay::Start { ref entropy, ref target } => {
-                return self.start(entropy, target.as_deref(), job);
-            }
+            Relay::Start { .. } => return Err(Failure::invalid("it serves already")),
             Relay::Frame { connection, frame } => {
                 let untrusted = untrusted::<u8>(frame, job.platform)?;
                 if connection >= MAX_CONNECTIONS || untrusted.rows() > MAX_FRAME_BYTES {
@@ -81,52 +77,23 @@ impl Server {
                 }
                 let mut frame = vec![0; untrusted.rows()];
                 untrusted.read(0, &mut frame);
-                (connection, self.state()?.take_frame(connection, &frame, mailbox))
+                (connection, self.take_frame(connection, &frame, mailbox))
             }
             Relay::Files { connection, ref tables, ticks_per_second } => {
                 let work = Work { job, mailbox, tables, ticks_per_second };
-                (connection, self.state()?.take_files(connection, &work))
+                (connection, self.take_files(connection, &work))
             }
             Relay::Close { connection } => (connection, None),
         };
         if outcome.is_none() {
-            let mut state = self.state()?;
-            state.handshakes.remove(&connection);
-            state.clients.remove(&connection);
+            self.door.forget(connection);
+            self.clients.remove(&connection);
         }
         Ok(outcome.unwrap_or(Relayed::Closed))
     }
 
-    fn state(&self) -> Result<SpinMutexGuard<'_, State>, Failure> {
-        self.0.get().map(SpinMutex::lock).ok_or_else(|| Failure::invalid("it does not serve yet"))
-    }
+    // In the methods below, `None` ends the connection.
 
-    fn start(
-        &self,
-        entropy: &[u8],
-        target: Option<&[u8]>,
-        job: &Job<'_>,
-    ) -> Result<Relayed, Failure> {
-        if self.is_serving() {
-            return Err(Failure::invalid("it serves already"));
-        }
-        let mut randomness = Key::of(&*job.platform.entropy()?).derive("sealstone server", entropy);
-        let identity = Identity::of(&fresh(&mut randomness));
-        let public = identity.public();
-        let report = target.map(|target| job.platform.report(target, channel::report_data(public)));
-        let (report, (handshakes, clients, grants)) = (report.transpose()?, Default::default());
-        self.0.call_once(|| State { identity, randomness, handshakes, clients, grants }.into());
-        Ok(Relayed::Started { public, report })
-    }
-}
-
-fn fresh(randomness: &mut Key) -> Key {
-    *randomness = randomness.derive("sealstone next", &[]);
-    randomness.derive("sealstone fresh", &[])
-}
-
-/// In these methods, `None` ends the connection.
-impl State {
     fn take_frame(
         &mut self,
         connection: usize,
@@ -168,18 +135,14 @@ impl State {
         frame: &[u8],
         mailbox: &Mailbox<'_>,
     ) -> Option<()> {
-        let begin = || Box::new(Handshake::respond(&self.identity, fresh(&mut self.randomness)));
-        let mut handshake = self.handshakes.remove(&connection).unwrap_or_else(begin);
-        handshake.read(frame).ok()?;
-        if handshake.is_finished() {
-            let mut client =
-                Client { channel: handshake.finish().ok()?, pending: None, is_outdated: false };
-            // A client waits for this, so no order exists before its connection can be outdated.
-            client.conclude(Ok(()), mailbox)?;
-            self.clients.insert(connection, Box::new(client));
-        } else {
-            mailbox.post_bytes(&handshake.write().ok()?).ok()?;
-            self.handshakes.insert(connection, handshake);
+        match self.door.knock(connection, frame)? {
+            Knock::Answer(frame) => mailbox.post_bytes(&frame).ok()?,
+            Knock::Open(channel) => {
+                let mut client = Client { channel, pending: None, is_outdated: false };
+                // A client waits for this, so no order exists before its connection can be outdated.
+                client.conclude(Ok(()), mailbox)?;
+                self.clients.insert(connection, Box::new(client));
+            }
         }
         Some(())
     }
@@ -197,7 +160,7 @@ impl State {
             Order::Query { text, tables } => {
                 self.grants.allow(peer, &text, &tables).and_then(|grants| {
                     let seed = u64::from_le_bytes(
-                        *fresh(&mut self.randomness).bytes().first_chunk().expect("it is longer"),
+                        *self.randomness.draw().bytes().first_chunk().expect("it is longer"),
                     );
                     work.query(&text, &grants, seed, &mut |reply| client.send(&reply, work.mailbox))
                 })
@@ -226,8 +189,6 @@ impl Client {
     }
 
     fn send(&mut self, reply: &Reply<'_>, mailbox: &Mailbox<'_>) -> Result<(), Error> {
-        let mut payload = postcard::to_allocvec(reply).expect("a reply can be encoded");
-        payload.resize(payload.len().next_multiple_of(PADDED_REPLY_BYTES), 0);
-        mailbox.post_bytes(&self.channel.seal(&payload).map_err(|_| Error::Stopped)?)
+        mailbox.post_bytes(&door::seal_padded(&mut self.channel, reply).ok_or(Error::Stopped)?)
     }
 }

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod bench;
+mod db;
 mod doctor;
 mod encrypt;
 mod grant;
@@ -49,6 +50,7 @@ enum Command {
     Join(join::Join),
     Scan(scan::Scan),
     Query(query::Query),
+    Db(db::Db),
     Keygen(keys::Keygen),
     Encrypt(encrypt::Encrypt),
     Decrypt(encrypt::Decrypt),
@@ -89,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
         Command::Query(query) => query.run(&settings),
+        Command::Db(db) => db.run(&settings),
         Command::Keygen(keygen) => keygen.run(),
         Command::Encrypt(encrypt) => encrypt.run(),
         Command::Decrypt(decrypt) => decrypt.run(),

@@ -3,6 +3,8 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sealstone_operators::generate::Keys;
 use sealstone_operators::{InstructionSet, JoinKind};
+use sealstone_protocol::store::bench::Workload;
+use sealstone_protocol::store::{Mode, Protection};
 use sealstone_protocol::{JoinOutput, Placement, Queue, ScanOutput};
 
 pub(super) trait Named: Copy + PartialEq + Send + Sync + 'static {
@@ -55,4 +57,18 @@ impl Named for Placement {
 impl Named for ScanOutput {
     const NAMES: &[(&str, Self)] =
         &[("count", Self::Count), ("bitvector", Self::BitVector), ("rowids", Self::RowIds)];
+}
+
+impl Named for Mode {
+    const NAMES: &[(&str, Self)] = Self::NAMES;
+}
+
+impl Named for Protection {
+    const NAMES: &[(&str, Self)] =
+        &[("encrypted", Self::Encrypted), ("integrity-only", Self::IntegrityOnly)];
+}
+
+impl Named for Workload {
+    const NAMES: &[(&str, Self)] =
+        &[("reads", Self::Reads), ("mixed", Self::Mixed), ("tpcc", Self::Tpcc)];
 }

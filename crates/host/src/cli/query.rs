@@ -19,6 +19,7 @@ use crate::input::ReadOptions;
 use crate::key_file;
 use crate::output::{Destination, Format, Writer};
 use crate::progress::Progress;
+use crate::serving::Wanted;
 use crate::terminal::quote;
 
 /// Run a SELECT statement on files
@@ -109,7 +110,7 @@ impl Query {
         let tables = self.named.iter().filter(|(name, _)| mentions.has_name(name)).map(pin);
         let tables = tables.collect::<Result<Vec<_>>>()?;
         ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
-        let mut client = self.trust.connect(address, &key_file::read(identity)?)?;
+        let mut client = self.trust.connect(address, &key_file::read(identity)?, Wanted::Tables)?;
         let progress = Progress::of_time("waiting for the server");
         let received = client.order(&Order::Query { text: self.sql.clone(), tables })?;
         drop((client, progress));

@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, value_parser};
-use sealstone_crypto::{Key, Public};
+use sealstone_crypto::{Key, Public, channel};
+use sealstone_protocol::client::Greeting;
 
-use crate::serving::{Client, Expectations};
+use crate::serving::{Client, Expectations, Wanted};
+use crate::terminal::{notice, quote};
 
 const MAX_COLLATERAL_BYTES: u64 = 16 << 20;
 
@@ -44,7 +46,7 @@ pub(super) struct Trust {
 }
 
 impl Trust {
-    pub(super) fn connect(&self, address: &str, key: &Key) -> Result<Client> {
+    pub(super) fn connect(&self, address: &str, key: &Key, wanted: Wanted) -> Result<Client> {
         let expectations = match self.mrenclave.zip(self.collateral.as_deref()) {
             Some((measurement, path)) => Some(Expectations {
                 measurement,
@@ -58,7 +60,26 @@ impl Trust {
                  for a trial without SGX, pass --insecure-simulation"
             ),
         };
-        Client::connect(address, key, expectations.as_ref(), Duration::from_secs(self.wait.into()))
+        let attest = |greeting: &Greeting| attest(greeting, expectations.as_ref());
+        Client::connect(address, key, &attest, wanted, Duration::from_secs(self.wait.into()))
+    }
+}
+
+/// Without `expectations`, all servers pass.
+fn attest(greeting: &Greeting, expectations: Option<&Expectations>) -> Result<()> {
+    match (&greeting.quote, expectations) {
+        (_, None) => {
+            notice("warning: with --insecure-simulation, the server may read all keys and rows");
+            Ok(())
+        }
+        (None, _) => bail!(
+            "its runtime, {}, has no quote and protects nothing; --insecure-simulation accepts that",
+            quote(&greeting.runtime)
+        ),
+        (Some(quote), Some(expectations)) => {
+            let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
+            expectations.check(quote, channel::report_data(greeting.public), now)
+        }
     }
 }
 

@@ -12,15 +12,17 @@ use sealstone_protocol::Size;
 use sealstone_protocol::relay::MAX_CONNECTIONS;
 
 use super::Settings;
+use super::db::flags::Warmth;
 use super::pairs::pair;
 use crate::output::{Replacement, print_line};
-use crate::serving::{Limits, Server, Shelf};
+use crate::serving::{Limits, Shelf, Transport, serve_database, serve_tables};
 use crate::terminal::notice;
 
-/// Answer approved statements on encrypted tables, whose keys only the enclave is given
+/// Answer approved statements on encrypted tables, or hold a database; only the enclave is given keys
 #[derive(Args)]
 #[command(after_help = "Example:\n  sealstone serve --tables encrypted")]
-#[command(group = ArgGroup::new("files").args(["named", "folders"]).required(true).multiple(true))]
+#[command(mut_group("Warmth", |group| group.conflicts_with_all(["named", "folders"])))]
+#[command(group = ArgGroup::new("files").args(["named", "folders", "database"]).required(true).multiple(true))]
 pub(super) struct Serve {
     /// An encrypted Parquet file, or a folder of parts
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
@@ -28,6 +30,14 @@ pub(super) struct Serve {
     /// A folder in which each Parquet file and subfolder, now or later, is a table of that name
     #[arg(long = "tables", value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// A file that `db` has made, in place of tables
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["named", "folders", "max_result"])]
+    database: Option<PathBuf>,
+    /// How requests reach that database
+    #[arg(long, value_enum, default_value_t = Transport::Tcp, conflicts_with_all = ["named", "folders"])]
+    transport: Transport,
+    #[command(flatten)]
+    warmth: Warmth,
     /// Where to listen; port 0 takes a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7343")]
     listen: String,
@@ -63,14 +73,15 @@ impl Serve {
             // The replies of a handshake count too.
             result_bytes: self.max_result.0.max(64 << 10),
         };
-        let server =
-            Server::start(settings.start_runtime()?, Shelf::new(self.named, self.folders), limits)?;
+        let runtime = settings.start_runtime()?;
+        let server = match self.database.as_deref() {
+            None => serve_tables(runtime, Shelf::new(self.named, self.folders), limits)?,
+            path => serve_database(runtime, path, self.warmth.terms(), self.transport, &limits)?.0,
+        };
         if let Some(path) = &self.save_quote {
             let quote =
                 server.greeting.quote.as_ref().context("only the hw runtime has a quote")?;
-            let save = |mut file: Replacement| file.write(quote).and_then(|()| file.commit());
-            Replacement::open(path)
-                .and_then(save)
+            Replacement::write_whole(path, quote)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         notice(format_args!(

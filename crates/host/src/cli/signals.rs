@@ -1,12 +1,17 @@
 //! Ctrl-C, and other signals that end the process.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{mem, ptr, thread};
 
 use signal_hook::consts::{SIGBUS, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, register};
 
+use crate::runtime::desk::IS_INTERRUPTED;
 use crate::{output, progress};
+
+/// Whether Ctrl-C only stops the statement that a database is running.
+pub(super) static INTERRUPTS_STATEMENTS: AtomicBool = AtomicBool::new(false);
 
 /// Has a signal that ends the process first wipe the progress bars and remove unfinished files.
 pub(super) fn tidy_up_on_signals() {
@@ -26,6 +31,13 @@ pub(super) fn tidy_up_on_signals() {
     };
     thread::spawn(move || {
         for signal in &mut signals {
+            // A second one ends the process after all.
+            if signal == SIGINT
+                && INTERRUPTS_STATEMENTS.load(Relaxed)
+                && !IS_INTERRUPTED.swap(true, Relaxed)
+            {
+                continue;
+            }
             progress::disable();
             output::discard_all(|| _ = emulate_default_handler(signal));
         }

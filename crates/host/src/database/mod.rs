@@ -70,11 +70,21 @@ impl Config {
     pub fn with_enclave(self, image: impl AsRef<Path>) -> Self {
         Self(Options { image: Some(image.as_ref().into()), ..self.0 })
     }
+
+    pub(crate) fn start(&self) -> Result<Runtime, Error> {
+        let start = || {
+            let has_threads =
+                self.0.threads.is_none_or(|threads| (1..=MAX_THREADS).contains(&threads));
+            ensure!(has_threads, "there must be from 1 to {MAX_THREADS} threads");
+            Runtime::start(&self.0)
+        };
+        start().map_err(Error)
+    }
 }
 
-/// Why a [`Database`] could not do something. Its message names the cause.
+/// Why something could not be done. Its message names the cause.
 #[derive(Debug)]
-pub struct Error(anyhow::Error);
+pub struct Error(pub(crate) anyhow::Error);
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -86,14 +96,8 @@ impl std::error::Error for Error {}
 
 impl Database {
     /// Starts the runtime.
-    pub fn new(Config(options): &Config) -> Result<Self, Error> {
-        let start = || {
-            let has_threads =
-                options.threads.is_none_or(|threads| (1..=MAX_THREADS).contains(&threads));
-            ensure!(has_threads, "there must be from 1 to {MAX_THREADS} threads");
-            Runtime::start(options)
-        };
-        Ok(Self { runtime: start().map_err(Error)?, catalogue: Catalogue::default() })
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        Ok(Self { runtime: config.start()?, catalogue: Catalogue::default() })
     }
 
     /// The runtime that was started, which is never `Auto`. Only `Hw` protects data.

@@ -46,6 +46,9 @@ pub(crate) struct ReadOptions {
     /// How to read a date such as 01/02/03 [default: detected]
     #[arg(long, value_name = "[FILE=]dmy|mdy|ymd")]
     date_order: Vec<Scoped<DateOrder>>,
+    /// Columns that are text unless `--type` says otherwise, if a text file has them.
+    #[arg(skip)]
+    texts: Vec<String>,
 }
 
 /// What the flags say of one file.
@@ -83,6 +86,10 @@ impl ReadOptions {
         !self.types.is_empty()
     }
 
+    pub(crate) fn keeping_text(&self, texts: Vec<String>) -> Self {
+        Self { texts, ..self.clone() }
+    }
+
     pub(super) fn given_for(&self, path: &Path) -> Result<Given> {
         let switch = |scope: &String, value| Scoped { scope: scope.into(), value };
         let headers = (self.header.iter().map(|scope| switch(scope, true)))
@@ -100,7 +107,9 @@ impl ReadOptions {
     }
 
     pub(super) fn kind_of(&self, column: &str) -> Option<Kind> {
-        self.types.iter().rfind(|(name, _)| fold(name) == fold(column)).map(|&(_, kind)| kind)
+        let forced =
+            self.types.iter().rfind(|(name, _)| fold(name) == fold(column)).map(|&(_, kind)| kind);
+        forced.or(self.texts.iter().any(|name| fold(name) == fold(column)).then_some(Kind::Text))
     }
 
     /// Fails if `--type` names a column that is not among `names`.

@@ -22,7 +22,7 @@ pub(super) fn as_text(batch: &RecordBatch) -> Result<Vec<LargeStringArray>> {
     batch.schema_ref().fields().iter().zip(batch.columns()).map(convert).collect()
 }
 
-fn column_as_text(field: &Field, column: &ArrayRef) -> Result<LargeStringArray> {
+pub(crate) fn column_as_text(field: &Field, column: &ArrayRef) -> Result<LargeStringArray> {
     if let Some(text) = column.as_string_opt() {
         return Ok(text.clone());
     }

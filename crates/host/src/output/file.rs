@@ -26,8 +26,14 @@ impl Replacement {
         ensure!(path.is_file() || !path.exists(), "it is not a regular file");
         let mut unfinished = lock(&UNFINISHED);
         let slot = Arc::new(Mutex::new(Some(AtomicWriteFile::open(path)?)));
+        unfinished.retain(|slot| slot.strong_count() > 0);
         unfinished.push(Arc::downgrade(&slot));
         Ok(Self(slot))
+    }
+
+    pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut file = Self::open(path)?;
+        file.write(bytes).and_then(|()| file.commit())
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {

@@ -22,6 +22,7 @@ use arrow_schema::SchemaRef;
 
 use crate::progress;
 use csv::Csv;
+pub(crate) use fields::column_as_text;
 pub(crate) use file::Replacement;
 #[cfg(unix)]
 pub(crate) use file::discard_all;

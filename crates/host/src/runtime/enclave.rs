@@ -36,12 +36,10 @@ impl<E> Gate<E> {
     }
 }
 
-impl<E: Enclave> Backend for Gate<E> {
-    fn enter(&self, call: Call, index: usize) -> Result<()> {
-        let entry = if index == 0 { Entry::Lead } else { Entry::Work };
-        let mut call = Call { seat: index as u64, ..call };
+impl<E: Enclave> Gate<E> {
+    fn pass(&self, entry: Entry, mut call: Call) -> Result<()> {
         self.entries.fetch_add(1, Relaxed);
-        // SAFETY: calls come from `Runtime::exchange`, whose caller vouches for every address.
+        // SAFETY: calls come from `Runtime::exchange` and from a desk, which vouch for every address.
         match Status(unsafe { self.enclave.ecall(entry as c_int, ptr::from_mut(&mut call).cast()) })
         {
             Status::SUCCESS => Ok(()),
@@ -51,6 +49,19 @@ impl<E: Enclave> Backend for Gate<E> {
             }
             status => bail!("cannot enter the enclave: {status}"),
         }
+    }
+}
+
+impl<E: Enclave> Backend for Gate<E> {
+    fn enter(&self, call: Call, index: usize) -> Result<()> {
+        self.pass(
+            if index == 0 { Entry::Lead } else { Entry::Work },
+            Call { seat: index as u64, ..call },
+        )
+    }
+
+    fn attend(&self, call: Call) -> Result<()> {
+        self.pass(Entry::Attend, call)
     }
 
     fn crossings(&self) -> Crossings {

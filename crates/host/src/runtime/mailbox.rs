@@ -74,7 +74,7 @@ impl Mailbox {
         loop {
             // Read first, so that a message posted just before the end is still seen.
             let has_finished = self.words[mailbox::DISMISSED].load(Acquire) != 0;
-            self.exit_if_aborted();
+            exit_if_aborted(&self.words);
             if start.elapsed() > time_limit {
                 self.fail(anyhow!(
                     "the statement has taken longer than the limit of {time_limit:?}"
@@ -84,7 +84,7 @@ impl Mailbox {
                 let kind = self.words[mailbox::KIND].load(Relaxed);
                 let bytes = self.words[mailbox::LENGTH].load(Relaxed) as usize;
                 let bytes = bytes.min(mailbox::MAX_MESSAGE_BYTES);
-                let words = self.copy(mailbox::MESSAGE, bytes);
+                let words = copy_out(&self.words, mailbox::MESSAGE, bytes);
                 (taken, idle) = (taken + 1, Duration::ZERO);
                 self.words[mailbox::TAKEN].store(taken, Release);
 
@@ -110,20 +110,19 @@ impl Mailbox {
             None => self.response.into_inner().context("the enclave left without a response"),
         }
     }
+}
 
-    fn exit_if_aborted(&self) {
-        let bytes = self.words[mailbox::ABORTED].load(Acquire) as usize;
-        if bytes > 0 {
-            let bytes = bytes.min(mailbox::MAX_LAST_WORDS_BYTES);
-            let words = self.copy(mailbox::LAST_WORDS, bytes);
-            let text = String::from_utf8_lossy(&bytemuck::cast_slice(&words)[..bytes]);
-            exit_after_abort(&text);
-        }
+pub(super) fn exit_if_aborted(words: &[AtomicU64]) {
+    let bytes = words[mailbox::ABORTED].load(Acquire) as usize;
+    if bytes > 0 {
+        let bytes = bytes.min(mailbox::MAX_LAST_WORDS_BYTES);
+        let words = copy_out(words, mailbox::LAST_WORDS, bytes);
+        exit_after_abort(&String::from_utf8_lossy(&bytemuck::cast_slice(&words)[..bytes]));
     }
+}
 
-    fn copy(&self, start: usize, bytes: usize) -> Vec<u64> {
-        self.words[start..][..bytes.div_ceil(8)].iter().map(|word| word.load(Relaxed)).collect()
-    }
+pub(super) fn copy_out(words: &[AtomicU64], start: usize, bytes: usize) -> Vec<u64> {
+    words[start..][..bytes.div_ceil(8)].iter().map(|word| word.load(Relaxed)).collect()
 }
 
 /// The threads of an aborted enclave never come back, so nothing short of this ends them.

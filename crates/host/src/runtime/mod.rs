@@ -3,6 +3,7 @@
 #[cfg(all(test, has_images))]
 mod boundary_tests;
 mod counters;
+pub(crate) mod desk;
 #[cfg(has_images)]
 mod embedded;
 #[cfg(has_images)]
@@ -103,6 +104,9 @@ pub(crate) struct Crossings {
 trait Backend: Send + Sync {
     /// Runs on thread `index` of the pool, and on all the others at once. Thread 0 leads.
     fn enter(&self, call: Call, index: usize) -> Result<()>;
+
+    /// Answers at the desk of a database, on any thread.
+    fn attend(&self, call: Call) -> Result<()>;
 
     /// The crossings so far.
     fn crossings(&self) -> Crossings;
@@ -230,6 +234,11 @@ impl Runtime {
     /// The rate of the time-stamp counter so far.
     pub(crate) fn ticks_per_second(&self) -> f64 {
         native::ticks().wrapping_sub(self.started.1) as f64 / self.started.0.elapsed().as_secs_f64()
+    }
+
+    /// The crossings so far.
+    pub(crate) fn crossings(&self) -> Crossings {
+        self.backend.crossings()
     }
 
     /// Starts counting events on every worker.

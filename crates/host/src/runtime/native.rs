@@ -5,14 +5,14 @@ use std::time::Duration;
 use std::{ptr, thread};
 
 use anyhow::{Result, anyhow};
-use sealstone_enclave::{Platform, Server};
+use sealstone_enclave::{Platform, Role};
 use sealstone_operators::{InstructionSet, Isa, Lock, Rayon};
 use sealstone_protocol::Call;
 
 use super::{Backend, Crossings};
 
 #[derive(Default)]
-pub(super) struct Native(Server);
+pub(super) struct Native(Role);
 
 impl Backend for Native {
     /// The other threads go back to the pool, where the leader's jobs will find them.
@@ -25,13 +25,17 @@ impl Backend for Native {
             .map_err(|refusal| anyhow!("the handler refused the call: {refusal:?}"))
     }
 
+    fn attend(&self, _: Call) -> Result<()> {
+        self.0.attend(self).map_err(|refusal| anyhow!("the handler refused the call: {refusal:?}"))
+    }
+
     /// There is no boundary.
     fn crossings(&self) -> Crossings {
         Crossings::default()
     }
 }
 
-// SAFETY: the only calls come from `Runtime::exchange`, whose caller vouches for every address.
+// SAFETY: calls come from `Runtime::exchange` and from a desk, which vouch for every address.
 unsafe impl Platform for Native {
     fn is_host_memory(&self, _address: usize, _bytes: usize) -> bool {
         true
@@ -41,7 +45,7 @@ unsafe impl Platform for Native {
         Isa::new(set)
     }
 
-    fn server(&self) -> &Server {
+    fn role(&self) -> &Role {
         &self.0
     }
 

@@ -19,7 +19,7 @@ pub(crate) struct Expectations {
 
 impl Expectations {
     /// `binding` is what the report must carry, and `now` is in seconds since 1970.
-    pub(super) fn check(&self, quote: &[u8], binding: [u8; 64], now: u64) -> Result<()> {
+    pub(crate) fn check(&self, quote: &[u8], binding: [u8; 64], now: u64) -> Result<()> {
         // The flag is checked below, where the message can say what it means.
         let verifier = QuoteVerifier::new_prod().allow_debug(true);
         let verified = verifier.verify(quote, &self.collateral, now);

@@ -1,26 +1,31 @@
 //! An owner's or an analyst's end of the channel.
 
-use std::io::ErrorKind;
-use std::net::{TcpStream, ToSocketAddrs};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use sealstone_crypto::channel::{self, Channel, Handshake, Identity, MAX_PAYLOAD_BYTES};
+use anyhow::{Context, Result, bail, ensure};
+use sealstone_crypto::channel::{Channel, Handshake, Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{Key, Public, Zeroizing};
-use sealstone_protocol::client::{BANNER, Greeting, Order, Reply};
+use sealstone_protocol::client::{Greeting, Order, Reply};
 
-use super::{Expectations, frames};
+use super::wire::Wire;
 use crate::database::{Decoder, OnBatch};
 use crate::key_file::random_bytes;
-use crate::terminal::{notice, quote};
+use crate::store::session::Line;
 
-/// A server greets without asking its enclave, and so even while that is busy.
-const GREETING_PATIENCE: Duration = Duration::from_secs(15);
 const ALTERED: &str = "a frame from the server has been altered, replayed or dropped";
 
 pub(crate) struct Client {
-    line: Line,
+    wire: Wire,
     channel: Channel,
+    /// That of the last frame from a database.
+    payload: Zeroizing<Vec<u8>>,
+}
+
+/// What a client has come for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    Tables,
+    Database { by_rdma: bool },
 }
 
 /// At most one of these has anything.
@@ -41,32 +46,34 @@ impl Received {
     }
 }
 
-struct Line {
-    stream: TcpStream,
-    patience: Duration,
-}
-
 impl Client {
-    /// Nothing is sent before the server has met the `expectations`. Without any, all servers do.
+    /// Nothing is sent before the server's greeting has passed `attest`.
     pub(crate) fn connect(
         address: &str,
         key: &Key,
-        expectations: Option<&Expectations>,
+        attest: &dyn Fn(&Greeting) -> Result<()>,
+        wanted: Wanted,
         patience: Duration,
     ) -> Result<Self> {
-        let (mut line, greeting) =
-            Line::open(address).with_context(|| format!("cannot connect to {address}"))?;
-        attest(&greeting, expectations).with_context(|| format!("cannot trust {address}"))?;
-        line.patience = patience;
+        let (mut wire, greeting) =
+            Wire::open(address).with_context(|| format!("cannot connect to {address}"))?;
+        attest(&greeting).with_context(|| format!("cannot trust {address}"))?;
+        let served =
+            if greeting.has_database { "a database, not tables" } else { "tables, not a database" };
+        ensure!(greeting.has_database == (wanted != Wanted::Tables), "{address} serves {served}");
+        if wanted == (Wanted::Database { by_rdma: true }) {
+            wire.switch_to_rdma()?;
+        }
+        wire.patience = patience;
         let mut handshake =
             Handshake::initiate(&Identity::of(key), greeting.public, Key::of(&*random_bytes()?));
-        line.write(&handshake.write().context("the server's key is not valid")?)?;
+        wire.write(&handshake.write().context("the server's key is not valid")?)?;
         handshake
-            .read(&line.read()?)
+            .read(&wire.read()?)
             .ok()
             .context("the server does not hold the key that it has shown")?;
-        line.write(&handshake.write()?)?;
-        let mut client = Self { line, channel: handshake.finish()? };
+        wire.write(&handshake.write()?)?;
+        let mut client = Self { wire, channel: handshake.finish()?, payload: Zeroizing::default() };
         client.replies().map(|_| client)
     }
 
@@ -84,14 +91,14 @@ impl Client {
             )
         };
         let payload = postcard::to_slice(order, &mut buffer).ok().with_context(too_long)?;
-        self.line.write(&self.channel.seal(payload)?)?;
+        self.wire.write(&self.channel.seal(payload)?)?;
         self.replies()
     }
 
     fn replies(&mut self) -> Result<Received> {
         let mut received = Received::default();
         loop {
-            let payload = self.channel.open(&self.line.read()?).ok().context(ALTERED)?;
+            let payload = self.channel.open(&self.wire.read()?).ok().context(ALTERED)?;
             match postcard::from_bytes(&payload).context("the enclave's reply cannot be decoded")? {
                 Reply::Rows(part) => received.rows.extend(part),
                 Reply::FixedRows(part) => received.fixed_rows.extend(part),
@@ -102,61 +109,10 @@ impl Client {
     }
 }
 
-fn attest(greeting: &Greeting, expectations: Option<&Expectations>) -> Result<()> {
-    match (&greeting.quote, expectations) {
-        (_, None) => {
-            notice("warning: with --insecure-simulation, the server may read all keys and rows");
-            Ok(())
-        }
-        (None, _) => bail!(
-            "its runtime, {}, has no quote and protects nothing; --insecure-simulation accepts that",
-            quote(&greeting.runtime)
-        ),
-        (Some(quote), Some(expectations)) => {
-            let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
-            expectations.check(quote, channel::report_data(greeting.public), now)
-        }
-    }
-}
-
-impl Line {
-    fn open(address: &str) -> Result<(Self, Greeting)> {
-        let mut connected = Err(anyhow!("it has no address"));
-        for address in address.to_socket_addrs()? {
-            connected =
-                connected.or_else(|_| Ok(TcpStream::connect_timeout(&address, GREETING_PATIENCE)?));
-        }
-        let line = Self { stream: connected?, patience: GREETING_PATIENCE };
-        line.stream.set_nodelay(true)?;
-        line.stream.set_write_timeout(Some(GREETING_PATIENCE))?;
-        const FOREIGN: &str = "it is not a Sealstone server, or is one of another version";
-        ensure!(line.read().context(FOREIGN)? == BANNER, FOREIGN);
-        let greeting = postcard::from_bytes(&line.read()?).context(FOREIGN)?;
-        Ok((line, greeting))
-    }
-
-    fn write(&self, frame: &[u8]) -> Result<()> {
-        // Without its cause, or a broken pipe would pass for a reader that has seen enough.
-        frames::write(&mut &self.stream, frame)
-            .map_err(|error| anyhow!("cannot write to the server: {error}"))
-    }
-
-    fn read(&self) -> Result<Vec<u8>> {
-        let read = || {
-            frames::read(&self.stream, self.patience).map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => anyhow!("the server has hung up before the end"),
-                ErrorKind::TimedOut => {
-                    anyhow!("the server has not answered in {:?}", self.patience)
-                }
-                _ => anyhow!("cannot read from the server: {error}"),
-            })
-        };
-        let frame = read()?;
-        ensure!(
-            !frame.is_empty(),
-            "the server has hung up, saying: {:.200}",
-            String::from_utf8_lossy(&read()?)
-        );
-        Ok(frame)
+impl Line for Client {
+    fn exchange(&mut self, part: &[u8]) -> Result<&[u8]> {
+        self.wire.write(&self.channel.seal(part)?)?;
+        self.payload = self.channel.open(&self.wire.read()?).ok().context(ALTERED)?;
+        Ok(&self.payload)
     }
 }

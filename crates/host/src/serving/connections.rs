@@ -18,7 +18,7 @@ struct Occupant {
 }
 
 /// Frees its number when it is dropped.
-pub(super) struct Connection<'a> {
+pub(crate) struct Connection<'a> {
     pub(super) number: usize,
     pub(super) stream: Arc<TcpStream>,
     all: &'a Connections,

@@ -3,13 +3,19 @@
 mod attestation;
 mod client;
 mod connections;
+mod database;
 mod frames;
+mod listener;
 #[cfg(has_images)]
 mod quoting;
-mod server;
+mod rdma;
 mod shelf;
+mod tables;
+mod wire;
 
 pub(crate) use attestation::Expectations;
-pub(crate) use client::Client;
-pub(crate) use server::{Limits, Server};
+pub(crate) use client::{Client, Wanted};
+pub(crate) use database::{Transport, serve_database};
+pub(crate) use listener::Limits;
 pub(crate) use shelf::Shelf;
+pub(crate) use tables::serve_tables;

@@ -1,4 +1,4 @@
-//! The example in `docs/confidential-queries.md`, as it is written there.
+//! The examples of serving, as they are written in the docs.
 
 use std::fs;
 use std::process::Command;
@@ -6,7 +6,6 @@ use std::process::Command;
 use super::wire::{self, Server};
 use crate::folder::{Folder, runtimes};
 
-const PAGE: &str = include_str!("../../../../docs/confidential-queries.md");
 const ADDRESS: &str = "127.0.0.1:7343";
 const SAMPLES: [(&str, &str); 2] = [
     ("samples/patients.csv", include_str!("../../../../samples/patients.csv")),
@@ -15,13 +14,24 @@ const SAMPLES: [(&str, &str); 2] = [
 
 #[test]
 fn two_owners_and_an_analyst_show_the_server_nothing() {
+    let page = include_str!("../../../../docs/confidential-queries.md");
+    follow(page, &["hospital.key", "insurer.key", "analyst.key", "analyst.id"]);
+}
+
+#[test]
+fn a_database_and_its_clients_show_the_server_nothing() {
+    follow(include_str!("../../../../docs/database.md"), &["clinic.key", "nurse.key"]);
+}
+
+/// Neither words of the data, nor the hexadecimal `secret_files`, may be seen.
+fn follow(page: &str, secret_files: &[&str]) {
     for runtime in runtimes() {
         let folder = Folder::with(&[]);
         fs::create_dir(folder.path("samples")).unwrap();
         SAMPLES.iter().for_each(|(name, text)| fs::write(folder.path(name), text).unwrap());
         let (mut serving, mut printed, mut answers) = (None, String::new(), 0);
         for (language, text) in
-            PAGE.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+            page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
         {
             if let Some(serve) = text.strip_prefix("sealstone serve") {
                 let flags = serve.trim_end().replace(ADDRESS, "127.0.0.1:0");
@@ -59,7 +69,7 @@ fn two_owners_and_an_analyst_show_the_server_nothing() {
             .for_each(|file| exposed.extend(fs::read(file.unwrap().path()).unwrap()));
         let mut secrets =
             ["cardiology", "pacemaker", "postcode", "amount", "SELECT"].map(Vec::from).to_vec();
-        for name in ["hospital.key", "insurer.key", "analyst.key", "analyst.id"] {
+        for name in secret_files {
             let hex = fs::read_to_string(folder.path(name)).unwrap();
             secrets.push(
                 (0..16).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap()).collect(),

@@ -2,7 +2,7 @@
 
 #[cfg(unix)]
 mod example;
-mod wire;
+pub(crate) mod wire;
 
 use std::fs;
 use std::io::{Read, Write};

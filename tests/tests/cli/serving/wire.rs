@@ -8,14 +8,14 @@ use std::thread;
 
 use crate::folder::Folder;
 
-pub(super) struct Server {
+pub(crate) struct Server {
     child: Child,
-    pub(super) address: String,
+    pub(crate) address: String,
 }
 
 impl Server {
     /// Its temporary files go to the folder `server`.
-    pub(super) fn start(folder: &Folder, arguments: &str) -> Self {
+    pub(crate) fn start(folder: &Folder, arguments: &str) -> Self {
         let mut command = folder.command(arguments);
         command.env("TMPDIR", folder.path("server")).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut server, mut line) =
@@ -29,7 +29,7 @@ impl Server {
     }
 
     /// Returns its notices.
-    pub(super) fn stop(mut self) -> String {
+    pub(crate) fn stop(mut self) -> String {
         _ = self.child.kill();
         std::io::read_to_string(self.child.stderr.take().unwrap()).unwrap()
     }
@@ -42,19 +42,19 @@ impl Drop for Server {
     }
 }
 
-pub(super) const UP: usize = 0;
-pub(super) const DOWN: usize = 1;
+pub(crate) const UP: usize = 0;
+pub(crate) const DOWN: usize = 1;
 
 /// Takes the direction and a connection's frames that way so far, and returns those to send in place
 /// of the last, or `None` to hang up.
-pub(super) type Meddle = fn(usize, &[Vec<u8>]) -> Option<Vec<Vec<u8>>>;
+pub(crate) type Meddle = fn(usize, &[Vec<u8>]) -> Option<Vec<Vec<u8>>>;
 
-pub(super) fn pass(_: usize, frames: &[Vec<u8>]) -> Option<Vec<Vec<u8>>> {
+pub(crate) fn pass(_: usize, frames: &[Vec<u8>]) -> Option<Vec<Vec<u8>>> {
     Some(frames[frames.len() - 1..].into())
 }
 
 /// Returns its address, and all that it has seen in each direction.
-pub(super) fn proxy(server: &Server, meddle: Meddle) -> (String, Arc<Mutex<[Vec<u8>; 2]>>) {
+pub(crate) fn proxy(server: &Server, meddle: Meddle) -> (String, Arc<Mutex<[Vec<u8>; 2]>>) {
     let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.address.clone());
     let (address, seen) =
         (listener.local_addr().unwrap().to_string(), Arc::<Mutex<[Vec<u8>; 2]>>::default());

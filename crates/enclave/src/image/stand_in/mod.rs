@@ -2,6 +2,7 @@
 //!
 //! The enclave is the loaded image and a heap that the host has mapped. Nothing protects either.
 
+mod c_library;
 mod strings;
 
 use core::ffi::{c_int, c_void};

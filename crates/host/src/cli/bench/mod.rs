@@ -1,5 +1,6 @@
 //! `sealstone bench`, and `sealstone tune` on top of it.
 
+mod db;
 mod join;
 mod scan;
 mod tpch;
@@ -24,6 +25,7 @@ pub(super) enum Bench {
     Join(join::BenchJoin),
     Scan(scan::BenchScan),
     Tpch(tpch::BenchTpch),
+    Db(db::BenchDb),
 }
 
 #[derive(Args)]
@@ -41,12 +43,12 @@ struct Common {
 
 impl Bench {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let mut runtime = settings.start_runtime()?;
-        let _progress = Progress::of_time("measuring");
+        let (start, _progress) = (|| settings.start_runtime(), Progress::of_time("measuring"));
         match self {
-            Self::Join(join) => report::print(&join.run(&runtime)?, join.common.format),
-            Self::Scan(scan) => report::print(&[scan.run(&runtime)?], scan.common.format),
-            Self::Tpch(tpch) => report::print(&tpch.run(&mut runtime)?, tpch.format),
+            Self::Join(join) => report::print(&join.run(&start()?)?, join.common.format),
+            Self::Scan(scan) => report::print(&[scan.run(&start()?)?], scan.common.format),
+            Self::Tpch(tpch) => report::print(&tpch.run(&mut start()?)?, tpch.format),
+            Self::Db(db) => report::print(&db.run(settings)?, db.format),
         }
     }
 }
@@ -84,9 +86,7 @@ impl Timings {
     }
 
     fn median_seconds(&self, ticks: impl Fn(&Run) -> u64) -> f64 {
-        let mut all: Vec<u64> = self.warm.iter().map(ticks).collect();
-        all.sort_unstable();
-        (all[(all.len() - 1) / 2] + all[all.len() / 2]) as f64 / 2.0 / self.ticks_per_second
+        median(self.warm.iter().map(|run| ticks(run) as f64).collect()) / self.ticks_per_second
     }
 
     fn seconds(&self) -> f64 {
@@ -118,12 +118,7 @@ impl Timings {
         let settings = runtime.settings();
         let cold_seconds = self.cold.ticks as f64 / self.ticks_per_second;
         let all = json!({
-            "runtime": runtime.kind().to_string(),
-            "isa": settings.instruction_set.word(),
-            "threads": settings.threads,
             "data": settings.placement.word(),
-            "mitigation": runtime.has_mitigation(),
-            "huge_pages": settings.has_huge_pages,
             "unroll": settings.unroll,
             "enclave_entries": self.crossings.entries,
             "enclave_exits": self.crossings.exits,
@@ -141,8 +136,25 @@ impl Timings {
         let Crossings { entries, exits } = self.crossings;
         let crossings = [("entries", entries.to_string()), ("exits", exits.to_string())];
         let summary = head.into_iter().chain(summary).chain(times).chain(crossings).collect();
-        Report { fields: merge(all, fields), summary }
+        Report { fields: merge(merge(conditions(runtime), all), fields), summary }
     }
+}
+
+/// What every benchmark says of how it ran.
+fn conditions(runtime: &Runtime) -> Value {
+    let settings = runtime.settings();
+    json!({
+        "runtime": runtime.kind().to_string(),
+        "isa": settings.instruction_set.word(),
+        "threads": settings.threads,
+        "mitigation": runtime.has_mitigation(),
+        "huge_pages": settings.has_huge_pages,
+    })
+}
+
+fn median(mut all: Vec<f64>) -> f64 {
+    all.sort_unstable_by(f64::total_cmp);
+    all[(all.len() - 1) / 2].midpoint(all[all.len() / 2])
 }
 
 /// The fields of two objects.

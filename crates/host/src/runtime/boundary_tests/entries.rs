@@ -31,7 +31,8 @@ fn unexpected_entries_are_refused() {
         let words = new_mailbox();
         let call = idle_call(&words);
         for (index, call, refusal) in [
-            (2, call, Refusal::InvalidFunction),
+            (Entry::Attend as _, call, Refusal::InvalidState),
+            (3, call, Refusal::InvalidFunction),
             (99, call, Refusal::InvalidFunction),
             (Entry::Lead as _, Call { version: VERSION + 1, ..call }, Refusal::InvalidVersion),
             (

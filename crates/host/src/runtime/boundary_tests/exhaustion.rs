@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::{env, slice};
 
-use sealstone_enclave::{Platform, Server};
+use sealstone_enclave::{Platform, Role};
 use sealstone_operators::join::Method;
 use sealstone_operators::{Error, InstructionSet, Isa, JoinKind, Memory, Serial, Tuple};
 use sealstone_protocol::{
@@ -81,8 +81,8 @@ unsafe impl Platform for Failing<'_> {
         self.memory.clone()
     }
 
-    fn server(&self) -> &Server {
-        static UNUSED: Server = Server::new();
+    fn role(&self) -> &Role {
+        static UNUSED: Role = Role::new();
         &UNUSED
     }
 

@@ -228,8 +228,10 @@ impl Attacker {
                     .chain(statement.files.iter().flat_map(|table| table.parts.clone()))
                     .collect()
             }
-            // One would end the enclave's obedience, and the other have it write anywhere.
-            Task::Serve(_) | Task::BenchJoin(JoinBench { sealing: Some(_), .. }) => return true,
+            // Two would end the enclave's obedience, and the last have it write anywhere.
+            Task::Serve(_)
+            | Task::Store(_)
+            | Task::BenchJoin(JoinBench { sealing: Some(_), .. }) => return true,
             Task::BenchJoin(bench) => bench.sides.to_vec(),
             Task::BenchScan { column, .. } => vec![*column],
             Task::Query { query: Query::Scan { column, .. }, .. } => of_column(column).collect(),

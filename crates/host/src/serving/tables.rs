@@ -1,105 +1,59 @@
-//! The host's part in serving: it passes frames and files to the enclave, and frames back.
+//! The host's part in serving tables: it passes frames and files to the enclave, and frames back.
 
 use std::io::{self, ErrorKind, Seek};
-use std::net::TcpListener;
 use std::sync::{Mutex, PoisonError};
-use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_crypto::TAG_BYTES;
-use sealstone_protocol::client::{BANNER, Greeting, PADDED_REPLY_BYTES};
+use sealstone_protocol::client::PADDED_REPLY_BYTES;
 use sealstone_protocol::relay::{Relay, Relayed};
 use sealstone_protocol::{Answer, Size, Span, Task};
 
-use super::connections::{Connection, Connections};
+use super::connections::Connection;
+use super::listener::{Limits, Server, Service};
 use super::{Shelf, frames};
 use crate::key_file::random_bytes;
-use crate::runtime::{Kind, Runtime, bytes_of};
+use crate::runtime::{Runtime, bytes_of};
 use crate::terminal::notice;
 
 /// Beyond this, a sealed result waits in a file that has no name.
 const SPOOL_MEMORY_BYTES: usize = 4 << 20;
 
-pub(crate) struct Limits {
-    pub(crate) connections: usize,
-    pub(crate) idle: Duration,
-    pub(crate) statement: Duration,
-    pub(crate) result_bytes: usize,
-}
-
-pub(crate) struct Server {
+struct Tables {
     /// An enclave takes one job at a time.
     runtime: Mutex<Runtime>,
-    pub(crate) greeting: Greeting,
     shelf: Shelf,
     limits: Limits,
 }
 
-impl Server {
-    pub(crate) fn start(mut runtime: Runtime, shelf: Shelf, limits: Limits) -> Result<Self> {
-        runtime.set_time_limit(limits.statement);
-        let start = |target| {
-            let relay = Relay::Start { entropy: *random_bytes()?, target };
-            // SAFETY: it points to nothing.
-            match unsafe { runtime.run(Task::Serve(relay), &mut |_| Ok(())) }?.answer {
-                Answer::Relayed(Relayed::Started { public, report }) => Ok((public, report)),
-                _ => bail!("the enclave answered another question"),
-            }
+pub(crate) fn serve_tables(mut runtime: Runtime, shelf: Shelf, limits: Limits) -> Result<Server> {
+    runtime.set_time_limit(limits.statement);
+    Server::start(runtime.kind(), false, &limits, |target| {
+        let relay = Relay::Start { entropy: *random_bytes()?, target };
+        // SAFETY: it points to nothing.
+        let Answer::Relayed(started) =
+            unsafe { runtime.run(Task::Serve(relay), &mut |_| Ok(())) }?.answer
+        else {
+            bail!("the enclave answered another question")
         };
-        let (public, quote) = match runtime.kind() {
-            #[cfg(has_images)]
-            Kind::Hw => {
-                let quoting = super::quoting::Quoting::open()?;
-                let (public, report) = start(Some(quoting.target()?))?;
-                (public, Some(quoting.quote(&report.context("the enclave made no report")?)?))
-            }
-            _ => (start(None)?.0, None),
-        };
-        let greeting = Greeting { runtime: Kind::to_string(&runtime.kind()), public, quote };
-        Ok(Self { runtime: Mutex::new(runtime), greeting, shelf, limits })
-    }
+        Ok((Tables { runtime: Mutex::new(runtime), shelf, limits }, started))
+    })
+}
 
-    pub(crate) fn run(&self, listener: &TcpListener) -> ! {
-        let connections = Connections::new(self.limits.connections);
-        thread::scope(|scope| {
-            loop {
-                let started = listener.accept().and_then(|(stream, _)| {
-                    let connection = match connections.admit(stream) {
-                        Ok(connection) => connection,
-                        Err(stream) => {
-                            return frames::write(&mut &*stream, BANNER)
-                                .map(|()| frames::hang_up(&stream, "it is busy"));
-                        }
-                    };
-                    thread::Builder::new()
-                        .spawn_scoped(scope, move || self.attend(&connection))
-                        .map(drop)
-                });
-                if let Err(error) = started {
-                    notice(format_args!("cannot take a connection: {error}"));
-                    thread::sleep(Duration::from_millis(100));
-                }
-            }
-        })
-    }
-
-    fn attend(&self, connection: &Connection<'_>) {
+impl Service for Tables {
+    fn converse(&self, connection: &Connection<'_>) -> Result<()> {
         let mut has_entered = false;
-        if let Err(error) = self.converse(connection, &mut has_entered) {
-            frames::hang_up(&connection.stream, &format!("{error:#}"));
-        }
+        let ended = self.relay_all(connection, &mut has_entered);
         if has_entered {
             _ = self.relay(Relay::Close { connection: connection.number }, connection);
         }
+        ended
     }
+}
 
-    fn converse(&self, connection: &Connection<'_>, has_entered: &mut bool) -> Result<()> {
-        let (number, mut stream) = (connection.number, &*connection.stream);
-        stream.set_nodelay(true)?;
-        stream.set_write_timeout(Some(self.limits.idle))?;
-        frames::write(&mut stream, BANNER)?;
-        frames::write(&mut stream, &postcard::to_allocvec(&self.greeting)?)?;
+impl Tables {
+    fn relay_all(&self, connection: &Connection<'_>, has_entered: &mut bool) -> Result<()> {
+        let (number, stream) = (connection.number, &*connection.stream);
         loop {
             connection.set_busy(false);
             let frame = match frames::read(stream, self.limits.idle) {
@@ -142,7 +96,7 @@ impl Server {
         };
         let has_files = matches!(relay, Relay::Files { .. });
         connection.set_busy(true);
-        // SAFETY: `converse` holds the frame and the files throughout.
+        // SAFETY: `relay_all` holds the frame and the files throughout.
         let outcome = unsafe { self.runtime().run(Task::Serve(relay), &mut keep) }?;
         // Only one whose order has been allowed may take its time to read.
         connection.set_busy(

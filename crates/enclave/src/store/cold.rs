@@ -1,0 +1,81 @@
+//! Cold stores in the host's memory, which may be a mapped file. Paging is copying, and nothing more.
+
+use alloc::boxed::Box;
+use core::hint::spin_loop;
+
+use sealstone_protocol::store::desk::{self, Errand};
+use sealstone_store::{Cold, Error, PAGE_BYTES, Page, Result};
+
+use crate::untrusted::SharedWords;
+
+const PAGE_WORDS: usize = PAGE_BYTES / 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct HostStore {
+    words: SharedWords,
+    desk: SharedWords,
+    index: usize,
+    is_file: bool,
+    slots: u32,
+}
+
+/// Waits until the host has done it, or says that it has.
+pub(super) fn send_on(errand: Errand, amount: u64, words: SharedWords) -> Result<()> {
+    words.store(desk::AMOUNT, amount);
+    words.store(desk::ERRAND, errand as u64);
+    while words.load(desk::ERRAND) != 0 {
+        spin_loop();
+    }
+    if words.load(desk::HAS_FAILED) == 0 { Ok(()) } else { Err(Error::Cold) }
+}
+
+impl HostStore {
+    pub(super) fn new(index: usize, words: SharedWords, desk: SharedWords, is_file: bool) -> Self {
+        Self { words, desk, index, is_file, slots: 0 }
+    }
+
+    /// For a new opening. The durable store has as many slots as the host says, and the other none.
+    pub(super) fn open(self) -> Box<dyn Cold + Send> {
+        let claimed = if self.index == 0 { self.desk.load(desk::SLOTS) } else { 0 };
+        let slots =
+            claimed.min((self.words.len() / PAGE_WORDS) as u64).try_into().unwrap_or(u32::MAX);
+        Box::new(Self { slots, ..self })
+    }
+
+    fn start_of(&self, slot: u32) -> Result<usize> {
+        if slot < self.slots { Ok(slot as usize * PAGE_WORDS) } else { Err(Error::Truncated) }
+    }
+
+    fn ask(&self, errand: Errand, amount: u32) -> Result<()> {
+        if !self.is_file {
+            return Ok(());
+        }
+        self.desk.store(desk::STORE, self.index as u64);
+        send_on(errand, amount.into(), self.desk)
+    }
+}
+
+impl Cold for HostStore {
+    fn slots(&self) -> u32 {
+        self.slots
+    }
+
+    fn resize(&mut self, slots: u32) -> Result<()> {
+        if slots as usize > self.words.len() / PAGE_WORDS {
+            return Err(Error::Cold);
+        }
+        self.ask(Errand::Resize, slots).map(|()| self.slots = slots)
+    }
+
+    fn read(&mut self, slot: u32, page: &mut Page) -> Result<()> {
+        self.start_of(slot).map(|start| self.words.read(start, page.as_chunks_mut().0))
+    }
+
+    fn write(&mut self, slot: u32, page: &Page) -> Result<()> {
+        self.start_of(slot).map(|start| self.words.write(start, page))
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.ask(Errand::Sync, 0)
+    }
+}

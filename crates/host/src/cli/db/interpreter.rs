@@ -1,0 +1,109 @@
+//! Runs lines of SQL, and the commands that start with a dot.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use sealstone_protocol::store::MAX_VALUE_BYTES;
+use sealstone_store::sqlite::script::Script;
+
+use super::flags::TokenFile;
+use super::rows;
+use crate::input::ReadOptions;
+use crate::output::{Destination, print_line};
+use crate::store::import::import;
+use crate::store::session::Session;
+use crate::terminal::{notice, quote};
+
+const HELP: &str = "\
+SQL ends with a semicolon. Besides:
+  .import FILE TABLE  Copy a CSV or Parquet file into a table, which is made if need be
+  .tables             List the tables and views
+  .schema             Show the statements that made them
+  .help               Show this
+  .quit               Leave, rolling back any open transaction";
+
+const OWN: &str = r"FROM sqlite_schema WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\'";
+
+pub(super) struct Interpreter {
+    pub(super) session: Session,
+    pub(super) token_file: TokenFile,
+    pub(super) destination: Destination,
+    pub(super) reading: ReadOptions,
+    pub(super) script: Script,
+    /// Whether errors name the line.
+    pub(super) counts_lines: bool,
+    pub(super) has_result: bool,
+    pub(super) has_quit: bool,
+}
+
+impl Interpreter {
+    /// `line` has its line break, unless it is the last.
+    pub(super) fn take_line(&mut self, line: &str) -> Result<()> {
+        if line.trim_start().starts_with('.') && self.script.is_between_statements() {
+            self.script.push("\n");
+            return self.command(line.trim());
+        }
+        self.script.push(line);
+        self.run_statements(false)?;
+        self.check_length(0)
+    }
+
+    /// Fails if a statement, with `more_bytes` of its last line, is too long already.
+    pub(super) fn check_length(&self, more_bytes: usize) -> Result<()> {
+        ensure!(
+            self.script.pending_bytes() + more_bytes <= MAX_VALUE_BYTES,
+            "a line or a statement is longer than the limit of 64 MiB"
+        );
+        Ok(())
+    }
+
+    pub(super) fn run_statements(&mut self, has_ended: bool) -> Result<()> {
+        while let Some((line, sql)) = self.script.next_statement(has_ended) {
+            let sql = sql.to_owned();
+            match self.statement(&sql) {
+                Err(error) if self.counts_lines => {
+                    return Err(error.context(format!("line {line}")));
+                }
+                ran => ran?,
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, sql: &str) -> Result<()> {
+        let may_write = !self.has_result || self.destination.path().is_none();
+        let written = rows::write(&mut self.session, sql, &self.destination, may_write);
+        self.token_file.update(self.session.token)?;
+        written.map(|has_result| self.has_result |= has_result)
+    }
+
+    pub(super) fn import(&mut self, path: &Path, table: &str) -> Result<()> {
+        let rows = import(&mut self.session, path, table, &self.reading)?;
+        notice(format_args!("imported {rows} rows into {}", quote(table)));
+        self.token_file.update(self.session.token)
+    }
+
+    fn command(&mut self, line: &str) -> Result<()> {
+        let words = shlex::split(line)
+            .with_context(|| format!("a quote is not closed in {}", quote(line)))?;
+        match Vec::from_iter(words.iter().map(String::as_str))[..] {
+            [".import", "-", _] => bail!(
+                "standard input is the script; use --import TABLE=-, with the SQL as an argument"
+            ),
+            [".import", path, table] => self.import(Path::new(path), table),
+            [".tables"] => self.statement(&format!(
+                "SELECT name {OWN} AND type IN ('table', 'view') ORDER BY name"
+            )),
+            [".schema"] => self.statement(&format!("SELECT sql {OWN} AND sql NOT NULL")),
+            [".help"] => print_line(HELP),
+            [".quit" | ".exit"] => {
+                self.has_quit = true;
+                Ok(())
+            }
+            _ => bail!(
+                "{} is not a command; there are .import FILE TABLE, .tables, .schema, .help and .quit",
+                quote(line)
+            ),
+        }
+    }
+}

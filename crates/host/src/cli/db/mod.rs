@@ -1,0 +1,198 @@
+//! `sealstone db`.
+
+pub(super) mod flags;
+mod interpreter;
+mod reading;
+mod rows;
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+use sealstone_protocol::store::{Ask, Token};
+
+use super::Settings;
+use super::pairs::pair;
+use super::remote::Trust;
+use super::rows::OutputOptions;
+use crate::input::ReadOptions;
+use crate::key_file;
+use crate::serving::Wanted;
+use crate::store::local::{self, Source};
+use crate::store::session::Session;
+use crate::terminal::{notice, quote};
+use flags::{Expected, Warmth};
+use interpreter::Interpreter;
+
+const MEMORY: &str = ":memory:";
+pub(super) const REPAIRED: &str =
+    "one copy of its header was torn or altered, and has been restored from the other";
+
+/// Run SQLite inside the enclave, on a database that others can neither read nor alter unnoticed
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  sealstone db clinic.db 'SELECT count(*) FROM patients' --key clinic.key"
+)]
+pub(super) struct Db {
+    /// The database, which is made if it does not exist; with --connect, its id [default: :memory:]
+    file: Option<PathBuf>,
+    /// Statements to run [default: those on standard input]
+    #[arg(allow_hyphen_values = true)]
+    sql: Option<String>,
+    /// The file's key. It and the rows pass through this process, outside the enclave; on a machine
+    /// that you do not trust, use serve
+    #[arg(long, value_name = "KEYFILE")]
+    key: Option<PathBuf>,
+    /// First copy a CSV or Parquet file into a table, which is made if need be; may be repeated
+    #[arg(long, value_name = "TABLE=FILE", value_parser = pair::<PathBuf>)]
+    import: Vec<(String, PathBuf)>,
+    /// Keep what is typed in this file, unencrypted, for the next time
+    #[arg(long, value_name = "FILE")]
+    history: Option<PathBuf>,
+    #[command(flatten)]
+    expected: Expected,
+    #[command(flatten)]
+    warmth: Warmth,
+    /// Use the database of this server
+    #[arg(long, value_name = "HOST:PORT", requires_all = ["identity", "file"])]
+    #[arg(conflicts_with_all = ["key", "Warmth", "integrity_only"])]
+    connect: Option<String>,
+    /// The key by which the server knows you
+    #[arg(long, value_name = "KEYFILE", requires = "connect")]
+    identity: Option<PathBuf>,
+    /// Reach the server by RDMA
+    #[arg(long, requires = "connect")]
+    rdma: bool,
+    /// How long to wait for another client's transaction
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "connect")]
+    busy_timeout: u32,
+    #[command(flatten)]
+    written: OutputOptions,
+    #[command(flatten)]
+    trust: Trust,
+    #[command(flatten)]
+    reading: ReadOptions,
+}
+
+impl Db {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let (destination, mut token_file) =
+            (self.written.destination(), self.expected.token_file()?);
+        self.check_paths(destination.path())?;
+        let session = match self.connect.as_ref().zip(self.identity.as_ref()) {
+            Some((address, identity)) => self.join(address, identity, token_file.token)?,
+            None => self.open(settings, token_file.token)?,
+        };
+        token_file.update(session.token)?;
+        let is_shell = self.sql.is_none() && io::stdin().is_terminal();
+        let counts_lines =
+            !is_shell && self.sql.as_ref().is_none_or(|sql| sql.trim().contains('\n'));
+        let (reading, (script, has_result, has_quit)) = (self.reading.clone(), Default::default());
+        let mut interpreter = Interpreter {
+            session,
+            token_file,
+            destination,
+            reading,
+            script,
+            counts_lines,
+            has_result,
+            has_quit,
+        };
+        self.import.iter().try_for_each(|(table, path)| interpreter.import(path, table))?;
+        let ran = match &self.sql {
+            Some(sql) => reading::script(&mut interpreter, sql.as_bytes()),
+            None if !self.import.is_empty() && self.path().is_some() => Ok(()),
+            None if is_shell => {
+                reading::shell(&mut interpreter, self.history.as_deref(), self.connect.is_none())
+            }
+            None => reading::script(&mut interpreter, io::stdin().lock()),
+        };
+        match (ran, interpreter.session.is_in_transaction) {
+            (Ok(()), true) if is_shell => notice("the open transaction has been rolled back"),
+            (Ok(()), true) => {
+                bail!("a transaction was left open, and has been rolled back; end it with COMMIT")
+            }
+            // These lose their cause, so that a closed pipe is a failure wherever work may be left undone.
+            (Err(error), true) => bail!("{error:#}; the open transaction has been rolled back"),
+            (Err(error), _)
+                if self.sql.as_ref().is_none_or(|sql| {
+                    sql.trim_end_matches([';', ' ', '\n']).contains([';', '\n'])
+                }) =>
+            {
+                bail!("{error:#}")
+            }
+            (ran, _) => ran?,
+        }
+        Ok(())
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.file.as_deref().filter(|path| *path != Path::new(MEMORY))
+    }
+
+    /// Fails if one file is named for two purposes, of which one writes it.
+    fn check_paths(&self, output: Option<&Path>) -> Result<()> {
+        if let Some(flag) =
+            self.sql.as_ref().filter(|sql| sql.starts_with('-') && !sql.contains('\n'))
+        {
+            bail!("{} is neither a flag nor a statement", quote(flag));
+        }
+        let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let written =
+            [self.path(), output, self.expected.token.as_deref(), self.history.as_deref()];
+        for (index, path) in
+            written.iter().enumerate().filter_map(|(index, path)| Some((index, (*path)?)))
+        {
+            key_file::spare(Some(path), self.key.iter().chain(&self.identity))?;
+            let is_repeated =
+                written[..index].iter().flatten().any(|other| resolve(other) == resolve(path));
+            ensure!(!is_repeated, "{} is named for two purposes", path.display());
+        }
+        Ok(())
+    }
+
+    fn open(&self, settings: &Settings, token: Option<Token>) -> Result<Session> {
+        let source = match (self.path(), &self.key) {
+            (Some(path), Some(key)) => Some(Source { path, key: key_file::read(key)?, token }),
+            (Some(path), None) => {
+                bail!(
+                    "the file {} needs --key, which keygen can make; for no file, name {MEMORY}",
+                    quote(&path.to_string_lossy())
+                )
+            }
+            (None, None) if self.expected.token.is_none() => None,
+            (None, _) => bail!("--key and --token are for a file, and none is named"),
+        };
+        let opened = local::open(
+            source,
+            self.expected.protection(),
+            settings.start_runtime()?,
+            &self.warmth.terms(),
+        )?;
+        match self.path().map(Path::display) {
+            Some(path) if opened.is_new => notice(format_args!("created {path}")),
+            Some(path) if opened.was_repaired => {
+                notice(format_args!("warning: {path}: {REPAIRED}"))
+            }
+            _ => {}
+        }
+        Ok(opened.session)
+    }
+
+    fn join(&self, address: &str, identity: &Path, token: Option<Token>) -> Result<Session> {
+        let id = self.file.as_ref().and_then(|id| id.to_str()?.parse().ok());
+        let id = id.ok_or_else(|| {
+            anyhow!("with --connect, FILE is the id that the database's owner has given you")
+        })?;
+        let mut session = Session::new(self.trust.connect(
+            address,
+            &key_file::read(identity)?,
+            Wanted::Database { by_rdma: self.rdma },
+        )?);
+        session.patience = Duration::from_secs(self.busy_timeout.into());
+        session.ask(&Ask::Enter { id, token }).context("cannot use the database")?;
+        Ok(session)
+    }
+}

@@ -1,0 +1,102 @@
+//! The thread that runs a database's errands, and watches its enclave.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Error, Result, bail};
+use sealstone_protocol::store::desk::{self, Errand};
+
+use super::Backing;
+use crate::output::Replacement;
+use crate::runtime::mailbox::{copy_out, exit_if_aborted};
+
+/// An enclave cannot wake the host, so the host looks: often while a commit may be coming, and not at
+/// all once there has been no request for a while.
+const FIRST_PAUSE: Duration = Duration::from_micros(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+const PAUSE_WITHOUT_FILES: Duration = Duration::from_millis(10);
+const WATCH: Duration = Duration::from_millis(100);
+
+/// While this is set, every statement fails. It is for Ctrl-C.
+pub(crate) static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub(super) struct Keeper {
+    pub(super) words: Box<[AtomicU64]>,
+    pub(super) stores: [Backing; 2],
+    /// Where a sealed grant is kept.
+    pub(super) sealed: Option<PathBuf>,
+    pub(super) time_limit: Duration,
+    pub(super) is_dismissed: AtomicBool,
+    /// Why the last errand has failed.
+    pub(super) failure: Mutex<Option<Error>>,
+}
+
+impl Keeper {
+    pub(super) fn run(&self) {
+        let (mut seen, mut posted_at, mut active_at) = (0, Instant::now(), Instant::now());
+        while !self.is_dismissed.load(Acquire) {
+            exit_if_aborted(&self.words);
+            if let errand @ 1.. = self.words[desk::ERRAND].load(Acquire) {
+                let failure = self.carry_out(errand).err();
+                self.words[desk::HAS_FAILED].store(failure.is_some().into(), Relaxed);
+                *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+                self.words[desk::ERRAND].store(0, Release);
+                active_at = Instant::now();
+            }
+            let posted = self.words[desk::POSTED].load(Acquire);
+            if posted != seen {
+                (seen, posted_at, active_at) = (posted, Instant::now(), Instant::now());
+            }
+            let (is_busy, idle) =
+                (self.words[desk::ANSWERED].load(Acquire) != posted, active_at.elapsed());
+            if is_busy && (posted_at.elapsed() > self.time_limit || IS_INTERRUPTED.load(Relaxed)) {
+                self.words[desk::CANCELLED].store(posted, Release);
+            }
+            match self.stores[0].is_file() {
+                _ if !is_busy && idle > WATCH => thread::park(),
+                true => thread::sleep((idle / 16).clamp(FIRST_PAUSE, LONGEST_PAUSE)),
+                false => thread::sleep(PAUSE_WITHOUT_FILES),
+            }
+        }
+    }
+
+    fn carry_out(&self, errand: u64) -> Result<()> {
+        let [store, amount] =
+            [desk::STORE, desk::AMOUNT].map(|word| self.words[word].load(Relaxed));
+        let (name, store) = if store == 0 {
+            ("the file", &self.stores[0])
+        } else {
+            ("a temporary file", &self.stores[1])
+        };
+        match errand {
+            _ if errand == Errand::Resize as u64 => {
+                let resized = store.resize(amount).with_context(|| format!("cannot resize {name}"));
+                self.words[desk::SLOTS].store(self.stores[0].slots()?, Relaxed);
+                resized
+            }
+            _ if errand == Errand::Sync as u64 => {
+                store.sync().with_context(|| format!("cannot sync {name}"))
+            }
+            _ if errand == Errand::Keep as u64 => self.keep(amount as usize),
+            _ => bail!("the enclave has asked for something unknown"),
+        }
+    }
+
+    fn keep(&self, bytes: usize) -> Result<()> {
+        let Some(path) = self.sealed.as_ref().filter(|path| bytes > 0 || path.exists()) else {
+            return Ok(());
+        };
+        let kept = match bytes.min(desk::MAX_SEALED_BYTES) {
+            0 => fs::remove_file(path).map_err(Error::from),
+            bytes => Replacement::write_whole(
+                path,
+                &bytemuck::cast_slice(&copy_out(&self.words, desk::SEALED, bytes))[..bytes],
+            ),
+        };
+        kept.with_context(|| format!("cannot write {}", path.display()))
+    }
+}

@@ -1,0 +1,109 @@
+//! What every server does: it takes connections, and greets them.
+
+use std::net::{TcpListener, TcpStream};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use sealstone_protocol::client::{BANNER, Greeting};
+use sealstone_protocol::relay::Relayed;
+
+use super::connections::{Connection, Connections};
+use super::frames;
+use crate::runtime::Kind;
+use crate::runtime::desk::STACK_BYTES;
+use crate::terminal::notice;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) connections: usize,
+    pub(crate) idle: Duration,
+    pub(crate) statement: Duration,
+    pub(crate) result_bytes: usize,
+}
+
+/// Passes the frames of a connection that has been greeted to an enclave, and back.
+pub(crate) trait Service: Send + Sync {
+    fn converse(&self, connection: &Connection<'_>) -> Result<()>;
+}
+
+pub(crate) struct Server {
+    pub(crate) greeting: Greeting,
+    service: Box<dyn Service>,
+    connections: Connections,
+    idle: Duration,
+}
+
+impl Server {
+    /// `start` makes an enclave of this `kind` serve, with a report for any target that it is given.
+    pub(super) fn start<S: Service + 'static>(
+        kind: Kind,
+        has_database: bool,
+        limits: &Limits,
+        start: impl FnOnce(Option<Vec<u8>>) -> Result<(S, Relayed)>,
+    ) -> Result<Self> {
+        let start = |target| match start(target)? {
+            (service, Relayed::Started { public, report }) => Ok((service, public, report)),
+            _ => bail!("the enclave answered another question"),
+        };
+        let (service, public, quote) = match kind {
+            #[cfg(has_images)]
+            Kind::Hw => {
+                let quoting = super::quoting::Quoting::open()?;
+                let (service, public, report) = start(Some(quoting.target()?))?;
+                (
+                    service,
+                    public,
+                    Some(quoting.quote(&report.context("the enclave made no report")?)?),
+                )
+            }
+            _ => start(None)?,
+        };
+        let greeting = Greeting { runtime: kind.to_string(), public, quote, has_database };
+        Ok(Self {
+            greeting,
+            service: Box::new(service),
+            connections: Connections::new(limits.connections),
+            idle: limits.idle,
+        })
+    }
+
+    pub(crate) fn run(&self, listener: &TcpListener) -> ! {
+        thread::scope(|scope| {
+            loop {
+                let started = listener.accept().and_then(|(stream, _)| {
+                    match self.connections.admit(stream) {
+                        Ok(connection) => thread::Builder::new()
+                            .stack_size(STACK_BYTES)
+                            .spawn_scoped(scope, move || self.attend(&connection))
+                            .map(drop),
+                        Err(stream) => frames::write(&mut &*stream, BANNER)
+                            .map(|()| frames::hang_up(&stream, "it is busy")),
+                    }
+                });
+                if let Err(error) = started {
+                    notice(format_args!("cannot take a connection: {error}"));
+                    thread::sleep(Duration::from_millis(100));
+                }
+            }
+        })
+    }
+
+    /// Serves this one connection to its end.
+    pub(crate) fn run_once(&self, stream: TcpStream) {
+        self.connections.admit(stream).iter().for_each(|connection| self.attend(connection));
+    }
+
+    fn attend(&self, connection: &Connection<'_>) {
+        let mut stream = &*connection.stream;
+        let mut greet = || {
+            stream.set_nodelay(true)?;
+            stream.set_write_timeout(Some(self.idle))?;
+            frames::write(&mut stream, BANNER)?;
+            anyhow::Ok(frames::write(&mut stream, &postcard::to_allocvec(&self.greeting)?)?)
+        };
+        if let Err(error) = greet().and_then(|()| self.service.converse(connection)) {
+            frames::hang_up(&connection.stream, &format!("{error:#}"));
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! SQLite inside the enclave, on pages that the host can neither read nor alter unnoticed.
+//!
+//! ```
+//! use sealstone::store::{Options, Store, Value};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let (path, key) = (folder.path().join("clinic.db"), [7; 32]);
+//! let mut store = Store::open(&path, &key, &Options::default())?;
+//! store.run_script("CREATE TABLE patients (name TEXT, age INTEGER)")?;
+//! let insert = store.prepare("INSERT INTO patients VALUES (?, ?)")?;
+//! store.execute(&insert, &["O'Neill".into(), 52.into()])?;
+//! let token = store.token().expect("a file has one");
+//! drop(store);
+//!
+//! // With the token, an older copy of the file would be refused.
+//! let mut store = Store::open(&path, &key, &Options::default().with_token(token))?;
+//! let select = store.prepare("SELECT name FROM patients WHERE age > ?")?;
+//! assert_eq!(store.query(&select, &[50.into()])?, [[Value::from("O'Neill")]]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! This process sees the key and the rows, and only the file is protected from others. On a machine
+//! that you do not trust, use `sealstone serve`.
+
+pub(crate) mod import;
+pub(crate) mod local;
+pub(crate) mod session;
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use sealstone_crypto::Key;
+use sealstone_protocol::store::{Answer, Ask, Protection};
+pub use sealstone_protocol::store::{Mode, Token, Value};
+use sealstone_store::sqlite::script::Script;
+
+use crate::runtime::desk::Terms;
+use crate::{Config, Error, RuntimeKind};
+use local::Source;
+use session::{Session, UNEXPECTED};
+
+/// How a [`Store`] is opened. The defaults are those of `sealstone db`.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    config: Config,
+    terms: Terms,
+    protection: Protection,
+    token: Option<Token>,
+}
+
+impl Options {
+    /// Chooses the runtime and its memory.
+    pub fn with_config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Uses a cache of `bytes` inside the enclave, in this way.
+    pub fn with_warm_store(self, mode: Mode, bytes: usize) -> Self {
+        Self { terms: Terms { mode, warm_bytes: Some(bytes), ..self.terms }, ..self }
+    }
+
+    /// Leaves pages **readable**, and only detects changes. A file that was made so is always opened so.
+    pub fn with_integrity_only(self) -> Self {
+        Self { protection: Protection::IntegrityOnly, ..self }
+    }
+
+    /// Refuses a file that is neither in the state of `token`, nor descends from it.
+    pub fn with_token(self, token: Token) -> Self {
+        Self { token: Some(token), ..self }
+    }
+}
+
+/// A connection to a database of its own. Dropping it rolls back any open transaction.
+pub struct Store {
+    session: Session,
+    runtime: RuntimeKind,
+}
+
+/// A valid statement. A [`Store`] keeps the 64 that it has last used compiled.
+#[derive(Clone, Debug)]
+pub struct Statement {
+    sql: String,
+    parameters: usize,
+    columns: Vec<String>,
+}
+
+impl Statement {
+    /// The number of values that it takes. Named parameters count in the order of their first use.
+    pub fn parameters(&self) -> usize {
+        self.parameters
+    }
+
+    /// The names of its result's columns, as of when it was prepared.
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+}
+
+impl Store {
+    /// Opens the file, or creates it. `key` has 16, 24 or 32 bytes. No other store can have it open.
+    pub fn open(path: impl AsRef<Path>, key: &[u8], options: &Options) -> Result<Self, Error> {
+        let key =
+            Key::new(key).ok().context("a key must have 16, 24 or 32 bytes").map_err(Error)?;
+        Self::start(Some(Source { path: path.as_ref(), key, token: options.token }), options)
+    }
+
+    /// A new database in the host's memory, under a random key.
+    pub fn in_memory(options: &Options) -> Result<Self, Error> {
+        Self::start(None, options)
+    }
+
+    fn start(source: Option<Source<'_>>, options: &Options) -> Result<Self, Error> {
+        let runtime = options.config.start()?;
+        let kind = runtime.kind();
+        let opened =
+            local::open(source, options.protection, runtime, &options.terms).map_err(Error)?;
+        Ok(Self { session: opened.session, runtime: kind })
+    }
+
+    /// The runtime that was started, which is never `Auto`.
+    pub fn runtime(&self) -> RuntimeKind {
+        self.runtime
+    }
+
+    /// Compiles one statement.
+    pub fn prepare(&mut self, sql: &str) -> Result<Statement, Error> {
+        let prepared = self.session.ask(&Ask::Prepare(sql)).and_then(|answer| match answer {
+            Answer::Prepared { parameters, names } => {
+                Ok(Statement { sql: sql.into(), parameters, columns: names })
+            }
+            _ => bail!(UNEXPECTED),
+        });
+        prepared.map_err(Error)
+    }
+
+    /// Runs it with `values` for its parameters, and returns how many rows it has changed.
+    pub fn execute(&mut self, statement: &Statement, values: &[Value<'_>]) -> Result<u64, Error> {
+        self.session.execute(&statement.sql, values).map(|effect| effect.changes).map_err(Error)
+    }
+
+    /// Runs it, and returns its rows.
+    pub fn query(
+        &mut self,
+        statement: &Statement,
+        values: &[Value<'_>],
+    ) -> Result<Vec<Vec<Value<'static>>>, Error> {
+        let mut rows = Vec::new();
+        self.for_each(statement, values, |row| {
+            rows.push(row.iter().cloned().map(Value::into_owned).collect())
+        })?;
+        Ok(rows)
+    }
+
+    /// Runs it, and passes on its rows as they come.
+    pub fn for_each(
+        &mut self,
+        statement: &Statement,
+        values: &[Value<'_>],
+        mut on_row: impl FnMut(&[Value<'_>]),
+    ) -> Result<(), Error> {
+        let mut width = 1;
+        let ran = self.session.run(&statement.sql, values, true, &mut |names, rows| {
+            width = width.max(names.len());
+            rows.values()
+                .collect::<anyhow::Result<Vec<_>>>()
+                .map(|values| values.chunks(width).for_each(&mut on_row))
+        });
+        ran.map(drop).map_err(Error)
+    }
+
+    /// Runs statements that have no parameters, up to the first that fails, and drops their rows.
+    pub fn run_script(&mut self, sql: &str) -> Result<(), Error> {
+        let mut script = Script::default();
+        script.push(sql);
+        while let Some((line, sql)) = script.next_statement(true) {
+            self.session
+                .execute(sql, &[])
+                .with_context(|| format!("line {line}"))
+                .map_err(Error)?;
+        }
+        Ok(())
+    }
+
+    /// Names the last commit, unless the database is in memory. Keep it where the file's host cannot
+    /// change it.
+    pub fn token(&self) -> Option<Token> {
+        self.session.token
+    }
+}

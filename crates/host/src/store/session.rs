@@ -1,0 +1,189 @@
+//! A client's end of the conversation with a database, in this process or on a server.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
+use std::{iter, mem, thread};
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use sealstone_crypto::{Public, Zeroizing, wipe};
+use sealstone_protocol::store::{
+    Answer, Ask, Effect, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, Refused, Reply, Token, Value,
+};
+use sealstone_store::workloads::Sql;
+
+use crate::runtime::desk::IS_INTERRUPTED;
+
+const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
+pub(crate) const UNEXPECTED: &str = "the enclave answered another question";
+
+/// Carries an encoded [`Part`] to the enclave, and the next one back.
+pub(crate) trait Line: Send {
+    fn exchange(&mut self, part: &[u8]) -> Result<&[u8]>;
+
+    /// What the host knows of why the enclave has just refused.
+    fn cause(&mut self) -> Option<Error> {
+        None
+    }
+}
+
+/// Takes the names of the columns if they come with these rows, and the rows' values.
+pub(crate) type OnRows<'a> = &'a mut dyn FnMut(Vec<String>, Encoded<'_>) -> Result<()>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Encoded<'a>(&'a [u8]);
+
+impl<'a> Encoded<'a> {
+    pub(crate) fn values(mut self) -> impl Iterator<Item = Result<Value<'a>>> {
+        iter::from_fn(move || {
+            let bytes = Some(mem::take(&mut self.0)).filter(|bytes| !bytes.is_empty())?;
+            Some(postcard::take_from_bytes(bytes).context(UNDECODABLE).map(|(value, rest)| {
+                self.0 = rest;
+                value
+            }))
+        })
+    }
+}
+
+pub(crate) struct Session {
+    line: Box<dyn Line>,
+    /// The first two have their full size from the start, so that no copy of a key is left behind.
+    message: Zeroizing<Vec<u8>>,
+    part: Zeroizing<Vec<u8>>,
+    reply: Vec<u8>,
+    /// How long to wait for another client's lock.
+    pub(crate) patience: Duration,
+    /// The last commit that the enclave has told of.
+    pub(crate) token: Option<Token>,
+    pub(crate) is_in_transaction: bool,
+}
+
+fn unix_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}
+
+impl Session {
+    pub(crate) fn new(line: impl Line + 'static) -> Self {
+        let [message, part] = [(); 2].map(|()| Vec::with_capacity(2 * PART_BYTES).into());
+        Self {
+            line: Box::new(line),
+            message,
+            part,
+            reply: Vec::new(),
+            patience: Duration::ZERO,
+            token: None,
+            is_in_transaction: false,
+        }
+    }
+
+    /// Returns the database's id, and whether its header was repaired.
+    pub(crate) fn open(&mut self, opening: Opening) -> Result<(Public, bool)> {
+        let opened = self.ask(&Ask::Open(opening)).and_then(|answer| match answer {
+            Answer::Opened { id, was_repaired } => Ok((id, was_repaired)),
+            _ => bail!(UNEXPECTED),
+        });
+        wipe(&mut self.message);
+        wipe(&mut self.part);
+        opened
+    }
+
+    /// Runs one statement. `on_rows` is called at least once.
+    pub(crate) fn run(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        wants_names: bool,
+        on_rows: OnRows<'_>,
+    ) -> Result<Effect> {
+        let mut ask = Ask::Run { sql, values: values.into(), wants_names, unix_ms: unix_ms() };
+        loop {
+            let Answer::Rows { names, values, effect } = self.ask(&ask)? else { bail!(UNEXPECTED) };
+            let taken = on_rows(names, Encoded(values));
+            if let Some(effect) = effect {
+                return taken.and(Ok(effect));
+            }
+            if taken.is_err() || IS_INTERRUPTED.load(Relaxed) {
+                taken.and(self.ask(&Ask::Stop))?;
+                bail!("interrupted");
+            }
+            ask = Ask::Fetch;
+        }
+    }
+
+    pub(crate) fn execute(&mut self, sql: &str, values: &[Value<'_>]) -> Result<Effect> {
+        self.run(sql, values, false, &mut |_, _| Ok(()))
+    }
+
+    /// Runs `sql` for each group of the encoded `values`.
+    pub(crate) fn repeat(&mut self, sql: &str, values: &[u8]) -> Result<()> {
+        ensure!(!IS_INTERRUPTED.load(Relaxed), "interrupted");
+        self.ask(&Ask::Repeat { sql, values, unix_ms: unix_ms() }).map(drop)
+    }
+
+    pub(crate) fn ask(&mut self, ask: &Ask<'_>) -> Result<Answer<'_>> {
+        self.message.clear();
+        *self.message = postcard::to_extend(ask, mem::take(&mut *self.message))?;
+        ensure!(
+            self.message.len() <= MAX_MESSAGE_BYTES,
+            "the statement and its values are longer than the limit of 64 MiB"
+        );
+        let mut first_try = None;
+        loop {
+            self.converse()?;
+            // A reply starts with its outcome. A statement that was refused a lock has been undone.
+            let may_pass = matches!(postcard::from_bytes::<Result<(), Refused>>(&self.reply), Ok(Err(refused)) if refused.may_pass);
+            if !may_pass || matches!(ask, Ask::Fetch | Ask::Stop) {
+                break;
+            }
+            let waited = first_try.get_or_insert_with(Instant::now).elapsed();
+            if waited >= self.patience {
+                break;
+            }
+            thread::sleep(
+                (waited / 4).clamp(Duration::from_micros(200), Duration::from_millis(20)),
+            );
+        }
+        let Reply { outcome, token, is_in_transaction } =
+            postcard::from_bytes(&self.reply).context(UNDECODABLE)?;
+        (self.token, self.is_in_transaction) = (token.or(self.token), is_in_transaction);
+        outcome.map_err(|refused| match self.line.cause() {
+            Some(cause) => anyhow::anyhow!("{refused}: {cause:#}"),
+            None => refused.into(),
+        })
+    }
+
+    /// Sends the message, and gathers the reply.
+    fn converse(&mut self) -> Result<()> {
+        let mut parts = self.message.chunks(PART_BYTES).peekable();
+        self.reply.clear();
+        loop {
+            let part = parts
+                .next()
+                .map_or(Part::GO_ON, |bytes| Part { is_last: parts.peek().is_none(), bytes });
+            self.part.clear();
+            *self.part = postcard::to_extend(&part, mem::take(&mut *self.part))?;
+            let Part { is_last, bytes } =
+                postcard::from_bytes(self.line.exchange(&self.part)?).context(UNDECODABLE)?;
+            self.reply.extend(bytes);
+            ensure!(self.reply.len() <= MAX_MESSAGE_BYTES, UNDECODABLE);
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Sql for Session {
+    fn run(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        on_value: &mut dyn FnMut(Value<'_>),
+    ) -> Result<(), Refused> {
+        let on_rows = &mut |_, rows: Encoded<'_>| {
+            rows.values().try_for_each(|value| value.map(&mut *on_value))
+        };
+        self.run(sql, values, false, on_rows)
+            .map(drop)
+            .map_err(|error| Refused::because(format_args!("{error:#}")))
+    }
+}

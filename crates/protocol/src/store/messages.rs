@@ -1,0 +1,190 @@
+//! What a database's client asks, and is answered.
+//!
+//! Messages are cut into [`Part`]s, and each side sends one part in turn. Between a server and its
+//! clients, each part is a frame of the channel.
+
+use alloc::collections::BTreeSet;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt::Display;
+
+use sealstone_crypto::{Key, Public};
+use serde::{Deserialize, Serialize};
+
+use super::bench::Step;
+use super::{MAX_VALUE_BYTES, Protection, Token, Usage, Value};
+
+/// The most bytes in one part.
+pub const PART_BYTES: usize = 62 << 10;
+
+/// The longest message.
+pub const MAX_MESSAGE_BYTES: usize = MAX_VALUE_BYTES + (1 << 20);
+
+/// The most clients that an owner can admit.
+pub const MAX_CLIENTS: usize = 1024;
+
+/// Some bytes of a message.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part<'a> {
+    /// If it is not, the other side asks for the next with an empty part.
+    pub is_last: bool,
+    /// The bytes.
+    #[serde(serialize_with = "super::value::at_once")]
+    pub bytes: &'a [u8],
+}
+
+impl Part<'_> {
+    /// Asks for the next.
+    pub const GO_ON: Self = Self { is_last: false, bytes: &[] };
+}
+
+/// What a client asks.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Ask<'a> {
+    /// Opens the database, or changes who may use it. Only the identity of its key may. Answered with `Opened`.
+    Open(Opening),
+    /// Has the enclave forget the key, and roll back all transactions. Only that identity may.
+    Close,
+    /// Comes before all that follow here.
+    Enter {
+        /// The database that the client expects.
+        id: Public,
+        /// A state that it has seen.
+        token: Option<Token>,
+    },
+    /// Compiles one statement. Answered with `Prepared`.
+    Prepare(&'a str),
+    /// Runs one. Answered with `Rows`.
+    Run {
+        /// Its text.
+        sql: &'a str,
+        /// Its parameters.
+        values: Vec<Value<'a>>,
+        /// Whether the answer is to name the columns.
+        wants_names: bool,
+        /// The client's clock, in milliseconds since 1970.
+        unix_ms: i64,
+    },
+    /// Runs one for each group of parameters, and drops any rows.
+    Repeat {
+        /// Its text.
+        sql: &'a str,
+        /// Encoded [`Value`]s.
+        #[serde(serialize_with = "super::value::at_once")]
+        values: &'a [u8],
+        /// As above.
+        unix_ms: i64,
+    },
+    /// Goes on with a statement that has not ended. Answered with `Rows`.
+    Fetch,
+    /// Ends it.
+    Stop,
+    /// Runs part of a benchmark. A server refuses. Answered with `Measured`.
+    Bench(Step),
+}
+
+/// How to open a database.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Opening {
+    /// The owner's.
+    pub key: Key,
+    /// That which it has, or is to have.
+    pub protection: Protection,
+    /// The client says this, so that no host can have commits skipped.
+    pub origin: Origin,
+    /// A state from which it must descend.
+    pub token: Option<Token>,
+    /// Who may use it, beside the owner.
+    pub clients: BTreeSet<Public>,
+    /// Whether the host is to be given all this, sealed, for when the enclave starts again.
+    pub is_sealed: bool,
+}
+
+/// Where a database comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// It is in the file.
+    Existing,
+    /// It is new.
+    New,
+    /// It is new, and ends with the enclave.
+    Volatile,
+}
+
+/// What an enclave answers.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reply<'a> {
+    /// What has come of it.
+    #[serde(borrow)]
+    pub outcome: Result<Answer<'a>, Refused>,
+    /// The last commit of a durable database.
+    pub token: Option<Token>,
+    /// Whether the client now has a transaction open.
+    pub is_in_transaction: bool,
+}
+
+/// The result of an [`Ask`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer<'a> {
+    /// It has been done.
+    Done,
+    /// The database is open.
+    Opened {
+        /// What clients know it by.
+        id: Public,
+        /// Whether one copy of its header had to be restored.
+        was_repaired: bool,
+    },
+    /// The statement is valid.
+    Prepared {
+        /// The values that it takes.
+        parameters: usize,
+        /// Those of its result's columns.
+        names: Vec<String>,
+    },
+    /// The next rows.
+    Rows {
+        /// Those of the columns, if they were wanted.
+        names: Vec<String>,
+        /// The encoded [`Value`]s of whole rows.
+        #[serde(serialize_with = "super::value::at_once")]
+        values: &'a [u8],
+        /// Given once it has ended.
+        effect: Option<Effect>,
+    },
+    /// The step has run.
+    Measured {
+        /// That of all the rows that it has read.
+        checksum: u64,
+        /// The pages' memory and traffic so far.
+        usage: Usage,
+        /// The most that an image's heap has grown to.
+        heap_bytes: Option<usize>,
+    },
+}
+
+/// What a statement has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Effect {
+    /// The rows that it has inserted, updated or deleted, not counting triggers.
+    pub changes: u64,
+    /// That of the connection's last insertion.
+    pub last_row_id: i64,
+}
+
+/// Why something has not been done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refused {
+    /// The message.
+    pub reason: String,
+    /// Whether it is only a lock that is worth waiting for.
+    pub may_pass: bool,
+}
+
+impl Refused {
+    /// One that will not pass.
+    pub fn because(reason: impl Display) -> Self {
+        Self { reason: reason.to_string(), may_pass: false }
+    }
+}

@@ -1,0 +1,131 @@
+//! Commits, and the tokens that name them.
+//!
+//! A commit overwrites nothing that the one before needs, so there is no log, and nothing to recover.
+
+use bytemuck::{Pod, Zeroable};
+use sealstone_crypto::{Key, Public, digest};
+use sealstone_protocol::store::OpeningName;
+
+use super::header::{Root, Tree};
+use super::vault::Area;
+use super::{Options, Pages, Segment};
+use crate::{Cold, Error, Result, Token};
+
+/// The lineage has one of these for each opening that has committed, in order. One opening's commits
+/// cannot fork, so its name and a commit's number identify a state.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Reign {
+    first_commit: [u8; 8],
+    opening: OpeningName,
+}
+
+const REIGN_BYTES: u64 = size_of::<Reign>() as u64;
+
+/// A file is compacted when it has half as many slots again as it uses, and this many more.
+const SLACK_SLOTS: u64 = 256;
+
+impl<C: Cold> Pages<C> {
+    /// Commits an empty store, over whatever the first of `stores` held. The second is for temporary
+    /// segments. **`random` must never be used again**, here or for [`open`](Self::open).
+    pub fn create(stores: [C; 2], key: &Key, random: &[u8; 32], options: Options) -> Result<Self> {
+        let mut pages = Self::new(stores, key, random, options)?;
+        (pages.root.creator, pages.has_changes) = (pages.vault.sealer.opening, true);
+        pages.commit().map(|_| pages)
+    }
+
+    /// Opens the last commit of the first of `stores`. The arguments are as for [`create`](Self::create).
+    pub fn open(stores: [C; 2], key: &Key, random: &[u8; 32], options: Options) -> Result<Self> {
+        let mut pages = Self::new(stores, key, random, options)?;
+        (pages.root, pages.was_repaired) = Root::read(&mut pages.vault)?;
+        for (index, Tree { bytes, seal }) in pages.root.trees.into_iter().enumerate() {
+            pages.grow(Segment(index), u64::from_le_bytes(bytes))?;
+            pages.maps[index].load(seal, &mut pages.vault)?;
+        }
+        pages.vault.slots(Area::Durable).commit();
+        Ok(pages)
+    }
+
+    /// Whether one copy of the header was torn or altered, and has been restored from the other.
+    pub fn was_repaired(&self) -> bool {
+        self.was_repaired
+    }
+
+    /// Tells this store from all others, for life.
+    pub fn digest(&self) -> Public {
+        digest::hash(&self.root.creator)
+    }
+
+    /// Names the last commit.
+    pub fn token(&self) -> Token {
+        Token { commit: self.root.commit(), opening: self.root.committer }
+    }
+
+    /// Fails unless the last commit is that of `token`, or descends from it.
+    pub fn check(&mut self, token: Token) -> Result<()> {
+        if token.commit > self.root.commit() {
+            return Err(Error::RolledBack { found: self.root.commit(), expected: token.commit });
+        }
+        let (mut low, mut high, mut maker) = (0, self.len(Segment::LINEAGE) / REIGN_BYTES, None);
+        while low < high {
+            let (middle, mut reign) = (low.midpoint(high), Reign::zeroed());
+            self.read(Segment::LINEAGE, middle * REIGN_BYTES, bytemuck::bytes_of_mut(&mut reign))?;
+            if u64::from_le_bytes(reign.first_commit) <= token.commit {
+                (low, maker) = (middle + 1, Some(reign.opening));
+            } else {
+                high = middle;
+            }
+        }
+        if maker == Some(token.opening) { Ok(()) } else { Err(Error::Forked) }
+    }
+
+    /// Makes all changes to [`Segment::DATA`] durable, or after a crash or an error, all or none.
+    pub fn commit(&mut self) -> Result<Token> {
+        if self.has_changes && self.root.committer != self.vault.sealer.opening {
+            let first_commit = (self.root.commit() + 1).to_le_bytes();
+            let reign = Reign { first_commit, opening: self.vault.sealer.opening };
+            self.write(Segment::LINEAGE, self.len(Segment::LINEAGE), bytemuck::bytes_of(&reign))?;
+        }
+        self.guard(|pages| {
+            if core::mem::take(&mut pages.has_changes) {
+                pages.warm.take_unsaved().into_iter().try_for_each(|index| pages.clean(index))?;
+                pages.save(false)?;
+                pages.compact()?;
+            }
+            Ok(pages.token())
+        })
+    }
+
+    fn save(&mut self, will_shrink: bool) -> Result<()> {
+        let mut root = Root {
+            committer: self.vault.sealer.opening,
+            commit: (self.root.commit() + 1).to_le_bytes(),
+            ..self.root
+        };
+        for (tree, map) in root.trees.iter_mut().zip(&mut self.maps) {
+            *tree = Tree { bytes: map.bytes.to_le_bytes(), seal: map.save(&mut self.vault)? };
+        }
+        let slots = self.vault.slots(Area::Durable);
+        root.slots = if will_shrink { slots.end() } else { slots.cold.slots() }.to_le_bytes();
+        root.write(&mut self.vault)?;
+        self.vault.slots(Area::Durable).commit();
+        self.root = root;
+        Ok(())
+    }
+
+    /// Moves the last pages into the gaps, in a commit of its own, and shortens the file.
+    fn compact(&mut self) -> Result<()> {
+        let slots = self.vault.slots(Area::Durable);
+        if u64::from(slots.cold.slots()) <= u64::from(slots.used) * 3 / 2 + SLACK_SLOTS {
+            return Ok(());
+        }
+        // With room for a new copy of the trees.
+        let limit = slots.used + slots.used / 16 + 16;
+        let mut durable = self.maps.iter_mut().filter(|map| map.area == Area::Durable);
+        durable.try_for_each(|map| map.lower(limit, &mut self.vault))?;
+        self.save(true)?;
+        let cold = &mut self.vault.slots(Area::Durable).cold;
+        cold.sync()?;
+        cold.resize(u32::from_le_bytes(self.root.slots))
+    }
+}

@@ -1,0 +1,112 @@
+//! Which slots of a cold store are in use.
+
+use alloc::vec::Vec;
+
+use super::header::COPIES;
+use crate::{Cold, Error, Result};
+
+/// A cold store grows by an eighth, within these bounds.
+const LEAST_GROWTH: u32 = 16;
+const MOST_GROWTH: u32 = 16 << 10;
+
+pub(super) struct Slots<C> {
+    pub(super) cold: C,
+    /// A bit for each slot that is in use now.
+    live: Vec<u64>,
+    /// The same as of the last commit. None of those is written to before the next is durable.
+    committed: Vec<u64>,
+    /// The words of both that may differ. Some may be listed twice.
+    changed: Vec<u32>,
+    /// No word before this has a free slot.
+    first_free: usize,
+    pub(super) used: u32,
+}
+
+fn position(slot: u32) -> (usize, u64) {
+    (slot as usize / 64, 1 << (slot % 64))
+}
+
+impl<C: Cold> Slots<C> {
+    /// Only the header's are in use.
+    pub(super) fn new(cold: C) -> Self {
+        let header = || alloc::vec![(1 << COPIES) - 1];
+        Self {
+            cold,
+            live: header(),
+            committed: header(),
+            changed: Vec::new(),
+            first_free: 0,
+            used: COPIES,
+        }
+    }
+
+    /// The lowest that is free.
+    pub(super) fn next_free(&mut self) -> Result<u32> {
+        let taken = |word| self.live.get(word).map_or(0, |live| live | self.committed[word]);
+        while taken(self.first_free) == u64::MAX {
+            self.first_free += 1;
+        }
+        let slot = self.first_free * 64 + taken(self.first_free).trailing_ones() as usize;
+        u32::try_from(slot).ok().filter(|&slot| slot < u32::MAX).ok_or(Error::TooLarge)
+    }
+
+    pub(super) fn allocate(&mut self) -> Result<u32> {
+        let slot = self.next_free()?;
+        if slot >= self.cold.slots() {
+            self.cold.resize(slot.saturating_add((slot / 8).clamp(LEAST_GROWTH, MOST_GROWTH)))?;
+        }
+        self.take(slot).map(|()| slot)
+    }
+
+    pub(super) fn take(&mut self, slot: u32) -> Result<()> {
+        let (word, bit) = position(slot);
+        for bits in
+            [&mut self.live, &mut self.committed].into_iter().filter(|bits| word >= bits.len())
+        {
+            bits.try_reserve(word + 1 - bits.len()).map_err(|_| Error::OutOfMemory)?;
+            bits.resize(word + 1, 0);
+        }
+        self.set(word, self.live[word] | bit);
+        self.used += 1;
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, slot: u32) {
+        let (word, bit) = position(slot);
+        self.set(word, self.live[word] & !bit);
+        self.used -= 1;
+        if !self.is_committed(slot) {
+            self.first_free = self.first_free.min(word);
+        }
+    }
+
+    fn set(&mut self, word: usize, bits: u64) {
+        if self.live[word] == self.committed[word] {
+            if self.changed.len() > 2 * self.live.len() {
+                self.changed.sort_unstable();
+                self.changed.dedup();
+            }
+            self.changed.push(word as u32);
+        }
+        self.live[word] = bits;
+    }
+
+    pub(super) fn is_committed(&self, slot: u32) -> bool {
+        let (word, bit) = position(slot);
+        self.committed[word] & bit != 0
+    }
+
+    /// Frees those that only the commit before needed.
+    pub(super) fn commit(&mut self) {
+        for word in self.changed.drain(..).map(|word| word as usize) {
+            self.committed[word] = self.live[word];
+            self.first_free = self.first_free.min(word);
+        }
+    }
+
+    /// One more than the last that is in use.
+    pub(super) fn end(&self) -> u32 {
+        let word = self.live.iter().rposition(|&bits| bits != 0).expect("the header's are in use");
+        word as u32 * 64 + self.live[word].ilog2() + 1
+    }
+}

@@ -1,0 +1,267 @@
+//! A connection, which runs one statement at a time.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_int};
+use core::ptr;
+
+use libsqlite3_sys::{self as ffi, sqlite3};
+use sealstone_protocol::store::{Effect, MAX_VALUE_BYTES};
+
+use super::hooks::Hooks;
+use super::{Database, Error, Result, Statement, Value, script, vfs};
+
+/// So many compiled statements are kept, if their texts are no longer than this.
+const KEPT_STATEMENTS: usize = 64;
+const KEPT_BYTES: usize = 8 << 10;
+
+/// SQLite's own cache of each connection, which holds the pages being changed. Sorts spill beyond it.
+const CACHE_KIB: usize = 4 << 10;
+
+/// A connection to a [`Database`], or to a [plain](Self::plain) one. Dropping it rolls back.
+pub struct Connection {
+    raw: *mut sqlite3,
+    /// The one that was prepared last is last.
+    statements: Vec<Statement>,
+    is_running: bool,
+    changes_at_start: i64,
+    /// Never cloned. SQLite points to it, which a `Box` would not allow.
+    hooks: Rc<Hooks>,
+    database: Option<Database>,
+}
+
+// SAFETY: SQLite lets a connection and its statements move between threads together, and only they
+// point to the hooks, whose function may move.
+unsafe impl Send for Connection {}
+
+impl Connection {
+    /// To a new database of ordinary SQLite in memory, for comparison.
+    pub fn plain() -> Result<Self> {
+        let mut connection = Self::open(c":memory:", None)?;
+        connection.run("PRAGMA temp_store = MEMORY", &[], &mut |_| ()).and(Ok(connection))
+    }
+
+    /// Spares this process's SQLite the counting of its memory, as an image's is spared. It has an effect
+    /// only before SQLite's first use.
+    pub fn spare_statistics() {
+        // SAFETY: this option takes an integer, which only sets a flag.
+        unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
+    }
+
+    pub(super) fn to(database: Database, is_sole: bool) -> Result<Self> {
+        let mut connection = Self::open(vfs::MAIN, Some(database))?;
+        let cache = format!("cache_size = -{CACHE_KIB}");
+        let sole =
+            ["locking_mode = EXCLUSIVE", "journal_size_limit = 0"].into_iter().filter(|_| is_sole);
+        connection.hooks.would_wait.set(true);
+        for pragma in sole.chain(["mmap_size = 1073741824", &cache]) {
+            connection.run(&format!("PRAGMA {pragma}"), &[], &mut |_| ())?;
+        }
+        connection.hooks.would_wait.set(false);
+        let raw = connection.raw;
+        // SAFETY: the connection is open, and is closed before the hooks are dropped.
+        unsafe {
+            ffi::sqlite3_db_config(
+                raw,
+                ffi::SQLITE_DBCONFIG_DEFENSIVE,
+                1,
+                ptr::null_mut::<c_int>(),
+            );
+            ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as c_int);
+            Hooks::install(&connection.hooks, raw);
+        }
+        Ok(connection)
+    }
+
+    fn open(name: &CStr, database: Option<Database>) -> Result<Self> {
+        let flags = ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE | ffi::SQLITE_OPEN_NOMUTEX;
+        let vfs = database.as_ref().map_or(ptr::null(), |database| database.0.name.as_ptr());
+        let (mut raw, hooks) = (ptr::null_mut(), Rc::default());
+        // SAFETY: the names are strings. `drop` closes what comes back, even after a failure.
+        let status = unsafe { ffi::sqlite3_open_v2(name.as_ptr(), &mut raw, flags, vfs) };
+        let connection = Self {
+            raw,
+            statements: Vec::new(),
+            is_running: false,
+            changes_at_start: 0,
+            hooks,
+            database,
+        };
+        connection.check(status).map(|()| connection)
+    }
+
+    /// Has long statements fail once `is_cancelled` says so.
+    pub fn cancel_when(&mut self, is_cancelled: impl Fn() -> bool + Send + 'static) {
+        self.hooks.is_cancelled.replace(Some(Box::new(is_cancelled)));
+    }
+
+    /// Stops any statement, and compiles the one in `sql`, unless it has lately.
+    pub fn prepare(&mut self, sql: &str) -> Result<&Statement> {
+        self.stop()?;
+        self.statements.pop_if(|last| last.sql.is_none());
+        match self.statements.iter().rposition(|kept| kept.sql.as_deref() == Some(sql)) {
+            Some(index) => self.statements[index..].rotate_left(1),
+            None => {
+                let statement = self.compile(sql)?;
+                if self.statements.len() == KEPT_STATEMENTS {
+                    self.statements.remove(0);
+                }
+                self.statements.push(statement);
+            }
+        }
+        Ok(self.statement())
+    }
+
+    fn compile(&mut self, sql: &str) -> Result<Statement> {
+        if sql.len() > MAX_VALUE_BYTES || sql.contains('\0') {
+            return Err(Error::because("the statement is longer than 64 MiB, or holds a NUL"));
+        }
+        self.hooks.has_seen_pragma.set(false);
+        let (mut raw, mut end) = (ptr::null_mut(), sql.as_ptr().cast());
+        // SAFETY: the connection is open, and the text has this length. A new statement or null comes back.
+        let (status, statement) = unsafe {
+            (
+                ffi::sqlite3_prepare_v2(self.raw, end, sql.len() as c_int, &mut raw, &mut end),
+                Statement::new(raw),
+            )
+        };
+        self.check(status)?;
+        let mut statement = statement.ok_or_else(|| Error::because("there is no statement"))?;
+        if !script::is_blank(&sql[end.addr() - sql.as_ptr().addr()..]) {
+            return Err(Error::because("there is more than one statement"));
+        }
+        // A pragma does some of its work while it is compiled.
+        statement.sql =
+            (sql.len() <= KEPT_BYTES && !self.hooks.has_seen_pragma.get()).then(|| sql.into());
+        Ok(statement)
+    }
+
+    /// Prepares `sql`, and binds `values` to its parameters. [`step`](Self::step) then runs it.
+    pub fn start(&mut self, sql: &str, values: &[Value<'_>]) -> Result<()> {
+        let (wanted, given) = (self.prepare(sql)?.parameters(), values.len());
+        if wanted != given {
+            return Err(Error::because(format_args!(
+                "the statement has {wanted} parameters, and {given} values are given"
+            )));
+        }
+        for (index, value) in values.iter().enumerate() {
+            let status = self.statement().bind(index, value);
+            self.check(status)?;
+        }
+        // SAFETY: the connection is open.
+        (self.is_running, self.changes_at_start) =
+            (true, unsafe { ffi::sqlite3_total_changes64(self.raw) });
+        Ok(())
+    }
+
+    /// Passes on the values of the next row, and tells whether there was one.
+    pub fn step(&mut self, on_value: &mut dyn FnMut(Value<'_>)) -> Result<bool> {
+        if !self.is_running {
+            return Err(Error::because("no statement is running"));
+        }
+        let statement = self.statement();
+        let outcome = match statement.step() {
+            ffi::SQLITE_ROW => {
+                match (0..statement.columns())
+                    .try_for_each(|column| statement.value(column).map(&mut *on_value))
+                {
+                    Some(()) => return Ok(true),
+                    None => self.check(ffi::SQLITE_NOMEM),
+                }
+            }
+            ffi::SQLITE_DONE => Ok(()),
+            status => self.check(status),
+        };
+        outcome.and(self.stop()).map(|()| false)
+    }
+
+    /// Runs `sql` to its end.
+    pub fn run(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        on_value: &mut dyn FnMut(Value<'_>),
+    ) -> Result<()> {
+        self.start(sql, values)?;
+        while self.step(on_value)? {}
+        Ok(())
+    }
+
+    /// Ends the statement that is running, if one is.
+    pub fn stop(&mut self) -> Result<()> {
+        let status = if core::mem::take(&mut self.is_running) {
+            self.statement().reset()
+        } else {
+            ffi::SQLITE_OK
+        };
+        self.check(status)
+    }
+
+    /// The statement that was prepared last.
+    pub fn last(&self) -> Option<&Statement> {
+        self.statements.last()
+    }
+
+    fn statement(&mut self) -> &mut Statement {
+        self.statements.last_mut().expect("one has been prepared")
+    }
+
+    /// What the last statement has done.
+    pub fn effect(&self) -> Effect {
+        // SAFETY: the connection is open.
+        unsafe {
+            // Other statements than INSERT, UPDATE and DELETE leave the count of an earlier one.
+            let has_changes = ffi::sqlite3_total_changes64(self.raw) != self.changes_at_start;
+            let changes = if has_changes { ffi::sqlite3_changes64(self.raw) as u64 } else { 0 };
+            Effect { changes, last_row_id: ffi::sqlite3_last_insert_rowid(self.raw) }
+        }
+    }
+
+    /// Whether a transaction or a statement is under way, for which others may have to wait.
+    pub fn is_in_transaction(&self) -> bool {
+        // SAFETY: the connection is open.
+        self.is_running || unsafe { ffi::sqlite3_get_autocommit(self.raw) } == 0
+    }
+
+    fn check(&self, status: c_int) -> Result<()> {
+        if status == ffi::SQLITE_OK { Ok(()) } else { Err(self.explain(status)) }
+    }
+
+    #[cold]
+    fn explain(&self, status: c_int) -> Error {
+        let cause = self.database.as_ref().and_then(|database| {
+            let mut state = database.0.state.lock();
+            (state.pages.failure().map(|failure| (failure, true)))
+                .or(state.cause.take().map(|cause| (cause, false)))
+        });
+        let (objection, may_pass) = (self.hooks.objection.take(), self.hooks.would_wait.take());
+        match (status, cause, objection) {
+            (_, Some((failure, true)), _) => {
+                Error::because(format_args!("the database has stopped, since {failure}"))
+            }
+            (ffi::SQLITE_FULL, Some((cause, _)), _) => cause.into(),
+            (ffi::SQLITE_AUTH, _, Some(objection)) => Error::because(objection),
+            (ffi::SQLITE_BUSY, ..) => Error {
+                may_pass,
+                ..Error::because("the database is locked by another client's transaction")
+            },
+            (ffi::SQLITE_NOMEM, ..) => {
+                Error::because("out of memory: SQLite has a quarter of --memory")
+            }
+            // SAFETY: the connection is open or null, and the message is copied at once.
+            _ => Error::because(
+                unsafe { CStr::from_ptr(ffi::sqlite3_errmsg(self.raw)) }.to_string_lossy(),
+            ),
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.statements.clear();
+        // SAFETY: it has no statement left, and is not used again.
+        unsafe { ffi::sqlite3_close(self.raw) };
+    }
+}

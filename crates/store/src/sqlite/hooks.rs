@@ -1,0 +1,103 @@
+//! What SQLite asks of a connection's owner: whether to allow, to wait, and to stop.
+
+use alloc::boxed::Box;
+use core::cell::{Cell, RefCell};
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ptr;
+
+use libsqlite3_sys::{self as ffi, sqlite3};
+
+/// The instructions of SQLite's machine between two looks at whether to stop.
+const STEPS_PER_LOOK: c_int = 10_000;
+
+#[derive(Default)]
+pub(super) struct Hooks {
+    pub(super) is_cancelled: RefCell<Option<Box<dyn Fn() -> bool + Send>>>,
+    pub(super) objection: Cell<Option<&'static str>>,
+    pub(super) has_seen_pragma: Cell<bool>,
+    /// SQLite does not ask to wait where that would be a deadlock.
+    pub(super) would_wait: Cell<bool>,
+}
+
+impl Hooks {
+    /// # Safety
+    ///
+    /// The connection must be open, and must be closed before these move or are dropped.
+    pub(super) unsafe fn install(&self, raw: *mut sqlite3) {
+        let hooks = ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            ffi::sqlite3_set_authorizer(raw, Some(authorize), hooks);
+            ffi::sqlite3_busy_handler(raw, Some(note_wait), hooks);
+            ffi::sqlite3_progress_handler(raw, STEPS_PER_LOOK, Some(should_stop), hooks);
+        }
+    }
+}
+
+/// Why `action` would get around the protected pages, or disturb other connections.
+fn objection(action: c_int, [first, second]: [Option<&CStr>; 2]) -> Option<&'static str> {
+    let is = |name: &str| {
+        first.is_some_and(|first| first.to_bytes().eq_ignore_ascii_case(name.as_bytes()))
+    };
+    match action {
+        // `VACUUM` attaches the first of these.
+        ffi::SQLITE_ATTACH if first != Some(c"") && first != Some(c":memory:") => {
+            Some("no other file can be attached or written; only '' and ':memory:' can")
+        }
+        ffi::SQLITE_PRAGMA if second.is_none() => None,
+        ffi::SQLITE_PRAGMA if is("journal_mode") || is("locking_mode") => Some(
+            "the modes of the journal and of locks are fixed; commits are always atomic and durable",
+        ),
+        ffi::SQLITE_PRAGMA if is("busy_timeout") => {
+            Some("it is the client that waits for a lock; give it --busy-timeout")
+        }
+        ffi::SQLITE_PRAGMA
+            if ["hard_heap_limit", "soft_heap_limit", "temp_store_directory", "threads"]
+                .into_iter()
+                .any(is) =>
+        {
+            Some("that pragma cannot be set here")
+        }
+        _ => None,
+    }
+}
+
+// SQLite calls these with the hooks that `install` has given it.
+
+unsafe extern "C" fn authorize(
+    hooks: *mut c_void,
+    action: c_int,
+    first: *const c_char,
+    second: *const c_char,
+    _schema: *const c_char,
+    _trigger: *const c_char,
+) -> c_int {
+    // SAFETY: the hooks are alive, and each argument is null or a string.
+    let (hooks, arguments) = unsafe {
+        (
+            &*hooks.cast::<Hooks>(),
+            [first, second].map(|raw| (!raw.is_null()).then(|| CStr::from_ptr(raw))),
+        )
+    };
+    hooks.has_seen_pragma.update(|has| has || action == ffi::SQLITE_PRAGMA);
+    objection(action, arguments).map_or(ffi::SQLITE_OK, |objection| {
+        hooks.objection.set(Some(objection));
+        ffi::SQLITE_DENY
+    })
+}
+
+unsafe extern "C" fn note_wait(hooks: *mut c_void, _tries: c_int) -> c_int {
+    // SAFETY: the hooks are alive.
+    unsafe { &*hooks.cast::<Hooks>() }.would_wait.set(true);
+    0
+}
+
+unsafe extern "C" fn should_stop(hooks: *mut c_void) -> c_int {
+    // SAFETY: the hooks are alive.
+    unsafe { &*hooks.cast::<Hooks>() }
+        .is_cancelled
+        .borrow()
+        .as_ref()
+        .is_some_and(|ask| ask())
+        .into()
+}

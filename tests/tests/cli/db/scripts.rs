@@ -1,0 +1,156 @@
+//! Statements, scripts, imports and the shell.
+
+use std::fs;
+use std::io::Write;
+
+use arrow_schema::DataType;
+
+use super::{Conversation, KEY, db};
+use crate::folder::{Folder, runtimes};
+use crate::terminals::{terminal, wait_for};
+
+#[test]
+fn rows_are_printed_as_query_prints_them() {
+    let folder = Folder::with(&[("t.csv", "n,x,s\n1,0.1,\"a,b\"\n,1e300,=1\n-3,,é\n")]);
+    let expected = folder.native("query SELECT~*~FROM~t --tables . --excel-safe");
+    assert_eq!(
+        folder.output(&db(":memory:", "SELECT * FROM t", "--import t=t.csv --excel-safe")),
+        expected
+    );
+    let mixed = "SELECT 1 v UNION ALL VALUES (2.0), (''), (NULL), (x'ff'); SELECT 1 w WHERE 0";
+    assert_eq!(folder.output(&db(":memory:", mixed, "")), "v\n1\n2.0\n\"\"\n\"\"\n\\xff\nw\n");
+
+    let numbers = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 50000) SELECT i, iif(i < 50000, i, 0.5) x FROM n";
+    folder.output(&db(":memory:", numbers, "-o n.parquet"));
+    let batch = folder.read_parquet("n.parquet");
+    assert_eq!(
+        (batch.num_rows(), batch.column(0).data_type(), batch.column(1).data_type()),
+        (50_000, &DataType::Int64, &DataType::Float64)
+    );
+    assert!(
+        folder.error(&db(":memory:", "SELECT 1; SELECT 2", "-o two.csv")).contains("one result")
+    );
+}
+
+/// An image has its own functions for strings, sorting and logarithms.
+#[test]
+fn sqlites_extensions_and_limits_work_in_every_runtime() {
+    let sql = "CREATE VIRTUAL TABLE f USING fts5 (s); INSERT INTO f VALUES ('oak ash'), ('oak oak elm'), ('yew'), ('fir'), ('box');
+        CREATE VIRTUAL TABLE g USING fts4 (s); INSERT INTO g SELECT s FROM f;
+        CREATE VIRTUAL TABLE r USING rtree (id, low, high); INSERT INTO r VALUES (7, 1, 2);
+        SELECT s, round(rank, 4) r FROM f WHERE f MATCH 'oak' ORDER BY rank;
+        SELECT (SELECT offsets(g) FROM g WHERE g MATCH 'oak NEAR elm') o, (SELECT id FROM r WHERE high > 1.5) i,
+            '{\"a\":[5]}' ->> '$.a[0]' j, 'Birch' LIKE '%RC_' l, instr('ab', 'b') p, date() > '2025' d, random() <> random() n";
+    let folder = Folder::with(&[]);
+    assert_eq!(
+        folder.output(&db(":memory:", sql, "")),
+        "s,r\noak oak elm,-0.3713\noak ash,-0.3053\no,i,j,l,p,d,n\n0 0 0 3 0 0 4 3 0 1 8 3,7,5,1,2,1,1\n"
+    );
+    for (sql, cause) in [
+        (format!("SELECT {}1", "1+".repeat(2000)), "too large"),
+        (format!("SELECT {}1", "(".repeat(9000)), "imit"),
+        ("SELECT zeroblob(70000000) || 1".into(), "too big"),
+    ] {
+        assert!(folder.error(&db(":memory:", &sql, "")).contains(cause), "{cause}");
+    }
+    for runtime in &runtimes()[1..] {
+        let (status, _, errors) = folder.run(&db(
+            ":memory:",
+            "SELECT randomblob(20000000)",
+            &format!("--memory 16MiB --runtime {runtime}"),
+        ));
+        assert!(status == Some(1) && errors.contains("out of memory"), "{errors}");
+    }
+}
+
+#[test]
+fn a_script_stops_at_its_first_error_and_says_what_was_lost() {
+    let folder = Folder::with(&[KEY]);
+    let run = |script: &[u8]| {
+        let mut conversation = Conversation::start(&folder, "db a.db --key key --runtime native");
+        conversation.say(script);
+        conversation.finish()
+    };
+    let windows =
+        "\u{feff}CREATE TABLE t (a);\r\n.tables\r\nINSERT INTO t VALUES ('é')".encode_utf16();
+    assert_eq!(
+        run(&Vec::from_iter(windows.flat_map(u16::to_le_bytes))),
+        (Some(0), "name\nt\n".into(), "sealstone: created a.db\n".into())
+    );
+    for (script, cause) in [
+        (
+            &b"INSERT INTO t VALUES (1);\n-- no\n\nSELECT b\nFROM t;\nDELETE FROM t;"[..],
+            "line 4: no such column: b",
+        ),
+        (b"BEGIN; DELETE FROM t;", "left open"),
+        (b"BEGIN; DELETE FROM t; oops;", "rolled back"),
+        (b"\nINSERT INTO t VALUES ('\xe9');", "line 2 is not UTF-8"),
+        (b"DELETE FROM t\0 WHERE 0;", "NUL"),
+        (b"DELETE FROM t WHERE a = 'open;", "unrecognized token"),
+        (b".dump\nDELETE FROM t;", "not a command"),
+    ] {
+        let (status, _, errors) = run(script);
+        assert!(status == Some(1) && errors.contains(cause), "{errors}");
+    }
+    assert_eq!(run(b"SELECT a FROM t;\n.quit\nDELETE FROM t;").1, "a\né\n1\n");
+}
+
+#[test]
+fn an_import_alters_no_value_and_is_whole_or_absent() {
+    let text = "zip;\"a\"\"b); --\";big;day;ok\n01001;1,50;12345678901234567890;31.01.2024;true\n1001;-2,25;1;01.02.2024;\n";
+    let folder = Folder::with(&[
+        KEY,
+        ("in put.csv", text),
+        ("plain.csv", "N,price\n1,1.50\n2,2.125\n2,3\n"),
+    ]);
+    let run =
+        |sql, flags| folder.run(&db("a.db", sql, &format!("--key key --runtime native{flags}")));
+    let all = run(".import 'in put.csv' t\nSELECT *, typeof(zip), typeof(ok) FROM t", "").1;
+    assert!(all.ends_with("01001,1.5,12345678901234567890,2024-01-31,1,text,integer\n1001,-2.25,1,2024-02-01,,text,null\n"), "{all}");
+    assert!(all.starts_with("zip,\"a\"\"b); --\",big"), "{all}");
+
+    run("CREATE TABLE kept (price TEXT, n INTEGER); CREATE TABLE once (n UNIQUE, price)", "");
+    assert_eq!(
+        run("SELECT * FROM kept", " --import kept=plain.csv").1,
+        "price,n\n1.50,1\n2.125,2\n3,2\n"
+    );
+    assert!(
+        run("SELECT 1", " --import once=plain.csv")
+            .2
+            .contains("nothing has been imported into \"once\": UNIQUE")
+    );
+    assert_eq!(run("SELECT count(*) n FROM once", "").1, "n\n0\n");
+}
+
+#[test]
+fn the_shell_has_a_history_and_outlives_errors_and_ctrl_c() {
+    let (folder, (mut ours, theirs)) = (Folder::with(&[]), terminal());
+    let mut command = folder.command("db --history typed --runtime native");
+    command
+        .env("TERM", "xterm")
+        .stdin(theirs.try_clone().unwrap())
+        .stdout(theirs.try_clone().unwrap())
+        .stderr(theirs);
+    let mut child = command.spawn().unwrap();
+    wait_for(&mut ours, "db> ");
+    let endless = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT 7 * i FROM n WHERE i < 30000;\r";
+    for (keys, shown) in [
+        ("oops;\r", "syntax error"),
+        ("SELECT 6 *\r", ""),
+        ("7;\r", " 42\r"),
+        ("\x1b[A\r", " 42\r"),
+        (endless, " 700\r"),
+    ] {
+        ours.write_all(keys.as_bytes()).unwrap();
+        wait_for(&mut ours, shown);
+        if keys == endless {
+            // SAFETY: the child has not been waited for, so the number is still its own.
+            unsafe { libc::kill(child.id() as _, libc::SIGINT) };
+            wait_for(&mut ours, "interrupted");
+        }
+        wait_for(&mut ours, if shown.is_empty() { "... " } else { "db> " });
+    }
+    ours.write_all(b".quit\r").unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(fs::read_to_string(folder.path("typed")).unwrap().contains("SELECT 6 *\\n7;"));
+}
