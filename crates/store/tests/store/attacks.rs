@@ -61,7 +61,8 @@ fn a_flipped_swapped_or_replayed_page_is_detected_wherever_it_is() {
 fn spoiling_one_copy_of_the_header_undoes_nothing() {
     let disk = Disk::default();
     fill(&disk, tiny(), 1);
-    let (old, token) = (disk.state().pages[0], fill(&disk, tiny(), 2));
+    let old = disk.state().pages[0];
+    let token = fill(&disk, tiny(), 2);
     for (slot, at) in
         [0, 1].into_iter().flat_map(|slot| (0..70).chain([4095]).map(move |at| (slot, at)))
     {

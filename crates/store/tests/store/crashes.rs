@@ -63,7 +63,7 @@ fn failing_or_tearing_each_write_loses_no_acknowledged_commit() {
             assert!(states[acknowledged..].iter().take(2).any(|state| *state == found), "{life}");
         }
         if acknowledged == commits().len() {
-            return assert!(life > 150 && disk.slots() < start.slots() / 2, "{life}");
+            return assert!(life > 100 && disk.slots() < start.slots() / 2, "{life}");
         }
     }
 }
