@@ -9,12 +9,12 @@ use crate::python;
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
-    "clippy --locked --workspace --all-targets -- -D warnings",
-    "clippy --package sealstone-operators --no-default-features -- -D warnings",
-    r#"clippy --package sealstone-enclave --profile image -- -D warnings
-        --cfg sealstone_image --cfg sealstone_image="emulated""#,
-    r#"clippy --package sealstone-enclave --profile image --features sgx -- -D warnings
-        --cfg sealstone_image --cfg sealstone_image="sgx""#,
+    "clippy --locked --workspace --all-targets --features rdma -- -D warnings",
+    "clippy --package sealstone-operators --package sealstone-store --no-default-features -- -D warnings",
+    r#"clippy --package sealstone-enclave -- -D warnings
+        -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="emulated""#,
+    r#"clippy --package sealstone-enclave --features sgx -- -D warnings
+        -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="sgx""#,
     "doc --workspace --no-deps",
 ];
 

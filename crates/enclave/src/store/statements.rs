@@ -42,9 +42,8 @@ pub(super) fn fetch<'a>(
             is_whole &= postcard::serialize_with_flavor(&value, Growing(rows)).is_ok()
         })?;
         if !is_whole || rows.len() > MAX_VALUE_BYTES + PAUSE_BYTES {
-            return connection
-                .stop()
-                .and(Err(Refused::because("a row is longer than 64 MiB, or than memory allows")));
+            _ = connection.stop();
+            return Err(Refused::because("a row is longer than 64 MiB, or than memory allows"));
         }
     }
     // Only now, since a step compiles the statement again if the schema has changed.

@@ -48,7 +48,7 @@ pub(super) struct Serve {
     /// How long a client may take to send a frame, or to take some bytes
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
     max_idle: u32,
-    /// How long a statement may run; others wait for it
+    /// How long a statement may run, or in a database take for its next rows; others wait for it
     #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..))]
     max_time: u32,
     /// How long a result may be

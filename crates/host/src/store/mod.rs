@@ -28,16 +28,16 @@ pub(crate) mod session;
 
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use sealstone_crypto::Key;
-use sealstone_protocol::store::{Answer, Ask, Protection};
+use sealstone_protocol::store::Protection;
 pub use sealstone_protocol::store::{Mode, Token, Value};
 use sealstone_store::sqlite::script::Script;
 
 use crate::runtime::desk::Terms;
 use crate::{Config, Error, RuntimeKind};
 use local::Source;
-use session::{Session, UNEXPECTED};
+use session::Session;
 
 /// How a [`Store`] is opened. The defaults are those of `sealstone db`.
 #[derive(Clone, Debug, Default)]
@@ -125,13 +125,8 @@ impl Store {
 
     /// Compiles one statement.
     pub fn prepare(&mut self, sql: &str) -> Result<Statement, Error> {
-        let prepared = self.session.ask(&Ask::Prepare(sql)).and_then(|answer| match answer {
-            Answer::Prepared { parameters, names } => {
-                Ok(Statement { sql: sql.into(), parameters, columns: names })
-            }
-            _ => bail!(UNEXPECTED),
-        });
-        prepared.map_err(Error)
+        let (parameters, columns) = self.session.prepare(sql).map_err(Error)?;
+        Ok(Statement { sql: sql.into(), parameters, columns })
     }
 
     /// Runs it with `values` for its parameters, and returns how many rows it has changed.

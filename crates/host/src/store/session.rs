@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 use std::{iter, mem, thread};
 
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use sealstone_crypto::{Public, Zeroizing, wipe};
 use sealstone_protocol::store::{
     Answer, Ask, Effect, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, Refused, Reply, Token, Value,
@@ -86,6 +86,14 @@ impl Session {
         opened
     }
 
+    /// Returns the number of a statement's parameters, and the names of its columns.
+    pub(crate) fn prepare(&mut self, sql: &str) -> Result<(usize, Vec<String>)> {
+        match self.ask(&Ask::Prepare(sql))? {
+            Answer::Prepared { parameters, names } => Ok((parameters, names)),
+            _ => bail!(UNEXPECTED),
+        }
+    }
+
     /// Runs one statement. `on_rows` is called at least once.
     pub(crate) fn run(
         &mut self,
@@ -98,12 +106,18 @@ impl Session {
         loop {
             let Answer::Rows { names, values, effect } = self.ask(&ask)? else { bail!(UNEXPECTED) };
             let taken = on_rows(names, Encoded(values));
-            if let Some(effect) = effect {
-                return taken.and(Ok(effect));
-            }
-            if taken.is_err() || IS_INTERRUPTED.load(Relaxed) {
-                taken.and(self.ask(&Ask::Stop))?;
-                bail!("interrupted");
+            match (effect, taken) {
+                (Some(effect), Err(error)) if effect.changes > 0 => {
+                    bail!("the statement has changed {} rows, but {error:#}", effect.changes)
+                }
+                (Some(effect), taken) => return taken.and(Ok(effect)),
+                (None, Ok(())) if !IS_INTERRUPTED.load(Relaxed) => {}
+                (None, taken) => {
+                    let error = taken.err().unwrap_or_else(|| anyhow!("interrupted"));
+                    // If it was undone, even a closed pipe is a failure.
+                    self.ask(&Ask::Stop).map_err(|undone| anyhow!("{error:#}; {undone}"))?;
+                    return Err(error);
+                }
             }
             ask = Ask::Fetch;
         }
@@ -146,7 +160,7 @@ impl Session {
             postcard::from_bytes(&self.reply).context(UNDECODABLE)?;
         (self.token, self.is_in_transaction) = (token.or(self.token), is_in_transaction);
         outcome.map_err(|refused| match self.line.cause() {
-            Some(cause) => anyhow::anyhow!("{refused}: {cause:#}"),
+            Some(cause) => anyhow!("{refused}: {cause:#}"),
             None => refused.into(),
         })
     }

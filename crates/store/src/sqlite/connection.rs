@@ -11,14 +11,19 @@ use libsqlite3_sys::{self as ffi, sqlite3};
 use sealstone_protocol::store::{Effect, MAX_VALUE_BYTES};
 
 use super::hooks::Hooks;
-use super::{Database, Error, Result, Statement, Value, script, vfs};
+use super::{Database, Error, Result, Statement, Value, heap, pragmas, script, vfs};
 
 /// So many compiled statements are kept, if their texts are no longer than this.
 const KEPT_STATEMENTS: usize = 64;
 const KEPT_BYTES: usize = 8 << 10;
 
 /// SQLite's own cache of each connection, which holds the pages being changed. Sorts spill beyond it.
-const CACHE_KIB: usize = 4 << 10;
+/// It is at most this share of SQLite's heap.
+const CACHE_BYTES: usize = 4 << 20;
+const CACHES_PER_HEAP: usize = 16;
+
+/// Matching recurses for each `%`, and must fit a stack of 2 MiB.
+const MAX_PATTERN_BYTES: c_int = 10_000;
 
 /// A connection to a [`Database`], or to a [plain](Self::plain) one. Dropping it rolls back.
 pub struct Connection {
@@ -52,7 +57,10 @@ impl Connection {
 
     pub(super) fn to(database: Database, is_sole: bool) -> Result<Self> {
         let mut connection = Self::open(vfs::MAIN, Some(database))?;
-        let cache = format!("cache_size = -{CACHE_KIB}");
+        let cache = format!(
+            "cache_size = -{}",
+            CACHE_BYTES.min(heap::limit_bytes() / CACHES_PER_HEAP) >> 10
+        );
         let sole =
             ["locking_mode = EXCLUSIVE", "journal_size_limit = 0"].into_iter().filter(|_| is_sole);
         connection.hooks.would_wait.set(true);
@@ -70,6 +78,23 @@ impl Connection {
                 ptr::null_mut::<c_int>(),
             );
             ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as c_int);
+            ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, MAX_PATTERN_BYTES);
+            // It gives and takes pointers.
+            for arguments in [1, 2] {
+                let name = c"fts3_tokenizer".as_ptr();
+                let status = ffi::sqlite3_create_function_v2(
+                    raw,
+                    name,
+                    arguments,
+                    ffi::SQLITE_UTF8,
+                    ptr::null_mut(),
+                    None,
+                    None,
+                    None,
+                    None,
+                );
+                connection.check(status)?;
+            }
             Hooks::install(&connection.hooks, raw);
         }
         Ok(connection)
@@ -118,7 +143,7 @@ impl Connection {
         if sql.len() > MAX_VALUE_BYTES || sql.contains('\0') {
             return Err(Error::because("the statement is longer than 64 MiB, or holds a NUL"));
         }
-        self.hooks.has_seen_pragma.set(false);
+        self.hooks.pragma.set(None);
         let (mut raw, mut end) = (ptr::null_mut(), sql.as_ptr().cast());
         // SAFETY: the connection is open, and the text has this length. A new statement or null comes back.
         let (status, statement) = unsafe {
@@ -133,8 +158,9 @@ impl Connection {
             return Err(Error::because("there is more than one statement"));
         }
         // A pragma does some of its work while it is compiled.
-        statement.sql =
-            (sql.len() <= KEPT_BYTES && !self.hooks.has_seen_pragma.get()).then(|| sql.into());
+        let pragma = self.hooks.pragma.take();
+        statement.sql = (sql.len() <= KEPT_BYTES && pragma.is_none()).then(|| sql.into());
+        statement.title = pragma.filter(|name| pragmas::is_ours(name));
         Ok(statement)
     }
 
@@ -189,14 +215,19 @@ impl Connection {
         Ok(())
     }
 
-    /// Ends the statement that is running, if one is.
+    /// Ends the statement that is running, if one is. If it has changed rows outside a transaction, that
+    /// is undone, and is an error.
     pub fn stop(&mut self) -> Result<()> {
-        let status = if core::mem::take(&mut self.is_running) {
-            self.statement().reset()
-        } else {
-            ffi::SQLITE_OK
-        };
-        self.check(status)
+        if !core::mem::take(&mut self.is_running) {
+            return Ok(());
+        }
+        self.hooks.forbids_commit.set(true);
+        let status = self.statement().reset();
+        self.hooks.forbids_commit.set(false);
+        match status {
+            ffi::SQLITE_CONSTRAINT => Err(Error::because("the statement has been undone")),
+            status => self.check(status),
+        }
     }
 
     /// The statement that was prepared last.
@@ -248,7 +279,7 @@ impl Connection {
                 ..Error::because("the database is locked by another client's transaction")
             },
             (ffi::SQLITE_NOMEM, ..) => {
-                Error::because("out of memory: SQLite has a quarter of --memory")
+                Error::because("out of memory; in an image, SQLite has a quarter of --memory")
             }
             // SAFETY: the connection is open or null, and the message is copied at once.
             _ => Error::because(
@@ -260,6 +291,7 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
+        _ = self.stop();
         self.statements.clear();
         // SAFETY: it has no statement left, and is not used again.
         unsafe { ffi::sqlite3_close(self.raw) };

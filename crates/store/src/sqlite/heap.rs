@@ -12,6 +12,11 @@ const HEAD_BYTES: usize = size_of::<usize>();
 
 /// Loaded and stored, not added to, since only one thread is ever in SQLite.
 static FREE_BYTES: AtomicUsize = AtomicUsize::new(0);
+static LIMIT_BYTES: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+pub(super) fn limit_bytes() -> usize {
+    LIMIT_BYTES.load(Relaxed)
+}
 
 /// Gives SQLite `limit_bytes`. Only a call before its first use has an effect.
 ///
@@ -34,6 +39,7 @@ pub unsafe fn install(limit_bytes: usize) {
         == ffi::SQLITE_OK
     {
         FREE_BYTES.store(limit_bytes, Relaxed);
+        LIMIT_BYTES.store(limit_bytes, Relaxed);
     }
 }
 

@@ -1,6 +1,7 @@
-//! What SQLite asks of a connection's owner: whether to allow, to wait, and to stop.
+//! What SQLite asks of a connection's owner: whether to allow, to wait, to stop and to commit.
 
 use alloc::boxed::Box;
+use alloc::string::String;
 use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr;
@@ -14,7 +15,10 @@ const STEPS_PER_LOOK: c_int = 10_000;
 pub(super) struct Hooks {
     pub(super) is_cancelled: RefCell<Option<Box<dyn Fn() -> bool + Send>>>,
     pub(super) objection: Cell<Option<&'static str>>,
-    pub(super) has_seen_pragma: Cell<bool>,
+    /// The name of a pragma that is being compiled.
+    pub(super) pragma: Cell<Option<String>>,
+    /// Set while a statement is ended early, which SQLite would otherwise commit.
+    pub(super) forbids_commit: Cell<bool>,
     /// SQLite does not ask to wait where that would be a deadlock.
     pub(super) would_wait: Cell<bool>,
 }
@@ -28,6 +32,7 @@ impl Hooks {
         // SAFETY: the caller vouches for both.
         unsafe {
             ffi::sqlite3_set_authorizer(raw, Some(authorize), hooks);
+            ffi::sqlite3_commit_hook(raw, Some(should_roll_back), hooks);
             ffi::sqlite3_busy_handler(raw, Some(note_wait), hooks);
             ffi::sqlite3_progress_handler(raw, STEPS_PER_LOOK, Some(should_stop), hooks);
         }
@@ -79,7 +84,9 @@ unsafe extern "C" fn authorize(
             [first, second].map(|raw| (!raw.is_null()).then(|| CStr::from_ptr(raw))),
         )
     };
-    hooks.has_seen_pragma.update(|has| has || action == ffi::SQLITE_PRAGMA);
+    if action == ffi::SQLITE_PRAGMA {
+        hooks.pragma.set(arguments[0].map(|name| name.to_string_lossy().to_ascii_lowercase()));
+    }
     objection(action, arguments).map_or(ffi::SQLITE_OK, |objection| {
         hooks.objection.set(Some(objection));
         ffi::SQLITE_DENY
@@ -100,4 +107,9 @@ unsafe extern "C" fn should_stop(hooks: *mut c_void) -> c_int {
         .as_ref()
         .is_some_and(|ask| ask())
         .into()
+}
+
+unsafe extern "C" fn should_roll_back(hooks: *mut c_void) -> c_int {
+    // SAFETY: the hooks are alive.
+    unsafe { &*hooks.cast::<Hooks>() }.forbids_commit.get().into()
 }

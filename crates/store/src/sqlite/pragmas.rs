@@ -9,6 +9,11 @@ use super::vfs::State;
 use super::{Error, Result};
 use crate::{Mode, Options};
 
+/// `name` is in lower case.
+pub(super) fn is_ours(name: &str) -> bool {
+    name.starts_with("warm_") || name == "state_token"
+}
+
 /// `None` leaves the pragma to SQLite.
 pub(super) fn run(name: &str, value: Option<&str>, state: &mut State) -> Option<Result<String>> {
     let (name, pages) = (name.to_ascii_lowercase(), &mut state.pages);
@@ -43,5 +48,5 @@ pub(super) fn run(name: &str, value: Option<&str>, state: &mut State) -> Option<
             "there is no pragma {name}; there are warm_mode, warm_size, warm_purge and warm_status"
         ))),
     };
-    (name.starts_with("warm_") || name == "state_token").then(&mut answer)
+    is_ours(&name).then(&mut answer)
 }

@@ -16,6 +16,8 @@ pub struct Statement {
     raw: NonNull<sqlite3_stmt>,
     /// Its text, if it may be run again for that text.
     pub(super) sql: Option<Box<str>>,
+    /// For a pragma of ours, whose column SQLite would name after its value.
+    pub(super) title: Option<String>,
 }
 
 // SAFETY (of each call below): the statement is alive, and so is its connection, which drops it first.
@@ -24,7 +26,7 @@ impl Statement {
     ///
     /// `raw` must be a statement that nothing else owns.
     pub(super) unsafe fn new(raw: *mut sqlite3_stmt) -> Option<Self> {
-        NonNull::new(raw).map(|raw| Self { raw, sql: None })
+        NonNull::new(raw).map(|raw| Self { raw, sql: None, title: None })
     }
 
     /// The number of values that it takes.
@@ -42,14 +44,15 @@ impl Statement {
     /// Their names.
     pub fn names(&self) -> impl Iterator<Item = String> {
         // SAFETY: see above. A name is null or a string, which is copied at once.
-        (0..self.columns()).map(|column| unsafe {
+        let name = |column| unsafe {
             let name = ffi::sqlite3_column_name(self.raw.as_ptr(), column as c_int);
             if name.is_null() {
                 String::new()
             } else {
                 CStr::from_ptr(name).to_string_lossy().into()
             }
-        })
+        };
+        (0..self.columns()).map(move |column| self.title.clone().unwrap_or_else(|| name(column)))
     }
 
     /// A value of the row at which it stands, or `None` if memory has run out.

@@ -72,3 +72,20 @@ fn transfers_by_clients_that_take_random_turns_keep_their_sum() {
         "{commits}: {found:?}"
     );
 }
+
+#[test]
+fn a_statement_that_is_left_at_a_row_changes_nothing() {
+    let database = Disk::default().database(tiny());
+    let [mut one, mut other] = [(); 2].map(|()| database.connect(false).unwrap());
+    script(&mut one, "CREATE TABLE t (a); INSERT INTO t VALUES (1), (2)");
+    let begin = |connection: &mut Connection, sql| {
+        assert_eq!(connection.start(sql, &[]).and(connection.step(&mut |_| ())), Ok(true));
+    };
+    for (sql, is_undone) in [("SELECT a FROM t", false), ("DELETE FROM t RETURNING a", true)] {
+        begin(&mut one, sql);
+        assert_eq!(one.stop().is_err_and(|error| error.reason.contains("undone")), is_undone);
+    }
+    begin(&mut one, "DELETE FROM t RETURNING a");
+    drop(one);
+    assert_eq!(query(&mut other, "DELETE FROM t RETURNING a"), Ok(vec![1.into(), 2.into()]));
+}

@@ -186,6 +186,9 @@ fn no_statement_gets_around_the_pages() {
         ("VACUUM INTO 'file:/nowhere/x?vfs=unix'", "no other file"),
         ("PRAGMA journal_mode = WAL", "are fixed"),
         ("PRAGMA main.Journal_Mode(off)", "are fixed"),
+        ("SELECT fts3_tokenizer('simple')", "fts3_tokenizer"),
+        ("SELECT fts3_tokenizer('mine', zeroblob(8))", "fts3_tokenizer"),
+        ("SELECT 'a' LIKE printf('%.10001c', '%')", "too complex"),
         ("PRAGMA hard_heap_limit = 1", "cannot be set"),
     ] {
         assert!(query(&mut connection, sql).unwrap_err().reason.contains(cause), "{sql}");

@@ -20,6 +20,9 @@ fn rows_are_printed_as_query_prints_them() {
     let mixed = "SELECT 1 v UNION ALL VALUES (2.0), (''), (NULL), (x'ff'); SELECT 1 w WHERE 0";
     assert_eq!(folder.output(&db(":memory:", mixed, "")), "v\n1\n2.0\n\"\"\n\"\"\n\\xff\nw\n");
 
+    assert_eq!(folder.output(&db(":memory:", "PRAGMA WARM_MODE", "")), "warm_mode\npinning\n");
+    assert!(folder.error(&db(":memory:", "oops", "-o absent/a.csv")).contains("cannot write"));
+
     let numbers = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 50000) SELECT i, iif(i < 50000, i, 0.5) x FROM n";
     folder.output(&db(":memory:", numbers, "-o n.parquet"));
     let batch = folder.read_parquet("n.parquet");

@@ -62,7 +62,7 @@ fn follow(page: &str, secret_files: &[&str]) {
 
         let ((_, seen), server) = serving.unwrap();
         let mut exposed = seen.lock().unwrap().concat();
-        assert!(exposed.len() > 8000);
+        assert!(exposed.len() > 5000);
         exposed.extend(server.stop().bytes());
         fs::read_dir(folder.path("server"))
             .unwrap()

@@ -1,5 +1,6 @@
 //! The functions of C's library that only SQLite calls. Each has the contract that C gives it.
 
+use core::arch::naked_asm;
 use core::ffi::{c_char, c_int, c_void};
 use core::{ptr, slice};
 
@@ -12,6 +13,26 @@ unsafe fn bytes(string: *const c_char) -> impl Iterator<Item = u8> + Clone {
         .take_while(|&byte| byte != 0)
 }
 
+/// The index of the first byte of a string that is `one`, `other` or its NUL. It is assembly because it
+/// reads aligned blocks of 16 bytes, which cannot cross into another page, but can leave the string.
+#[unsafe(naked)]
+unsafe extern "C" fn find(string: *const c_char, one: u32, other: u32) -> usize {
+    naked_asm!(
+        "    imul esi, esi, 0x01010101; movd xmm1, esi; pshufd xmm1, xmm1, 0",
+        "    imul edx, edx, 0x01010101; movd xmm2, edx; pshufd xmm2, xmm2, 0",
+        "    mov rax, rdi; and rax, -16",
+        "    mov ecx, edi; and ecx, 15; mov edx, -1; shl edx, cl",
+        "2:  pxor xmm0, xmm0; pcmpeqb xmm0, [rax]",
+        "    movdqa xmm3, xmm1; pcmpeqb xmm3, [rax]; por xmm0, xmm3",
+        "    movdqa xmm3, xmm2; pcmpeqb xmm3, [rax]; por xmm0, xmm3",
+        "    add rax, 16",
+        "    pmovmskb ecx, xmm0; and ecx, edx; mov edx, -1",
+        "    jz 2b",
+        "    bsf ecx, ecx; lea rax, [rax + rcx - 16]; sub rax, rdi",
+        "    ret",
+    )
+}
+
 fn at(string: *const c_char, index: Option<usize>) -> *const c_char {
     index.map_or(ptr::null(), |index| string.wrapping_add(index))
 }
@@ -19,7 +40,7 @@ fn at(string: *const c_char, index: Option<usize>) -> *const c_char {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn strlen(string: *const c_char) -> usize {
     // SAFETY: it is a string.
-    unsafe { bytes(string) }.count()
+    unsafe { find(string, 0, 0) }
 }
 
 #[unsafe(no_mangle)]
@@ -56,15 +77,14 @@ unsafe extern "C" fn strspn(string: *const c_char, set: *const c_char) -> usize 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn strcspn(string: *const c_char, set: *const c_char) -> usize {
     // SAFETY: both are strings.
-    let (string, set) = unsafe {
-        (core::ffi::CStr::from_ptr(string).to_bytes(), core::ffi::CStr::from_ptr(set).to_bytes())
-    };
-    match *set {
-        // As `LIKE` asks.
-        [one, other] => string.iter().position(|&byte| byte == one || byte == other),
-        _ => string.iter().position(|byte| set.contains(byte)),
+    unsafe {
+        let mut members = bytes(set).map(u32::from).fuse();
+        match [(); 3].map(|()| members.next()) {
+            // As `LIKE` asks.
+            [Some(one), Some(other), None] => find(string, one, other),
+            _ => bytes(string).take_while(|&byte| bytes(set).all(|own| own != byte)).count(),
+        }
     }
-    .unwrap_or(string.len())
 }
 
 #[unsafe(no_mangle)]

@@ -71,8 +71,13 @@ impl Interpreter {
     }
 
     fn statement(&mut self, sql: &str) -> Result<()> {
-        let may_write = !self.has_result || self.destination.path().is_none();
-        let written = rows::write(&mut self.session, sql, &self.destination, may_write);
+        if self.has_result && self.destination.path().is_some() {
+            ensure!(
+                self.session.prepare(sql)?.1.is_empty(),
+                "-o takes one result, and this would be the second"
+            );
+        }
+        let written = rows::write(&mut self.session, sql, &self.destination);
         self.token_file.update(self.session.token)?;
         written.map(|has_result| self.has_result |= has_result)
     }

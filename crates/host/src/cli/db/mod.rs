@@ -19,6 +19,7 @@ use super::remote::Trust;
 use super::rows::OutputOptions;
 use crate::input::ReadOptions;
 use crate::key_file;
+use crate::output::Replacement;
 use crate::serving::Wanted;
 use crate::store::local::{self, Source};
 use crate::store::session::Session;
@@ -78,9 +79,9 @@ pub(super) struct Db {
 
 impl Db {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let (destination, mut token_file) =
-            (self.written.destination(), self.expected.token_file()?);
+        let destination = self.written.destination();
         self.check_paths(destination.path())?;
+        let mut token_file = self.expected.token_file()?;
         let session = match self.connect.as_ref().zip(self.identity.as_ref()) {
             Some((address, identity)) => self.join(address, identity, token_file.token)?,
             None => self.open(settings, token_file.token)?,
@@ -132,7 +133,7 @@ impl Db {
         self.file.as_deref().filter(|path| *path != Path::new(MEMORY))
     }
 
-    /// Fails if one file is named for two purposes, of which one writes it.
+    /// Fails if one file is named for two purposes, or cannot be written.
     fn check_paths(&self, output: Option<&Path>) -> Result<()> {
         if let Some(flag) =
             self.sql.as_ref().filter(|sql| sql.starts_with('-') && !sql.contains('\n'))
@@ -149,6 +150,10 @@ impl Db {
             let is_repeated =
                 written[..index].iter().flatten().any(|other| resolve(other) == resolve(path));
             ensure!(!is_repeated, "{} is named for two purposes", path.display());
+        }
+        // Afterwards, a statement may have run already.
+        for path in [output, self.expected.token.as_deref()].into_iter().flatten() {
+            Replacement::open(path).with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())
     }

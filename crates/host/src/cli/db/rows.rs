@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use arrow_array::{
     ArrayRef, Float64Array, Int64Array, LargeBinaryArray, LargeStringArray, RecordBatch,
 };
@@ -12,20 +12,14 @@ use crate::cli::query::write_result;
 use crate::output::{Destination, Format};
 use crate::store::session::Session;
 
-/// Runs one statement, and tells whether it has a result. If it has, that `may` be written.
-pub(super) fn write(
-    session: &mut Session,
-    sql: &str,
-    destination: &Destination,
-    may: bool,
-) -> Result<bool> {
+/// Runs one statement, and tells whether it has a result.
+pub(super) fn write(session: &mut Session, sql: &str, destination: &Destination) -> Result<bool> {
     // A Parquet column has one type, which any value can change.
     let (mut names, mut held, holds) =
         (Vec::new(), Vec::new(), destination.format == Format::Parquet);
     write_result(destination, |on_batch| {
         session.run(sql, &[], true, &mut |given, rows| {
             names.extend(given);
-            ensure!(may || names.is_empty(), "-o takes one result, and this is the second");
             match names[..] {
                 [] => Ok(()),
                 _ if holds => rows

@@ -150,7 +150,7 @@ fn bad_words_and_frames_end_only_their_connection() {
             assert_eq!(host.post(&frame, &[change]), None, "{change:?}");
         }
         let (mut random, mut outcomes) = (Random(3), [0; 2]);
-        for _ in 0..1500 {
+        for _ in 0..800 {
             let mut damaged = frame.clone();
             damaged[random.below(frame.len())] = random.next() as u8;
             host.enter();

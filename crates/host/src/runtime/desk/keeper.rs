@@ -90,13 +90,13 @@ impl Keeper {
         let Some(path) = self.sealed.as_ref().filter(|path| bytes > 0 || path.exists()) else {
             return Ok(());
         };
-        let kept = match bytes.min(desk::MAX_SEALED_BYTES) {
-            0 => fs::remove_file(path).map_err(Error::from),
-            bytes => Replacement::write_whole(
-                path,
-                &bytemuck::cast_slice(&copy_out(&self.words, desk::SEALED, bytes))[..bytes],
-            ),
-        };
+        // Emptied first, since that is durable and a removal is not.
+        let bytes = bytes.min(desk::MAX_SEALED_BYTES);
+        let kept = Replacement::write_whole(
+            path,
+            &bytemuck::cast_slice(&copy_out(&self.words, desk::SEALED, bytes))[..bytes],
+        )
+        .and_then(|()| if bytes == 0 { Ok(fs::remove_file(path)?) } else { Ok(()) });
         kept.with_context(|| format!("cannot write {}", path.display()))
     }
 }
