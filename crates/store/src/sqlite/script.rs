@@ -88,8 +88,20 @@ impl Script {
         (!sql.is_empty()).then(|| (self.lines - lines(sql) + 1, sql))
     }
 
+    /// To SQLite, a comment in a script whose lines end in a bare return would be all the rest of it.
+    fn end_comment_at_return(&mut self) {
+        if let Some(end) = self.text[self.searched..].find(['\n', '\r']).map(|at| self.searched + at)
+            && !self.text[end..].starts_with("\r\n")
+        {
+            self.text.replace_range(end..=end, "\n");
+        }
+    }
+
     fn find_end(&mut self) -> Option<usize> {
         loop {
+            if self.closer == Some("\n") {
+                self.end_comment_at_return();
+            }
             if let Some(closer) = self.closer {
                 let rest = &self.text[self.searched..];
                 let found = rest.find(closer);

@@ -209,7 +209,7 @@ fn scripts_are_cut_only_between_statements() {
         (9, "SELECT 'open;"),
     ];
     let [first, second, third, last] = statements.map(|(_, sql)| sql);
-    let text = format!("\u{feff}{first};; /* ;\n*/\r\n{second} -- ;\n{third}\n{last}");
+    let text = format!("\u{feff}{first};; /* ;\n*/\r\n{second} -- ;\r{third}\n{last}");
     let (mut script, mut found) = (Script::default(), Vec::new());
     for line in text.split_inclusive('\n') {
         script.push(line);

@@ -135,6 +135,7 @@ fn the_shell_has_a_history_and_outlives_errors_and_ctrl_c() {
         .stdout(theirs.try_clone().unwrap())
         .stderr(theirs);
     let mut child = command.spawn().unwrap();
+    drop(command);
     wait_for(&mut ours, "db> ");
     let endless = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT 7 * i FROM n WHERE i < 30000;\r";
     for (keys, shown) in [
