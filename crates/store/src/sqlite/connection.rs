@@ -22,9 +22,6 @@ const KEPT_BYTES: usize = 8 << 10;
 const CACHE_BYTES: usize = 4 << 20;
 const CACHES_PER_HEAP: usize = 16;
 
-/// Matching recurses for each `%`, and must fit a stack of 2 MiB.
-const MAX_PATTERN_BYTES: c_int = 10_000;
-
 /// A connection to a [`Database`], or to a [plain](Self::plain) one. Dropping it rolls back.
 pub struct Connection {
     raw: *mut sqlite3,
@@ -68,36 +65,9 @@ impl Connection {
             connection.run(&format!("PRAGMA {pragma}"), &[], &mut |_| ())?;
         }
         connection.hooks.would_wait.set(false);
-        let raw = connection.raw;
         // SAFETY: the connection is open, and is closed before the hooks are dropped.
-        unsafe {
-            ffi::sqlite3_db_config(
-                raw,
-                ffi::SQLITE_DBCONFIG_DEFENSIVE,
-                1,
-                ptr::null_mut::<c_int>(),
-            );
-            ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as c_int);
-            ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, MAX_PATTERN_BYTES);
-            // It gives and takes pointers.
-            for arguments in [1, 2] {
-                let name = c"fts3_tokenizer".as_ptr();
-                let status = ffi::sqlite3_create_function_v2(
-                    raw,
-                    name,
-                    arguments,
-                    ffi::SQLITE_UTF8,
-                    ptr::null_mut(),
-                    None,
-                    None,
-                    None,
-                    None,
-                );
-                connection.check(status)?;
-            }
-            Hooks::install(&connection.hooks, raw);
-        }
-        Ok(connection)
+        let status = unsafe { connection.hooks.install(connection.raw) };
+        connection.check(status).map(|()| connection)
     }
 
     fn open(name: &CStr, database: Option<Database>) -> Result<Self> {

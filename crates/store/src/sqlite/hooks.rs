@@ -1,4 +1,4 @@
-//! What SQLite asks of a connection's owner: whether to allow, to wait, to stop and to commit.
+//! Keeps a connection in bounds. SQLite asks whether to allow, to wait, to stop and to commit.
 
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -7,9 +7,13 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr;
 
 use libsqlite3_sys::{self as ffi, sqlite3};
+use sealstone_protocol::store::MAX_VALUE_BYTES;
 
 /// The instructions of SQLite's machine between two looks at whether to stop.
 const STEPS_PER_LOOK: c_int = 10_000;
+
+/// Matching recurses for each `%`, and must fit a stack of 2 MiB.
+const MAX_PATTERN_BYTES: c_int = 10_000;
 
 #[derive(Default)]
 pub(super) struct Hooks {
@@ -24,10 +28,12 @@ pub(super) struct Hooks {
 }
 
 impl Hooks {
+    /// Also sets the limits, and returns a status.
+    ///
     /// # Safety
     ///
     /// The connection must be open, and must be closed before these move or are dropped.
-    pub(super) unsafe fn install(&self, raw: *mut sqlite3) {
+    pub(super) unsafe fn install(&self, raw: *mut sqlite3) -> c_int {
         let hooks = ptr::from_ref(self).cast_mut().cast();
         // SAFETY: the caller vouches for both.
         unsafe {
@@ -35,6 +41,23 @@ impl Hooks {
             ffi::sqlite3_commit_hook(raw, Some(should_roll_back), hooks);
             ffi::sqlite3_busy_handler(raw, Some(note_wait), hooks);
             ffi::sqlite3_progress_handler(raw, STEPS_PER_LOOK, Some(should_stop), hooks);
+            ffi::sqlite3_db_config(
+                raw,
+                ffi::SQLITE_DBCONFIG_DEFENSIVE,
+                1,
+                ptr::null_mut::<c_int>(),
+            );
+            ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as c_int);
+            ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, MAX_PATTERN_BYTES);
+            // It gives and takes pointers.
+            let (name, text, none) =
+                (c"fts3_tokenizer".as_ptr(), ffi::SQLITE_UTF8, ptr::null_mut());
+            let remove = |arguments| {
+                ffi::sqlite3_create_function_v2(
+                    raw, name, arguments, text, none, None, None, None, None,
+                )
+            };
+            remove(1).max(remove(2))
         }
     }
 }

@@ -90,7 +90,8 @@ impl Script {
 
     /// To SQLite, a comment in a script whose lines end in a bare return would be all the rest of it.
     fn end_comment_at_return(&mut self) {
-        if let Some(end) = self.text[self.searched..].find(['\n', '\r']).map(|at| self.searched + at)
+        if let Some(end) =
+            self.text[self.searched..].find(['\n', '\r']).map(|at| self.searched + at)
             && !self.text[end..].starts_with("\r\n")
         {
             self.text.replace_range(end..=end, "\n");

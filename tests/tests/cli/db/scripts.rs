@@ -122,7 +122,10 @@ fn an_import_alters_no_value_and_is_whole_or_absent() {
             .2
             .contains("nothing has been imported into \"once\": UNIQUE")
     );
-    assert_eq!(run("SELECT count(*) n FROM once", "").1, "n\n0\n");
+    let mut piped =
+        Conversation::start(&folder, "db a.db --key key --import kept=plain.csv --runtime native");
+    piped.say("SELECT (SELECT count(*) FROM once) n, count(*) m FROM kept");
+    assert_eq!(piped.finish().1, "n,m\n0,6\n");
 }
 
 #[test]

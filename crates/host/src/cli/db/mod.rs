@@ -104,7 +104,7 @@ impl Db {
         self.import.iter().try_for_each(|(table, path)| interpreter.import(path, table))?;
         let ran = match &self.sql {
             Some(sql) => reading::script(&mut interpreter, sql.as_bytes()),
-            None if !self.import.is_empty() && self.path().is_some() => Ok(()),
+            None if is_shell && !self.import.is_empty() && self.path().is_some() => Ok(()),
             None if is_shell => {
                 reading::shell(&mut interpreter, self.history.as_deref(), self.connect.is_none())
             }

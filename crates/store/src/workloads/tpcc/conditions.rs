@@ -7,6 +7,8 @@ use crate::sqlite::{Error, Result};
 
 const ORDERS: &str = "FROM orders WHERE o_w_id = d_w_id AND o_d_id = d_id";
 const NEW: &str = "FROM new_order WHERE no_w_id = d_w_id AND no_d_id = d_id";
+const WAITING: &str =
+    "FROM new_order WHERE no_w_id = o_w_id AND no_d_id = o_d_id AND no_o_id = o_id";
 const LINES: &str =
     "FROM order_line WHERE ol_w_id = o_w_id AND ol_d_id = o_d_id AND ol_o_id = o_id";
 const DELIVERED: &str =
@@ -42,11 +44,7 @@ pub(super) fn check(driver: &mut Driver<'_>) -> Result<()> {
                 "(SELECT sum(o_ol_cnt) {ORDERS}) = (SELECT count(*) FROM order_line WHERE ol_w_id = d_w_id AND ol_d_id = d_id)"
             ),
         ),
-        (
-            5,
-            "orders".into(),
-            "(o_carrier_id IS NULL) = ((o_w_id, o_d_id, o_id) IN new_order)".into(),
-        ),
+        (5, "orders".into(), format!("(o_carrier_id IS NULL) = EXISTS (SELECT 1 {WAITING})")),
         (6, "orders".into(), format!("o_ol_cnt = (SELECT count(*) {LINES})")),
         (
             7,
