@@ -10,8 +10,6 @@ use crate::streaming::LINE_BYTES;
 use crate::vector::Vector;
 
 pub(super) const STREAMS: usize = 4;
-/// At 512, Zen 5 read an eighth less.
-const AHEAD_BYTES: usize = 2048;
 /// A cache line of masks.
 pub(super) const LINE_WORDS: usize = LINE_BYTES / size_of::<u64>();
 /// The rows of one step: a line of masks from each stream.
@@ -33,7 +31,7 @@ pub(super) fn between<T: Value>(
         let lines: [_; STREAMS] = core::array::from_fn(|stream| &lines[stream * steps + step]);
         for word in 0..LINE_WORDS {
             for (masks, line) in masks.iter_mut().zip(lines) {
-                read_ahead_by(&line[word], AHEAD_BYTES);
+                read_ahead_by(&line[word], 512);
                 masks[word] = vector.between(&line[word], low, high);
             }
         }
