@@ -45,8 +45,8 @@ fn lead_with<T>(mailbox: SharedWords, work: impl FnOnce() -> T) -> Result<T, Ref
 
 fn lead(address: u64) -> Result<(), Refusal> {
     let (call, words) = handler::open(address, &Enclave)?;
-    // SAFETY: a panic in the image aborts.
     lead_with(words, || {
+        // SAFETY: a panic in the image aborts.
         handler::serve(call, words, &Enclave, |threads| unsafe { CREW.of(threads) })
     })
 }
