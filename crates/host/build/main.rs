@@ -31,7 +31,6 @@ fn main() -> io::Result<()> {
         const SHIM: &str = "src/serving/rdma/fabric.c";
         println!("cargo::rerun-if-changed={SHIM}");
         cc::Build::new().file(SHIM).compile("sealstone_fabric");
-        println!("cargo::rustc-link-lib=fabric");
     }
     println!("cargo::rustc-check-cfg=cfg(has_images)");
     if variable("TARGET") != "x86_64-unknown-linux-gnu" {

@@ -1,6 +1,7 @@
 // One connected endpoint of libfabric. Its interface is inline functions, which Rust cannot call.
 // Functions return a negative error of libfabric's, or else what link.rs expects.
 
+#include <dlfcn.h>
 #include <netinet/in.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
@@ -8,6 +9,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -21,6 +23,27 @@
     if (object) fi_close(&(object)->fid)
 
 enum { WRITE_SECONDS = 30 };
+
+static struct {
+    __typeof__(fi_dupinfo) *dupinfo;
+    __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_freeinfo) *freeinfo;
+    __typeof__(fi_getinfo) *getinfo;
+    __typeof__(fi_strerror) *strerror;
+} library;
+
+// Comes once, before all else, and tells whether it has worked. The library is not linked because some of
+// its providers, on being loaded, wait for a fifth of a second and take over the process's signals.
+int sealstone_fabric_load(void) {
+    struct sigaction actions[NSIG] = {0};
+    for (int number = 1; number < NSIG; number++) sigaction(number, NULL, &actions[number]);
+    void *handle = dlopen("libfabric.so.1", RTLD_NOW);
+    for (int number = 1; number < NSIG; number++) sigaction(number, &actions[number], NULL);
+#define FIND(name) (library.name = dlsym(handle, "fi_" #name))
+    return handle && FIND(dupinfo) && FIND(fabric) && FIND(freeinfo) && FIND(getinfo) && FIND(strerror);
+}
+
+const char *sealstone_fabric_explain(int error) { return library.strerror(-error); }
 
 struct link {
     char *buffer;
@@ -45,17 +68,17 @@ struct link *sealstone_link_new(char *buffer, size_t half_bytes) {
 }
 
 static int open_fabric(struct link *link, const char *node, const char *port, uint64_t flags) {
-    struct fi_info *hints = fi_allocinfo();
+    struct fi_info *hints = library.dupinfo(NULL);
     if (!hints) return -FI_ENOMEM;
     hints->caps = FI_MSG | FI_RMA | FI_RECV | FI_WRITE | FI_REMOTE_WRITE;
     hints->mode = FI_RX_CQ_DATA;
     hints->ep_attr->type = FI_EP_MSG;
     hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     hints->domain_attr->cq_data_size = 4;
-    int found = fi_getinfo(FI_VERSION(1, 11), node, port, flags, hints, &link->info);
-    fi_freeinfo(hints);
+    int found = library.getinfo(FI_VERSION(1, 11), node, port, flags, hints, &link->info);
+    library.freeinfo(hints);
     TRY(found);
-    TRY(fi_fabric(link->info->fabric_attr, &link->fabric, NULL));
+    TRY(library.fabric(link->info->fabric_attr, &link->fabric, NULL));
     return fi_eq_open(link->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_UNSPEC}, &link->events, NULL);
 }
 
@@ -103,7 +126,7 @@ int sealstone_link_listen(struct link *link, const char *node) {
 int sealstone_link_accept(struct link *link, int timeout_ms) {
     struct fi_eq_cm_entry entry;
     TRY(await(link, FI_CONNREQ, timeout_ms, &entry));
-    fi_freeinfo(link->info);
+    library.freeinfo(link->info);
     link->info = entry.info;
     TRY(open_endpoint(link));
     TRY(fi_accept(link->endpoint, NULL, 0));
@@ -174,6 +197,6 @@ void sealstone_link_free(struct link *link) {
     CLOSE(link->domain);
     CLOSE(link->events);
     CLOSE(link->fabric);
-    fi_freeinfo(link->info);
+    library.freeinfo(link->info);
     free(link);
 }

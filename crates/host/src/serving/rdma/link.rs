@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, TcpStream};
 use std::ptr::NonNull;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{slice, thread};
 
@@ -32,10 +33,14 @@ unsafe extern "C" {
     fn sealstone_link_write(link: NonNull<c_void>, bytes: usize, target: &[u64; 2]) -> c_int;
     fn sealstone_link_poll(link: NonNull<c_void>) -> c_int;
     fn sealstone_link_free(link: NonNull<c_void>);
-    safe fn fi_strerror(code: c_int) -> *const c_char;
+    fn sealstone_fabric_load() -> c_int;
+    fn sealstone_fabric_explain(error: c_int) -> *const c_char;
 }
 
 pub(crate) fn check() -> Result<()> {
+    // SAFETY: this is the one call.
+    static IS_LOADED: LazyLock<bool> = LazyLock::new(|| unsafe { sealstone_fabric_load() } != 0);
+    ensure!(*IS_LOADED, "RDMA needs libfabric.so.1, which cannot be loaded");
     Ok(())
 }
 
@@ -43,8 +48,11 @@ fn checked(result: c_int) -> Result<c_int> {
     if result >= 0 {
         return Ok(result);
     }
-    // SAFETY: the text is static.
-    bail!("RDMA has failed: {}", unsafe { CStr::from_ptr(fi_strerror(-result)) }.to_string_lossy())
+    // SAFETY: the library has been loaded, and the text is static.
+    bail!(
+        "RDMA has failed: {}",
+        unsafe { CStr::from_ptr(sealstone_fabric_explain(result)) }.to_string_lossy()
+    )
 }
 
 fn node(address: IpAddr) -> Result<CString> {
@@ -69,6 +77,7 @@ unsafe impl Send for Link {}
 // SAFETY (of each call below): the link is alive, and so is its buffer; names are strings.
 impl Link {
     fn new() -> Result<Self> {
+        check()?;
         let buffer = MmapRaw::from(MmapMut::map_anon(2 * REPLY_BYTES)?);
         // SAFETY: see above.
         let raw = unsafe { sealstone_link_new(buffer.as_mut_ptr(), REPLY_BYTES) }
