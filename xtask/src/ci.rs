@@ -11,7 +11,7 @@ const CHECKS: &[&str] = &[
     "fmt --all --check",
     "clippy --locked --workspace --all-targets --features rdma -- -D warnings",
     "clippy --package sealstone-operators --package sealstone-store --no-default-features -- -D warnings",
-    r#"clippy --package sealstone-enclave -- -D warnings
+    r#"clippy --package sealstone-enclave --features own-join -- -D warnings
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="emulated""#,
     r#"clippy --package sealstone-enclave --features sgx -- -D warnings
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="sgx""#,

@@ -5,6 +5,7 @@ mod archive;
 mod audit;
 mod cargo;
 mod ci;
+mod dist;
 mod enclave;
 mod peers;
 mod python;
@@ -20,6 +21,7 @@ enum Task {
     RunEnclave(run_enclave::RunEnclave),
     BuildEnclave(enclave::BuildEnclave),
     Peers(peers::Peers),
+    Dist(dist::Dist),
     /// Inspect the machine code of the image for hardware; needs no SDK
     Audit,
     /// Run every check but the tests: formatting, lints, documentation and the audit
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
         Task::RunEnclave(task) => task.run(),
         Task::BuildEnclave(task) => task.run().map(succeeded),
         Task::Peers(task) => task.run().map(succeeded),
+        Task::Dist(task) => task.run().map(succeeded),
         Task::Audit => audit::run().map(succeeded),
         Task::Ci => ci::run().map(succeeded),
     };

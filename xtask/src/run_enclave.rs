@@ -11,6 +11,7 @@ use clap::{Args, ValueEnum};
 use sealstone_protocol::Size;
 use serde_json::Value;
 
+use crate::archive::Root;
 use crate::cargo::{self, target_dir, workspace};
 use crate::enclave::{self, Mode, Shape, Signing};
 
@@ -55,11 +56,19 @@ impl RunEnclave {
 
         let has_image = self.passed("--enclave").is_some() || env::var_os(IMAGE_VARIABLE).is_some();
         let mut image = None;
-        if let (Ok(mode), false) = (Mode::from_str(&runtime, false), has_image) {
+        if let (Ok(mode @ (Mode::Hw | Mode::Sim)), false) =
+            (Mode::from_str(&runtime, false), has_image)
+        {
             let path = target_dir()?.join(format!("images/run-enclave-{}.signed.so", mode.name()));
             eprintln!(
                 "MRENCLAVE {}",
-                enclave::build(mode, &self.shape, &Signing::default(), &path)?
+                enclave::build(
+                    &Root::enclave(workspace()),
+                    mode,
+                    &self.shape,
+                    &Signing::default(),
+                    &path
+                )?
             );
             image = Some((IMAGE_VARIABLE, path));
         }

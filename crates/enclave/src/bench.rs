@@ -2,27 +2,33 @@
 
 use core::hint::black_box;
 
-use sealstone_operators::join::{BTree, Method, Summary};
+use sealstone_operators::join::{Algorithm, BTree, Method, Summary};
 use sealstone_operators::scan::Value;
 use sealstone_operators::{Join, Key, Scan, Tuple, baseline};
 use sealstone_protocol::{
-    Answer, Failure, JoinBench, JoinOutput, MAX_RUNS, Queue, Response, Run, ScanOutput, Span,
+    Answer, Failure, JoinBench, JoinOutput, MAX_RUNS, MemoryBench, Queue, Response, Run,
+    ScanOutput, Span,
 };
 
 use crate::handler::Job;
-use crate::sealed_join;
 use crate::stopwatch::Stopwatch;
+use crate::{OwnJoin, sealed_join};
 
 pub(crate) fn join(job: &Job<'_>, bench: JoinBench) -> Response {
+    const NO_OWN_JOIN: &str =
+        "it has no join of its own; build an image with `cargo xtask build-enclave --crate`";
+    let own = || job.platform.own_join().ok_or_else(|| Failure::invalid(NO_OWN_JOIN));
+    let tuned = job.tune(bench.algorithm);
+    let algorithm: &dyn OwnJoin = if bench.is_own { own()? } else { &tuned };
     match (bench.sealing, bench.is_wide) {
-        (None, false) => join_keys::<u32>(job, bench),
-        (None, true) => join_keys::<u64>(job, bench),
-        (Some(sealing), false) => sealed_join::run::<u32>(job, bench, sealing),
-        (Some(sealing), true) => sealed_join::run::<u64>(job, bench, sealing),
+        (None, false) => join_keys::<u32>(job, bench, algorithm),
+        (None, true) => join_keys::<u64>(job, bench, algorithm),
+        (Some(sealing), false) => sealed_join::run::<u32>(job, bench, algorithm, sealing),
+        (Some(sealing), true) => sealed_join::run::<u64>(job, bench, algorithm, sealing),
     }
 }
 
-fn join_keys<K: Key>(job: &Job<'_>, bench: JoinBench) -> Response {
+fn join_keys<K: Key>(job: &Job<'_>, bench: JoinBench, algorithm: &dyn Algorithm<K>) -> Response {
     let mut context = job.context.clone();
     if bench.queue == Queue::Mutex {
         const CANNOT_SLEEP: &str = "a mutex must sleep, which threads in an enclave image cannot";
@@ -31,7 +37,7 @@ fn join_keys<K: Key>(job: &Job<'_>, bench: JoinBench) -> Response {
         );
     }
     let (build, probe) = (job.data::<Tuple<K>>(bench.sides[0])?, job.data(bench.sides[1])?);
-    let (build, probe, algorithm) = (build.input(), probe.input(), job.tune(bench.algorithm));
+    let (build, probe) = (build.input(), probe.input());
     let stopwatch = Stopwatch::new(job.platform, context.threads());
     let observed = context.clone().with_observer(&stopwatch);
 
@@ -45,11 +51,11 @@ fn join_keys<K: Key>(job: &Job<'_>, bench: JoinBench) -> Response {
     let input_bytes = context.memory().used_bytes();
 
     repeat(bench.runs, || {
-        let has_index = algorithm.method() == Method::IndexNestedLoop;
+        let has_index = bench.algorithm.method() == Method::IndexNestedLoop;
         let index = has_index.then(|| time(job, || BTree::new(build, &context))).transpose()?;
         let join = match &index {
             Some((tree, _)) => Join::new(tree.tuples(), probe).algorithm(tree),
-            None => Join::new(build, probe).algorithm(&algorithm),
+            None => Join::new(build, probe).algorithm(algorithm),
         };
         let (summary, ticks) = match (join.using(&observed), bench.output) {
             (join, JoinOutput::Checksum) => time(job, || join.summary())?,
@@ -112,7 +118,34 @@ fn scan_values<T: Value>(
     })
 }
 
-pub(crate) fn repeat(runs: u32, run: impl Fn() -> Result<Run, Failure>) -> Response {
+pub(crate) fn memory(job: &Job<'_>, bench: MemoryBench) -> Response {
+    if bench.words == 0 {
+        return Err(Failure::invalid("its array is empty"));
+    }
+    // Each word holds its position plus `offset`, once it has been written.
+    let (array, mut offset) = (&mut *job.context.memory().buffer::<u64>(bench.words)?, 0);
+    array.iter_mut().zip(0..).for_each(|(word, position)| *word = position);
+    let read = |array: &[u64], offset: u64| {
+        bench.positions().fold(0_u64, |sum, at| sum.wrapping_add(array[at].wrapping_sub(offset)))
+    };
+    repeat(bench.runs, || {
+        let (checksum, ticks) = if bench.is_write {
+            offset += 1;
+            let write = || {
+                bench.positions().for_each(|at| array[at] = at as u64 + offset);
+                Ok(())
+            };
+            let ((), ticks) = time(job, write)?;
+            (read(array, offset), ticks)
+        } else {
+            time(job, || Ok(read(black_box(array), offset)))?
+        };
+        let summary = Summary { rows: MemoryBench::ACCESSES, checksum };
+        Ok(Run { summary, ticks, ..Run::default() })
+    })
+}
+
+pub(crate) fn repeat(runs: u32, mut run: impl FnMut() -> Result<Run, Failure>) -> Response {
     if runs > MAX_RUNS {
         return Err(Failure::invalid("it asks for too many runs"));
     }

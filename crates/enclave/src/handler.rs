@@ -105,6 +105,7 @@ fn run(
         Task::BenchScan { column, bits, high, output, runs } => {
             bench::scan(&job, column, bits, high, output, runs)
         }
+        Task::BenchMemory(bench) => bench::memory(&job, bench),
     }
 }
 

@@ -7,7 +7,7 @@
 //!
 //! The host is the adversary. Its memory is reached only through the types in `untrusted`.
 //!
-//! This crate is not a stable interface.
+//! Only [`own_join!`] is a stable interface.
 
 #![no_std]
 
@@ -25,6 +25,7 @@ mod handler;
 mod image;
 mod mailbox;
 mod outlet;
+mod own_join;
 mod platform;
 mod query;
 mod role;
@@ -36,5 +37,7 @@ mod store;
 mod untrusted;
 
 pub use handler::handle;
+#[doc(hidden)]
+pub use own_join::OwnJoin;
 pub use platform::Platform;
 pub use role::Role;

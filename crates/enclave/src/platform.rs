@@ -6,7 +6,7 @@ use sealstone_crypto::{Key, Zeroizing};
 use sealstone_operators::{InstructionSet, Isa, Lock, Memory};
 use sealstone_protocol::{Failure, Identity};
 
-use crate::Role;
+use crate::{OwnJoin, Role};
 
 /// The surroundings of the request handler.
 ///
@@ -68,6 +68,11 @@ pub unsafe trait Platform: Sync {
 
     /// A lock on which waiting threads sleep. An enclave has none, since sleeping means leaving.
     fn sleeping_lock(&self) -> Option<&dyn Lock> {
+        None
+    }
+
+    /// The join that another crate has put into the image.
+    fn own_join(&self) -> Option<&dyn OwnJoin> {
         None
     }
 

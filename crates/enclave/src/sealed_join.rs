@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use sealstone_crypto::Key as Secret;
 use sealstone_crypto::sealed::{Header, Slots, Stream, StreamId};
-use sealstone_operators::join::{Sink, Summary};
+use sealstone_operators::join::{Algorithm, Sink, Summary};
 use sealstone_operators::{Buffer, Error, Join, Key, Result, Source, Tuple, baseline};
 use sealstone_protocol::{Failure, JoinBench, Response, Run, Sealing, Span};
 
@@ -17,7 +17,12 @@ use crate::untrusted::SharedWords;
 
 const FORGED: &str = "a sealed relation has been altered or cut short, or has another key";
 
-pub(crate) fn run<K: Key>(job: &Job<'_>, bench: JoinBench, sealing: Sealing) -> Response {
+pub(crate) fn run<K: Key>(
+    job: &Job<'_>,
+    bench: JoinBench,
+    algorithm: &dyn Algorithm<K>,
+    sealing: Sealing,
+) -> Response {
     let Sealing { key, chunk_bytes, output } = sealing;
     if !(16..=Sealing::MAX_CHUNK_BYTES).contains(&chunk_bytes) || !chunk_bytes.is_multiple_of(16) {
         return Err(Failure::invalid("its chunks have a length that is not allowed"));
@@ -26,7 +31,6 @@ pub(crate) fn run<K: Key>(job: &Job<'_>, bench: JoinBench, sealing: Sealing) -> 
         .filter(|_| output.bytes >= size_of::<StreamId>() as u64);
     let words = words.ok_or_else(|| Failure::invalid("its output is not in host memory"))?;
     let (key, slots, context) = (Secret::of(&key), Slots { chunk_bytes }, &job.context);
-    let algorithm = job.tune(bench.algorithm);
 
     repeat(bench.runs, || {
         let (start, id) = (
@@ -49,7 +53,7 @@ pub(crate) fn run<K: Key>(job: &Job<'_>, bench: JoinBench, sealing: Sealing) -> 
         words.write(0, id);
         let new_sink = || Sealer { output: &output, job, chunk: None, len: 0, rows: 0 };
         let mut sinks =
-            Join::new(&build, &probe).algorithm(&algorithm).using(context).feed(new_sink)?;
+            Join::new(&build, &probe).algorithm(algorithm).using(context).feed(new_sink)?;
         sinks.iter_mut().try_for_each(Sealer::flush)?;
         output.seal(&mut [], true)?;
         let (ticks, unseal) =

@@ -1,9 +1,9 @@
-//! Compiles the enclave crate into a static archive, from which an image is linked.
+//! Compiles the enclave into a static archive, and links the `emulated` image from that.
 
-use std::env;
 use std::io::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 
@@ -13,19 +13,52 @@ const SQLITE_FLAGS: &str = "-USQLITE_THREADSAFE -DSQLITE_THREADSAFE=0 -DSQLITE_O
     -DSQLITE_OMIT_LOAD_EXTENSION -DSQLITE_OMIT_DESERIALIZE -DSQLITE_OMIT_WAL \
     -DSQLITE_OMIT_SHARED_CACHE -Dlocaltime_r=sealstone_no_local_time -U_FORTIFY_SOURCE";
 
+/// The freestanding image's profile, whatever the host has. It is given here so that it holds in
+/// any workspace. Link-time optimisation would add minutes, as would optimising the parser.
+const PROFILE: [&str; 5] = [
+    "profile.image.inherits='release'",
+    "profile.image.codegen-units=1",
+    "profile.image.panic='abort'",
+    "profile.image.package.sqlparser.opt-level=1",
+    "profile.image.package.libsqlite3-sys.opt-level=2",
+];
+
+const EXPORTS: [&str; 2] = ["sealstone_emulated_create", "sealstone_emulated_ecall"];
+
+/// The crate of which an image is made: the enclave, or one that depends on it.
+pub(crate) struct Root {
+    pub(crate) folder: PathBuf,
+    /// That of its library.
+    pub(crate) name: String,
+}
+
+impl Root {
+    const ENCLAVE: &str = "sealstone_enclave";
+
+    pub(crate) fn enclave(workspace: &Path) -> Self {
+        Self { folder: workspace.join("crates/enclave"), name: Self::ENCLAVE.into() }
+    }
+}
+
 /// Builds the archive for the image `kind` in `target_dir`, and returns its path.
 ///
 /// Only `rustflags` apply: the caller's flags and wrappers are meant for the host.
 pub(crate) fn build(
-    workspace: &Path,
+    root: &Root,
     target_dir: &Path,
     kind: &str,
     rustflags: &[String],
 ) -> Result<PathBuf> {
-    // This mangling keeps a kernel's key type and unroll factor in its symbol.
-    let rustflags = [&["-Csymbol-mangling-version=v0".to_owned()], rustflags].concat();
+    let own = [
+        // This mangling keeps a kernel's key type and unroll factor in its symbol.
+        "-Csymbol-mangling-version=v0".to_owned(),
+        "--cfg=sealstone_image".to_owned(),
+        format!("--cfg=sealstone_image=\"{kind}\""),
+    ];
+    let rustflags = [&own, rustflags].concat();
+    let feature = if root.name == Root::ENCLAVE { "sgx" } else { "sealstone-enclave/sgx" };
     run(Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
-        .current_dir(workspace)
+        .current_dir(&root.folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")
         .env_remove("CFLAGS")
@@ -34,18 +67,27 @@ pub(crate) fn build(
         .env(format!("CFLAGS_{}", TARGET.replace('-', "_")), "-fno-stack-protector")
         .env("LIBSQLITE3_FLAGS", SQLITE_FLAGS)
         .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"))
-        .args(["rustc", "--quiet", "--package", "sealstone-enclave", "--crate-type", "staticlib"])
+        .args(["rustc", "--quiet", "--lib", "--crate-type", "staticlib"])
+        .args(PROFILE.iter().flat_map(|setting| ["--config", setting]))
         .args(["--profile", "image", "--target", TARGET, "--target-dir"])
         .arg(target_dir)
-        .args((kind == "sgx").then_some("--features=sgx"))
-        .args([
-            "--",
-            "--cfg",
-            "sealstone_image",
-            "--cfg",
-            &format!("sealstone_image=\"{kind}\""),
-        ]))?;
-    Ok(target_dir.join(TARGET).join("image/libsealstone_enclave.a"))
+        .args((kind == "sgx").then(|| format!("--features={feature}"))))?;
+    Ok(target_dir.join(TARGET).join(format!("image/lib{}.a", root.name)))
+}
+
+/// Links the `emulated` image in `scratch`, and returns its path.
+pub(crate) fn link_emulated(archive: &Path, scratch: &Path) -> Result<PathBuf> {
+    let (script, image) = (scratch.join("exports.map"), scratch.join("emulated.so"));
+    fs::write(&script, format!("{{ global: {}; local: *; }};", EXPORTS.join("; ")))?;
+    run(linker()
+        .args(["-shared", "-nostdlib", "-Wl,--no-undefined,--gc-sections,--strip-debug"])
+        .args(["-Wl,-Bsymbolic,-z,now,-z,noexecstack", "-Xlinker", "--version-script", "-Xlinker"])
+        .arg(script)
+        .args(EXPORTS.map(|symbol| format!("-Wl,--undefined={symbol}")))
+        .arg(archive)
+        .arg("-o")
+        .arg(&image))?;
+    Ok(image)
 }
 
 /// The C compiler, which links the image.

@@ -3,9 +3,7 @@
 mod archive;
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
-
-const EXPORTS: [&str; 2] = ["sealstone_emulated_create", "sealstone_emulated_ecall"];
+use std::{env, io};
 
 /// What goes into the image, relative to the workspace.
 const SOURCES: [&str; 9] = [
@@ -39,24 +37,8 @@ fn main() -> io::Result<()> {
 
     let out_dir = PathBuf::from(variable("OUT_DIR"));
     let target_dir = env::var_os("SEALSTONE_IMAGE_TARGET_DIR").map_or(out_dir.clone(), Into::into);
-    let archive = archive::build(&workspace, &target_dir.join("emulated"), "emulated", &[])?;
-    let script = out_dir.join("exports.map");
-    fs::write(&script, format!("{{ global: {}; local: *; }};", EXPORTS.join("; ")))?;
-    archive::run(
-        archive::linker()
-            .args(["-shared", "-nostdlib", "-Wl,--no-undefined,--gc-sections,--strip-debug"])
-            .args([
-                "-Wl,-Bsymbolic,-z,now,-z,noexecstack",
-                "-Xlinker",
-                "--version-script",
-                "-Xlinker",
-            ])
-            .arg(script)
-            .args(EXPORTS.map(|symbol| format!("-Wl,--undefined={symbol}")))
-            .arg(archive)
-            .arg("-o")
-            .arg(out_dir.join("emulated.so")),
-    )?;
+    let (root, target_dir) = (archive::Root::enclave(&workspace), target_dir.join("emulated"));
+    archive::link_emulated(&archive::build(&root, &target_dir, "emulated", &[])?, &out_dir)?;
     // An empty library with this name, which `runtime::sgx::urts` explains.
     archive::run(
         archive::linker()

@@ -84,6 +84,10 @@ impl Progress {
         Self::new(label, total, counts)
     }
 
+    pub(crate) fn of_steps(label: impl Display, total: usize) -> Self {
+        Self::new(label, Some(total as u64), "{wide_bar} {pos}/{len}")
+    }
+
     /// Work that cannot say how far it is.
     pub(crate) fn of_time(label: impl Display) -> Self {
         Self::new(label, None, "{elapsed}")

@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+mod bench;
 mod call;
 pub mod client;
 pub mod fixed;
@@ -21,6 +22,7 @@ mod size;
 pub mod sql;
 pub mod store;
 
+pub use bench::*;
 pub use call::*;
 pub use request::*;
 pub use response::*;

@@ -6,13 +6,10 @@ use sealstone_operators::join::Tuned;
 use sealstone_operators::{InstructionSet, JoinKind, Unroll};
 use serde::{Deserialize, Serialize};
 
-use crate::Span;
 use crate::relay::Relay;
 use crate::sql::Statement;
 use crate::store::desk::Setup;
-
-/// The most timed runs in one benchmark.
-pub const MAX_RUNS: u32 = 1000;
+use crate::{JoinBench, MemoryBench, ScanOutput, Span};
 
 /// One job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,9 +79,11 @@ pub enum Task {
         high: u64,
         /// What it produces.
         output: ScanOutput,
-        /// The runs after the first, at most [`MAX_RUNS`].
+        /// The runs after the first, at most [`MAX_RUNS`](crate::MAX_RUNS).
         runs: u32,
     },
+    /// Times random accesses to an array, and answers [`Answer::Runs`](crate::Answer::Runs).
+    BenchMemory(MemoryBench),
 }
 
 /// A question about columns in host memory. Its rows are row ids.
@@ -106,91 +105,6 @@ pub enum Query {
         /// The left and right column of each part of the key.
         keys: Vec<[ColumnData; 2]>,
     },
-}
-
-/// A join to time.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct JoinBench {
-    /// The tuples of the left and the right side.
-    pub sides: [Span; 2],
-    /// Whether their keys and payloads have 64 bits, and not 32.
-    pub is_wide: bool,
-    /// How to join them. The unroll factors are those of the [`Settings`].
-    pub algorithm: Tuned,
-    /// What becomes of the matches.
-    pub output: JoinOutput,
-    /// How workers take their tasks.
-    pub queue: Queue,
-    /// The runs after the first, at most [`MAX_RUNS`].
-    pub runs: u32,
-    /// Whether to time a copy of the inputs after each run.
-    pub has_baseline: bool,
-    /// If given, each side is a sealed stream, and the matches become one.
-    pub sealing: Option<Sealing>,
-}
-
-/// How the relations of a benchmarked join are sealed. The host knows the key.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Sealing {
-    /// The key of all three streams.
-    pub key: [u8; 32],
-    /// The length of their chunks: a multiple of 16, up to [`MAX_CHUNK_BYTES`](Self::MAX_CHUNK_BYTES).
-    pub chunk_bytes: usize,
-    /// Room for the stream of the matches, which are pairs of payloads.
-    pub output: Span,
-}
-
-impl Sealing {
-    /// The longest chunk.
-    pub const MAX_CHUNK_BYTES: usize = 1 << 30;
-}
-
-impl JoinBench {
-    /// One run that computes a checksum.
-    pub fn new(sides: [Span; 2], algorithm: Tuned) -> Self {
-        let (output, queue) = (JoinOutput::Checksum, Queue::LockFree);
-        Self {
-            sides,
-            is_wide: false,
-            algorithm,
-            output,
-            queue,
-            runs: 0,
-            has_baseline: true,
-            sealing: None,
-        }
-    }
-}
-
-/// What becomes of the matches of a benchmarked join.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum JoinOutput {
-    /// They are summed.
-    Checksum,
-    /// They are written to memory that was allocated and touched beforehand.
-    Preallocated,
-    /// They are written to memory that is allocated as they come.
-    Growing,
-}
-
-/// How workers take their tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Queue {
-    /// With one atomic addition.
-    LockFree,
-    /// Under a lock that puts waiting threads to sleep.
-    Mutex,
-}
-
-/// What a benchmarked scan produces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ScanOutput {
-    /// The number of selected rows.
-    Count,
-    /// One bit per row.
-    BitVector,
-    /// The ids of the selected rows.
-    RowIds,
 }
 
 /// The lowest and the highest value that a scan selects.

@@ -162,3 +162,75 @@ fn scratch_memory_can_be_bounded() {
         result["scratch_bytes"].as_u64() <= Some(24 << 20) && result["phases"]["select"].is_f64()
     );
 }
+
+#[test]
+fn random_reads_and_writes_reach_the_same_places() {
+    for runtime in runtimes() {
+        let [read, write] = ["read", "write"]
+            .map(|access| measure(&format!("memory --size 8000 --access {access}"), runtime));
+        let mean_position = read["checksum"].as_f64().unwrap() / read["accesses"].as_f64().unwrap();
+        assert!((mean_position - 499.5).abs() < 1.0 && read["checksum"] == write["checksum"]);
+    }
+}
+
+#[test]
+fn the_keys_of_files_can_be_timed() {
+    let folder = Folder::with(&[
+        ("l.csv", "n,wide,text,huge\n1,-1,a,1\n2,5000000000,b,2\n2,7,,3\n,8,b,4\n"),
+        (
+            "r.csv",
+            "n,wide,text,huge\n2,-1,b,1\n9,4294967295,c,18446744073709551617\n2,705032704,b,2\n",
+        ),
+    ]);
+    // The checksum multiplies each left row, counted from 1, by its right one, counted from 2.
+    for (on, bits, matches, checksum) in
+        [("n", 32, 4, 5 * 6), ("wide", 64, 1, 2), ("text", 32, 4, 6 * 6)]
+    {
+        let result = folder
+            .native(&format!("bench join --files l.csv r.csv --on {on} --runs 1 --format json"));
+        let result: Value = serde_json::from_str(&result).unwrap();
+        assert_eq!(
+            ["key_bits", "matches", "checksum"].map(|name| &result[name]),
+            [bits, matches, checksum]
+        );
+    }
+    assert!(folder.error("bench join --files l.csv r.csv --on huge").contains("whole numbers"));
+    assert_eq!(folder.run("bench join --files l.csv r.csv --on n --zipf 1").0, Some(2));
+}
+
+#[test]
+fn tpch_gives_one_answer_from_memory_and_from_files() {
+    let storage = "--storage memory,plain,encrypted --compression none,zstd";
+    let runtime = runtimes().pop().unwrap();
+    let arguments = format!(
+        "bench tpch --scale 0.005 --query 1 {storage} --runs 1 --format json --runtime {runtime}"
+    );
+    let (status, output, errors) = Folder::with(&[]).run(&arguments);
+    assert_eq!(status, Some(0), "{errors}");
+    let results: Vec<Value> =
+        output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(
+        results.len() == 2 + 4
+            && results[5]["storage"] == "encrypted"
+            && results[5]["compression"] == "zstd"
+    );
+    assert!(
+        results
+            .iter()
+            .all(|result| result["rows"] == 4 && result["checksum"] == results[0]["checksum"])
+    );
+}
+
+#[test]
+fn a_missing_numa_node_or_join_or_a_lack_of_memory_is_named() {
+    let folder = Folder::with(&[]);
+    for flag in ["--data-node", "--worker-node"] {
+        assert!(folder.error(&format!("bench scan {flag} 9999")).contains("no NUMA node 9999"));
+    }
+    assert!(folder.error("bench memory --memory 1MiB").starts_with("out of memory"));
+    assert!(
+        folder
+            .error("bench join --algorithm own --build 9 --probe 9")
+            .contains("build-enclave --crate")
+    );
+}

@@ -7,6 +7,7 @@ mod data;
 #[cfg(unix)]
 mod db;
 mod encryption;
+mod experiments;
 mod failures;
 mod folder;
 mod joins;

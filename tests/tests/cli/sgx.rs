@@ -147,3 +147,24 @@ fn the_image_for_hardware_links_and_signs_and_images_that_cannot_run_are_named()
         "1\n"
     );
 }
+
+#[test]
+fn an_image_can_have_a_join_from_another_crate() {
+    let folder = folder();
+    for runtime in ["emulated"].into_iter().chain(sdk::is_installed().then_some("sim")) {
+        build(
+            &format!("--mode {runtime} --heap 64MiB --crate ../examples/own-join"),
+            &folder.path("own.so"),
+        );
+        for flags in ["--duplicates 2 --data outside", "--key-bits 64", "--sealed"] {
+            let bench =
+                "bench join --algorithm own --build 999 --probe 40000 --runs 1 --format json";
+            let output = succeed(
+                &mut folder
+                    .command(&format!("{bench} {flags} --runtime={runtime} --enclave own.so")),
+            );
+            assert!(output.contains(r#""algorithm":"own""#), "{output}");
+            assert_eq!(output.contains(r#""search":"#), flags != "--sealed", "{output}");
+        }
+    }
+}

@@ -68,7 +68,10 @@ pub(crate) fn run() -> Result<()> {
 
 /// Links our part of the image for hardware, and the assembly `planted`, without Intel's part.
 fn link(planted: &str) -> Result<Vec<u8>> {
-    let (archive, scratch) = (enclave::compile(&TARGET_FEATURES)?, tempfile::tempdir()?);
+    let (archive, scratch) = (
+        enclave::compile(&archive::Root::enclave(crate::cargo::workspace()), &TARGET_FEATURES)?,
+        tempfile::tempdir()?,
+    );
     let script = format!("{{ global: {}; planted*; local: *; }};", EXPORTS.join("; "));
     fs::write(scratch.path().join("exports.map"), script)?;
     fs::write(scratch.path().join("planted.s"), format!("{planted}\n"))?;

@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::Result;
 use sealstone_protocol::image::{Descriptor, SECTION, TARGET_FEATURES};
 
-use crate::archive;
+use crate::archive::{self, Root};
 use crate::cargo::{capture, target_dir, workspace};
 
 /// What Intel's loader and debugger look up.
@@ -15,7 +15,7 @@ const VERSION_SCRIPT: &str = "enclave.so { global: g_global_data_sim; g_global_d
     enclave_entry; g_peak_heap_used; g_peak_rsrv_mem_committed; local: *; };";
 
 /// Builds the archive of a signed image, and returns its path.
-pub(crate) fn compile(target_features: &[impl AsRef<str>]) -> Result<PathBuf> {
+pub(crate) fn compile(root: &Root, target_features: &[impl AsRef<str>]) -> Result<PathBuf> {
     let features: Vec<_> =
         target_features.iter().map(|name| format!("+{}", name.as_ref())).collect();
     let mut flags = vec![format!("-Ctarget-feature={}", features.join(","))];
@@ -41,7 +41,7 @@ pub(crate) fn compile(target_features: &[impl AsRef<str>]) -> Result<PathBuf> {
     );
 
     let name = if features.len() == TARGET_FEATURES.len() { "sgx" } else { "sgx-this-processor" };
-    Ok(archive::build(workspace(), &target_dir()?.join("images").join(name), "sgx", &flags)?)
+    Ok(archive::build(root, &target_dir()?.join("images").join(name), "sgx", &flags)?)
 }
 
 /// Links an unsigned image in `scratch`, and returns its path.

@@ -9,9 +9,12 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use serde_json::Value;
+use tempfile::TempDir;
 
+use crate::archive::{self, Root};
 use crate::audit;
-use crate::cargo::target_dir;
+use crate::cargo::{capture, cargo, target_dir, workspace};
 pub(crate) use link::compile;
 pub(crate) use shape::Shape;
 pub(crate) use sign::Signing;
@@ -22,23 +25,32 @@ pub(crate) enum Mode {
     Hw,
     /// For the SDK's simulation libraries
     Sim,
+    /// For the runtime that needs no SDK; it is not signed, and has no fixed sizes
+    Emulated,
 }
 
 impl Mode {
     pub(crate) fn name(self) -> &'static str {
-        if self == Self::Hw { "hw" } else { "sim" }
+        match self {
+            Self::Hw => "hw",
+            Self::Sim => "sim",
+            Self::Emulated => "emulated",
+        }
     }
 }
 
-/// Link and sign the enclave with Intel's SDK, which SGX_SDK names
+/// Link an image of the enclave, and sign it with Intel's SDK, which SGX_SDK names
 #[derive(Args)]
 pub(crate) struct BuildEnclave {
     /// What will run the image
     #[arg(long)]
     mode: Mode,
     /// Where to put it [default: target/release/sealstone-MODE.signed.so]
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", required_if_eq("mode", "emulated"))]
     output: Option<PathBuf>,
+    /// Build it from this crate, which adds a join of its own as examples/own-join does
+    #[arg(long = "crate", value_name = "DIR")]
+    own: Option<PathBuf>,
     #[command(flatten)]
     shape: Shape,
     #[command(flatten)]
@@ -49,10 +61,57 @@ impl BuildEnclave {
     pub(crate) fn run(self) -> Result<()> {
         let name = format!("release/sealstone-{}.signed.so", self.mode.name());
         let output = self.output.map_or_else(|| anyhow::Ok(target_dir()?.join(name)), Ok)?;
-        let measurement = build(self.mode, &self.shape, &self.signing, &output)?;
-        println!("MRENCLAVE {measurement}");
+        let root =
+            self.own.map_or_else(|| Ok(Root::enclave(workspace())), |folder| find(&folder))?;
+        if self.mode == Mode::Emulated {
+            let archive =
+                archive::build(&root, &target_dir()?.join("images/emulated"), "emulated", &[])?;
+            let scratch = scratch_beside(&output)?;
+            let moved = fs::rename(archive::link_emulated(&archive, scratch.path())?, &output);
+            return moved.with_context(|| format!("cannot write {}", output.display()));
+        }
+        println!("MRENCLAVE {}", build(&root, self.mode, &self.shape, &self.signing, &output)?);
         Ok(())
     }
+}
+
+/// The library in `folder`, which must be one that calls `own_join!`.
+fn find(folder: &Path) -> Result<Root> {
+    let manifest = folder.join("Cargo.toml").canonicalize();
+    let manifest = manifest.with_context(|| format!("{} has no Cargo.toml", folder.display()))?;
+    let metadata =
+        capture(cargo("metadata --no-deps --format-version 1 --manifest-path").arg(&manifest))?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let first = |list: &Value, is_it: &dyn Fn(&Value) -> bool| {
+        list.as_array()?.iter().find(|one| is_it(one)).cloned()
+    };
+    let name = || {
+        let package = first(&metadata["packages"], &|one| {
+            one["manifest_path"].as_str() == manifest.to_str()
+        })?;
+        let enclave = first(&package["dependencies"], &|one| one["name"] == "sealstone-enclave")?;
+        first(&enclave["features"], &|one| one == "own-join")?;
+        Some(
+            first(&package["targets"], &|one| one["kind"][0] == "lib")?["name"]
+                .as_str()?
+                .to_owned(),
+        )
+    };
+    let name = name().with_context(|| {
+        format!(
+            "{} must be a library that depends on sealstone-enclave with the feature own-join",
+            folder.display()
+        )
+    })?;
+    Ok(Root { folder: manifest.with_file_name(""), name })
+}
+
+/// A folder from which a finished image can take the place of `output` in one step.
+fn scratch_beside(output: &Path) -> Result<TempDir> {
+    let folder =
+        output.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    Ok(tempfile::tempdir_in(folder)?)
 }
 
 pub(crate) fn sdk() -> Result<PathBuf> {
@@ -64,16 +123,16 @@ pub(crate) fn sdk() -> Result<PathBuf> {
 
 /// Writes the signed image to `output`, unless only the first of two steps is asked for, and
 /// returns its MRENCLAVE.
-pub(crate) fn build(mode: Mode, shape: &Shape, signing: &Signing, output: &Path) -> Result<String> {
+pub(crate) fn build(
+    root: &Root,
+    mode: Mode,
+    shape: &Shape,
+    signing: &Signing,
+    output: &Path,
+) -> Result<String> {
     let sdk = sdk()?;
     let descriptor = shape.descriptor(mode, !signing.release)?;
-    let archive = compile(&descriptor.target_features)?;
-
-    // Beside the output, so that the finished image can take its place in one step.
-    let folder =
-        output.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let scratch = tempfile::tempdir_in(folder)?;
+    let (archive, scratch) = (compile(root, &descriptor.target_features)?, scratch_beside(output)?);
     let image = link::link(&sdk, &archive, &descriptor, scratch.path())?;
     if mode == Mode::Hw {
         let faults = audit::forbidden_instructions(&fs::read(&image)?)?;

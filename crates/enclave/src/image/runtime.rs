@@ -83,6 +83,15 @@ unsafe impl Platform for Enclave {
         Some(super::heap::taken_bytes())
     }
 
+    #[cfg(feature = "own-join")]
+    fn own_join(&self) -> Option<&dyn crate::OwnJoin> {
+        // SAFETY: `own_join!` defines it, with this type.
+        unsafe extern "Rust" {
+            safe static SEALSTONE_OWN_JOIN: &'static dyn crate::OwnJoin;
+        }
+        Some(SEALSTONE_OWN_JOIN)
+    }
+
     fn ticks(&self) -> u64 {
         // SAFETY: every x86-64 processor has the instruction. Enclaves may use it since SGX2, and
         // only benchmarks do.

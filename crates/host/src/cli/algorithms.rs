@@ -5,14 +5,14 @@ use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, T
 use sealstone_operators::join::{Method, Tuned};
 use sealstone_operators::oblivious::Records;
 
-/// Takes the name of a join, or one of `others`, which gives `None`.
+/// Takes the name of a join, or one of `others`, which is given back as the error.
 pub(super) fn method_parser(
     others: &[&'static str],
-) -> impl TypedValueParser<Value = Option<Method>> + use<> {
+) -> impl TypedValueParser<Value = Result<Method, String>> + use<> {
     let all = || Method::ALL.iter().chain(Method::OBLIVIOUS);
     let methods = all().map(|method| PossibleValue::new(method.name()).help(method.summary()));
     PossibleValuesParser::new(methods.chain(others.iter().map(PossibleValue::new)))
-        .map(move |word| all().copied().find(|method| method.name() == word))
+        .map(move |word| all().copied().find(|method| method.name() == word).ok_or(word))
 }
 
 pub(super) fn padding_parser() -> RangedU64ValueParser<usize> {

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
-use parquet::basic::Compression;
+use clap::Args;
 use parquet::encryption::encrypt::FileEncryptionProperties;
 
 use super::keys::KeyOptions;
@@ -12,7 +11,7 @@ use super::query::write_result;
 use super::rows::OutputOptions;
 use crate::input::{self, ReadOptions};
 use crate::key_file;
-use crate::output::Destination;
+use crate::output::{Codec, Destination, Pages};
 
 /// The length of a key that the `parquet` crate lacks.
 const MIDDLE_KEY_BYTES: usize = 24;
@@ -41,15 +40,6 @@ pub(super) struct Encrypt {
     reading: ReadOptions,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Codec {
-    None,
-    Snappy,
-    Lz4,
-    Zstd,
-    Gzip,
-}
-
 impl Encrypt {
     pub(super) fn run(self) -> Result<()> {
         let key = key_file::read(&self.key)?;
@@ -66,14 +56,8 @@ impl Encrypt {
             );
             encryption = encryption.with_aad_prefix(prefix.into()).with_aad_prefix_storage(true);
         }
-        let compression = match self.compression {
-            Codec::None => Compression::UNCOMPRESSED,
-            Codec::Snappy => Compression::SNAPPY,
-            Codec::Lz4 => Compression::LZ4_RAW,
-            Codec::Zstd => Compression::ZSTD(Default::default()),
-            Codec::Gzip => Compression::GZIP(Default::default()),
-        };
-        let destination = Destination::encrypted(self.output, compression, encryption.build()?);
+        let pages = Pages { codec: self.compression, encryption: Some(encryption.build()?) };
+        let destination = Destination::parquet(self.output, pages);
         write_result(&destination, |on_batch| input::stream(&self.input, &self.reading, on_batch))
     }
 }

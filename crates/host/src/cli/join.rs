@@ -37,7 +37,7 @@ pub(super) struct Join {
     how: JoinKind,
     /// How to find them
     #[arg(long, default_value = "auto")]
-    #[arg(value_parser = method_parser(&[]).try_map(|method| method.ok_or("unknown algorithm")))]
+    #[arg(value_parser = method_parser(&[]).try_map(|method| method))]
     algorithm: Method,
     /// Have the oblivious join work as if its result had this many rows
     #[arg(long, value_name = "ROWS", value_parser = padding_parser())]
@@ -100,7 +100,7 @@ impl Join {
 
 /// Splits one `--on` into pairs of names. A name may itself hold a comma or an equals sign, so
 /// text that names columns as it stands is never split further.
-fn key_names<'a>(list: &'a str, [left, right]: [&Names; 2]) -> Vec<[&'a str; 2]> {
+pub(super) fn key_names<'a>(list: &'a str, [left, right]: [&Names; 2]) -> Vec<[&'a str; 2]> {
     let existing = |text: &'a str| {
         let cuts = text.match_indices('=').map(|(at, _)| [&text[..at], &text[at + 1..]]);
         [[text, text]].into_iter().chain(cuts).find(|[l, r]| left.has(l) && right.has(r))

@@ -5,6 +5,7 @@ mod bench;
 mod db;
 mod doctor;
 mod encrypt;
+mod experiment;
 mod grant;
 mod join;
 mod keys;
@@ -60,6 +61,7 @@ enum Command {
     /// Time an operator on generated data
     #[command(subcommand, after_help = "Example:\n  sealstone bench join --dataset cache-fit")]
     Bench(bench::Bench),
+    Experiment(experiment::Experiments),
     Tune(bench::Tune),
     /// Report what this machine offers, and what to do about whatever is missing
     #[command(after_help = "Example:\n  sealstone doctor")]
@@ -86,8 +88,7 @@ pub fn main() -> ExitCode {
     #[cfg(unix)]
     signals::tidy_up_on_signals();
     progress::enable();
-    settings.limit_host_threads();
-    let result = match command {
+    let result = settings.apply_to_host().and_then(|()| match command {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
         Command::Query(query) => query.run(&settings),
@@ -99,10 +100,11 @@ pub fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(&settings),
         Command::Grant(grant) => grant.run(),
         Command::Bench(bench) => bench.run(&settings),
+        Command::Experiment(experiments) => experiments.run(&settings),
         Command::Tune(tune) => tune.run(&settings),
         Command::Doctor => doctor::run(&settings),
         Command::Completions { shell } => print_completions(shell),
-    };
+    });
     progress::disable();
     let is_closed_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)

@@ -13,7 +13,7 @@ use crate::output::{Destination, Writer, print_line};
 pub(super) enum Format {
     /// The main figures, aligned
     Table,
-    /// Every figure, with a header
+    /// Every figure but those of single runs, with a header
     Csv,
     /// Every figure, as one object per line
     Json,
@@ -53,7 +53,7 @@ pub(super) fn print(reports: &[Report], format: Format) -> Result<()> {
     writer.finish()
 }
 
-/// The leaves of `value`, under names such as `phases.build`.
+/// The leaves of `value` that are in no list, under names such as `phases.build`.
 fn flatten(name: &str, value: &Value) -> Vec<(String, String)> {
     match value {
         Value::Object(fields) => {
@@ -63,7 +63,7 @@ fn flatten(name: &str, value: &Value) -> Vec<(String, String)> {
                 .flat_map(|(name, value)| flatten(&format!("{prefix}{name}"), value))
                 .collect()
         }
-        Value::Null => Vec::new(),
+        Value::Null | Value::Array(_) => Vec::new(),
         Value::String(text) => vec![(name.into(), text.clone())],
         other => vec![(name.into(), other.to_string())],
     }

@@ -1,8 +1,8 @@
 //! The flags that every command takes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use sealstone_operators::{Factor, InstructionSet, Unroll};
@@ -10,7 +10,7 @@ use sealstone_protocol::{MAX_THREADS, Placement, Size};
 
 use super::names::Named;
 use crate::profile::{Conditions, Profile};
-use crate::runtime::{Kind, Options, Runtime};
+use crate::runtime::{Kind, Options, Runtime, default_threads, numa};
 use crate::terminal::notice;
 
 #[derive(Args)]
@@ -38,7 +38,7 @@ pub(super) struct Settings {
     /// Take the unroll factors from a profile that `tune` has saved
     #[arg(long, global = true, value_name = "FILE", env = "SEALSTONE_PROFILE")]
     profile: Option<PathBuf>,
-    /// The signed image for hw or sim [default: the one beside this program]
+    /// An image that `cargo xtask build-enclave` made [default: the one beside or in this program]
     #[arg(long, global = true, value_name = "FILE", env = "SEALSTONE_ENCLAVE")]
     enclave: Option<PathBuf>,
     /// Disable speculative store bypass on the workers, as an enclave does
@@ -47,13 +47,20 @@ pub(super) struct Settings {
     /// Use pages of 4 KiB, as an enclave does
     #[arg(long, global = true)]
     no_huge_pages: bool,
+    /// Take all memory from this NUMA node
+    #[arg(long, global = true, value_name = "N")]
+    data_node: Option<usize>,
+    /// Run all threads on these NUMA nodes
+    #[arg(long, global = true, value_name = "N[,N]", value_delimiter = ',')]
+    worker_node: Vec<usize>,
 }
 
 impl Settings {
     /// Without the profile, which only `start_runtime` reads.
     pub(super) fn options(&self) -> Options {
         Options {
-            threads: self.threads,
+            // Counted here, since the thread that loads the enclave sees the cores of one node.
+            threads: self.threads.or(self.data_node.map(|_| default_threads())),
             memory_bytes: self.memory.map(|size| size.0),
             placement: self.data,
             instruction_set: self.isa,
@@ -61,17 +68,45 @@ impl Settings {
             image: self.enclave.clone(),
             mitigation: self.mitigation,
             huge_pages: !self.no_huge_pages,
+            data_node: self.data_node,
             ..Options::new(self.runtime)
         }
     }
 
-    /// Files are read and written on no more threads than the workers are, or the cores.
-    pub(super) fn limit_host_threads(&self) {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    /// Places this process, whose files are read and written on no more threads than the workers
+    /// are, or the cores.
+    pub(super) fn apply_to_host(&self) -> Result<()> {
+        numa::bind(self.data_node, &self.worker_node)?;
+        let cores = default_threads();
         let pool =
             rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(cores).min(cores));
         // This fails only if a program that calls `main` has a pool of its own.
         _ = pool.build_global();
+        Ok(())
+    }
+
+    /// The flags with which another process runs on the same terms, for a command that itself
+    /// varies the others.
+    pub(super) fn inherited_flags(&self) -> Result<Vec<[String; 2]>> {
+        let varied = [
+            ("--data", self.data == Placement::Outside),
+            ("--unroll", self.unroll.is_some()),
+            ("--mitigation", self.mitigation),
+            ("--data-node", self.data_node.is_some()),
+            ("--worker-node", !self.worker_node.is_empty()),
+        ];
+        if let Some((flag, _)) = varied.iter().find(|(_, is_given)| *is_given) {
+            bail!("the experiments choose {flag} themselves");
+        }
+        let path = |path: &Option<PathBuf>| path.as_deref().map(path_as_text).transpose();
+        let flags = [
+            ("--threads", self.threads.map(|threads| threads.to_string())),
+            ("--memory", self.memory.map(|Size(bytes)| bytes.to_string())),
+            ("--isa", self.isa.map(|isa| isa.word().into())),
+            ("--profile", path(&self.profile)?),
+            ("--enclave", path(&self.enclave)?),
+        ];
+        Ok(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).collect())
     }
 
     pub(super) fn start_runtime(&self) -> Result<Runtime> {
@@ -97,6 +132,10 @@ impl Settings {
         }
         Ok(runtime)
     }
+}
+
+pub(super) fn path_as_text(path: &Path) -> Result<String> {
+    Ok(path.to_str().with_context(|| format!("{} is not named in UTF-8", path.display()))?.into())
 }
 
 fn parse_unroll(text: &str) -> Result<Unroll, String> {

@@ -66,7 +66,7 @@ impl Config {
         Self(Options { memory_bytes: Some(bytes), ..self.0 })
     }
 
-    /// Loads this signed image for `Hw` or `Sim`.
+    /// Loads this image, which `cargo xtask build-enclave` has made for the runtime.
     pub fn with_enclave(self, image: impl AsRef<Path>) -> Self {
         Self(Options { image: Some(image.as_ref().into()), ..self.0 })
     }

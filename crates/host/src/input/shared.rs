@@ -7,7 +7,7 @@ use sealstone_protocol::{ColumnData, Layout, Span};
 /// Keeps alive the memory that a [`ColumnData`] points to.
 pub(crate) struct Shared {
     data: ColumnData,
-    _array: ArrayRef,
+    array: ArrayRef,
     _validity: Option<Vec<u64>>,
 }
 
@@ -40,7 +40,11 @@ impl Shared {
             words.iter_padded().take(array.len().div_ceil(64)).collect::<Vec<u64>>()
         });
         let data = ColumnData { layout, values, validity: validity.as_deref().map(Span::of) };
-        Some(Self { data, _array: array, _validity: validity })
+        Some(Self { data, array, _validity: validity })
+    }
+
+    pub(crate) fn array(&self) -> &ArrayRef {
+        &self.array
     }
 
     /// Valid for as long as `self` lives.

@@ -12,10 +12,7 @@ mod window;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 
-use ::parquet::basic::Compression;
-use ::parquet::encryption::encrypt::FileEncryptionProperties;
 use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -27,6 +24,7 @@ pub(crate) use file::Replacement;
 #[cfg(unix)]
 pub(crate) use file::discard_all;
 pub(crate) use gather::Gatherer;
+pub(crate) use parquet::{Codec, Pages};
 pub(crate) use picks::Pick;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,15 +34,13 @@ pub(crate) enum Format {
     Parquet,
 }
 
-type Encryption = (Compression, Arc<FileEncryptionProperties>);
-
 /// Where rows go, and in what format.
 #[derive(Clone)]
 pub(crate) struct Destination {
     pub(crate) format: Format,
     /// `None` for standard output.
     path: Option<PathBuf>,
-    encryption: Option<Encryption>,
+    pages: Pages,
 }
 
 impl Destination {
@@ -54,16 +50,18 @@ impl Destination {
         Self {
             format: if is_table { Format::Table } else { Format::Csv(csv) },
             path: None,
-            encryption: None,
+            pages: Pages::default(),
         }
     }
 
-    pub(crate) fn encrypted(
-        path: PathBuf,
-        compression: Compression,
-        keys: Arc<FileEncryptionProperties>,
-    ) -> Self {
-        Self { format: Format::Parquet, path: Some(path), encryption: Some((compression, keys)) }
+    pub(crate) fn parquet(path: PathBuf, pages: Pages) -> Self {
+        Self { format: Format::Parquet, path: Some(path), pages }
+    }
+
+    /// A CSV file that a spreadsheet can safely open.
+    pub(crate) fn spreadsheet(path: PathBuf) -> Self {
+        let csv = Csv { is_for_spreadsheet: true, ..Csv::default() };
+        Self { format: Format::Csv(csv), path: Some(path), pages: Pages::default() }
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
@@ -88,7 +86,7 @@ impl FromStr for Destination {
             Some("parquet") => Format::Parquet,
             _ => return Err("the name must end in .csv or .parquet"),
         };
-        Ok(Self { format, path: Some(path), encryption: None })
+        Ok(Self { format, path: Some(path), pages: Pages::default() })
     }
 }
 
@@ -127,8 +125,7 @@ impl Writer {
             Format::Table => Encoder::Table(table::Table::new(schema)),
             Format::Csv(csv) => Encoder::Csv(csv, csv.header(&schema)),
             Format::Parquet => Encoder::Parquet(Box::new(
-                parquet::Parquet::new(schema, destination.encryption.clone())
-                    .context(failure.clone())?,
+                parquet::Parquet::new(schema, &destination.pages).context(failure.clone())?,
             )),
         };
         Ok(Self { encoder, file, failure })

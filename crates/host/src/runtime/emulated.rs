@@ -1,15 +1,19 @@
 //! The `emulated` runtime: the embedded image, loaded into this process without any SDK.
 
 use std::ffi::{c_int, c_void};
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapOptions, MmapRaw};
+use object::{Object, ObjectSymbol};
 use sealstone_protocol::{HEADROOM_BYTES, Size};
 
 use super::embedded::Embedded;
 use super::enclave::Enclave;
 
 static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/emulated.so"));
+const CREATE: &str = "sealstone_emulated_create";
 
 type Create = unsafe extern "C" fn(heap: *mut c_void, heap_bytes: usize);
 type Ecall = unsafe extern "C" fn(index: c_int, argument: *mut c_void) -> u32;
@@ -22,9 +26,15 @@ pub(super) struct Image {
 }
 
 impl Image {
-    /// Loads an image whose heap has room for a budget of `memory_bytes`.
-    pub(super) fn load(memory_bytes: usize) -> Result<Self> {
-        Self::with_heap(memory_bytes.saturating_add(HEADROOM_BYTES))
+    /// Loads an image whose heap has room for a budget of `memory_bytes`: `file` if that is an
+    /// emulated one, and otherwise the embedded one. A signed image is left to `hw` and `sim`.
+    pub(super) fn load(file: Option<&Path>, memory_bytes: usize) -> Result<Self> {
+        let heap_bytes = memory_bytes.saturating_add(HEADROOM_BYTES);
+        let contents = file.filter(|path| path.is_file()).and_then(|path| fs::read(path).ok());
+        Self::of(
+            contents.as_deref().filter(|bytes| is_emulated(bytes)).unwrap_or(IMAGE),
+            heap_bytes,
+        )
     }
 
     /// As `native` does for its buffers. A refusal only changes the speed.
@@ -32,7 +42,12 @@ impl Image {
         _ = self.heap.advise(if is_huge { Advice::HugePage } else { Advice::NoHugePage });
     }
 
+    #[cfg(test)]
     pub(super) fn with_heap(heap_bytes: usize) -> Result<Self> {
+        Self::of(IMAGE, heap_bytes)
+    }
+
+    fn of(image: &[u8], heap_bytes: usize) -> Result<Self> {
         let heap = MmapOptions::new().len(heap_bytes).no_reserve_swap().map_anon();
         let heap = MmapRaw::from(heap.with_context(|| {
             format!("cannot map {} for the enclave; give a lower --memory", Size(heap_bytes))
@@ -41,14 +56,19 @@ impl Image {
         // SAFETY: the image has no initialisers, its exports have these types, and the heap is
         // left to it until after it is unloaded.
         unsafe {
-            let library = Embedded::load(IMAGE)
+            let library = Embedded::load(image)
                 .context("cannot load the enclave image; --runtime native does without it")?;
-            let create = *library.library.get::<Create>("sealstone_emulated_create")?;
+            let create = *library.library.get::<Create>(CREATE)?;
             let ecall = *library.library.get::<Ecall>("sealstone_emulated_ecall")?;
             create(heap.as_mut_ptr().cast(), heap.len());
             Ok(Self { ecall, _library: library, heap })
         }
     }
+}
+
+fn is_emulated(image: &[u8]) -> bool {
+    let has_create = |elf: object::File<'_>| elf.dynamic_symbols().any(|s| s.name() == Ok(CREATE));
+    object::File::parse(image).is_ok_and(has_create)
 }
 
 impl Enclave for Image {

@@ -8,19 +8,23 @@ use sealstone_protocol::MAX_THREADS;
 
 use super::store_bypass;
 
-pub(super) fn threads() -> usize {
+pub(crate) fn default_threads() -> usize {
     thread::available_parallelism().map_or(1, |threads| threads.get().min(MAX_THREADS))
 }
 
 /// Three quarters of the memory of the machine or container. The host needs the rest for files.
 pub(crate) fn default_memory_bytes() -> usize {
+    total_memory_bytes().map_or(usize::MAX, |bytes| bytes / 4 * 3)
+}
+
+pub(crate) fn total_memory_bytes() -> Option<usize> {
     let number = |path, prefix| {
         let text = fs::read_to_string(path).ok()?;
         text.strip_prefix(prefix)?.split_whitespace().next()?.parse::<usize>().ok()
     };
     let machine = number("/proc/meminfo", "MemTotal:").map(|kib| kib * 1024);
     let limits = machine.into_iter().chain(number("/sys/fs/cgroup/memory.max", ""));
-    limits.min().map_or(usize::MAX, |bytes| bytes / 4 * 3)
+    limits.min()
 }
 
 /// Whether the system gives huge pages to those who ask.

@@ -13,83 +13,29 @@ mod enclave;
 mod machine;
 mod mailbox;
 mod native;
+pub(crate) mod numa;
+mod options;
 #[cfg(has_images)]
 pub(crate) mod sgx;
 pub(crate) mod store_bypass;
 
-use std::path::PathBuf;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use clap::ValueEnum;
 use rayon::ThreadPool;
 use sealstone_crypto::Zeroizing;
-use sealstone_operators::{Context, Error, InstructionSet, Isa, Unroll};
+use sealstone_operators::{Context, Error, Isa, Unroll};
 use sealstone_protocol::{
-    Answer, Call, Failure, MAX_REQUEST_BYTES, Placement, Request, Settings, Size, Span, Task,
-    VERSION,
+    Answer, Call, Failure, MAX_REQUEST_BYTES, Request, Settings, Size, Span, Task, VERSION,
 };
 
 pub(crate) use counters::Counters;
-pub(crate) use machine::default_memory_bytes;
+pub(crate) use machine::{default_memory_bytes, default_threads, total_memory_bytes};
 pub(crate) use mailbox::bytes_of;
 use mailbox::{Mailbox, OnRows};
-
-/// What runs the request handler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-#[non_exhaustive]
-pub enum Kind {
-    /// The best that works here
-    Auto,
-    /// The signed image in a hardware enclave
-    Hw,
-    /// The signed image under the Intel SDK's simulation; protects nothing
-    Sim,
-    /// The enclave image, loaded without SGX; protects nothing
-    Emulated,
-    /// The same code, called directly; protects nothing
-    Native,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.to_possible_value().expect("no kind is hidden").get_name())
-    }
-}
-
-/// How to start a runtime. What is absent is taken from the machine.
-#[derive(Clone, Debug)]
-pub(crate) struct Options {
-    pub(crate) kind: Kind,
-    pub(crate) threads: Option<usize>,
-    pub(crate) memory_bytes: Option<usize>,
-    pub(crate) placement: Placement,
-    pub(crate) instruction_set: Option<InstructionSet>,
-    pub(crate) unroll: Unroll,
-    /// The signed image for `hw` or `sim`.
-    #[cfg_attr(not(has_images), expect(dead_code))]
-    pub(crate) image: Option<PathBuf>,
-    pub(crate) mitigation: bool,
-    /// Whether to ask for huge pages where they can be had.
-    pub(crate) huge_pages: bool,
-}
-
-impl Options {
-    pub(crate) fn new(kind: Kind) -> Self {
-        Self {
-            kind,
-            threads: None,
-            memory_bytes: None,
-            placement: Placement::Inside,
-            instruction_set: None,
-            unroll: Unroll::default(),
-            image: None,
-            mitigation: false,
-            huge_pages: true,
-        }
-    }
-}
+pub use options::Kind;
+pub(crate) use options::Options;
 
 /// How often the boundary has been crossed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -122,13 +68,13 @@ struct Loaded {
 
 impl Loaded {
     fn new(kind: Kind, options: &Options) -> Result<Self> {
-        let threads = options.threads.unwrap_or_else(machine::threads);
+        let threads = options.threads.unwrap_or_else(default_threads);
         let memory_bytes = options.memory_bytes.unwrap_or_else(default_memory_bytes);
         let backend: Box<dyn Backend> = match kind {
             Kind::Native => Box::<native::Native>::default(),
             #[cfg(has_images)]
             Kind::Emulated => {
-                let image = emulated::Image::load(memory_bytes)?;
+                let image = emulated::Image::load(options.image.as_deref(), memory_bytes)?;
                 image.advise_page_size(options.huge_pages);
                 Box::new(enclave::Gate::new(image))
             }
@@ -177,7 +123,8 @@ pub(crate) struct Outcome {
 
 impl Runtime {
     pub(crate) fn start(options: &Options) -> Result<Self> {
-        Self::around(|| Loaded::new(options.kind, options), options)
+        let load = || Loaded::new(options.kind, options);
+        Self::around(|| numa::run_on(options.data_node, load), options)
     }
 
     fn around(load: impl FnOnce() -> Result<Loaded>, options: &Options) -> Result<Self> {

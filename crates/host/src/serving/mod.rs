@@ -8,7 +8,7 @@ mod frames;
 mod listener;
 #[cfg(has_images)]
 mod quoting;
-mod rdma;
+pub(crate) mod rdma;
 mod shelf;
 mod tables;
 mod wire;

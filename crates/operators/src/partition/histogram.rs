@@ -69,9 +69,11 @@ fn count_vectors<K: Key, const UNROLL: usize>(
                 ) {
                     // Or all lanes are taken out at once, and spill from the general registers.
                     let vector = crate::register::computed_vector(vector);
-                    for bin in bytemuck::must_cast::<_, [u16; 8]>(vector) {
+                    // A register for each: increments that all go through one are ten times slower on Zen 5.
+                    let bins: [u16; 8] = bytemuck::must_cast(vector);
+                    for bin in each(&bins, |&bin| computed(bin.into())) {
                         // SAFETY: as in `count`.
-                        unsafe { *counts.get_unchecked_mut(usize::from(bin)) += 1 };
+                        unsafe { *counts.get_unchecked_mut(bin) += 1 };
                     }
                 }
             }

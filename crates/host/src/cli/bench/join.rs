@@ -10,8 +10,9 @@ use sealstone_protocol::{JoinBench, JoinOutput, Queue, Sealing, Size, Span};
 use serde_json::{Map, Value, json};
 
 use super::workload::{JoinData, WorkloadOptions};
-use super::{Common, Named, Report, merge};
+use super::{Common, KeyFiles, Named, Report, merge};
 use crate::cli::algorithms::{hopeless, method_parser, padding_parser, with_padding};
+use crate::input::ReadOptions;
 use crate::runtime::Runtime;
 use crate::terminal::notice;
 
@@ -19,8 +20,8 @@ use crate::terminal::notice;
 #[derive(Args)]
 #[command(after_help = "Example:\n  sealstone bench join --dataset cache-exceed --algorithm all")]
 pub(in crate::cli) struct BenchJoin {
-    /// The join to time; all leaves out the oblivious ones
-    #[arg(long, default_value = "auto", value_parser = method_parser(&["all"]).map(Choice))]
+    /// The join to time; all leaves out the oblivious ones, and own is that of the --enclave
+    #[arg(long, default_value = "auto", value_parser = parse_choice())]
     algorithm: Choice,
     /// Have the oblivious join work as if its result had this many rows
     #[arg(long, value_name = "ROWS", value_parser = padding_parser())]
@@ -50,11 +51,26 @@ pub(in crate::cli) struct BenchJoin {
     pub(super) common: Common,
     #[command(flatten)]
     data: WorkloadOptions,
+    #[command(flatten)]
+    files: KeyFiles,
+    #[command(flatten)]
+    reading: ReadOptions,
 }
 
-/// One method, or all.
-#[derive(Clone, Copy)]
-struct Choice(Option<Method>);
+#[derive(Clone, Copy, PartialEq)]
+enum Choice {
+    One(Method),
+    All,
+    Own,
+}
+
+fn parse_choice() -> impl TypedValueParser<Value = Choice> {
+    method_parser(&["all", "own"]).map(|method| match method {
+        Ok(method) => Choice::One(method),
+        Err(word) if word == "all" => Choice::All,
+        Err(_) => Choice::Own,
+    })
+}
 
 fn parse_bits(text: &str) -> Result<(u32, u32), String> {
     let (first, second) = text.split_once(',').unwrap_or((text, "0"));
@@ -75,23 +91,36 @@ fn parse_chunk(text: &str) -> Result<usize, String> {
 
 impl BenchJoin {
     pub(super) fn run(&self, runtime: &Runtime) -> Result<Vec<Report>> {
-        let data = self.data.generate(self.common.seed)?;
+        let (data, origin) = match self.files.read(&self.reading)? {
+            Some(data) => {
+                let origin = json!({ "dataset": "files", "key_bits": data.key_bits() });
+                (data, origin)
+            }
+            None => (self.data.generate(self.common.seed)?, self.data.fields()),
+        };
+        let methods = match &self.algorithm {
+            Choice::One(method) => std::slice::from_ref(method),
+            Choice::All => Method::ALL,
+            Choice::Own => &[Method::Auto],
+        };
         let mut reports = Vec::new();
-        for &method in self.algorithm.0.as_ref().map_or(Method::ALL, std::slice::from_ref) {
-            match (hopeless(method, data.rows()), self.algorithm.0) {
-                (Some(warning), None) => {
+        for &method in methods {
+            match hopeless(method, data.rows()) {
+                Some(warning) if self.algorithm == Choice::All => {
                     notice(format_args!("{warning}, and is left out"));
                     continue;
                 }
-                (Some(warning), Some(_)) => notice(warning),
-                (None, _) => {}
+                Some(warning) => notice(warning),
+                None => {}
             }
-            reports.push(
-                self.measure(runtime, &data, with_padding(method, self.pad)?)
-                    .with_context(|| method)?,
-            );
+            let report = self.measure(runtime, &data, with_padding(method, self.pad)?, &origin);
+            reports.push(report.with_context(|| self.name(method))?);
         }
         Ok(reports)
+    }
+
+    fn name(&self, method: Method) -> &'static str {
+        if self.algorithm == Choice::Own { "own" } else { method.name() }
     }
 
     fn describe(&self, sides: [Span; 2], mut algorithm: Tuned) -> JoinBench {
@@ -102,10 +131,17 @@ impl BenchJoin {
             algorithm = algorithm.with_scratch_bytes(bytes);
         }
         let (output, queue, runs) = (self.output, self.queue, self.common.runs);
-        JoinBench { output, queue, runs, ..JoinBench::new(sides, algorithm) }
+        let is_own = self.algorithm == Choice::Own;
+        JoinBench { is_own, output, queue, runs, ..JoinBench::new(sides, algorithm) }
     }
 
-    fn measure(&self, runtime: &Runtime, data: &JoinData, algorithm: Tuned) -> Result<Report> {
+    fn measure(
+        &self,
+        runtime: &Runtime,
+        data: &JoinData,
+        algorithm: Tuned,
+        origin: &Value,
+    ) -> Result<Report> {
         let describe = |sides| self.describe(sides, algorithm);
         let timings = match self.sealed {
             true => {
@@ -120,7 +156,7 @@ impl BenchJoin {
             .index_ticks
             .map(|_| timings.median_seconds(|run| run.index_ticks.unwrap_or(0)));
         let fields = json!({
-            "algorithm": algorithm.method().name(),
+            "algorithm": self.name(algorithm.method()),
             "choice": timings.cold.choice,
             "queue": self.queue.word(),
             "output": if self.sealed { "sealed" } else { self.output.word() },
@@ -146,12 +182,12 @@ impl BenchJoin {
         let index = index_seconds.map(|seconds| format!("(index {})", milliseconds(seconds)));
         let phases = index.into_iter().chain(phases).collect::<Vec<_>>().join(", ");
         let summary = [
-            ("algorithm", algorithm.method().name().into()),
+            ("algorithm", self.name(algorithm.method()).into()),
             ("M rows/s", format!("{:.0}", rows_per_second / 1e6)),
             ("x copy", format!("{:.1}", timings.seconds() / timings.baseline_seconds())),
             ("scratch", Size(timings.cold.scratch_bytes).to_string()),
         ];
-        let mut report = timings.report(runtime, merge(self.data.fields(), fields), summary);
+        let mut report = timings.report(runtime, merge(origin.clone(), fields), summary);
         report.summary.push(("phases, ms", phases));
         report.summary.extend(timings.cold.choice.map(|choice| ("choice", choice)));
         Ok(report)

@@ -1,7 +1,9 @@
 //! `sealstone bench`, and `sealstone tune` on top of it.
 
 mod db;
+mod files;
 mod join;
+mod memory;
 mod scan;
 mod tpch;
 mod tune;
@@ -18,12 +20,14 @@ use super::names::Named;
 use super::report::{self, Format, Report};
 use crate::progress::Progress;
 use crate::runtime::{Crossings, Outcome, Runtime};
+pub(super) use files::KeyFiles;
 pub(super) use tune::Tune;
 
 #[derive(Subcommand)]
 pub(super) enum Bench {
-    Join(join::BenchJoin),
+    Join(Box<join::BenchJoin>),
     Scan(scan::BenchScan),
+    Memory(memory::BenchMemory),
     Tpch(tpch::BenchTpch),
     Db(db::BenchDb),
 }
@@ -47,6 +51,7 @@ impl Bench {
         match self {
             Self::Join(join) => report::print(&join.run(&start()?)?, join.common.format),
             Self::Scan(scan) => report::print(&[scan.run(&start()?)?], scan.common.format),
+            Self::Memory(memory) => report::print(&[memory.run(&start()?)?], memory.common.format),
             Self::Tpch(tpch) => report::print(&tpch.run(&mut start()?)?, tpch.format),
             Self::Db(db) => report::print(&db.run(settings)?, db.format),
         }
@@ -108,6 +113,12 @@ impl Timings {
         self.cold.phases.iter().map(entry).collect()
     }
 
+    fn sample(&self, run: &Run) -> Value {
+        let seconds = |ticks: u64| Value::from(ticks as f64 / self.ticks_per_second);
+        let phases = run.phases.iter().map(|(name, ticks)| (name.clone(), seconds(*ticks)));
+        json!({ "seconds": seconds(run.ticks), "phases": Map::from_iter(phases) })
+    }
+
     /// Puts what every benchmark reports around `fields` and `summary`.
     fn report(
         &self,
@@ -125,6 +136,8 @@ impl Timings {
             "runs": self.warm.len(),
             "seconds": self.seconds(),
             "cold_seconds": cold_seconds,
+            "ticks_per_second": self.ticks_per_second,
+            "samples": Value::from_iter(self.warm.iter().map(|run| self.sample(run))),
         });
         let head = [
             ("runtime", runtime.kind().to_string()),

@@ -1,10 +1,11 @@
 //! The data of a benchmarked join.
 
+use std::ops::Deref;
+
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use sealstone_crypto::sealed::Slots;
-use sealstone_operators::Buffer;
 use sealstone_operators::generate::{Keys, Workload};
 use sealstone_operators::join::Summary;
 use sealstone_operators::{Context, Input, Key, MAX_ROWS, Tuple};
@@ -19,6 +20,7 @@ use crate::sealed;
 
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
+#[group(conflicts_with = "files")]
 pub(super) struct WorkloadOptions {
     /// 10 MiB with 40 MiB, or 100 MiB with 400 MiB
     #[arg(long, value_parser = Dataset::parser(), default_value = "cache-fit")]
@@ -136,10 +138,9 @@ impl WorkloadOptions {
 }
 
 /// Both sides of a workload, and what their join must give.
-pub(super) struct JoinData {
+pub(in crate::cli) struct JoinData {
     tuples: [Box<dyn Bytes>; 2],
     is_wide: bool,
-    workload: Workload,
     expected: Summary,
 }
 
@@ -147,7 +148,7 @@ trait Bytes {
     fn bytes(&self) -> &[u8];
 }
 
-impl<K: Key> Bytes for Buffer<Tuple<K>> {
+impl<K: Key, T: Deref<Target = [Tuple<K>]>> Bytes for T {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
     }
@@ -164,16 +165,26 @@ impl JoinData {
         );
         let build = Input::from(&workload.build::<K>()).to_buffer(&Context::default())?;
         let probe = Input::from(&workload.probe::<K>()).to_buffer(&Context::default())?;
-        Ok(Self {
-            tuples: [Box::new(build), Box::new(probe)],
+        Ok(Self::of([build, probe], workload.expected()))
+    }
+
+    pub(super) fn of<K: Key, T>(sides: [T; 2], expected: Summary) -> Self
+    where
+        T: Deref<Target = [Tuple<K>]> + 'static,
+    {
+        Self {
+            tuples: sides.map(|side| Box::new(side) as _),
             is_wide: size_of::<K>() == 8,
-            workload,
-            expected: workload.expected(),
-        })
+            expected,
+        }
+    }
+
+    pub(super) fn key_bits(&self) -> usize {
+        if self.is_wide { 64 } else { 32 }
     }
 
     pub(super) fn rows(&self) -> [usize; 2] {
-        self.workload.rows().map(|rows| rows as usize)
+        self.tuples.each_ref().map(|side| side.bytes().len() / (self.key_bits() / 4))
     }
 
     /// Runs the benchmark that `describe` makes for the two sides.

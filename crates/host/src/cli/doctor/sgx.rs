@@ -1,6 +1,5 @@
 //! The checks that concern SGX: processor, driver, libraries, and a trial of each enclave.
 
-use std::arch::x86_64::{__cpuid_count, CpuidResult};
 use std::fs::OpenOptions;
 
 use anyhow::{Result, bail};
@@ -9,14 +8,8 @@ use sealstone_protocol::{Answer, Identity, Size, Task};
 use super::Finding;
 use crate::runtime::{Kind, Options, Runtime, sgx};
 
-const SGX_LEAF: u32 = 0x12;
-
 pub(super) fn examine(options: &Options) -> Vec<Finding> {
-    let highest_leaf = __cpuid_count(0, 0).eax;
-    let zeros = CpuidResult { eax: 0, ebx: 0, ecx: 0, edx: 0 };
-    let cpuid =
-        |leaf, subleaf| if leaf <= highest_leaf { __cpuid_count(leaf, subleaf) } else { zeros };
-    let mut findings = Vec::from(processor(cpuid));
+    let mut findings = Vec::from(processor(sgx::Processor::this()));
     findings.extend([device(), sdk(), libraries()]);
     findings.extend([(Kind::Hw, "hw enclave"), (Kind::Sim, "sim enclave")].map(
         |(kind, subject)| match identify(&Options { kind, ..options.clone() }) {
@@ -27,17 +20,11 @@ pub(super) fn examine(options: &Options) -> Vec<Finding> {
     findings
 }
 
-/// As laid down in Intel's Software Developer's Manual, under `CPUID` leaves 7 and 0x12.
-fn processor(cpuid: impl Fn(u32, u32) -> CpuidResult) -> [Finding; 3] {
-    let is_supported = cpuid(7, 0).ebx & (1 << 2) != 0;
-    let versions = if is_supported { cpuid(SGX_LEAF, 0).eax } else { 0 };
-    let sections = (2..64).map(|subleaf| cpuid(SGX_LEAF, subleaf));
-    let epc_bytes: u64 = sections
-        .take_while(|section| versions & 1 != 0 && section.eax & 0xf == 1)
-        .map(|section| u64::from(section.edx & 0xf_ffff) << 32 | u64::from(section.ecx & !0xfff))
-        .sum();
+fn processor(
+    sgx::Processor { is_supported, is_enabled, has_sgx2, epc_bytes }: sgx::Processor,
+) -> [Finding; 3] {
     [
-        match (is_supported, versions & 1 != 0) {
+        match (is_supported, is_enabled) {
             (true, true) => Finding::present("SGX", "enabled"),
             (true, false) => Finding::missing(
                 "SGX",
@@ -50,13 +37,13 @@ fn processor(cpuid: impl Fn(u32, u32) -> CpuidResult) -> [Finding; 3] {
                 "Use an Ice Lake or later Xeon with SGX enabled, or a virtual machine that exposes it.",
             ),
         },
-        match versions & 2 {
-            0 => Finding::missing(
+        match has_sgx2 {
+            false => Finding::missing(
                 "SGX2",
                 "no",
                 "Benchmarks and --edmm need an Ice Lake or later Xeon.",
             ),
-            _ => Finding::present("SGX2", "yes"),
+            true => Finding::present("SGX2", "yes"),
         },
         match epc_bytes {
             0 => Finding::missing(
@@ -64,7 +51,7 @@ fn processor(cpuid: impl Fn(u32, u32) -> CpuidResult) -> [Finding; 3] {
                 "none",
                 "Set the size of the reserved memory (PRMRR) in the firmware.",
             ),
-            bytes => Finding::present("EPC", Size(bytes as usize)),
+            bytes => Finding::present("EPC", Size(bytes)),
         },
     ]
 }
@@ -110,30 +97,4 @@ fn describe(identity: &Identity) -> String {
         hex(&identity.sealing_key_id[..4]),
         if identity.is_debug { "open to debuggers" } else { "closed to debuggers" },
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn findings(versions: u32) -> [String; 3] {
-        let cpuid = |leaf, subleaf| {
-            let [eax, ebx, ecx, edx] = match (leaf, subleaf) {
-                (7, 0) => [0, 1 << 2, 0, 0],
-                (SGX_LEAF, 0) => [versions, 0, 0, 0],
-                // 63.5 GiB on each of two sockets.
-                (SGX_LEAF, 2 | 3) => [0x0040_0001, 0x30, 0xe000_0002, 0xf],
-                _ => [0; 4],
-            };
-            CpuidResult { eax, ebx, ecx, edx }
-        };
-        processor(cpuid).map(|finding| finding.found)
-    }
-
-    #[test]
-    fn the_processor_is_read_from_cpuid() {
-        assert_eq!(findings(0b11), ["enabled", "yes", "127 GiB"]);
-        assert_eq!(findings(0b01), ["enabled", "no", "127 GiB"]);
-        assert_eq!(findings(0), ["disabled", "no", "none"]);
-    }
 }

@@ -12,8 +12,8 @@ use sealstone_operators::JoinKind;
 use sealstone_operators::join::Method;
 use sealstone_protocol::sql::{ColumnInfo, FileTable, Statement, TableInfo, Type};
 use sealstone_protocol::{
-    Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, Placement, Query, Refusal,
-    Request, Response, ScanOutput, Settings, Span, Task, VERSION, mailbox,
+    Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, MemoryBench, Placement, Query,
+    Refusal, Request, Response, ScanOutput, Settings, Span, Task, VERSION, mailbox,
 };
 
 use super::{Random, Subject};
@@ -121,10 +121,16 @@ impl Attacker {
         };
         let (rows, algorithm) = (self.random.below(70), self.random.pick(Method::ALL).tuned());
         let (count_only, runs) = (self.random.below(16) > 0, self.random.pick(&[0, 1, u32::MAX]));
-        let task = match self.random.below(9) {
+        let task = match self.random.below(10) {
+            // A run that is not refused takes too long to be made so often.
+            9 => {
+                let (words, runs) = self.random.pick(&[(0, 1), (usize::MAX, 1), (9, u32::MAX)]);
+                Task::BenchMemory(MemoryBench { words, is_write: count_only, seed: 0, runs })
+            }
             8 => Task::Sql(self.statement(rows, runs)),
             0 => Task::BenchJoin(JoinBench {
                 runs,
+                is_own: !count_only,
                 ..JoinBench::new([self.span(8 * rows), self.span(80)], algorithm)
             }),
             1 => {
@@ -232,6 +238,7 @@ impl Attacker {
             Task::Serve(_)
             | Task::Store(_)
             | Task::BenchJoin(JoinBench { sealing: Some(_), .. }) => return true,
+            Task::BenchMemory(_) => Vec::new(),
             Task::BenchJoin(bench) => bench.sides.to_vec(),
             Task::BenchScan { column, .. } => vec![*column],
             Task::Query { query: Query::Scan { column, .. }, .. } => of_column(column).collect(),

@@ -1,5 +1,6 @@
 //! The `hw` and `sim` runtimes: a signed image, loaded by Teaclave's `SgxEnclave`.
 
+mod processor;
 mod status;
 mod urts;
 
@@ -17,6 +18,7 @@ use sgx_urts::SgxEnclave;
 
 use super::enclave::{Enclave, Gate};
 use super::{Kind, Loaded, Options, machine};
+pub(crate) use processor::Processor;
 pub(super) use status::Status;
 pub(crate) use status::{NO_DEVICE, NO_PRIVILEGE};
 pub(crate) use urts::Urts;
@@ -72,7 +74,7 @@ fn read_descriptor(path: &Path, kind: Kind) -> Result<Descriptor> {
 /// The threads and the budget to use, which the image bounds.
 fn limits(image: &Descriptor, options: &Options) -> Result<(usize, usize)> {
     let (slots, room) = (image.threads, image.heap_bytes.saturating_sub(HEADROOM_BYTES));
-    let threads = options.threads.unwrap_or_else(|| machine::threads().min(slots).max(1));
+    let threads = options.threads.unwrap_or_else(|| machine::default_threads().min(slots).max(1));
     ensure!(threads <= slots, "it has {slots} thread slots; build one with --threads {threads}");
     let memory_bytes = options.memory_bytes.unwrap_or(room);
     let (heap, needed) = (Size(room), (memory_bytes + HEADROOM_BYTES).div_ceil(1 << 20));

@@ -176,6 +176,10 @@ fn report(Case { workload, size, mode, protection, route }: Case, laps: &[Lap]) 
     });
     let (first, transport) =
         (&laps[0], route.to_possible_value().expect("none is hidden").get_name().to_owned());
+    let sample = |lap: &Lap| {
+        let total = |side: usize| timed().map(|(index, _)| lap.seconds[index][side]).sum::<f64>();
+        json!({ "seconds": total(0), "plain_seconds": total(1) })
+    };
     let fields = json!({
         "workload": workload.word(),
         "size_bytes": size.0,
@@ -185,11 +189,12 @@ fn report(Case { workload, size, mode, protection, route }: Case, laps: &[Lap]) 
         "transport": transport,
         "runs": laps.len(),
         "seconds": seconds,
-        "cold_seconds": timed().map(|(index, _)| first.seconds[index][0]).sum::<f64>(),
+        "cold_seconds": sample(first)["seconds"],
         "plain_seconds": plain_seconds,
         "transactions_per_second": workloads::transactions(workload, size.0 as u64).map(|count| count as f64 / seconds),
         "phases": phases,
         "plain_phases": plain_phases,
+        "samples": Value::from_iter(laps.iter().map(sample)),
     });
     let summary = vec![
         ("runtime", first.fields["runtime"].as_str().unwrap_or_default().into()),

@@ -1,25 +1,28 @@
 //! `sealstone bench tpch`.
 
+mod answers;
+mod storage;
 mod workload;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::RecordBatch;
-use arrow_cast::display::array_value_to_string;
-use clap::{Args, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 use sealstone_operators::Unroll;
 use sealstone_operators::join::Summary;
-use sealstone_protocol::sql::{ColumnInfo, Statement, TableInfo, Type};
-use sealstone_protocol::{ColumnData, Layout, MAX_RUNS, Size, Span};
+use sealstone_protocol::sql::Statement;
+use sealstone_protocol::{MAX_RUNS, Run, Size};
 use serde_json::json;
 use tpchgen::q_and_a::answers_sf1::answer;
 
 use super::{Format, Report, Timings};
-use crate::database;
-use crate::runtime::{Runtime, default_memory_bytes};
+use crate::output::Codec;
+use crate::runtime::{Crossings, Runtime, default_memory_bytes};
 use crate::terminal::notice;
-use workload::{MAX_SCALE, Values};
+use answers::{Query, check, run};
+use storage::{Files, Storage, point_to};
+use workload::MAX_SCALE;
 
 /// The queries that Lutsch et al. reduce to their scans and joins, and a count.
 const COUNTED: [i32; 4] = [3, 10, 12, 19];
@@ -36,6 +39,12 @@ pub(in crate::cli) struct BenchTpch {
     /// Run only these queries
     #[arg(long, value_name = "N[,N]", value_delimiter = ',', value_parser = parse_query)]
     query: Vec<i32>,
+    /// Where the tables are; each is tried
+    #[arg(long, value_delimiter = ',', value_enum, default_value = "memory")]
+    storage: Vec<Storage>,
+    /// How Parquet is compressed; each is tried
+    #[arg(long, value_delimiter = ',', value_enum, default_value = "snappy")]
+    compression: Vec<Codec>,
     /// Timed runs after the first; their median is reported
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=MAX_RUNS.into()))]
     runs: u32,
@@ -67,141 +76,118 @@ impl BenchTpch {
         );
         notice("these figures are not comparable to official TPC-H results");
         let (tables, unroll) = (workload::tables(self.scale), runtime.settings().unroll);
+        let in_memory = Statement {
+            text: String::new(),
+            tables: tables.iter().map(point_to).collect(),
+            files: Vec::new(),
+            ticks_per_second: runtime.ticks_per_second(),
+            runs: None,
+        };
+        // SAFETY: `tables` lives until the end of this function.
+        let queries = unsafe { self.queries(runtime, &in_memory) }?;
 
-        let queries = workload::queries()
-            .filter(|(number, _)| self.query.is_empty() || self.query.contains(number));
         let mut reports = Vec::new();
-        for (number, text) in queries {
-            let counted = COUNTED.contains(&number).then(|| ("count", count_only(&text)));
-            for (form, text) in [("full", text)].into_iter().chain(counted) {
+        if self.storage.contains(&Storage::Memory) {
+            for query in &queries {
                 for (kernels, unroll) in [("optimised", unroll), ("factor 1", Unroll::NONE)] {
                     runtime.set_unroll(unroll);
-                    let report = self.measure(runtime, &tables, number, [form, kernels], &text);
-                    reports.push(report.with_context(|| format!("query {number}"))?);
+                    let timed = Statement { runs: Some(self.runs), ..in_memory.clone() };
+                    // SAFETY: as above.
+                    let outcome = unsafe { query.run(runtime, timed) }?;
+                    let rows = query.rows.len() as u64;
+                    let timings = Timings::of(outcome, Summary { rows, checksum: 0 })?;
+                    reports.push(self.report(runtime, query, &timings, [kernels, "memory", ""]));
+                }
+            }
+            runtime.set_unroll(unroll);
+        }
+        for &storage in self.storage.iter().filter(|&&storage| storage != Storage::Memory) {
+            for &codec in &self.compression {
+                let files = Files::of(&tables, storage, codec)?;
+                let how = ["optimised", &word(storage), &word(codec)];
+                for query in queries.iter().filter(|query| query.form == "full") {
+                    let timings = self.time_files(runtime, query, &files)?;
+                    reports.push(self.report(runtime, query, &timings, how));
                 }
             }
         }
         Ok(reports)
     }
 
-    fn measure(
+    /// The chosen queries, with what they give on `tables`.
+    ///
+    /// # Safety
+    ///
+    /// What `tables` points to must be alive.
+    unsafe fn queries(&self, runtime: &Runtime, tables: &Statement) -> Result<Vec<Query>> {
+        let is_chosen = |number: &i32| self.query.is_empty() || self.query.contains(number);
+        let mut queries = Vec::new();
+        for (number, text) in workload::queries().filter(|(number, _)| is_chosen(number)) {
+            let counted = COUNTED.contains(&number).then(|| ("count", count_only(&text)));
+            for (form, text) in [("full", text)].into_iter().chain(counted) {
+                let statement = Statement { text: text.clone(), ..tables.clone() };
+                // SAFETY: the caller vouches for the tables.
+                let result = unsafe { run(runtime, statement) };
+                let (rows, _) = result.with_context(|| format!("query {number}"))?;
+                let published = answer(number).filter(|_| self.scale == 1.0 && form == "full");
+                let checked = published.map(|published| check(&rows, published)).transpose();
+                let is_published = checked.with_context(|| format!("query {number}"))?.is_some();
+                queries.push(Query { number, form, text, rows, is_published });
+            }
+        }
+        Ok(queries)
+    }
+
+    /// Each run is a job of its own, so that it decrypts and decodes the files again.
+    fn time_files(&self, runtime: &Runtime, query: &Query, files: &Files) -> Result<Timings> {
+        let (mut runs, mut crossings) = (Vec::new(), Crossings::default());
+        for _ in 0..=self.runs {
+            let (statement, start) = (files.statement(runtime), Instant::now());
+            // SAFETY: `files` is borrowed for the whole call.
+            crossings = unsafe { query.run(runtime, statement) }?.crossings;
+            runs.push(Run { ticks: start.elapsed().as_nanos() as u64, ..Run::default() });
+        }
+        Ok(Timings { cold: runs.remove(0), warm: runs, ticks_per_second: 1e9, crossings })
+    }
+
+    fn report(
         &self,
         runtime: &Runtime,
-        tables: &[TableInfo<Values>],
-        number: i32,
-        [form, kernels]: [&str; 2],
-        text: &str,
-    ) -> Result<Report> {
-        let statement = Statement {
-            text: text.into(),
-            tables: tables.iter().map(point_to).collect(),
-            files: Vec::new(),
-            ticks_per_second: runtime.ticks_per_second(),
-            runs: Some(self.runs),
-        };
-        let mut rows = Vec::new();
-        // SAFETY: `tables` is borrowed for the whole call.
-        let outcome =
-            unsafe { database::run(runtime, statement, &mut |batch| spell(&batch, &mut rows)) }?;
-        let timings = Timings::of(outcome, Summary { rows: rows.len() as u64, checksum: 0 })?;
-        let published = answer(number).filter(|_| self.scale == 1.0 && form == "full");
-        published.map_or(Ok(()), |published| check(&rows, published))?;
-
+        Query { number, form, rows, is_published, .. }: &Query,
+        timings: &Timings,
+        [kernels, storage, compression]: [&str; 3],
+    ) -> Report {
         let mut checksum = DefaultHasher::new();
         rows.hash(&mut checksum);
         let fields = json!({
             "query": number,
             "form": form,
             "kernels": kernels,
+            "storage": storage,
+            "compression": Some(compression).filter(|name| !name.is_empty()),
             "scale": self.scale,
             "rows": rows.len(),
             "checksum": checksum.finish(),
-            "is_published_answer": published.map(|_| true),
+            "is_published_answer": is_published.then_some(true),
             "comparable_to_tpc_results": false,
         });
         let summary = [
             ("query", number.to_string()),
-            ("form", form.into()),
+            ("form", form.to_string()),
             ("kernels", kernels.into()),
+            ("storage", format!("{storage} {compression}").trim_end().into()),
             ("rows", rows.len().to_string()),
-            ("answer", if published.is_some() { "as published" } else { "unchecked" }.into()),
+            ("answer", if *is_published { "as published" } else { "consistent" }.into()),
         ];
-        Ok(timings.report(runtime, fields, summary))
+        timings.report(runtime, fields, summary)
     }
+}
+
+fn word(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("none is hidden").get_name().into()
 }
 
 fn count_only(text: &str) -> String {
     let rest = &text[text.find("from").expect("it reads a table")..];
     format!("select count(*) {}", rest.split("group by").next().unwrap_or(rest))
-}
-
-fn point_to(table: &TableInfo<Values>) -> TableInfo<ColumnData> {
-    let column = |column: &ColumnInfo<Values>| {
-        let contents = column.contents.as_ref().map_err(String::clone).map(|(kind, values)| {
-            let (layout, values) = match kind {
-                Type::Text => {
-                    (Layout::Text { offsets: Span::of(&values.offsets) }, Span::of(&values.bytes))
-                }
-                _ => (Layout::I32, Span::of(&values.numbers)),
-            };
-            (*kind, ColumnData { layout, values, validity: None })
-        });
-        ColumnInfo::new(&column.name, contents)
-    };
-    TableInfo {
-        name: table.name.clone(),
-        rows: table.rows,
-        columns: table.columns.iter().map(column).collect(),
-    }
-}
-
-fn spell(batch: &RecordBatch, rows: &mut Vec<Vec<String>>) -> Result<()> {
-    for row in 0..batch.num_rows() {
-        rows.push(
-            batch
-                .columns()
-                .iter()
-                .map(|column| array_value_to_string(column, row))
-                .collect::<Result<_, _>>()?,
-        );
-    }
-    Ok(())
-}
-
-/// `published` is a table with a heading, whose numbers are rounded to two places.
-fn check(rows: &[Vec<String>], published: &str) -> Result<()> {
-    let lines: Vec<Vec<_>> =
-        published.trim().lines().skip(1).map(|line| line.split('|').collect()).collect();
-    ensure!(
-        rows.len() == lines.len(),
-        "wrong answer: {} rows instead of {}",
-        rows.len(),
-        lines.len()
-    );
-    let is_same = |(ours, theirs): (&String, &&str)| match [ours.trim(), theirs.trim()]
-        .map(str::parse::<f64>)
-    {
-        [Ok(ours), Ok(theirs)] => (ours - theirs).abs() < 0.0051,
-        _ => ours.trim() == theirs.trim(),
-    };
-    for (row, line) in rows.iter().zip(&lines) {
-        ensure!(
-            row.len() == line.len() && row.iter().zip(line).all(is_same),
-            "wrong answer: {row:?} instead of {line:?}"
-        );
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_answer_must_be_right_to_the_cent() {
-        let checked = |number: &str| {
-            check(&[vec!["MAIL".into(), number.into()]], "\nmode|sum\nMAIL  | 12.35\n")
-        };
-        assert!(checked("12.3456").is_ok() && checked("12.3412").is_err());
-    }
 }

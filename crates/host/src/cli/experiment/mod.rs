@@ -1,0 +1,139 @@
+//! `sealstone experiment`: the papers' experiments, as declarations over `sealstone bench`.
+//!
+//! The [`catalogue`] declares them, the [`runner`] adds what each benchmark gives to a [`journal`],
+//! and the [`report`] is made from journals alone.
+
+mod catalogue;
+mod chart;
+mod declaration;
+mod journal;
+mod machine;
+mod metric;
+mod model;
+mod published;
+mod report;
+mod results;
+mod runner;
+mod setting;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Subcommand};
+
+use super::Settings;
+use super::bench::KeyFiles;
+use super::report::{Format, Report, print};
+use crate::input::ReadOptions;
+use crate::output::print_line;
+use crate::terminal::escape;
+use declaration::Plan;
+use journal::{Conditions, Header, Journal};
+use machine::Machine;
+use runner::Runner;
+
+/// Run the papers' experiments, and write a report; the same command resumes an interrupted run
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(disable_help_subcommand = true)]
+#[command(after_help = "Example:\n  sealstone experiment all --quick -o results")]
+pub(super) struct Experiments {
+    #[command(subcommand)]
+    other: Option<Other>,
+    /// The experiments, or all; `sealstone experiment list` shows them
+    #[arg(required = true, value_name = "NAME", hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(catalogue::all().map(|one| one.name).chain(["all"])))]
+    names: Vec<String>,
+    /// The folder for the results
+    #[arg(short, long, value_name = "DIR", required = true)]
+    output: Option<PathBuf>,
+    /// Use small data and few runs
+    #[arg(long)]
+    quick: bool,
+    /// What reports call this machine [default: its processor]
+    #[arg(long, value_name = "TEXT", value_parser = parse_name)]
+    name: Option<String>,
+    #[command(flatten)]
+    files: KeyFiles,
+}
+
+#[derive(Subcommand)]
+enum Other {
+    /// Show the experiments
+    #[command(after_help = "Example:\n  sealstone experiment list")]
+    List,
+    /// Make one report from the results of several machines, or of one unfinished run
+    #[command(after_help = "Example:\n  sealstone experiment merge laptop server -o both")]
+    Merge {
+        /// Folders that `sealstone experiment` has written
+        #[arg(required = true, value_name = "DIR")]
+        folders: Vec<PathBuf>,
+        /// The folder for the report
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+    },
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let fits = (1..=60).contains(&text.trim().chars().count());
+    fits.then(|| text.trim().into()).ok_or("expected from 1 to 60 characters")
+}
+
+impl Experiments {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        match &self.other {
+            None => self.measure(settings),
+            Some(Other::List) => list(),
+            Some(Other::Merge { folders, output }) => {
+                let journals = folders.iter().map(|folder| Journal::read(folder));
+                let page = report::write(&journals.collect::<Result<Vec<_>>>()?, output)?;
+                print_line(escape(&page.to_string_lossy()))
+            }
+        }
+    }
+
+    fn measure(&self, settings: &Settings) -> Result<()> {
+        let folder = self.output.as_deref().context("clap demands --output")?;
+        let (flags, files) = (settings.inherited_flags()?, self.files.flags()?);
+        // A fault in the files or the flags shows now, and not after an hour.
+        self.files.read(&ReadOptions::default())?;
+        let (machine, runtime, threads) = {
+            let runtime = settings.start_runtime()?;
+            let machine = Machine::examine(&runtime, self.name.clone());
+            (machine, runtime.kind().to_string(), runtime.settings().threads)
+        };
+        let version = env!("CARGO_PKG_VERSION").into();
+        let conditions = Conditions { version, is_quick: self.quick, runtime, flags, files };
+        let header = Header::new(machine, conditions);
+
+        let plan = Plan {
+            is_quick: self.quick,
+            threads,
+            epc_bytes: header.machine.epc_bytes,
+            has_hardware_counters: header.machine.has_hardware_counters,
+            files: header.conditions.files.clone(),
+        };
+        let is_chosen = |name: &str| self.names.iter().any(|one| one == name || one == "all");
+        let chosen: Vec<_> = catalogue::all().filter(|one| is_chosen(one.name)).collect();
+        let (journal, failures) = Runner::open(folder, header)?.run(&chosen, &plan)?;
+        let page = report::write(&[journal], folder)?;
+        print_line(escape(&page.to_string_lossy()))?;
+        ensure!(failures == 0, "{failures} of the runs failed; the report names them");
+        Ok(())
+    }
+}
+
+fn list() -> Result<()> {
+    let row = |study: &declaration::Study, one: &declaration::Experiment| Report {
+        fields: serde_json::Value::Null,
+        summary: vec![
+            ("name", one.name.into()),
+            ("study", study.name.into()),
+            ("shows", one.title.into()),
+        ],
+    };
+    let studies = catalogue::STUDIES.iter();
+    let rows = studies.flat_map(|study| study.experiments.iter().map(|one| row(study, one)));
+    print(&rows.collect::<Vec<_>>(), Format::Table)
+}
