@@ -54,19 +54,20 @@ pub(crate) fn run<K: Key>(
         let new_sink = || Sealer { output: &output, job, chunk: None, len: 0, rows: 0 };
         let mut sinks =
             Join::new(&build, &probe).algorithm(algorithm).using(context).feed(new_sink)?;
+        let joined = job.platform.ticks();
+        let [sunk, sealing] =
+            output.ticks.each_ref().map(|all| all.load(Relaxed) / context.threads() as u64);
+        // This thread alone seals what the workers have left.
         sinks.iter_mut().try_for_each(Sealer::flush)?;
         output.seal(&mut [], true)?;
-        let (ticks, unseal) =
-            (job.platform.ticks().wrapping_sub(start), unsealed.wrapping_sub(start));
+        let end = job.platform.ticks();
 
-        let [sunk, seal] =
-            output.ticks.each_ref().map(|all| all.load(Relaxed) / context.threads() as u64);
-        let join = ticks.saturating_sub(unseal).saturating_sub(sunk);
+        let ticks = end.wrapping_sub(start);
         let phases = [
-            ("unseal", unseal),
-            ("join", join),
-            ("materialise", sunk.saturating_sub(seal)),
-            ("seal", seal),
+            ("unseal", unsealed.wrapping_sub(start)),
+            ("join", joined.wrapping_sub(unsealed).saturating_sub(sunk)),
+            ("materialise", sunk.saturating_sub(sealing)),
+            ("seal", sealing.wrapping_add(end.wrapping_sub(joined))),
         ];
         let scratch_bytes = context.memory().peak_bytes().saturating_sub(input_bytes);
         let copy = || {

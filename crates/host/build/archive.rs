@@ -57,7 +57,13 @@ pub(crate) fn build(
     ];
     let rustflags = [&own, rustflags].concat();
     let feature = if root.name == Root::ENCLAVE { "sgx" } else { "sealstone-enclave/sgx" };
-    run(Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    let cargo = PathBuf::from(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut command = Command::new(&cargo);
+    // Only a build script is told this, and a difference would have xtask compile everything again.
+    if env::var_os("RUSTC").is_some_and(|rustc| rustc == cargo.with_file_name("rustc")) {
+        command.env_remove("RUSTC");
+    }
+    run(command
         .current_dir(&root.folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")

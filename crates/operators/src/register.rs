@@ -19,6 +19,17 @@ pub(crate) fn each<T, U: Copy, const N: usize>(
     results
 }
 
+/// Calls `f` with each item. LLVM keeps a loop whose body is long, and with it the items on the stack.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn without_loop<T: Copy, const N: usize>(items: [T; N], mut f: impl FnMut(T)) {
+    const { assert!(N <= 16) };
+    macro_rules! call {
+        ($($index:literal)+) => { $(if let Some(&item) = items.get($index) { f(item) })+ };
+    }
+    call!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+}
+
 #[cfg(target_arch = "x86_64")]
 mod imp {
     use core::arch::asm;

@@ -56,6 +56,9 @@ fn a_sealed_join_gives_the_plain_answer_and_reports_each_part() {
                 [&plain["matches"], &plain["checksum"]]
             );
             assert_eq!(sealed["chunk_bytes"], chunk);
+            let parts: f64 =
+                sealed["phases"].as_object().unwrap().values().flat_map(Value::as_f64).sum();
+            assert!((parts / sealed["seconds"].as_f64().unwrap() - 1.0).abs() < 1e-4, "{sealed}");
             assert!(sealed["phases"].as_object().unwrap().keys().eq([
                 "unseal",
                 "join",

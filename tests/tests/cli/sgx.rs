@@ -151,6 +151,12 @@ fn the_image_for_hardware_links_and_signs_and_images_that_cannot_run_are_named()
 #[test]
 fn an_image_can_have_a_join_from_another_crate() {
     let folder = folder();
+    for (file, cause) in [("own.so", "there is no such image"), ("t.csv", "not a Sealstone image")]
+    {
+        let (status, _, errors) =
+            folder.run(&format!("{SCAN} --runtime emulated --enclave {file}"));
+        assert!(status == Some(1) && errors.contains(cause), "{errors}");
+    }
     for runtime in ["emulated"].into_iter().chain(sdk::is_installed().then_some("sim")) {
         build(
             &format!("--mode {runtime} --heap 64MiB --crate ../examples/own-join"),

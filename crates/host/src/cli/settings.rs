@@ -86,7 +86,7 @@ impl Settings {
     }
 
     /// The flags with which another process runs on the same terms, for a command that itself
-    /// varies the others.
+    /// sets the threads and varies the others.
     pub(super) fn inherited_flags(&self) -> Result<Vec<[String; 2]>> {
         let varied = [
             ("--data", self.data == Placement::Outside),
@@ -100,7 +100,6 @@ impl Settings {
         }
         let path = |path: &Option<PathBuf>| path.as_deref().map(path_as_text).transpose();
         let flags = [
-            ("--threads", self.threads.map(|threads| threads.to_string())),
             ("--memory", self.memory.map(|Size(bytes)| bytes.to_string())),
             ("--isa", self.isa.map(|isa| isa.word().into())),
             ("--profile", path(&self.profile)?),

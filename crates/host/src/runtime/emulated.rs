@@ -4,9 +4,10 @@ use std::ffi::{c_int, c_void};
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use object::{Object, ObjectSymbol};
+use sealstone_protocol::image::SECTION;
 use sealstone_protocol::{HEADROOM_BYTES, Size};
 
 use super::embedded::Embedded;
@@ -30,11 +31,9 @@ impl Image {
     /// emulated one, and otherwise the embedded one. A signed image is left to `hw` and `sim`.
     pub(super) fn load(file: Option<&Path>, memory_bytes: usize) -> Result<Self> {
         let heap_bytes = memory_bytes.saturating_add(HEADROOM_BYTES);
-        let contents = file.filter(|path| path.is_file()).and_then(|path| fs::read(path).ok());
-        Self::of(
-            contents.as_deref().filter(|bytes| is_emulated(bytes)).unwrap_or(IMAGE),
-            heap_bytes,
-        )
+        let read =
+            |path: &Path| read(path).with_context(|| format!("cannot load {}", path.display()));
+        Self::of(file.map(read).transpose()?.flatten().as_deref().unwrap_or(IMAGE), heap_bytes)
     }
 
     /// As `native` does for its buffers. A refusal only changes the speed.
@@ -66,9 +65,15 @@ impl Image {
     }
 }
 
-fn is_emulated(image: &[u8]) -> bool {
-    let has_create = |elf: object::File<'_>| elf.dynamic_symbols().any(|s| s.name() == Ok(CREATE));
-    object::File::parse(image).is_ok_and(has_create)
+/// `None` for a signed image.
+fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    const NO_IMAGE: &str = "it is not a Sealstone image";
+    ensure!(path.is_file(), "there is no such image");
+    let bytes = fs::read(path)?;
+    let elf = object::File::parse(&*bytes).ok().context(NO_IMAGE)?;
+    let is_emulated = elf.dynamic_symbols().any(|symbol| symbol.name() == Ok(CREATE));
+    ensure!(is_emulated || elf.section_by_name(SECTION).is_some(), NO_IMAGE);
+    Ok(is_emulated.then_some(bytes))
 }
 
 impl Enclave for Image {

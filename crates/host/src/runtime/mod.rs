@@ -27,7 +27,8 @@ use rayon::ThreadPool;
 use sealstone_crypto::Zeroizing;
 use sealstone_operators::{Context, Error, Isa, Unroll};
 use sealstone_protocol::{
-    Answer, Call, Failure, MAX_REQUEST_BYTES, Request, Settings, Size, Span, Task, VERSION,
+    Answer, Call, Failure, Identity, MAX_REQUEST_BYTES, Request, Settings, Size, Span, Task,
+    VERSION,
 };
 
 pub(crate) use counters::Counters;
@@ -186,6 +187,13 @@ impl Runtime {
     /// The crossings so far.
     pub(crate) fn crossings(&self) -> Crossings {
         self.backend.crossings()
+    }
+
+    /// What the enclave says that it is, if it is a signed one.
+    pub(crate) fn identify(&self) -> Result<Option<Identity>> {
+        // SAFETY: the task points to nothing.
+        let answer = unsafe { self.run(Task::Identify, &mut |_| Ok(())) }?.answer;
+        Ok(if let Answer::Identity(identity) = answer { identity } else { None })
     }
 
     /// Starts counting events on every worker.

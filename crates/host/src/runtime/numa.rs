@@ -1,8 +1,8 @@
 //! Places threads and memory on NUMA nodes, which an enclave cannot do for itself.
 
-use std::fs;
+use std::{fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 const NODES: &str = "/sys/devices/system/node";
 
@@ -27,6 +27,17 @@ pub(crate) fn bind(data: Option<usize>, workers: &[usize]) -> Result<()> {
         system::bind_thread(&cores).context("cannot apply --worker-node")?;
     }
     Ok(())
+}
+
+/// Whether [`bind`] works, and gives all cores of `workers`. A container may allow neither.
+pub(crate) fn try_out(data: usize, workers: &[usize]) -> Result<()> {
+    let attempt = || {
+        bind(Some(data), workers)?;
+        let all: usize = workers.iter().map(|&node| cores(node).map_or(0, |all| all.len())).sum();
+        ensure!(super::default_threads() >= all, "this process may not use all cores of two nodes");
+        Ok(())
+    };
+    thread::scope(|scope| scope.spawn(attempt).join().expect("it does not panic"))
 }
 
 /// Runs `work` on `node`. The kernel takes an enclave's pages from the node that loads it.
@@ -110,7 +121,7 @@ mod tests {
     #[test]
     fn the_kernel_confirms_a_binding() {
         let Some(&node) = nodes().first() else { return };
-        std::thread::spawn(move || match bind(Some(node), &[node]) {
+        thread::spawn(move || match bind(Some(node), &[node]) {
             Ok(()) => {
                 let maps = fs::read_to_string("/proc/thread-self/numa_maps").unwrap();
                 assert!(maps.contains(&format!(" bind:{node}")), "{maps}");

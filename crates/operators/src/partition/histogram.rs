@@ -54,6 +54,8 @@ fn count_vectors<K: Key, const UNROLL: usize>(
     radix: Radix<K>,
     counts: &mut [u32],
 ) {
+    use crate::register::{computed_vector, without_loop};
+
     let (groups, _) = tuples.as_chunks::<8>().0.as_chunks::<UNROLL>();
     count::<K, 1>(&tuples[groups.len() * UNROLL * 8..], radix, counts);
     avx512.enable(
@@ -62,20 +64,24 @@ fn count_vectors<K: Key, const UNROLL: usize>(
             assert!(counts.len() >= radix.fanout());
             for group in groups {
                 read_ahead(group);
-                for vector in each(
+                let vectors = each(
                     group,
                     #[inline(always)]
                     |tuples| radix.bins(avx512, tuples),
-                ) {
-                    // Or all lanes are taken out at once, and spill from the general registers.
-                    let vector = crate::register::computed_vector(vector);
-                    // A register for each: increments that all go through one are ten times slower on Zen 5.
-                    let bins: [u16; 8] = bytemuck::must_cast(vector);
-                    for bin in each(&bins, |&bin| computed(bin.into())) {
-                        // SAFETY: as in `count`.
-                        unsafe { *counts.get_unchecked_mut(bin) += 1 };
-                    }
-                }
+                );
+                without_loop(
+                    vectors,
+                    #[inline(always)]
+                    |vector| {
+                        // Or all lanes are taken out at once, and spill from the general registers.
+                        let bins: [u16; 8] = bytemuck::must_cast(computed_vector(vector));
+                        // A register for each: increments that all go through one are ten times slower on Zen 5.
+                        for bin in each(&bins, |&bin| computed(bin.into())) {
+                            // SAFETY: as in `count`.
+                            unsafe { *counts.get_unchecked_mut(bin) += 1 };
+                        }
+                    },
+                );
             }
         },
     );

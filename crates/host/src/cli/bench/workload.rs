@@ -83,16 +83,13 @@ fn parse_length(text: &str) -> Result<Length, &'static str> {
     if text.ends_with(['K', 'k', 'M', 'm', 'G', 'g']) {
         return Err("that could be rows or bytes: write the number out, or end it in B");
     }
-    let length = text.parse().map(Length::Rows).or_else(|_| {
+    text.parse().map(Length::Rows).or_else(|_| {
         text.parse()
             .map(|Size(bytes)| Length::Bytes(bytes))
             .ok()
             .filter(|_| text.ends_with(['B', 'b']))
             .ok_or("expected a number of rows, or a size such as 100MiB")
-    })?;
-    Some(length)
-        .filter(|length| length.rows(32) <= MAX_ROWS)
-        .ok_or("a side can have at most 4294967295 rows")
+    })
 }
 
 fn up_to(limit: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
@@ -104,6 +101,11 @@ fn up_to(limit: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
 
 impl WorkloadOptions {
     pub(super) fn generate(&self, seed: u64) -> Result<JoinData> {
+        let fits = |length: &Length| length.rows(self.key_bits) <= MAX_ROWS;
+        ensure!(
+            self.build.iter().chain(&self.probe).all(fits),
+            "a side can have at most {MAX_ROWS} rows"
+        );
         let generate =
             if self.key_bits == 64 { JoinData::generate::<u64> } else { JoinData::generate::<u32> };
         generate(self.workload(seed))
@@ -141,7 +143,7 @@ impl WorkloadOptions {
 pub(in crate::cli) struct JoinData {
     tuples: [Box<dyn Bytes>; 2],
     is_wide: bool,
-    expected: Summary,
+    pub(in crate::cli) expected: Summary,
 }
 
 trait Bytes {

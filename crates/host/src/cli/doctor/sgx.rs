@@ -2,11 +2,12 @@
 
 use std::fs::OpenOptions;
 
-use anyhow::{Result, bail};
-use sealstone_protocol::{Answer, Identity, Size, Task};
+use anyhow::{Context, Result};
+use sealstone_protocol::{Identity, Size};
 
 use super::Finding;
 use crate::runtime::{Kind, Options, Runtime, sgx};
+use crate::terminal::hex;
 
 pub(super) fn examine(options: &Options) -> Vec<Finding> {
     let mut findings = Vec::from(processor(sgx::Processor::this()));
@@ -81,15 +82,10 @@ fn libraries() -> Finding {
 }
 
 fn identify(options: &Options) -> Result<Identity> {
-    // SAFETY: the task points to nothing.
-    match unsafe { Runtime::start(options)?.run(Task::Identify, &mut |_| Ok(())) }?.answer {
-        Answer::Identity(Some(identity)) => Ok(identity),
-        _ => bail!("the enclave did not say what it is"),
-    }
+    Runtime::start(options)?.identify()?.context("the enclave did not say what it is")
 }
 
 fn describe(identity: &Identity) -> String {
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     format!(
         "MRENCLAVE {}, MRSIGNER {}, sealing key {}, {}",
         hex(&identity.measurement),

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use sealstone_operators::join::Summary;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,7 +21,7 @@ const MAX_BYTES: u64 = 64 << 20;
 
 pub(super) struct Journal {
     pub(super) header: Header,
-    /// Without the failures that have been tried again.
+    /// The latest for each key.
     pub(super) entries: Vec<Entry>,
 }
 
@@ -38,9 +39,12 @@ pub(super) struct Conditions {
     pub(super) is_quick: bool,
     /// That of the enclave's settings.
     pub(super) runtime: String,
+    pub(super) mrenclave: Option<String>,
     /// Those that each benchmark gets, unless it has its own.
     pub(super) flags: Vec<[String; 2]>,
     pub(super) files: Option<[String; 4]>,
+    /// Tells whether their keys have changed.
+    pub(super) files_answer: Option<Summary>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +64,7 @@ pub(super) struct Key {
     pub(super) command: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Outcome {
     Measured(Vec<Samples>),
@@ -69,7 +73,7 @@ pub(super) enum Outcome {
 }
 
 /// Each run's value, in the unit of the experiment.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Samples {
     pub(super) series: String,
     pub(super) x: String,
@@ -77,7 +81,7 @@ pub(super) struct Samples {
     pub(super) scratch_bytes: Option<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Gap {
     pub(super) series: String,
     pub(super) x: String,
@@ -93,12 +97,13 @@ impl Header {
         let ([a, b], [one, two]) =
             ([&self.machine, &other.machine], [&self.conditions, &other.conditions]);
         [
-            ("another machine", (&a.processor, a.cores) != (&b.processor, b.cores)),
+            ("another machine", !a.is_like(b)),
             ("another --name", a.name != b.name),
             ("another version of Sealstone", one.version != two.version),
             ("another choice of --quick", one.is_quick != two.is_quick),
             ("another --runtime", one.runtime != two.runtime),
-            ("other --files", one.files != two.files),
+            ("another image", one.mrenclave != two.mrenclave),
+            ("other --files", (&one.files, one.files_answer) != (&two.files, two.files_answer)),
             ("other flags", one.flags != two.flags),
         ]
         .into_iter()
@@ -151,10 +156,8 @@ impl Journal {
         self.entries.push(entry);
     }
 
-    pub(super) fn is_done(&self, key: &Key) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| entry.key == *key && !matches!(entry.outcome, Outcome::Failed(_)))
+    pub(super) fn outcome(&self, key: &Key) -> Option<&Outcome> {
+        self.entries.iter().find(|entry| entry.key == *key).map(|entry| &entry.outcome)
     }
 }
 

@@ -23,6 +23,9 @@ pub(super) struct Machine {
     pub(super) lacks_sgx: Option<String>,
     /// Why store bypass cannot be disabled.
     pub(super) lacks_mitigation: Option<String>,
+    /// Whether it is disabled even for the plain setting.
+    #[serde(default)]
+    pub(super) is_always_mitigated: bool,
     pub(super) has_hardware_counters: bool,
 }
 
@@ -58,6 +61,8 @@ impl Machine {
                 (kind, _) => Some(format!("This machine has SGX, but the runtime was {kind}.")),
             },
             lacks_mitigation: mitigation.ok().and_then(Result::err).map(|error| error.to_string()),
+            is_always_mitigated: field(&read("/proc/self/status"), "Speculation_Store_Bypass")
+                .is_some_and(|state| state.ends_with("mitigated")),
             has_hardware_counters: runtime
                 .counters()
                 .read()
@@ -65,10 +70,16 @@ impl Machine {
                 .any(|&(name, _)| name == "cycles"),
         }
     }
+
+    /// The size of the memory and the kernel's release may change with a restart.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let (name, system) = (self.name.clone(), self.system.clone());
+        *self == Self { name, system, memory_bytes: self.memory_bytes, ..other.clone() }
+    }
 }
 
-fn field<'a>(cpuinfo: &'a str, name: &str) -> Option<&'a str> {
-    let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+fn field<'a>(lines: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = lines.lines().filter_map(|line| line.split_once(':'));
     fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }
 

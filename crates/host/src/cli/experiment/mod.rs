@@ -27,7 +27,7 @@ use super::bench::KeyFiles;
 use super::report::{Format, Report, print};
 use crate::input::ReadOptions;
 use crate::output::print_line;
-use crate::terminal::escape;
+use crate::terminal::{escape, hex};
 use declaration::Plan;
 use journal::{Conditions, Header, Journal};
 use machine::Machine;
@@ -95,16 +95,24 @@ impl Experiments {
 
     fn measure(&self, settings: &Settings) -> Result<()> {
         let folder = self.output.as_deref().context("clap demands --output")?;
-        let (flags, files) = (settings.inherited_flags()?, self.files.flags()?);
+        let (mut flags, files) = (settings.inherited_flags()?, self.files.flags()?);
         // A fault in the files or the flags shows now, and not after an hour.
-        self.files.read(&ReadOptions::default())?;
-        let (machine, runtime, threads) = {
-            let runtime = settings.start_runtime()?;
-            let machine = Machine::examine(&runtime, self.name.clone());
-            (machine, runtime.kind().to_string(), runtime.settings().threads)
+        let files_answer = self.files.read(&ReadOptions::default())?.map(|data| data.expected);
+        let runtime = settings.start_runtime()?;
+        let (machine, threads) =
+            (Machine::examine(&runtime, self.name.clone()), runtime.settings().threads);
+        // An image may have fewer slots than the machine has cores, and plain must get no more.
+        flags.insert(0, ["--threads".into(), threads.to_string()]);
+        let conditions = Conditions {
+            version: env!("CARGO_PKG_VERSION").into(),
+            is_quick: self.quick,
+            runtime: runtime.kind().to_string(),
+            mrenclave: runtime.identify()?.map(|identity| hex(&identity.measurement)),
+            flags,
+            files,
+            files_answer,
         };
-        let version = env!("CARGO_PKG_VERSION").into();
-        let conditions = Conditions { version, is_quick: self.quick, runtime, flags, files };
+        drop(runtime);
         let header = Header::new(machine, conditions);
 
         let plan = Plan {

@@ -36,7 +36,7 @@ impl Runner {
         OpenJournal::open(folder, header).map(Self)
     }
 
-    /// Does whatever the journal lacks. Returns that, and how many runs have failed.
+    /// Tries whatever the journal has not measured. Returns the journal, and how many runs have failed.
     pub(super) fn run(
         mut self,
         experiments: &[&Experiment],
@@ -58,7 +58,9 @@ impl Runner {
                         shlex::try_join(arguments.iter().map(|word| &**word))?
                     );
                     let key = Key { experiment: experiment.name.into(), setting, round, command };
-                    steps.extend((!self.0.journal.is_done(&key)).then_some((case, key, arguments)));
+                    if !matches!(self.0.journal.outcome(&key), Some(Outcome::Measured(_))) {
+                        steps.push((case, key, arguments));
+                    }
                 }
             }
 
@@ -76,7 +78,9 @@ impl Runner {
                     notice(format_args!("{} failed: {reason}", key.command));
                     failures += 1;
                 }
-                self.0.add(Entry { key, outcome })?;
+                if self.0.journal.outcome(&key) != Some(&outcome) {
+                    self.0.add(Entry { key, outcome })?;
+                }
                 progress.advance(1);
             }
         }

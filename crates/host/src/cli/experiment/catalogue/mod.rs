@@ -36,7 +36,7 @@ mod tests {
                 names.insert(experiment.name)
                     && !["all", "list", "merge"].contains(&experiment.name)
             );
-            for (is_quick, epc_bytes) in [(true, 0), (false, 64 * GIB)] {
+            for (is_quick, epc_bytes) in [(true, 0), (false, 127 * GIB)] {
                 let plan = Plan {
                     is_quick,
                     threads: 24,

@@ -169,11 +169,13 @@ const MEMORY_GROWTH: Experiment = Experiment {
     },
 };
 
-/// The first two NUMA nodes, and why there are not two.
-fn two_nodes() -> ([usize; 2], Option<&'static str>) {
+/// The first two NUMA nodes, and why they cannot be used.
+fn two_nodes() -> ([usize; 2], Option<String>) {
     match numa::nodes()[..] {
-        [first, second, ..] => ([first, second], None),
-        _ => ([0, 1], Some("This machine has one NUMA node.")),
+        [near, far, ..] => {
+            ([near, far], numa::try_out(near, &[near, far]).err().map(|error| format!("{error:#}")))
+        }
+        _ => ([0, 1], Some("This machine has one NUMA node.".into())),
     }
 }
 
@@ -191,7 +193,7 @@ const NUMA_JOIN: Experiment = Experiment {
             let nodes = Vec::from_iter(nodes.iter().map(usize::to_string)).join(",");
             let place = format!("--data-node {near} --worker-node {nodes} --threads {threads}");
             Case::new("", name, format!("join --algorithm rho {} {place}", plan.relations()))
-                .unless(lack)
+                .unless(lack.as_ref())
         };
         vec![case("local", &[near]), case("remote", &[far]), case("both", &[near, far])]
     },
@@ -259,7 +261,8 @@ const NUMA_SCAN: Experiment = Experiment {
         counts.retain(|&threads| threads <= numa::cores(far).map_or(1, |cores| cores.len()));
         grid(&[("local", near), ("remote", far)], &counts, |(series, node), threads| {
             let place = format!("--data-node {near} --worker-node {node} --threads {threads}");
-            Case::new(series, threads, format!("{} {place}", large_scan(plan))).unless(lack)
+            Case::new(series, threads, format!("{} {place}", large_scan(plan)))
+                .unless(lack.as_ref())
         })
     },
 };

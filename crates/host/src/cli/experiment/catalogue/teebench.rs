@@ -89,6 +89,9 @@ const CYCLES: Experiment = Experiment {
     x: Axis::Names("Join"),
     metric: Metric::Cycles,
     cases: |plan| {
+        if !cfg!(target_arch = "x86_64") {
+            return vec![Case::absent("", "Only x86-64 has the time-stamp counter.")];
+        }
         let joins = Method::ALL.iter().filter(|&&join| join != Method::NestedLoop);
         by_part(plan, &Vec::from_iter(joins.map(|join| join.name())), "")
     },
@@ -195,13 +198,11 @@ const WORKING_SET: Experiment = Experiment {
     x: Axis::Bytes("Both sides"),
     metric: Metric::Throughput,
     cases: |plan| {
+        // Narrow tuples of that many bytes would be too many rows.
+        let bits = if plan.epc_bytes > 80 * GIB { 64 } else { 32 };
         let case = |join: &str, bytes: usize| {
-            let side = bytes / 2;
-            Case::new(
-                join,
-                bytes,
-                format!("join --algorithm {join} --build {side}B --probe {side}B"),
-            )
+            let sides = format!("--key-bits {bits} --build {0}B --probe {0}B", bytes / 2);
+            Case::new(join, bytes, format!("join --algorithm {join} {sides}"))
         };
         let mut sizes =
             plan.pick(vec![16 * MIB, 64 * MIB, 256 * MIB, GIB], vec![4 * MIB, 16 * MIB, 64 * MIB]);

@@ -24,7 +24,7 @@ pub(super) fn make(
     let mut page = Html::default();
     page.markup(include_str!("head.html")).element(
         "p",
-        "Every run's answer was checked. A mark is a mean, and its whisker one standard deviation to either side. \
+        "Every run's answer was checked; that of TPC-H below scale 1 only against other ways of running it. A mark is a mean, and its whisker one standard deviation to either side. \
         All settings use pages of 4 KiB, as an enclave does.",
     );
     let machines =
@@ -72,7 +72,8 @@ fn warn(page: &mut Html, source: &Source, Header { machine, conditions, .. }: &H
         (machine.confidential_vm.as_ref())
             .map(|kind| format!("It is a confidential virtual machine ({kind}), so its plain figures include the cost of that.")),
         machine.lacks_mitigation.as_ref().map(|_| "The mitigation was not measured, for the reason below.".into()),
-        conditions.is_quick.then(|| "This is a quick run, with less data than the papers and three runs a point.".into()),
+        machine.is_always_mitigated.then(|| "Its kernel disables store bypass for every process, so plain is slowed as an enclave is.".into()),
+        conditions.is_quick.then(|| "This is a quick run, with less data than the papers and fewer runs.".into()),
         (failures > 0).then(|| format!("{failures} of its points failed.")),
     ];
     let warnings = Vec::from_iter(warnings.into_iter().flatten());
@@ -108,7 +109,10 @@ fn describe(page: &mut Html, machines: &[(&Source, &Header)]) {
                 .filter(|&bytes| bytes > 0)
                 .map_or("none".into(), |bytes| Size(bytes).to_string())
         }),
-        ("Enclave", &|source, _| source.enclave()),
+        ("Enclave", &|source, header| match &header.conditions.mrenclave {
+            Some(measurement) => format!("{}; MRENCLAVE {measurement}", source.enclave()),
+            None => source.enclave(),
+        }),
         ("Plain with mitigation", &|_, header| unless(header.machine.lacks_mitigation.as_deref())),
         ("Hardware counters", &|_, header| {
             unless((!header.machine.has_hardware_counters).then_some("the system has none"))
@@ -193,14 +197,11 @@ fn explain_absences(page: &mut Html, experiment: &Experiment, source: &Source) {
     {
         let these = all.clone().filter(|absence| absence.reason == *reason);
         let settings = distinct(these.clone().map(|absence| absence.place.setting));
-        let is_spared = |point: &Point| settings.contains(&point.place.setting);
         let name = |Absence { place, .. }: &Absence| {
-            format!("{} {}", place.series, experiment.x.show(&place.x))
+            format!("{} {}", place.series, experiment.x.show(&place.x)).trim().to_owned()
         };
-        let mut what = match source.points_of(experiment.name).any(is_spared) {
-            true => distinct(these.map(|absence| name(absence).trim().to_owned())).join(", "),
-            false => "all points".into(),
-        };
+        let names = distinct(these.map(name));
+        let mut what = if names == [""] { "all points".into() } else { names.join(", ") };
         if !(settings.contains(&Setting::Plain) && settings.contains(&Setting::Inside)) {
             what += &format!(
                 " in {}",
