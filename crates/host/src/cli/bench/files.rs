@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::DataType;
 use clap::Args;
@@ -24,7 +24,7 @@ pub(in crate::cli) struct KeyFiles {
     /// Join the keys of these two files or folders, which are read as by `join`
     #[arg(long, num_args = 2, value_names = ["LEFT", "RIGHT"], requires = "on", action = clap::ArgAction::Set)]
     files: Vec<PathBuf>,
-    /// Their key, of whole numbers or text: a name or number that both have, or LEFT=RIGHT
+    /// Their key, of exact numbers or text: a name or number that both have, or LEFT=RIGHT
     #[arg(long, value_name = "COL[=COL]", requires = "files")]
     on: Option<String>,
 }
@@ -59,7 +59,9 @@ impl KeyFiles {
 
         let (shared, mut dictionary) = (key_pair(columns)?, HashMap::new());
         let [left, right] = [0, 1].map(|side| {
-            let hint = || format!("{} must hold text, or whole numbers of 64 bits", columns[side]);
+            let hint = || {
+                format!("{} must hold text, or exact numbers that fit in 64 bits", columns[side])
+            };
             tuples(shared[side].array(), &mut dictionary).with_context(hint)
         });
         let sides = [left?, right?];
@@ -83,9 +85,13 @@ fn tuples(array: &ArrayRef, dictionary: &mut HashMap<Vec<u8>, u64>) -> Result<Ve
             let texts = cast(array, &DataType::LargeBinary)?;
             texts.as_binary::<i64>().iter().map(|text| text.map(&mut number)).collect()
         }
-        kind if kind.is_integer()
-            || matches!(kind, DataType::Decimal64(_, 0) | DataType::Decimal128(_, 0)) =>
-        {
+        // Both sides have one scale, so that their digits can stand for them.
+        DataType::Decimal128(..) => {
+            let digits = array.as_primitive::<Decimal128Type>();
+            let narrow = digits.try_unary::<_, Int64Type, _>(i64::try_from)?;
+            narrow.iter().map(|key| Some(key? as u64)).collect()
+        }
+        kind if kind.is_integer() => {
             let exactly = CastOptions { safe: false, ..CastOptions::default() };
             let numbers = cast_with_options(array, &DataType::Int64, &exactly)?;
             numbers.as_primitive::<Int64Type>().iter().map(|key| Some(key? as u64)).collect()

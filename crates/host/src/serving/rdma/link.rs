@@ -49,10 +49,8 @@ fn checked(result: c_int) -> Result<c_int> {
         return Ok(result);
     }
     // SAFETY: the library has been loaded, and the text is static.
-    bail!(
-        "RDMA has failed: {}",
-        unsafe { CStr::from_ptr(sealstone_fabric_explain(result)) }.to_string_lossy()
-    )
+    let cause = unsafe { CStr::from_ptr(sealstone_fabric_explain(result)) };
+    bail!("RDMA has failed: {}", cause.to_string_lossy())
 }
 
 fn node(address: IpAddr) -> Result<CString> {
