@@ -182,7 +182,7 @@ fn the_keys_of_files_can_be_timed() {
         ("l.csv", "n,wide,text,huge\n1,-1,a,1\n2,5000000000,b,2\n2,7,,3\n,8,b,4\n"),
         (
             "r.csv",
-            "n,wide,text,huge\n2.0,-1,b,1\n9,4294967295,c,18446744073709551617\n2,705032704,b,2\n",
+            "n,wide,text,huge\n2.0,-1,b,1\n9.0,4294967295,c,18446744073709551617\n2.0,705032704,b,2\n",
         ),
     ]);
     // The checksum multiplies each left row, counted from 1, by its right one, counted from 2.
