@@ -28,10 +28,6 @@ pub(crate) fn quote(text: &str) -> String {
     }
 }
 
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// Prints one line on standard error. If that is closed, there is nobody to tell.
 pub(crate) fn notice(message: impl Display) {
     if IS_QUIET.get() {

@@ -10,8 +10,8 @@ use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::DataType;
 use clap::Args;
+use sealstone_operators::Tuple;
 use sealstone_operators::join::Summary;
-use sealstone_operators::{Key, Tuple};
 
 use super::workload::JoinData;
 use crate::cli::join::key_names;
@@ -68,7 +68,7 @@ impl KeyFiles {
         let expected = summarise(&sides);
         let is_narrow = sides.iter().flatten().all(|tuple| u32::try_from(tuple.key).is_ok());
         Ok(Some(match is_narrow {
-            true => JoinData::of(convert(&sides, |word| word as u32), expected),
+            true => JoinData::of(sides.map(narrowed), expected),
             false => JoinData::of(sides, expected),
         }))
     }
@@ -102,9 +102,10 @@ fn tuples(array: &ArrayRef, dictionary: &mut HashMap<Vec<u8>, u64>) -> Result<Ve
     Ok(keys.into_iter().zip(0..).filter_map(tuple).collect())
 }
 
-fn convert<K: Key>(sides: &[Vec<Tuple<u64>>; 2], to: fn(u64) -> K) -> [Vec<Tuple<K>>; 2] {
-    let tuple = |tuple: &Tuple<u64>| Tuple { key: to(tuple.key), payload: to(tuple.payload) };
-    sides.each_ref().map(|side| side.iter().map(tuple).collect())
+fn narrowed(side: Vec<Tuple<u64>>) -> Vec<Tuple<u32>> {
+    side.iter()
+        .map(|tuple| Tuple { key: tuple.key as u32, payload: tuple.payload as u32 })
+        .collect()
 }
 
 /// The answer, found without any of the joins under test.

@@ -10,7 +10,7 @@ mod tune;
 mod workload;
 
 use anyhow::{Result, bail, ensure};
-use clap::{Args, Subcommand, value_parser};
+use clap::{Args, Subcommand, ValueEnum, value_parser};
 use sealstone_operators::join::Summary;
 use sealstone_protocol::{Answer, MAX_RUNS, Run, Task};
 use serde_json::{Map, Value, json};
@@ -163,6 +163,11 @@ fn conditions(runtime: &Runtime) -> Value {
         "mitigation": runtime.has_mitigation(),
         "huge_pages": settings.has_huge_pages,
     })
+}
+
+/// As the command line spells it.
+fn word(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("none is hidden").get_name().into()
 }
 
 fn median(mut all: Vec<f64>) -> f64 {

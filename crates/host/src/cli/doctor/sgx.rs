@@ -3,11 +3,11 @@
 use std::fs::OpenOptions;
 
 use anyhow::{Context, Result};
+use sealstone_crypto::Public;
 use sealstone_protocol::{Identity, Size};
 
 use super::Finding;
 use crate::runtime::{Kind, Options, Runtime, sgx};
-use crate::terminal::hex;
 
 pub(super) fn examine(options: &Options) -> Vec<Finding> {
     let mut findings = Vec::from(processor(sgx::Processor::this()));
@@ -87,10 +87,10 @@ fn identify(options: &Options) -> Result<Identity> {
 
 fn describe(identity: &Identity) -> String {
     format!(
-        "MRENCLAVE {}, MRSIGNER {}, sealing key {}, {}",
-        hex(&identity.measurement),
-        hex(&identity.signer),
-        hex(&identity.sealing_key_id[..4]),
+        "MRENCLAVE {}, MRSIGNER {}, sealing key {:08x}, {}",
+        Public(identity.measurement),
+        Public(identity.signer),
+        u128::from_be_bytes(identity.sealing_key_id) >> 96,
         if identity.is_debug { "open to debuggers" } else { "closed to debuggers" },
     )
 }

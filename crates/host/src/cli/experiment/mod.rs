@@ -21,13 +21,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
+use sealstone_crypto::Public;
 
 use super::Settings;
 use super::bench::KeyFiles;
 use super::report::{Format, Report, print};
 use crate::input::ReadOptions;
 use crate::output::print_line;
-use crate::terminal::{escape, hex};
+use crate::terminal::escape;
 use declaration::Plan;
 use journal::{Conditions, Header, Journal};
 use machine::Machine;
@@ -107,7 +108,7 @@ impl Experiments {
             version: env!("CARGO_PKG_VERSION").into(),
             is_quick: self.quick,
             runtime: runtime.kind().to_string(),
-            mrenclave: runtime.identify()?.map(|identity| hex(&identity.measurement)),
+            mrenclave: runtime.identify()?.map(|identity| Public(identity.measurement).to_string()),
             flags,
             files,
             files_answer,

@@ -31,6 +31,13 @@ const TOO_LARGE: [&str; 5] = [
 
 pub(super) struct Runner(OpenJournal);
 
+/// One case, in one setting and round.
+struct Step<'a> {
+    case: &'a Case,
+    key: Key,
+    arguments: Vec<String>,
+}
+
 impl Runner {
     pub(super) fn open(folder: &Path, header: Header) -> Result<Self> {
         OpenJournal::open(folder, header).map(Self)
@@ -42,34 +49,16 @@ impl Runner {
         experiments: &[&Experiment],
         plan: &Plan,
     ) -> Result<(Journal, usize)> {
-        let ((rounds, runs), mut failures) = (plan.pick(FULL, QUICK), 0);
+        let mut failures = 0;
         for (number, experiment) in (1..).zip(experiments) {
-            let (cases, mut steps) = ((experiment.cases)(plan), Vec::new());
-            for (round, case) in
-                (0..rounds).flat_map(|round| cases.iter().map(move |case| (round, case)))
-            {
-                for setting in Setting::ALL
-                    .into_iter()
-                    .filter(|&one| case.has_input || one != Setting::Outside)
-                {
-                    let arguments = self.arguments(case, setting, runs);
-                    let command = format!(
-                        "sealstone {}",
-                        shlex::try_join(arguments.iter().map(|word| &**word))?
-                    );
-                    let key = Key { experiment: experiment.name.into(), setting, round, command };
-                    if !matches!(self.0.journal.outcome(&key), Some(Outcome::Measured(_))) {
-                        steps.push((case, key, arguments));
-                    }
-                }
-            }
-
+            let cases = (experiment.cases)(plan);
+            let steps = self.steps_left(experiment.name, &cases, plan)?;
             let label = format!("{number}/{} {}", experiments.len(), experiment.name);
             if !io::stderr().is_terminal() && !steps.is_empty() {
                 notice(&label);
             }
             let progress = Progress::of_steps(&label, steps.len());
-            for (case, key, arguments) in steps {
+            for Step { case, key, arguments } in steps {
                 let outcome = match self.obstacle(case, key.setting) {
                     Some(reason) => Outcome::NotMeasured(gap(case, reason)),
                     None => judge(case, experiment.metric, &spawn(&arguments)?),
@@ -85,6 +74,26 @@ impl Runner {
             }
         }
         Ok((self.0.journal, failures))
+    }
+
+    fn steps_left<'a>(&self, name: &str, cases: &'a [Case], plan: &Plan) -> Result<Vec<Step<'a>>> {
+        let ((rounds, runs), mut steps) = (plan.pick(FULL, QUICK), Vec::new());
+        for (round, case) in
+            (0..rounds).flat_map(|round| cases.iter().map(move |case| (round, case)))
+        {
+            let applies = |&setting: &Setting| case.has_input || setting != Setting::Outside;
+            for setting in Setting::ALL.into_iter().filter(applies) {
+                let arguments = self.arguments(case, setting, runs);
+                let words = shlex::try_join(arguments.iter().map(|word| &**word))?;
+                let command = format!("sealstone {words}");
+                let key = Key { experiment: name.into(), setting, round, command };
+                steps.push(Step { case, key, arguments });
+            }
+        }
+        steps.retain(|step| {
+            !matches!(self.0.journal.outcome(&step.key), Some(Outcome::Measured(_)))
+        });
+        Ok(steps)
     }
 
     fn arguments(&self, case: &Case, setting: Setting, runs: u32) -> Vec<String> {

@@ -5,7 +5,7 @@ mod contestant;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum, value_parser};
+use clap::{Args, value_parser};
 use sealstone_protocol::store::bench::{Step, Workload};
 use sealstone_protocol::store::{Mode, Protection, Value as Field};
 use sealstone_protocol::{MAX_RUNS, Size};
@@ -13,7 +13,7 @@ use sealstone_store::sqlite::Connection;
 use sealstone_store::workloads;
 use serde_json::{Map, Value, json};
 
-use super::{conditions, median, merge};
+use super::{conditions, median, merge, word};
 use crate::cli::Settings;
 use crate::cli::names::Named;
 use crate::cli::report::{Format, Report};
@@ -174,8 +174,7 @@ fn report(Case { workload, size, mode, protection, route }: Case, laps: &[Lap]) 
         }
         (phases, all)
     });
-    let (first, transport) =
-        (&laps[0], route.to_possible_value().expect("none is hidden").get_name().to_owned());
+    let (first, transport) = (&laps[0], word(route));
     let sample = |lap: &Lap| {
         let total = |side: usize| timed().map(|(index, _)| lap.seconds[index][side]).sum::<f64>();
         json!({ "seconds": total(0), "plain_seconds": total(1) })

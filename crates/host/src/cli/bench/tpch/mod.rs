@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum, value_parser};
+use clap::{Args, value_parser};
 use sealstone_operators::Unroll;
 use sealstone_operators::join::Summary;
 use sealstone_protocol::sql::Statement;
@@ -16,7 +16,7 @@ use sealstone_protocol::{MAX_RUNS, Run, Size};
 use serde_json::json;
 use tpchgen::q_and_a::answers_sf1::answer;
 
-use super::{Format, Report, Timings};
+use super::{Format, Report, Timings, word};
 use crate::output::Codec;
 use crate::runtime::{Crossings, Runtime, default_memory_bytes};
 use crate::terminal::notice;
@@ -181,10 +181,6 @@ impl BenchTpch {
         ];
         timings.report(runtime, fields, summary)
     }
-}
-
-fn word(value: impl ValueEnum) -> String {
-    value.to_possible_value().expect("none is hidden").get_name().into()
 }
 
 fn count_only(text: &str) -> String {
