@@ -15,7 +15,8 @@ const CHECKS: &[&str] = &[
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="emulated""#,
     r#"clippy --package sealstone-enclave --features sgx -- -D warnings
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="sgx""#,
-    "doc --workspace --no-deps",
+    // With the examples, the dependencies have the features with which clippy has checked them.
+    "doc --workspace --no-deps --features rdma --lib --examples --bin xtask --bin peers",
 ];
 
 const PYTHON_CHECKS: &[&str] = &[

@@ -23,6 +23,11 @@ const PROFILE: [&str; 5] = [
     "profile.image.package.libsqlite3-sys.opt-level=2",
 ];
 
+/// If this is set, the SQL parser is not optimised, which saves a fifth of the build. It may then need
+/// more stack than a signed image has, so this is for CI alone.
+pub(crate) const QUICK: &str = "SEALSTONE_QUICK_IMAGE";
+const QUICK_PROFILE: &str = "profile.image.package.sqlparser.opt-level=0";
+
 const EXPORTS: [&str; 2] = ["sealstone_emulated_create", "sealstone_emulated_ecall"];
 
 /// The crate of which an image is made: the enclave, or one that depends on it.
@@ -63,6 +68,7 @@ pub(crate) fn build(
     if env::var_os("RUSTC").is_some_and(|rustc| rustc == cargo.with_file_name("rustc")) {
         command.env_remove("RUSTC");
     }
+    let profile = PROFILE.into_iter().chain(env::var_os(QUICK).map(|_| QUICK_PROFILE));
     run(command
         .current_dir(&root.folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
@@ -74,7 +80,7 @@ pub(crate) fn build(
         .env("LIBSQLITE3_FLAGS", SQLITE_FLAGS)
         .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"))
         .args(["rustc", "--quiet", "--lib", "--crate-type", "staticlib"])
-        .args(PROFILE.iter().flat_map(|setting| ["--config", setting]))
+        .args(profile.flat_map(|setting| ["--config", setting]))
         .args(["--profile", "image", "--target", TARGET, "--target-dir"])
         .arg(target_dir)
         .args((kind == "sgx").then(|| format!("--features={feature}"))))?;

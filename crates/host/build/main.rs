@@ -24,6 +24,7 @@ fn main() -> io::Result<()> {
     for source in SOURCES {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
+    println!("cargo::rerun-if-env-changed={}", archive::QUICK);
     #[cfg(feature = "rdma")]
     {
         const SHIM: &str = "src/serving/rdma/fabric.c";

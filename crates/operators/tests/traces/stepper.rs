@@ -4,11 +4,12 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::asm;
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::hash::{DefaultHasher, Hasher};
 use std::{mem, ptr, slice};
 
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Register};
+use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Register, UsedMemory};
 
 const ARENA_BYTES: usize = 8 << 20;
 const TRAP_FLAG: u64 = 0x100;
@@ -67,7 +68,8 @@ pub(crate) struct Trace {
 struct Recorder {
     steps: u64,
     hashers: [DefaultHasher; 2],
-    factory: InstructionInfoFactory,
+    /// Those of each instruction that has run, since decoding is most of the cost of a step.
+    operands: BTreeMap<u64, Vec<UsedMemory>>,
 }
 
 impl Recorder {
@@ -78,12 +80,16 @@ impl Recorder {
             REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
         ];
         let at = registers[REG_RIP as usize] as u64;
-        // SAFETY: this is code, and more follows it than the longest instruction has.
-        let code = unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(at as usize), 15) };
-        let instruction = Decoder::with_ip(64, code, at, DecoderOptions::NONE).decode();
+        let operands = self.operands.entry(at).or_insert_with(|| {
+            // SAFETY: this is code, and more follows it than the longest instruction has.
+            let code =
+                unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(at as usize), 15) };
+            let instruction = Decoder::with_ip(64, code, at, DecoderOptions::NONE).decode();
+            InstructionInfoFactory::new().info(&instruction).used_memory().to_vec()
+        });
         self.steps += 1;
         self.hashers[0].write_u64(at);
-        for operand in self.factory.info(&instruction).used_memory() {
+        for operand in operands {
             let value = |register: Register, _, _| match register.full_register() {
                 general if general.is_gpr64() => {
                     Some(registers[GENERAL[general.number()] as usize] as u64)
@@ -126,11 +132,8 @@ impl Stepper {
     /// `work` must free all that it allocates, and nothing else. Call this from one place.
     #[inline(never)]
     pub(crate) fn trace(&mut self, work: &mut dyn FnMut()) -> Trace {
-        let mut recorder = Recorder {
-            steps: 0,
-            hashers: Default::default(),
-            factory: InstructionInfoFactory::new(),
-        };
+        let mut recorder =
+            Recorder { steps: 0, hashers: Default::default(), operands: BTreeMap::new() };
         // The decoder makes its tables, and the work whatever it makes only once.
         _ = Decoder::new(64, &[0x90], DecoderOptions::NONE).decode();
         work();
