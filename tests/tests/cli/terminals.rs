@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::iter::repeat_n;
 use std::os::fd::FromRawFd;
-use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
 use std::ptr;
 
 use crate::folder::{Folder, key_file};
@@ -27,6 +27,17 @@ pub(crate) fn terminal() -> (File, File) {
         );
         (File::from_raw_fd(ours), File::from_raw_fd(theirs))
     }
+}
+
+/// A shell has background jobs ignore Ctrl-C, and `command` would inherit that from these tests.
+pub(crate) fn heed_ctrl_c(command: &mut Command) {
+    // SAFETY: this call may be made between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            Ok(())
+        })
+    };
 }
 
 /// Reads from `terminal` until it has shown `text`, and returns all that it has shown.
@@ -91,13 +102,7 @@ fn ctrl_c_leaves_the_old_output_and_nothing_else() {
         Folder::with(&[("t.csv", &key_file(repeat_n(1, 100_000))), ("out.csv", "precious")]);
     let (mut ours, theirs) = terminal();
     let mut command = folder.command("join t.csv t.csv --on k -o out.csv");
-    // SAFETY: this call may be made between fork and exec. A shell has background jobs ignore Ctrl-C.
-    unsafe {
-        std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-            libc::signal(libc::SIGINT, libc::SIG_DFL);
-            Ok(())
-        })
-    };
+    heed_ctrl_c(&mut command);
     let mut child =
         command.env("TERM", "xterm").env_remove("NO_COLOR").stderr(theirs).spawn().unwrap();
     drop(command);

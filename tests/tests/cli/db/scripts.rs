@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 
 use super::{Conversation, KEY, db};
 use crate::folder::{Folder, runtimes};
-use crate::terminals::{terminal, wait_for};
+use crate::terminals::{heed_ctrl_c, terminal, wait_for};
 
 #[test]
 fn rows_are_printed_as_query_prints_them() {
@@ -137,6 +137,7 @@ fn the_shell_has_a_history_and_outlives_errors_and_ctrl_c() {
         .stdin(theirs.try_clone().unwrap())
         .stdout(theirs.try_clone().unwrap())
         .stderr(theirs);
+    heed_ctrl_c(&mut command);
     let mut child = command.spawn().unwrap();
     drop(command);
     wait_for(&mut ours, "db> ");
