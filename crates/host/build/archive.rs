@@ -23,10 +23,13 @@ const PROFILE: [&str; 5] = [
     "profile.image.package.libsqlite3-sys.opt-level=2",
 ];
 
-/// If this is set, the SQL parser is not optimised, which saves a fifth of the build. It may then need
-/// more stack than a signed image has, so this is for CI alone.
+/// If this is set, the SQL parser and SQLite are optimised less, which saves a quarter of the
+/// build. The parser may then need more stack than a signed image has, so this is for CI alone.
 pub(crate) const QUICK: &str = "SEALSTONE_QUICK_IMAGE";
-const QUICK_PROFILE: &str = "profile.image.package.sqlparser.opt-level=0";
+const QUICK_PROFILE: [&str; 2] = [
+    "profile.image.package.sqlparser.opt-level=0",
+    "profile.image.package.libsqlite3-sys.opt-level=1",
+];
 
 const EXPORTS: [&str; 2] = ["sealstone_emulated_create", "sealstone_emulated_ecall"];
 
@@ -68,7 +71,8 @@ pub(crate) fn build(
     if env::var_os("RUSTC").is_some_and(|rustc| rustc == cargo.with_file_name("rustc")) {
         command.env_remove("RUSTC");
     }
-    let profile = PROFILE.into_iter().chain(env::var_os(QUICK).map(|_| QUICK_PROFILE));
+    let profile =
+        PROFILE.into_iter().chain(env::var_os(QUICK).into_iter().flat_map(|_| QUICK_PROFILE));
     run(command
         .current_dir(&root.folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
