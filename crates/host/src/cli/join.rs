@@ -51,10 +51,7 @@ pub(super) struct Join {
 impl Join {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         let algorithm = with_padding(self.algorithm, self.pad)?;
-        let open = |path| TableFile::open(path, &self.reading);
-        let files = [open(&self.left)?, open(&self.right)?];
-        self.reading
-            .check_types(files.iter().flat_map(|file| file.names().all()).map(|name| &**name))?;
+        let files = TableFile::open_pair([&self.left, &self.right], &self.reading)?;
         let names =
             self.on.iter().flat_map(|list| key_names(list, files.each_ref().map(TableFile::names)));
         let find = |[left, right]: [&str; 2]| Ok([files[0].find(left)?, files[1].find(right)?]);

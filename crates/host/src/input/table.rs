@@ -103,6 +103,17 @@ pub(super) fn cannot_read(path: &Path) -> String {
 }
 
 impl<'a> TableFile<'a> {
+    /// Both files of a join. Fails if `--type` names a column that neither has.
+    pub(crate) fn open_pair(
+        [left, right]: [&Path; 2],
+        options: &'a ReadOptions,
+    ) -> Result<[Self; 2]> {
+        let files = [Self::open(left, options)?, Self::open(right, options)?];
+        options
+            .check_types(files.iter().flat_map(|file| file.names().all()).map(String::as_str))?;
+        Ok(files)
+    }
+
     /// `path` is a file, a folder of parts, or `-` for standard input.
     pub(crate) fn open(path: &Path, options: &'a ReadOptions) -> Result<Self> {
         let mut others = folders::parts(path)?;

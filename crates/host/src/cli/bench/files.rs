@@ -46,9 +46,7 @@ impl KeyFiles {
     /// Each key with the number of its row, if files are given. Rows with NULL are left out.
     pub(in crate::cli) fn read(&self, options: &ReadOptions) -> Result<Option<JoinData>> {
         let ([left, right], Some(on)) = (&self.files[..], &self.on) else { return Ok(None) };
-        let files = [TableFile::open(left, options)?, TableFile::open(right, options)?];
-        options
-            .check_types(files.iter().flat_map(|file| file.names().all()).map(|name| &**name))?;
+        let files = TableFile::open_pair([left, right], options)?;
         let [names] = key_names(on, files.each_ref().map(TableFile::names))[..] else {
             bail!("a benchmark takes one key column from each file")
         };
