@@ -4,17 +4,19 @@ use std::thread;
 
 use anyhow::Result;
 
+use crate::archive::Root;
 use crate::cargo::{self, cargo};
-use crate::python;
+use crate::{audit, enclave, python};
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
-    "clippy --locked --workspace --all-targets --features rdma -- -D warnings",
     "clippy --package sealstone-operators --package sealstone-store --no-default-features -- -D warnings",
     r#"clippy --package sealstone-enclave --features own-join -- -D warnings
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="emulated""#,
     r#"clippy --package sealstone-enclave --features sgx -- -D warnings
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="sgx""#,
+    // These two come last, since they wait for the emulated image.
+    "clippy --locked --workspace --all-targets --features rdma -- -D warnings",
     // With the examples, the dependencies have the features with which clippy has checked them.
     "doc --workspace --no-deps --features rdma --lib --examples --bin xtask --bin peers",
 ];
@@ -26,22 +28,30 @@ const PYTHON_CHECKS: &[&str] = &[
 ];
 
 pub(crate) fn run() -> Result<()> {
-    // The audit's image is mostly compiled on one core.
-    thread::scope(|scope| {
-        let audit = scope.spawn(crate::audit::run);
-        lint().and(audit.join().expect("the audit does not panic"))
-    })
+    // An image is mostly compiled on one core, so both start at once, beside the other checks.
+    let tasks: [fn() -> Result<()>; 4] = [lint_rust, lint_python, audit::run, prepare_emulated];
+    let outcomes = thread::scope(|scope| {
+        tasks.map(|task| scope.spawn(task)).map(|task| task.join().expect("no check panics"))
+    });
+    outcomes.into_iter().collect()
 }
 
-fn lint() -> Result<()> {
+/// Compiles what the host's build script would otherwise start late.
+fn prepare_emulated() -> Result<()> {
+    enclave::compile_emulated(&Root::enclave(cargo::workspace())).map(drop)
+}
+
+fn lint_rust() -> Result<()> {
     CHECKS.iter().try_for_each(|check| {
         eprintln!("$ cargo {}", check.split_whitespace().collect::<Vec<_>>().join(" "));
         cargo::run(cargo(check).env("RUSTDOCFLAGS", "-D warnings"))
-    })?;
+    })
+}
+
+fn lint_python() -> Result<()> {
     let linters = python::Environment::install("checks")?;
-    for check in PYTHON_CHECKS {
+    PYTHON_CHECKS.iter().try_for_each(|check| {
         eprintln!("$ {check}");
-        cargo::run(linters.python().arg("-m").args(check.split(' ')))?;
-    }
-    Ok(())
+        cargo::run(linters.python().arg("-m").args(check.split(' ')))
+    })
 }

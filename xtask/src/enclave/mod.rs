@@ -64,8 +64,7 @@ impl BuildEnclave {
         let root =
             self.own.map_or_else(|| Ok(Root::enclave(workspace())), |folder| find(&folder))?;
         if self.mode == Mode::Emulated {
-            let archive =
-                archive::build(&root, &target_dir()?.join("images/emulated"), "emulated", &[])?;
+            let archive = compile_emulated(&root)?;
             let scratch = scratch_beside(&output)?;
             let moved = fs::rename(archive::link_emulated(&archive, scratch.path())?, &output);
             return moved.with_context(|| format!("cannot write {}", output.display()));
@@ -73,6 +72,11 @@ impl BuildEnclave {
         println!("MRENCLAVE {}", build(&root, self.mode, &self.shape, &self.signing, &output)?);
         Ok(())
     }
+}
+
+/// Builds the archive of an `emulated` image where the host's build script does, and returns its path.
+pub(crate) fn compile_emulated(root: &Root) -> Result<PathBuf> {
+    Ok(archive::build(root, &target_dir()?.join("images/emulated"), "emulated", &[])?)
 }
 
 /// The library in `folder`, which must be one that calls `own_join!`.
