@@ -165,9 +165,13 @@ impl JoinData {
             size.0 <= room.0,
             "the data would take {size}, but this machine has room for {room}"
         );
-        let build = Input::from(&workload.build::<K>()).to_buffer(&Context::default())?;
-        let probe = Input::from(&workload.probe::<K>()).to_buffer(&Context::default())?;
-        Ok(Self::of([build, probe], workload.expected()))
+        let fill = |side: Input<'_, Tuple<K>>| side.to_buffer(&Context::default());
+        // The answer draws every probe key once more, on a single thread.
+        let (expected, (build, probe)) = rayon::join(
+            || workload.expected(),
+            || (fill((&workload.build()).into()), fill((&workload.probe()).into())),
+        );
+        Ok(Self::of([build?, probe?], expected))
     }
 
     pub(super) fn of<K: Key, T>(sides: [T; 2], expected: Summary) -> Self

@@ -63,9 +63,9 @@ impl Plan {
         if self.is_quick { quick } else { full }
     }
 
-    /// The papers' usual relations of 100 and 400 MiB, or a twenty-fifth of them.
+    /// The papers' usual relations of 100 and 400 MiB, or a fiftieth of them.
     pub(super) fn relations(&self) -> &'static str {
-        self.pick("--dataset cache-exceed", "--build 4MiB --probe 16MiB")
+        self.pick("--dataset cache-exceed", "--build 2MiB --probe 8MiB")
     }
 
     /// The powers of two below the number of threads, and that number.

@@ -20,11 +20,11 @@ pub(super) const DUCKDB_SGX2: Study = Study {
 const DB_MODES: Experiment = Experiment {
     name: "db-modes",
     title: "The database's modes by size",
-    about: "Random reads through a cache of 70 MiB, or of 4 MiB in a quick run, beside plain SQLite in memory.",
+    about: "Random reads through a cache of 70 MiB, or of 2 MiB in a quick run, beside plain SQLite in memory.",
     x: Axis::Bytes("Database"),
     metric: Metric::TimesPlain,
     cases: |plan| {
-        let (sizes, cache) = plan.pick((&[10, 50, 100, 250, 500][..], "70MiB"), (&[2, 8], "4MiB"));
+        let (sizes, cache) = plan.pick((&[10, 50, 100, 250, 500][..], "70MiB"), (&[1, 4], "2MiB"));
         let case = |mib: &usize| {
             let modes = format!("--warm-size {cache} --protection encrypted,integrity-only");
             let series = Label::Fields(&["warm_mode", "protection"]);
@@ -44,7 +44,7 @@ const DB_TRANSPORTS: Experiment = Experiment {
     cases: |plan| {
         let tpcc = format!(
             "db --workload tpcc --warm-mode pinning --size {}",
-            plan.pick("8MiB", "512KiB")
+            plan.pick("8MiB", "256KiB")
         );
         let case =
             |route| Case::new("", route, format!("{tpcc} --transport {route}")).without_input();
@@ -63,7 +63,7 @@ const TPCH_FILES: Experiment = Experiment {
     metric: Metric::Time,
     cases: |plan| {
         let files = "--storage plain,encrypted --compression none,snappy,lz4,zstd,gzip";
-        let arguments = format!("tpch --scale {} {files}", plan.pick(1.0, 0.02));
+        let arguments = format!("tpch --scale {} {files}", plan.pick(1.0, 0.01));
         vec![Case::new(Label::Fields(&["storage"]), Label::Fields(&["compression"]), arguments)]
     },
 };

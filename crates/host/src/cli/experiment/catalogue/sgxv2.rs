@@ -80,7 +80,7 @@ const SHARED_HASH_PHASES: Experiment = Experiment {
 };
 
 fn shared_hash(plan: &Plan, build_bytes: usize, unroll: &str) -> String {
-    let probe = plan.pick("1000MiB", "16MiB");
+    let probe = plan.pick("1000MiB", "4MiB");
     format!("join --algorithm pht --threads 1 --build {build_bytes}B --probe {probe} {unroll}")
 }
 
@@ -92,7 +92,7 @@ const RANDOM_ACCESS: Experiment = Experiment {
     metric: Metric::AccessTime,
     cases: |plan| {
         let sizes = [MIB, 16 * MIB, 64 * MIB, 256 * MIB, GIB, 8 * GIB, 16 * GIB];
-        grid(&["read", "write"], plan.pick(&sizes[..], &sizes[..4]), |access, bytes| {
+        grid(&["read", "write"], plan.pick(&sizes[..], &sizes[..3]), |access, bytes| {
             Case::new(access, bytes, format!("memory --access {access} --size {bytes}"))
                 .without_input()
         })
@@ -122,7 +122,7 @@ const HISTOGRAM: Experiment = Experiment {
     x: Axis::Numbers("Keys in a group"),
     metric: Metric::Phase("histogram"),
     cases: |plan| {
-        let probe = plan.pick("499MiB", "15MiB");
+        let probe = plan.pick("499MiB", "7MiB");
         let case = |series, keys: usize, isa, factor| {
             let join = format!(
                 "join --algorithm rho --threads 1 --radix-bits 5 --build 1MiB --probe {probe}"
@@ -275,7 +275,7 @@ const TPCH: Experiment = Experiment {
     x: Axis::Names("Query"),
     metric: Metric::Time,
     cases: |plan| {
-        let arguments = format!("tpch --scale {}", plan.pick(1.0, 0.1));
+        let arguments = format!("tpch --scale {}", plan.pick(1.0, 0.05));
         vec![Case::new(Label::Fields(&["kernels"]), Label::Fields(&["query", "form"]), arguments)]
     },
 };

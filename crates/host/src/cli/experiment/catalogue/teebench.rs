@@ -41,7 +41,7 @@ fn sweep<X: Copy + Into<Label>>(xs: &[X], flags: impl Fn(X) -> String) -> Vec<Ca
 const ALL_JOINS: Experiment = Experiment {
     name: "all-joins",
     title: "All joins",
-    about: "On both of the paper's datasets, and on your files if you have given any. A quick run has a fifth of \
+    about: "On both of the paper's datasets, and on your files if you have given any. A quick run has a tenth of \
         each side of cache-fit and of cache-exceed. The nested loop is left out where it would take minutes.",
     x: Axis::Names("Join"),
     metric: Metric::Throughput,
@@ -54,10 +54,10 @@ const ALL_JOINS: Experiment = Experiment {
             )
         };
         let mut cases = vec![
-            case("cache-fit", plan.pick("--dataset cache-fit", "--build 2MiB --probe 8MiB")),
+            case("cache-fit", plan.pick("--dataset cache-fit", "--build 1MiB --probe 4MiB")),
             case(
                 "cache-exceed",
-                plan.pick("--dataset cache-exceed", "--build 20MiB --probe 80MiB"),
+                plan.pick("--dataset cache-exceed", "--build 10MiB --probe 40MiB"),
             ),
         ];
         if let Some(flags @ [_, left, right, on]) = &plan.files {
@@ -162,7 +162,7 @@ const BUILD_SIZE: Experiment = Experiment {
     cases: |plan| {
         let sizes =
             plan.pick(&[MIB, 10 * MIB, 100 * MIB, 400 * MIB][..], &[128 * KIB, MIB, 8 * MIB]);
-        sweep(sizes, |bytes| format!("--build {bytes}B --probe {}", plan.pick("400MiB", "16MiB")))
+        sweep(sizes, |bytes| format!("--build {bytes}B --probe {}", plan.pick("400MiB", "8MiB")))
     },
 };
 
@@ -173,9 +173,9 @@ const PROBE_SIZE: Experiment = Experiment {
     x: Axis::Bytes("Probe side"),
     metric: Metric::Throughput,
     cases: |plan| {
-        let sizes = plan
-            .pick(&[10 * MIB, 40 * MIB, 160 * MIB, 640 * MIB][..], &[2 * MIB, 8 * MIB, 32 * MIB]);
-        sweep(sizes, |bytes| format!("--build {} --probe {bytes}B", plan.pick("10MiB", "2MiB")))
+        let sizes =
+            plan.pick(&[10 * MIB, 40 * MIB, 160 * MIB, 640 * MIB][..], &[MIB, 4 * MIB, 16 * MIB]);
+        sweep(sizes, |bytes| format!("--build {} --probe {bytes}B", plan.pick("10MiB", "1MiB")))
     },
 };
 
@@ -205,7 +205,7 @@ const WORKING_SET: Experiment = Experiment {
             Case::new(join, bytes, format!("join --algorithm {join} {sides}"))
         };
         let mut sizes =
-            plan.pick(vec![16 * MIB, 64 * MIB, 256 * MIB, GIB], vec![4 * MIB, 16 * MIB, 64 * MIB]);
+            plan.pick(vec![16 * MIB, 64 * MIB, 256 * MIB, GIB], vec![2 * MIB, 8 * MIB, 32 * MIB]);
         let (epc, largest) = (plan.epc_bytes, sizes[sizes.len() - 1]);
         let past_epc =
             [epc / 8, epc / 4, epc / 2, epc / 4 * 3].into_iter().filter(|&bytes| bytes > largest);
