@@ -24,7 +24,7 @@ const DB_MODES: Experiment = Experiment {
     x: Axis::Bytes("Database"),
     metric: Metric::TimesPlain,
     cases: |plan| {
-        let (sizes, cache) = plan.pick((&[10, 50, 100, 250, 500][..], "70MiB"), (&[1, 4], "2MiB"));
+        let (sizes, cache) = plan.pick((&[10, 50, 100, 250, 500][..], "70MiB"), (&[1, 3], "2MiB"));
         let case = |mib: &usize| {
             let modes = format!("--warm-size {cache} --protection encrypted,integrity-only");
             let series = Label::Fields(&["warm_mode", "protection"]);
@@ -44,7 +44,7 @@ const DB_TRANSPORTS: Experiment = Experiment {
     cases: |plan| {
         let tpcc = format!(
             "db --workload tpcc --warm-mode pinning --size {}",
-            plan.pick("8MiB", "256KiB")
+            plan.pick("8MiB", "512KiB")
         );
         let case =
             |route| Case::new("", route, format!("{tpcc} --transport {route}")).without_input();

@@ -122,7 +122,7 @@ const HISTOGRAM: Experiment = Experiment {
     x: Axis::Numbers("Keys in a group"),
     metric: Metric::Phase("histogram"),
     cases: |plan| {
-        let probe = plan.pick("499MiB", "7MiB");
+        let probe = plan.pick("499MiB", "3MiB");
         let case = |series, keys: usize, isa, factor| {
             let join = format!(
                 "join --algorithm rho --threads 1 --radix-bits 5 --build 1MiB --probe {probe}"

@@ -41,8 +41,8 @@ fn sweep<X: Copy + Into<Label>>(xs: &[X], flags: impl Fn(X) -> String) -> Vec<Ca
 const ALL_JOINS: Experiment = Experiment {
     name: "all-joins",
     title: "All joins",
-    about: "On both of the paper's datasets, and on your files if you have given any. A quick run has a tenth of \
-        each side of cache-fit and of cache-exceed. The nested loop is left out where it would take minutes.",
+    about: "On both of the paper's datasets, and on your files if you have given any. A quick run has a fifth of \
+        cache-fit and a tenth of cache-exceed. The nested loop is left out where it would take minutes.",
     x: Axis::Names("Join"),
     metric: Metric::Throughput,
     cases: |plan| {
@@ -54,7 +54,8 @@ const ALL_JOINS: Experiment = Experiment {
             )
         };
         let mut cases = vec![
-            case("cache-fit", plan.pick("--dataset cache-fit", "--build 1MiB --probe 4MiB")),
+            // Any smaller, and the nested loop would take part, for longer than all the others.
+            case("cache-fit", plan.pick("--dataset cache-fit", "--build 2MiB --probe 8MiB")),
             case(
                 "cache-exceed",
                 plan.pick("--dataset cache-exceed", "--build 10MiB --probe 40MiB"),
