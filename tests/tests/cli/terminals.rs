@@ -43,7 +43,7 @@ pub(crate) fn heed_ctrl_c(command: &mut Command) {
 /// Reads from `terminal` until it has shown `text`, and returns all that it has shown.
 pub(crate) fn wait_for(terminal: &mut File, text: &str) -> String {
     let mut shown = Vec::new();
-    while !String::from_utf8_lossy(&shown).contains(text) {
+    while !shown.ends_with(text.as_bytes()) {
         let mut byte = [0];
         terminal.read_exact(&mut byte).unwrap_or_else(|_| panic!("{}", shown.escape_ascii()));
         shown.extend(byte);
