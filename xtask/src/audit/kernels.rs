@@ -1,11 +1,10 @@
 //! The loops whose order the audit checks.
 
 use anyhow::{Context, Result, ensure};
-use object::{Object, ObjectSection, ObjectSymbol};
 use sealstone_operators::Unroll;
 
-use super::instructions::decode;
 use super::loops;
+use super::symbols::Symbols;
 
 pub(super) struct Kernel {
     /// Part of the name of its function.
@@ -57,18 +56,10 @@ pub(super) fn marking() -> [Kernel; 2] {
 }
 
 impl Kernel {
-    pub(super) fn check(&self, image: &[u8]) -> Result<()> {
-        let elf = object::File::parse(image)?;
+    pub(super) fn check(&self, symbols: &Symbols<'_>) -> Result<()> {
         let mut found = Vec::new();
-        for symbol in elf.symbols().filter(|symbol| symbol.size() > 0) {
-            let name = format!("{:#}", rustc_demangle::demangle(symbol.name()?));
-            if name.replace("::<", "<").contains(&self.name) {
-                let section =
-                    elf.section_by_index(symbol.section_index().context("no section")?)?;
-                let bytes =
-                    section.data_range(symbol.address(), symbol.size())?.context("no code")?;
-                found.extend(loops::analyse(&decode(bytes, symbol.address()), self.tuple_bytes));
-            }
+        for function in symbols.functions(&self.name) {
+            found.extend(loops::analyse(&function?, self.tuple_bytes));
         }
         // Any other loop is one for the last few tuples.
         let main = found.into_iter().max_by_key(|found| found.dependent_stores);

@@ -3,6 +3,7 @@
 mod instructions;
 mod kernels;
 mod loops;
+mod symbols;
 
 use std::fs;
 
@@ -13,6 +14,7 @@ use sealstone_protocol::image::TARGET_FEATURES;
 
 use crate::{archive, enclave};
 pub(crate) use instructions::forbidden_instructions;
+use symbols::Symbols;
 
 /// What the image may take from Intel's libraries. None of these leaves the enclave, except that
 /// `sbrk` does to add pages under EDMM.
@@ -53,8 +55,9 @@ pub(crate) fn run() -> Result<()> {
     if faults.is_empty() {
         println!("ok  no instruction that faults in an enclave, and no unexpected import");
     }
+    let symbols = Symbols::read(&image)?;
     for kernel in kernels::at(Unroll::default()).into_iter().chain(kernels::marking()) {
-        match kernel.check(&image) {
+        match kernel.check(&symbols) {
             Ok(()) => println!(
                 "ok  {}: {} tuples loaded before the first store",
                 kernel.name, kernel.tuples
@@ -119,12 +122,13 @@ mod tests {
     #[test]
     fn kernels_pass_at_their_default_factors_and_fail_at_factor_1() {
         let image = plant("ret");
+        let symbols = Symbols::read(&image).unwrap();
         let plain = kernels::at(Unroll::uniform(Factor::ONE));
         for (tuned, plain) in kernels::at(Unroll::default()).into_iter().zip(plain) {
-            tuned.check(&image).unwrap();
+            tuned.check(&symbols).unwrap();
             let name = plain.name.clone();
             let fault =
-                kernels::Kernel { tuples: tuned.tuples, ..plain }.check(&image).unwrap_err();
+                kernels::Kernel { tuples: tuned.tuples, ..plain }.check(&symbols).unwrap_err();
             assert!(fault.to_string().contains("before the first"), "{name}: {fault}");
         }
     }
@@ -132,7 +136,7 @@ mod tests {
     #[test]
     fn a_factor_beyond_the_registers_fails_for_its_spills() {
         let kernels = kernels::at(Unroll::uniform(Factor::new(16).unwrap()));
-        let fault = kernels[0].check(&plant("ret")).unwrap_err();
+        let fault = kernels[0].check(&Symbols::read(&plant("ret")).unwrap()).unwrap_err();
         assert!(fault.to_string().contains("stack"), "{fault}");
     }
 }
