@@ -9,10 +9,12 @@ extern crate alloc;
 pub mod channel;
 mod cipher;
 pub mod digest;
+mod id;
 mod key;
 pub mod sealed;
 
 pub use cipher::{Cipher, Forged, NONCE_BYTES, TAG_BYTES};
+pub use id::IdKind;
 pub use key::{Key, KeyError, Public};
 pub use zeroize::Zeroizing;
 

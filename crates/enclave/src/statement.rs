@@ -1,9 +1,7 @@
 //! Runs a statement of SQL for the host, and posts its result.
 
-use alloc::collections::BTreeSet;
 use alloc::string::ToString;
 use alloc::vec::Vec;
-use core::cell::RefCell;
 use core::hint::black_box;
 
 use sealstone_engine::{Database, Error, FileColumn, Files, Settings};
@@ -30,7 +28,7 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
     let parts =
         |table: &FileTable| table.parts.iter().map(|&part| HostFile::new(part, platform)).collect();
     let parts = statement.files.iter().map(parts).collect::<Result<Vec<Vec<_>>, _>>()?;
-    let (mut files, weaknesses) = (Files::new(&job.context), RefCell::new(BTreeSet::new()));
+    let mut files = Files::new(&job.context);
     for (FileTable { name, keys, .. }, parts) in statement.files.iter().zip(&parts) {
         files.add(name, parts.iter().map(|part| part as _), keys.as_ref()).map_err(failure)?;
     }
@@ -38,10 +36,11 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
     let mut tables = statement.tables.iter().map(in_memory).collect();
     files.describe(Some(&statement.text), &mut tables, Origin::File).map_err(failure)?;
     let open = |origin: &Origin| match *origin {
-        Origin::File(column) => {
-            weaknesses.borrow_mut().extend(files.weakness(column));
-            files.open(column)
-        }
+        Origin::File(column) if statement.allows_unauthenticated => files.open(column),
+        Origin::File(column) => match files.weakness(column)? {
+            Some(weakness) => Err(Error::File(weakness.refusal(files.name(column)))),
+            None => files.open(column),
+        },
         Origin::Memory(data) => load_column(&job, data).map_err(|failure| match failure {
             Failure::Operator(error) => error.into(),
             other => Error::Sql(other.to_string()),
@@ -68,12 +67,7 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
         Ok(Run { summary, ticks: platform.ticks().wrapping_sub(start), ..Run::default() })
     };
     match statement.runs {
-        None => {
-            run(true).map_err(failure)?;
-            let owned =
-                weaknesses.take().into_iter().map(|(table, why)| (table.into(), why.into()));
-            Ok(Answer::Statement { weaknesses: owned.collect() })
-        }
+        None => run(true).map(|_| Answer::Statement).map_err(failure),
         Some(runs @ ..=MAX_RUNS) => (0..=runs)
             .map(|index| run(index == 0))
             .collect::<Result<Vec<_>, _>>()

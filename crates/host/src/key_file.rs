@@ -2,10 +2,10 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
-use sealstone_crypto::{Key, KeyError, Zeroizing};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use sealstone_crypto::{IdKind, Key, KeyError, Zeroizing};
 
 /// Enough for a key with a byte-order mark and line breaks, in UTF-16.
 const MAX_BYTES: usize = 512;
@@ -29,9 +29,23 @@ pub(crate) fn read(path: &Path) -> Result<Key> {
             bytes.retain(|&byte| byte != 0 || encoding == encoding_rs::UTF_8);
         }
         let hex = str::from_utf8(&bytes).ok().filter(|_| is_whole).ok_or(KeyError)?;
+        if let Some(kind) = IdKind::of(hex.trim()) {
+            bail!("it holds {}, which is public; keygen makes a key", kind.noun());
+        }
         anyhow::Ok(hex.trim().parse()?)
     };
     read().with_context(|| format!("cannot read the key file {}", path.display()))
+}
+
+/// Fails if the file, under which new data is to be encrypted, is named as an identity or an id is.
+/// One of those that is stored without its prefix cannot be told from a key by its contents.
+pub(crate) fn check_name(path: &Path) -> Result<()> {
+    ensure!(
+        !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("id")),
+        "by its name, {} holds an identity or an id, which is public; if it is a key, rename it",
+        path.display()
+    );
+    Ok(())
 }
 
 /// Makes a file that only its owner can read, unless anything has that name.
@@ -48,16 +62,4 @@ pub(crate) fn create(path: &Path, key: &Key) -> Result<()> {
         _ => error.into(),
     };
     created.map_err(explain).with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Fails if `output` would replace one of `keys`.
-pub(crate) fn spare<'a>(
-    output: Option<&Path>,
-    keys: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let Some(output) = output.and_then(|output| output.canonicalize().ok()) else { return Ok(()) };
-    match keys.into_iter().find(|key| key.canonicalize().is_ok_and(|key| key == output)) {
-        Some(key) => Err(anyhow!("{} is a key file, which is never overwritten", key.display())),
-        None => Ok(()),
-    }
 }

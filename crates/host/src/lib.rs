@@ -15,6 +15,7 @@ mod progress;
 mod runtime;
 mod sealed;
 mod serving;
+mod spreadsheet;
 pub mod store;
 mod terminal;
 

@@ -40,7 +40,7 @@ pub(crate) struct Footer {
     metadata: Range<usize>,
     /// For each leaf of each row group, the bytes from its entry to the end of the metadata.
     entries: Growing<u32>,
-    leaves: usize,
+    pub(crate) leaves: usize,
     /// For each row group, its rows and its ordinal.
     pub(crate) groups: Growing<[usize; 2]>,
     pub(crate) scheme: Option<Scheme>,
@@ -95,6 +95,12 @@ impl Footer {
         Ok((Self { bytes, metadata, entries, leaves: schema.leaves, groups, scheme }, schema))
     }
 
+    pub(crate) fn entry(&self, group: usize, leaf: usize) -> Result<Entry<'_>> {
+        (leaf < self.leaves).or_damaged(PART)?;
+        let rest = self.entries[group * self.leaves + leaf] as usize;
+        Entry::read(&self.bytes[self.metadata.end - rest..self.metadata.end])
+    }
+
     pub(crate) fn locate<'a>(
         &'a self,
         group: usize,
@@ -102,8 +108,7 @@ impl Footer {
         ciphers: Option<&'a Ciphers>,
         memory: &Memory,
     ) -> Result<Located<'a>> {
-        let rest = self.entries[group * self.leaves + field.leaf] as usize;
-        let entry = Entry::read(&self.bytes[self.metadata.end - rest..self.metadata.end])?;
+        let entry = self.entry(group, field.leaf)?;
         if entry.protection == Protection::None {
             return Ok(Located { info: ChunkInfo::read(entry.plain)?, encryption: None });
         }

@@ -34,5 +34,5 @@ mod thrift;
 pub use column::{Column, Strings, Values};
 pub use error::{Error, Result};
 pub use footer::Storage;
-pub use schema::{Field, Kind};
-pub use table::{RowGroup, Table};
+pub use schema::{Field, Kind, MAX_FIELDS, MAX_NAME_BYTES};
+pub use table::{RowGroup, Table, Weakness};

@@ -45,6 +45,9 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// `PLAIN`, `BYTE_STREAM_SPLIT`, and those of the levels that say where NULLs are.
+const PLAIN_ENCODINGS: [u8; 4] = [0, 9, 3, 4];
+
 /// A `ColumnMetaData`.
 #[derive(Default)]
 pub(crate) struct ChunkInfo {
@@ -53,6 +56,8 @@ pub(crate) struct ChunkInfo {
     pub(crate) stored_bytes: usize,
     pub(crate) plain_bytes: usize,
     pub(crate) has_dictionary: bool,
+    /// Whether it lists an encoding that is not among [`PLAIN_ENCODINGS`].
+    is_coded: bool,
     /// The least and the greatest value, plainly encoded, if each has at most 16 bytes.
     pub(crate) extremes: [Option<([u8; 16], usize)>; 2],
 }
@@ -62,6 +67,10 @@ impl ChunkInfo {
         let (mut info, mut dictionary_start) = (Self::default(), 0);
         thrift::root(&mut bytes).fields(|id, value| {
             match id {
+                2 => value.elements(|encoding| {
+                    info.is_coded |= !PLAIN_ENCODINGS.contains(&encoding.integer()?);
+                    Ok(())
+                })?,
                 4 => info.codec = value.integer()?,
                 6 => info.plain_bytes = value.integer()?,
                 7 => info.stored_bytes = value.integer()?,
@@ -77,6 +86,10 @@ impl ChunkInfo {
             (info.start, info.has_dictionary) = (dictionary_start, true);
         }
         Ok(info)
+    }
+
+    pub(crate) fn is_plain(&self) -> bool {
+        self.codec == 0 && !self.has_dictionary && !self.is_coded
     }
 
     /// The older `min` and `max` are left alone, since writers disagreed on their order.

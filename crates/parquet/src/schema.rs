@@ -7,9 +7,10 @@ use crate::error::OrDamaged;
 use crate::thrift::Value;
 use crate::{Error, Result};
 
-/// Fields are outside the budget.
-const MAX_FIELDS: usize = 10_000;
-const MAX_NAME_BYTES: usize = 1 << 20;
+/// The most columns of a file. They are described outside the budget.
+pub const MAX_FIELDS: usize = 10_000;
+/// The most bytes in all their names.
+pub const MAX_NAME_BYTES: usize = 1 << 20;
 const PART: &str = "its schema";
 
 /// How values are stored.

@@ -1,12 +1,16 @@
 //! Files that have the same columns, as one table.
 
+use alloc::format;
+use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt::Display;
 
 use sealstone_operators::{Buffer, Memory};
 use sealstone_protocol::sql::Keys;
 
 use crate::encryption::Ciphers;
 use crate::footer::{Footer, Located};
+use crate::metadata::Protection;
 use crate::numbers::big_endian;
 use crate::schema::Physical;
 use crate::{Error, Field, Kind, Result, Storage};
@@ -37,6 +41,17 @@ pub struct RowGroup {
     index: usize,
     /// Their number.
     pub rows: usize,
+}
+
+/// Why a column of an encrypted file is not authenticated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Weakness {
+    /// Anyone can also read it.
+    #[error("is not encrypted")]
+    InTheClear,
+    /// Its pages have no tags.
+    #[error("is encrypted with AES-CTR")]
+    CounterMode,
 }
 
 impl<'a> Table<'a> {
@@ -70,14 +85,36 @@ impl<'a> Table<'a> {
     }
 
     /// Why anyone could alter `column` unnoticed, although the table has keys.
-    pub fn weakness(&self, column: usize) -> Option<&'static str> {
-        let is_read = self.ciphers.is_some() && self.fields[column].kind != Kind::Nested;
-        self.row_groups().take_while(|_| is_read).find_map(|group| {
-            match self.locate(group, column).ok()?.encryption {
-                Some((scheme, ..)) => scheme.has_ctr_pages.then_some("is encrypted with AES-CTR"),
-                None => Some("is not encrypted"),
+    pub fn weakness(&self, column: usize) -> Result<Option<Weakness>> {
+        if self.ciphers.is_none() {
+            return Ok(None);
+        }
+        let mut weakness = None;
+        for group in self.row_groups() {
+            let footer = &self.parts[group.part].footer;
+            // A nested column has a chunk for each of its leaves.
+            let end = self.fields.get(column + 1).map_or(footer.leaves, |next| next.leaf);
+            for leaf in self.fields[column].leaf..end {
+                if footer.entry(group.index, leaf)?.protection == Protection::None {
+                    return Ok(Some(Weakness::InTheClear));
+                }
             }
-        })
+            if footer.scheme.as_ref().is_some_and(|scheme| scheme.has_ctr_pages) {
+                weakness = Some(Weakness::CounterMode);
+            }
+        }
+        Ok(weakness)
+    }
+
+    /// Whether `column` is neither compressed nor coded in a way that its values steer, so that
+    /// decoding it shows only the lengths of strings and where NULLs are.
+    pub fn is_stored_plainly(&self, column: usize) -> Result<bool> {
+        for group in self.row_groups() {
+            if !self.locate(group, column)?.info.is_plain() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Those that have rows, in order.
@@ -124,5 +161,15 @@ impl<'a> Table<'a> {
 impl Part<'_> {
     pub(crate) fn is_optional(&self, column: usize) -> bool {
         self.optional[column] == 1
+    }
+}
+
+impl Weakness {
+    /// Why `column` is not read, and what to do about it.
+    pub fn refusal(self, column: impl Display) -> String {
+        format!(
+            "{column} {self}, so anyone could have altered it; \
+             --allow-unauthenticated reads it all the same"
+        )
     }
 }

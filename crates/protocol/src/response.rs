@@ -22,10 +22,7 @@ pub enum Answer {
         choice: Option<String>,
     },
     /// A statement has run.
-    Statement {
-        /// Each encrypted table of which it has read a column that anyone could have altered, and why.
-        weaknesses: Vec<(String, String)>,
-    },
+    Statement,
     /// A step of serving has been taken.
     Relayed(Relayed),
     /// The runs of a benchmark. The first had to allocate its memory.

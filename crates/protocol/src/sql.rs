@@ -158,6 +158,8 @@ pub struct Statement {
     pub tables: Vec<TableInfo<ColumnData>>,
     /// What else it may read.
     pub files: Vec<FileTable>,
+    /// Whether it may read columns of encrypted files that anyone could have altered.
+    pub allows_unauthenticated: bool,
     /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
     pub ticks_per_second: f64,
     /// If given, it is timed, and then run this many more times without posting its result.

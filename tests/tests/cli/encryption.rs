@@ -8,9 +8,12 @@ use std::sync::Arc;
 
 use arrow_array::builder::{Int32Builder, ListBuilder};
 use arrow_array::{
-    ArrayRef, BinaryArray, Date64Array, Decimal128Array, NullArray, TimestampNanosecondArray,
-    TimestampSecondArray, UInt32Array, UInt64Array,
+    ArrayRef, BinaryArray, Date64Array, Decimal128Array, NullArray, RecordBatch,
+    TimestampNanosecondArray, TimestampSecondArray, UInt32Array, UInt64Array,
 };
+use parquet::arrow::ArrowWriter;
+use parquet::encryption::encrypt::FileEncryptionProperties;
+use parquet::file::properties::WriterProperties;
 
 use crate::data;
 use crate::folder::Folder;
@@ -60,6 +63,73 @@ fn a_key_is_private_and_never_overwritten() {
             "cannot read the key file key: a key must be 32, 48 or 64 hexadecimal digits"
         );
     }
+}
+
+#[test]
+fn an_identity_or_an_id_is_no_key() {
+    let folder = encrypted(PEOPLE, "");
+    for command in ["identity --key key", "identity t.parquet --key key"] {
+        fs::write(folder.path("public"), folder.native(command)).unwrap();
+        for command in ["encrypt t.csv -o u.parquet --key public", "db a.db SELECT~1 --key public"]
+        {
+            assert!(folder.error(command).contains("which is public"), "{command}");
+        }
+    }
+    fs::write(folder.path("analyst.id"), "ab".repeat(32)).unwrap();
+    for command in ["encrypt t.csv -o u.parquet", "db a.db SELECT~1"] {
+        assert!(folder.error(&format!("{command} --key analyst.id")).contains("which is public"));
+    }
+}
+
+#[test]
+fn a_table_is_encrypted_only_if_it_can_be_read_again() {
+    let names =
+        |count, stem: &str| Vec::from_iter((0..count).map(|at| format!("{stem}{at}"))).join(",");
+    let widest = format!("{}\n{}\n", names(10_000, "c"), names(10_000, "v"));
+    let folder = encrypted(&widest, "");
+    assert!(folder.native("decrypt t.parquet --key key") == widest);
+    for header in [names(10_001, "c"), names(2, &"c".repeat(600_000))] {
+        fs::write(folder.path("t.csv"), format!("{header}\n")).unwrap();
+        assert!(folder.error("encrypt t.csv -o u.parquet --key key").contains("the limit of"));
+    }
+}
+
+/// Writes `name` under `key`, with its column `k` encrypted and `open` in the clear.
+pub(crate) fn write_partly_clear(folder: &Folder, name: &str, key: &str, open: ArrayRef) {
+    let hex = folder.text(key);
+    let key = (0..32).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap());
+    let key = Vec::from_iter(key);
+    let keys = FileEncryptionProperties::builder(key.clone()).with_column_key("k", key);
+    let properties =
+        WriterProperties::builder().with_file_encryption_properties(keys.build().unwrap());
+    let columns = [("k", Arc::new(UInt32Array::from(vec![1, 2])) as ArrayRef), ("open", open)];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let file = File::create(folder.path(name)).unwrap();
+    let mut writer = ArrowWriter::try_new(file, batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    writer.close().unwrap();
+}
+
+#[test]
+fn a_column_in_the_clear_is_read_only_on_request() {
+    const REFUSAL: &str =
+        "is not encrypted, so anyone could have altered it; --allow-unauthenticated";
+    const DECRYPT: &str = "decrypt t.parquet --key key";
+    let folder = encrypted(PEOPLE, "");
+    write_partly_clear(&folder, "t.parquet", "key", Arc::new(UInt32Array::from(vec![7, 8])));
+    for command in [ALL, DECRYPT] {
+        assert!(folder.error(command).contains(REFUSAL));
+        assert_eq!(
+            folder.output(&format!("{command} --allow-unauthenticated")),
+            "k,open\n1,7\n2,8\n"
+        );
+    }
+    assert_eq!(folder.output(&ALL.replace('*', "k")), "k\n1\n2\n");
+
+    let mut lists = ListBuilder::new(Int32Builder::new());
+    lists.extend([Some([Some(1)]), None]);
+    write_partly_clear(&folder, "t.parquet", "key", Arc::new(lists.finish()));
+    assert!(folder.error(DECRYPT).contains(REFUSAL));
 }
 
 #[test]
@@ -194,21 +264,22 @@ fn published_files_with_column_keys_and_ctr() {
     let [footer, double, float] =
         ["0123456789012345", "1234567890123450", "1234567890123451"].map(hex);
     let folder = Folder::with(&[("f", &footer), ("d", &double), ("s", &float)]);
-    for (name, notices) in [("", 0), ("_ctr", 1), ("_disable_aad_storage", 0)] {
+    for name in ["", "_ctr", "_disable_aad_storage"] {
         let path =
             paths[0].with_file_name(format!("encrypt_columns_and_footer{name}.parquet.encrypted"));
         fs::copy(path, folder.path("t")).unwrap();
         let mut command =
             "query SELECT~max(double_field),count(*)~FROM~t --table t=t --key t=f".to_owned();
         command += if name.contains("aad") { " --aad-prefix t=tester" } else { "" };
+        let plain = command.replace("double_field", "boolean_field");
+        assert!(folder.error(&plain).contains("is not encrypted, so anyone could have altered it"));
+        if name == "_ctr" {
+            assert!(folder.error(&command).contains("AES-CTR, so anyone could have altered it"));
+            command += " --allow-unauthenticated";
+        }
         assert!(folder.error(&command).contains("a key is wrong or missing"));
-        let (_, output, errors) =
-            folder.run(&format!("{command} --column-key t.double_field=d --runtime native"));
-        assert!(output.contains("\n54.4444439") && output.ends_with(",50\n"), "{output}{errors}");
-        assert_eq!(errors.matches("not authenticated").count(), notices);
-        let plain =
-            format!("{} --runtime native", command.replace("double_field", "boolean_field"));
-        assert!(folder.run(&plain).2.contains("is not encrypted, and so is not authenticated"));
+        let output = folder.output(&format!("{command} --column-key t.double_field=d"));
+        assert!(output.contains("\n54.4444439") && output.ends_with(",50\n"), "{output}");
     }
 }
 
@@ -234,8 +305,10 @@ fn files_pass_both_ways_with_pyarrow() {
     // The host reads this one, with the `parquet` crate.
     let expected = folder.native("scan plain.parquet --column id");
     for name in ["gcm", "ctr", "signed", "bound"] {
-        let [prefix, scoped] = ["", "t="].map(|scope| {
-            if name == "bound" { format!(" --aad-prefix {scope}march") } else { String::new() }
+        let [prefix, scoped] = ["", "t="].map(|scope| match name {
+            "bound" => format!(" --aad-prefix {scope}march"),
+            "ctr" => " --allow-unauthenticated".into(),
+            _ => String::new(),
         });
         let query =
             format!("query SELECT~*~FROM~t --table t={name}.parquet --key t={name}.key{scoped}");
@@ -260,7 +333,8 @@ fn what_version_1_stored_still_opens() {
         fs::copy(entry.path(), folder.path(entry.file_name().to_str().unwrap())).unwrap();
     }
     assert_eq!(folder.output(ALL), PEOPLE);
-    let printed =
-        folder.native("identity --key key") + &folder.native("identity t.parquet --key key");
-    assert_eq!(printed, fs::read_to_string(folder.path("identity-and-id.txt")).unwrap());
+    let stored = folder.text("identity-and-id.txt");
+    let (identity, id) = stored.split_once('\n').unwrap();
+    assert_eq!(folder.native("identity --key key"), format!("identity1-{identity}\n"));
+    assert_eq!(folder.native("identity t.parquet --key key"), format!("table1-{id}"));
 }

@@ -90,13 +90,6 @@ fn too_little_memory_is_an_error_that_leaves_the_old_output() {
 }
 
 #[test]
-fn the_output_may_replace_an_input() {
-    let folder = Folder::with(&[("t.csv", "k\n1\n2\n")]);
-    folder.output("scan t.csv --column k --min 2 -o t.csv");
-    assert_eq!(fs::read_to_string(folder.path("t.csv")).unwrap(), "k\n2\n");
-}
-
-#[test]
 fn auto_says_which_runtime_it_took() {
     let (status, output, notices) =
         Folder::with(&[("t.csv", "k\n1\n")]).run("scan t.csv --column k");

@@ -20,13 +20,16 @@ pub(crate) fn runtimes() -> Vec<&'static str> {
 
 pub(crate) struct Folder {
     folder: TempDir,
+    /// What the command has as `XDG_STATE_HOME`.
+    pub(crate) state: TempDir,
     /// The heap of the image for `sim`, which takes time to load.
     heap_mib: usize,
 }
 
 impl Folder {
     pub(crate) fn with(files: &[(&str, &str)]) -> Self {
-        let folder = Self { folder: TempDir::new().unwrap(), heap_mib: 64 };
+        let folder =
+            Self { folder: TempDir::new().unwrap(), state: TempDir::new().unwrap(), heap_mib: 64 };
         files.iter().for_each(|(name, text)| fs::write(folder.path(name), text).unwrap());
         folder
     }
@@ -37,6 +40,10 @@ impl Folder {
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    pub(crate) fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -72,6 +79,7 @@ impl Folder {
         command
             .current_dir(&self.folder)
             .args(arguments.split(' ').map(|word| word.replace('~', " ")));
+        command.env("XDG_STATE_HOME", self.state.path());
         command.env_remove("SEALSTONE_PROFILE").env_remove("SEALSTONE_ENCLAVE");
         if arguments.contains("--runtime sim") && sdk::is_installed() {
             command.env("SEALSTONE_ENCLAVE", sdk::image(self.heap_mib, 24));

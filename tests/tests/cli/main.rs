@@ -2,6 +2,8 @@
 
 mod ambiguity;
 mod benchmarks;
+#[cfg(unix)]
+mod changing_files;
 #[path = "../../support/data.rs"]
 mod data;
 #[cfg(unix)]
@@ -11,6 +13,8 @@ mod experiments;
 mod failures;
 mod folder;
 mod joins;
+#[cfg(unix)]
+mod outputs;
 mod outside_data;
 mod parquet_files;
 mod queries;

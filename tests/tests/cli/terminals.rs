@@ -73,7 +73,7 @@ fn control_characters_are_spelled_out_on_a_terminal_only() {
 fn excel_safe_disarms_formulas_and_leaves_numbers() {
     let folder =
         Folder::with(&[("t.csv", "k,=v\n1,=1+2\n2, @SUM(A1)\n3,-2+3\n-4,+1.5e3\n5,a;=b\n6,\tx\n")]);
-    let expected = "k,'=v\n1,'=1+2\n2,' @SUM(A1)\n3,'-2+3\n-4,+1.5e3\n5,\"a;=b\"\n6,\"'\tx\"\n";
+    let expected = "k,'=v\n1,'=1+2\n2,' @SUM(A1)\n3,'-2+3\n-4,+1.5e3\n5,\"a;'=b\"\n6,\"'\tx\"\n";
     for arguments in ["scan t.csv --column k", "query SELECT~*~FROM~t --tables ."] {
         assert_eq!(folder.output(&format!("{arguments} --excel-safe")), expected);
     }

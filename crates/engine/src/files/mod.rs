@@ -7,7 +7,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use sealstone_operators::Context;
-use sealstone_parquet::{RowGroup, Storage, Table};
+use sealstone_parquet::{RowGroup, Storage, Table, Weakness};
 use sealstone_protocol::sql::{ColumnInfo, Keys, TableInfo};
 
 use crate::outline::Outline;
@@ -47,7 +47,7 @@ impl<'a> Files<'a> {
         keys: Option<&Keys>,
     ) -> Result<()> {
         let table = Table::open(parts, keys, self.context.memory())
-            .map_err(|error| unreadable(format_args!("the table {name:?}"), error))?;
+            .map_err(|error| unreadable(&format!("the table {name:?}"), error))?;
         self.tables.push(FileTable {
             name: name.into(),
             groups: table.row_groups().collect(),
@@ -101,31 +101,44 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    /// The name of a column's table, and why anyone could have altered that column, despite its keys.
-    pub fn weakness(
-        &self,
-        FileColumn { table, column }: FileColumn,
-    ) -> Option<(&str, &'static str)> {
-        Some((&self.tables[table].name, self.tables[table].table.weakness(column)?))
+    /// Every column of every table.
+    pub fn columns(&self) -> impl Iterator<Item = FileColumn> {
+        self.tables.iter().enumerate().flat_map(|(table, file)| {
+            (0..file.table.fields().len()).map(move |column| FileColumn { table, column })
+        })
+    }
+
+    /// What messages call a column.
+    pub fn name(&self, FileColumn { table, column }: FileColumn) -> String {
+        let FileTable { name, table, .. } = &self.tables[table];
+        format!("column {:?} of {name:?}", table.fields()[column].name)
+    }
+
+    /// Why anyone could have altered a column, despite its table's keys.
+    pub fn weakness(&self, at: FileColumn) -> Result<Option<Weakness>> {
+        let weakness = self.tables[at.table].table.weakness(at.column);
+        weakness.map_err(|error| unreadable(&self.name(at), error))
+    }
+
+    /// Whether a column is neither compressed nor coded.
+    pub fn is_stored_plainly(&self, at: FileColumn) -> Result<bool> {
+        let is_plain = self.tables[at.table].table.is_stored_plainly(at.column);
+        is_plain.map_err(|error| unreadable(&self.name(at), error))
     }
 
     /// Decrypts, decompresses and decodes a column.
-    pub fn open(&self, FileColumn { table, column }: FileColumn) -> Result<Column> {
-        let FileTable { name, table, groups } = &self.tables[table];
-        let field = &table.fields()[column];
-        let read = table.read(column, groups, self.context);
-        let (values, validity) = read
-            .and_then(|read| {
-                Ok((values::convert(read.values, field.kind, self.context)?, read.validity))
-            })
-            .map_err(|error| {
-                unreadable(format_args!("column {:?} of {name:?}", field.name), error)
-            })?;
+    pub fn open(&self, at: FileColumn) -> Result<Column> {
+        let FileTable { table, groups, .. } = &self.tables[at.table];
+        let kind = table.fields()[at.column].kind;
+        let (values, validity) = table
+            .read(at.column, groups, self.context)
+            .and_then(|read| Ok((values::convert(read.values, kind, self.context)?, read.validity)))
+            .map_err(|error| unreadable(&self.name(at), error))?;
         Column::new(values, validity)
     }
 }
 
-fn unreadable(what: core::fmt::Arguments<'_>, error: sealstone_parquet::Error) -> Error {
+fn unreadable(what: &str, error: sealstone_parquet::Error) -> Error {
     match error {
         sealstone_parquet::Error::Operator(error) => error.into(),
         error => Error::File(format!("cannot read {what}: {error}")),

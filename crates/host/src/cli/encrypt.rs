@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use parquet::encryption::encrypt::FileEncryptionProperties;
+use sealstone_parquet::{MAX_FIELDS, MAX_NAME_BYTES};
+use sealstone_protocol::Size;
 
 use super::keys::KeyOptions;
 use super::query::write_result;
 use super::rows::OutputOptions;
-use crate::input::{self, ReadOptions};
+use crate::input::{self, Batches, ReadOptions};
 use crate::key_file;
-use crate::output::{Codec, Destination, Pages};
+use crate::output::{Codec, Destination, Pages, check_output};
 
 /// The length of a key that the `parquet` crate lacks.
 const MIDDLE_KEY_BYTES: usize = 24;
@@ -43,11 +45,12 @@ pub(super) struct Encrypt {
 impl Encrypt {
     pub(super) fn run(self) -> Result<()> {
         let key = key_file::read(&self.key)?;
+        key_file::check_name(&self.key)?;
         ensure!(
             key.bytes().len() != MIDDLE_KEY_BYTES,
             "files with keys of 192 bits can be read, but not written"
         );
-        key_file::spare(Some(&self.output), [&self.key])?;
+        check_output(&self.output, [&self.input])?;
         let mut encryption = FileEncryptionProperties::builder(key.bytes().into());
         if let Some(prefix) = self.aad_prefix {
             ensure!(
@@ -58,8 +61,26 @@ impl Encrypt {
         }
         let pages = Pages { codec: self.compression, encryption: Some(encryption.build()?) };
         let destination = Destination::parquet(self.output, pages);
-        write_result(&destination, |on_batch| input::stream(&self.input, &self.reading, on_batch))
+        let batches = Batches::open(&self.input, &self.reading)?;
+        check_readable(batches.names())
+            .with_context(|| format!("cannot encrypt {}", self.input.display()))?;
+        write_result(&destination, |on_batch| batches.stream(on_batch))
     }
+}
+
+/// Fails unless an enclave could read a file with columns of these `names`.
+fn check_readable(names: &[String]) -> Result<()> {
+    ensure!(
+        names.len() <= MAX_FIELDS,
+        "it has {} columns, and the limit of an encrypted table is {MAX_FIELDS}",
+        names.len()
+    );
+    ensure!(
+        names.iter().map(String::len).sum::<usize>() <= MAX_NAME_BYTES,
+        "the names of its columns are together longer than the limit of {}",
+        Size(MAX_NAME_BYTES)
+    );
+    Ok(())
 }
 
 /// Write encrypted Parquet as plain CSV or Parquet; run this on a machine that you trust
@@ -72,15 +93,19 @@ pub(super) struct Decrypt {
     input: PathBuf,
     #[command(flatten)]
     keys: KeyOptions,
+    /// Read columns that are in the clear or under AES-CTR, which anyone could have altered
+    #[arg(long)]
+    allow_unauthenticated: bool,
     #[command(flatten)]
     written: OutputOptions,
 }
 
 impl Decrypt {
     pub(super) fn run(self) -> Result<()> {
-        let (keys, destination) = (self.keys.read()?, self.written.destination());
-        let column_keys = self.keys.column_key.iter().map(|(_, path)| path);
-        key_file::spare(destination.path(), column_keys.chain([&self.keys.key]))?;
-        write_result(&destination, |on_batch| input::stream_encrypted(&self.input, &keys, on_batch))
+        let keys = self.keys.read()?;
+        let destination = self.written.destination([&self.input])?.private(true);
+        write_result(&destination, |on_batch| {
+            input::stream_encrypted(&self.input, &keys, self.allow_unauthenticated, on_batch)
+        })
     }
 }

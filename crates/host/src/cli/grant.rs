@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use sealstone_crypto::channel::Identity;
-use sealstone_crypto::{Key, Public, digest};
+use sealstone_crypto::{IdKind, Key, Public, digest};
 use sealstone_engine::MAX_STATEMENT_BYTES;
 use sealstone_protocol::client::{self, Oblivious, Order, Pin};
 use sealstone_protocol::store::{Ask, Opening, Origin};
@@ -37,7 +37,7 @@ pub(super) struct Grant {
     #[arg(required_unless_present_any = ["revoke", "database", "revoke_database"], requires_all = ["analyst", "approved"])]
     table: Option<(String, PathBuf)>,
     /// Who may query it, as `sealstone identity` prints; may be repeated
-    #[arg(long, value_name = "IDENTITY")]
+    #[arg(long, value_name = "IDENTITY", value_parser = |text: &str| IdKind::Identity.parse(text))]
     analyst: Vec<Public>,
     /// A statement that they may run, letter for letter; may be repeated
     #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
@@ -49,7 +49,7 @@ pub(super) struct Grant {
     #[arg(long, conflicts_with_all = ["statement", "statement_file"])]
     any_statement: bool,
     /// Another table that a statement may read together with yours; may be repeated
-    #[arg(long, value_name = "NAME=ID", value_parser = pair::<Public>)]
+    #[arg(long, value_name = "NAME=ID", value_parser = pin)]
     with: Vec<Pin>,
     /// Allow only joins of two tables that hide which rows match
     #[arg(long)]
@@ -126,7 +126,7 @@ impl Grant {
         let mut client = self.trust.connect(&self.connect, &owner, Wanted::Tables)?;
         client.order(&order).context("the enclave has not acknowledged it")?;
         notice(format_args!("the enclave with the key {} {done}", client.enclave()));
-        id.map_or(Ok(()), print_line)
+        id.map_or(Ok(()), |id| print_line(IdKind::Table.format(id)))
     }
 
     fn run_on_database(self, key: Key) -> Result<()> {
@@ -157,8 +157,13 @@ impl Grant {
             notice(format_args!("warning: {REPAIRED}"));
         }
         notice(format_args!("the enclave with the key {enclave} holds the key of the database"));
-        token_file.update(session.token).and_then(|()| print_line(id))
+        token_file.update(session.token).and_then(|()| print_line(IdKind::Database.format(id)))
     }
+}
+
+fn pin(text: &str) -> Result<Pin, String> {
+    let (name, id) = pair::<String>(text)?;
+    Ok((name, IdKind::Table.parse(&id)?))
 }
 
 fn read_statement(path: &Path) -> Result<String> {

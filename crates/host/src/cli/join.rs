@@ -51,6 +51,7 @@ pub(super) struct Join {
 impl Join {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         let algorithm = with_padding(self.algorithm, self.pad)?;
+        let destination = self.rows.written.destination([&self.left, &self.right])?;
         let files = TableFile::open_pair([&self.left, &self.right], &self.reading)?;
         let names =
             self.on.iter().flat_map(|list| key_names(list, files.each_ref().map(TableFile::names)));
@@ -91,7 +92,9 @@ impl Join {
         let query = Query::Join { kind: self.how, algorithm, keys };
         let table_rows = &table_rows[..1 + usize::from(self.how.keeps_right())];
         // SAFETY: `shared` lives until the end of this function.
-        unsafe { self.rows.deliver(&settings.start_runtime()?, query, table_rows, &picks) }
+        unsafe {
+            self.rows.deliver(&settings.start_runtime()?, query, table_rows, &picks, &destination)
+        }
     }
 }
 

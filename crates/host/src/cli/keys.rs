@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use sealstone_crypto::channel::Identity;
-use sealstone_crypto::{Key, Public, digest};
+use sealstone_crypto::{IdKind, Key, Public, digest};
 use sealstone_protocol::sql::Keys;
 
 use super::pairs::pair;
@@ -43,7 +43,10 @@ impl ShowIdentity {
         let keys = self.keys.read()?;
         let owner = Identity::of(&keys.footer).public();
         let digest = self.table.map(|path| digest_of(&path, &keys)).transpose()?;
-        print_line(digest.map_or(owner, |digest| digest::table_id(owner, digest)))
+        print_line(match digest {
+            Some(digest) => IdKind::Table.format(digest::table_id(owner, digest)),
+            None => IdKind::Identity.format(owner),
+        })
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use arrow_array::RecordBatch;
 use clap::Args;
+use sealstone_crypto::IdKind;
 use sealstone_engine::Mentions;
 use sealstone_protocol::client::Order;
 
@@ -15,7 +16,7 @@ use super::pairs::pair;
 use super::remote::Trust;
 use super::rows::OutputOptions;
 use crate::database::{Catalogue, OnBatch};
-use crate::input::ReadOptions;
+use crate::input::{ReadOptions, folders};
 use crate::key_file;
 use crate::output::{Destination, Format, Writer};
 use crate::progress::Progress;
@@ -47,6 +48,9 @@ pub(super) struct Query {
     /// The text to which an encrypted table is bound
     #[arg(long, value_name = "TABLE=TEXT", value_parser = pair::<String>)]
     aad_prefix: Vec<(String, String)>,
+    /// Read columns that are in the clear or under AES-CTR, which anyone could have altered
+    #[arg(long, requires = "key")]
+    allow_unauthenticated: bool,
     /// Run it on this server. Each table is then given as --table NAME=ID
     #[arg(long, value_name = "HOST:PORT", requires = "identity")]
     #[arg(conflicts_with_all = ["folders", "key", "column_key", "aad_prefix", "ReadOptions"])]
@@ -64,10 +68,9 @@ pub(super) struct Query {
 
 impl Query {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let keys =
-            self.key.iter().chain(&self.column_key).map(|(_, path)| path).chain(&self.identity);
-        key_file::spare(self.written.destination().path(), keys)?;
-        write_result(&self.written.destination(), |on_batch| {
+        let is_private = self.connect.is_some() || !self.key.is_empty();
+        let destination = self.written.destination(self.inputs()?)?.private(is_private);
+        write_result(&destination, |on_batch| {
             match self.connect.as_ref().zip(self.identity.as_ref()) {
                 Some((address, identity)) => self.ask_server(address, identity, on_batch),
                 None => self.catalogue()?.query(&self.sql, &settings.start_runtime()?, on_batch),
@@ -75,8 +78,21 @@ impl Query {
         })
     }
 
+    /// The tables that are named, and those of the folders that the statement reads.
+    fn inputs(&self) -> Result<Vec<PathBuf>> {
+        let mentions = Mentions::of(&self.sql)?;
+        let mut inputs = Vec::from_iter(self.named.iter().map(|(_, path)| PathBuf::from(path)));
+        for folder in &self.folders {
+            let tables = folders::tables(folder)?.into_iter();
+            inputs
+                .extend(tables.filter(|(name, _)| mentions.has_table(name)).map(|(_, path)| path));
+        }
+        Ok(inputs)
+    }
+
     fn catalogue(&self) -> Result<Catalogue> {
         let mut catalogue = Catalogue::new(self.reading.clone());
+        catalogue.allows_unauthenticated = self.allow_unauthenticated;
         self.named.iter().try_for_each(|(name, path)| catalogue.add_path(name, Path::new(path)))?;
         self.folders.iter().try_for_each(|folder| catalogue.add_folder(folder))?;
         let (mut columns, mut prefixes) = (self.column_key.clone(), self.aad_prefix.clone());
@@ -105,7 +121,7 @@ impl Query {
             let needs_id = || {
                 format!("with --connect, {} needs the id that its owner has given you", quote(name))
             };
-            Ok((name.clone(), id.parse().ok().with_context(needs_id)?))
+            Ok((name.clone(), IdKind::Table.parse(id).map_err(Error::msg).with_context(needs_id)?))
         };
         let tables = self.named.iter().filter(|(name, _)| mentions.has_name(name)).map(pin);
         let tables = tables.collect::<Result<Vec<_>>>()?;

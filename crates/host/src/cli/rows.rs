@@ -1,10 +1,12 @@
 //! What a command does with its rows.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use clap::Args;
 use sealstone_protocol::{Answer, Query, Task};
 
-use crate::output::{Destination, Format, Gatherer, Pick, print_line};
+use crate::output::{Destination, Format, Formulas, Gatherer, Pick, check_output, print_line};
 use crate::progress::Progress;
 use crate::runtime::Runtime;
 use crate::terminal::notice;
@@ -17,15 +19,27 @@ pub(super) struct OutputOptions {
     /// In CSV, put ' before any field that a spreadsheet would run as a formula
     #[arg(long)]
     excel_safe: bool,
+    /// Write such a field to a .csv file as it is, which is otherwise an error
+    #[arg(long, conflicts_with = "excel_safe")]
+    verbatim: bool,
 }
 
 impl OutputOptions {
-    pub(super) fn destination(&self) -> Destination {
+    /// Fails if writing there would change one of the command's `inputs`.
+    pub(super) fn destination(
+        &self,
+        inputs: impl IntoIterator<Item: AsRef<Path>>,
+    ) -> Result<Destination> {
         let mut destination = self.output.clone().unwrap_or_default();
-        if let Format::Csv(csv) = &mut destination.format {
-            csv.is_for_spreadsheet = self.excel_safe;
+        if let Some(path) = destination.path() {
+            check_output(path, inputs)?;
         }
-        destination
+        match &mut destination.format {
+            Format::Csv(csv) if self.excel_safe => csv.formulas = Formulas::Escape,
+            Format::Csv(csv) if self.verbatim => csv.formulas = Formulas::Keep,
+            _ => {}
+        }
+        Ok(destination)
     }
 }
 
@@ -35,7 +49,7 @@ pub(super) struct RowOptions {
     #[arg(long, conflicts_with = "output")]
     pub(super) count: bool,
     #[command(flatten)]
-    written: OutputOptions,
+    pub(super) written: OutputOptions,
 }
 
 impl RowOptions {
@@ -51,8 +65,9 @@ impl RowOptions {
         query: Query,
         table_rows: &[usize],
         picks: &[Pick<'_>],
+        destination: &Destination,
     ) -> Result<()> {
-        let new_gatherer = || Gatherer::new(table_rows, picks, &self.written.destination());
+        let new_gatherer = || Gatherer::new(table_rows, picks, destination);
         let mut gatherer = (!self.count).then(new_gatherer).transpose()?;
         let progress = Progress::of_time("finding the rows");
         let mut on_rows = |ids: &[u32]| gatherer.as_mut().map_or(Ok(()), |rows| rows.push(ids));

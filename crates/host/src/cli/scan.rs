@@ -36,6 +36,7 @@ pub(super) struct Scan {
 
 impl Scan {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let destination = self.rows.written.destination([&self.file])?;
         let file = TableFile::open(&self.file, &self.reading)?;
         self.reading.check_types(file.names().all().iter().map(|name| &**name))?;
         let scanned = file.find(&self.column)?;
@@ -48,6 +49,14 @@ impl Scan {
             .collect();
         let query = Query::Scan { column: shared.data(), bounds };
         // SAFETY: `shared` lives until the end of this function.
-        unsafe { self.rows.deliver(&settings.start_runtime()?, query, &[table.rows], &picks) }
+        unsafe {
+            self.rows.deliver(
+                &settings.start_runtime()?,
+                query,
+                &[table.rows],
+                &picks,
+                &destination,
+            )
+        }
     }
 }

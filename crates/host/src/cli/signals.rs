@@ -16,7 +16,7 @@ pub(super) static INTERRUPTS_STATEMENTS: AtomicBool = AtomicBool::new(false);
 /// Has a signal that ends the process first wipe the progress bars and remove unfinished files.
 pub(super) fn tidy_up_on_signals() {
     const CUT_SHORT: &str =
-        "sealstone: error: a file was cut short, or its disk failed, while it was read\n";
+        "sealstone: error: a file has changed while it was read, or its disk has failed\n";
     // SAFETY: both calls are safe in a signal handler.
     _ = unsafe {
         register(SIGBUS, || {

@@ -9,12 +9,10 @@ use rayon::iter::Either;
 use rayon::prelude::*;
 use sealstone_engine::Mentions;
 use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Statement, TableInfo};
-use sealstone_protocol::{Answer, ColumnData, Failure};
+use sealstone_protocol::{ColumnData, Failure};
 
 use super::OnBatch;
-use crate::input::{
-    Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders, warn_of,
-};
+use crate::input::{Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders};
 use crate::progress::Progress;
 use crate::runtime::Runtime;
 use crate::terminal::{notice, quote};
@@ -23,6 +21,7 @@ use crate::terminal::{notice, quote};
 pub(crate) struct Catalogue {
     tables: Vec<(String, Origin)>,
     options: ReadOptions,
+    pub(crate) allows_unauthenticated: bool,
 }
 
 enum Origin {
@@ -37,7 +36,7 @@ type Read = (usize, Vec<(String, Option<Column>)>);
 
 impl Catalogue {
     pub(crate) fn new(options: ReadOptions) -> Self {
-        Self { tables: Vec::new(), options }
+        Self { options, ..Self::default() }
     }
 
     fn add(&mut self, name: &str, origin: Origin) -> Result<()> {
@@ -161,16 +160,25 @@ impl Catalogue {
             text: sql.into(),
             tables,
             files,
+            allows_unauthenticated: self.allows_unauthenticated,
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         };
         let _progress = Progress::of_time("running the statement");
+        let check_files = || mapped.iter().flatten().try_for_each(|files| files.check_unchanged());
+        let mut has_rows = false;
+        // The enclave has read all that it needs by the time of the first batch.
+        let mut pass_on = |batch| {
+            if !std::mem::replace(&mut has_rows, true) {
+                check_files()?;
+            }
+            on_batch(batch)
+        };
         // SAFETY: `_alive` holds the columns until the end of this function, and `mapped` the files.
-        let outcome = unsafe { super::run(runtime, statement, on_batch) }?;
-        if let Answer::Statement { weaknesses } = outcome.answer {
-            weaknesses.iter().for_each(|(table, weakness)| warn_of(table, weakness));
+        match unsafe { super::run(runtime, statement, &mut pass_on) } {
+            Ok(_) => Ok(()),
+            Err(error) => check_files().and(Err(error)),
         }
-        Ok(())
     }
 
     fn read_path(&self, path: &Path, mentions: &Mentions) -> Result<Read> {

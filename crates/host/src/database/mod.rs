@@ -137,6 +137,12 @@ impl Database {
             .map_err(Error)
     }
 
+    /// Lets queries read columns of encrypted files that are in the clear or under AES-CTR. Anyone
+    /// could have altered those, so by default that is an error.
+    pub fn allow_unauthenticated(&mut self) {
+        self.catalogue.allows_unauthenticated = true;
+    }
+
     /// Makes each CSV file, Parquet file and folder in `folder` a table of its name.
     pub fn add_folder(&mut self, folder: impl AsRef<Path>) -> Result<(), Error> {
         self.catalogue.add_folder(folder.as_ref()).map_err(Error)

@@ -4,11 +4,13 @@
 //! again with one copy.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use arrow_buffer::{Buffer, ScalarBuffer};
 use bytes::{Bytes, BytesMut};
 use sealstone_operators::pipelined::prefetch;
+
+use crate::spreadsheet;
 
 /// A copy of this fixed length needs no call and no branch.
 const WINDOW_BYTES: usize = 64;
@@ -64,8 +66,8 @@ pub(super) struct Block {
     /// Where each field starts, and where the next would.
     starts: ScalarBuffer<u32>,
     pub(super) rows: usize,
-    /// Whether no field holds a comma, a quote or a line break.
-    is_plain: bool,
+    /// Found when it is first needed, since only writing CSV asks.
+    is_plain: OnceLock<bool>,
     pub(super) longest_row_bytes: usize,
 }
 
@@ -73,8 +75,6 @@ impl Block {
     /// `text` must be UTF-8.
     pub(super) fn new(text: &[u8], starts: &[u32], rows: usize, arena: &Arena) -> Self {
         str::from_utf8(text).expect("text that is cut at ASCII stays UTF-8");
-        let is_plain = memchr::memchr_iter(b',', text).count() == starts.len() - 1
-            && memchr::memchr3(b'"', b'\r', b'\n', text).is_none();
         let row_starts = starts.iter().step_by(((starts.len() - 1) / rows.max(1)).max(1));
         let lens = row_starts.clone().zip(row_starts.skip(1)).map(|(start, end)| end - start);
         let copied = Buffer::from(arena.copy(bytemuck::cast_slice(starts)));
@@ -82,9 +82,23 @@ impl Block {
             text: arena.copy(text),
             starts: ScalarBuffer::new(copied, 0, starts.len()),
             rows,
-            is_plain,
+            is_plain: OnceLock::new(),
             longest_row_bytes: lens.max().unwrap_or(0) as usize,
         }
+    }
+
+    /// Whether no field holds a comma, a quote or a line break, or is a formula.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        *self.is_plain.get_or_init(|| {
+            let fields = self.starts.len() - 1;
+            let text = &self.text[..self.starts[fields] as usize];
+            let has_formula =
+                || (0..fields).any(|index| spreadsheet::is_formula(self.field(index)));
+            memchr::memchr_iter(b',', text).count() == fields
+                && memchr::memchr3(b'"', b'\r', b'\n', text).is_none()
+                && !(spreadsheet::may_hold_formula(text) && has_formula())
+        })
     }
 
     /// The field of this number, counting through all rows.
@@ -121,12 +135,12 @@ impl<'a> Neighbours<'a> {
         self.block.starts[self.fields.start] as usize..self.block.starts[self.fields.end] as usize
     }
 
-    /// Appends each field and a comma, unless a field may need quotes. Tells whether it has.
+    /// Appends each field and a comma, unless a field may need quotes or be a formula. Tells whether it has.
     #[inline]
     pub(crate) fn append_plain(&self, to: &mut Vec<u8>) -> bool {
         let (bytes, text) = (self.bytes(), &self.block.text);
         match text[bytes.start..].first_chunk::<WINDOW_BYTES>() {
-            _ if !self.block.is_plain => return false,
+            _ if !self.block.is_plain() => return false,
             Some(window) if bytes.len() <= WINDOW_BYTES => {
                 to.extend_from_slice(window);
                 to.truncate(to.len() - (WINDOW_BYTES - bytes.len()));

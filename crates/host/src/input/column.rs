@@ -10,7 +10,7 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef};
 
 use super::fields::{Fields, is_blank};
-use super::options::Kind;
+use super::options::{Kind, ReadOptions};
 use super::spelling::{self, Cause, Misfit, Numbers, Spelling, moments};
 use crate::terminal::quote;
 
@@ -33,8 +33,8 @@ pub(crate) enum Values {
 }
 
 impl Column {
-    /// A typed column of the table `table`, which is no file.
-    pub(crate) fn in_memory(table: &str, field: FieldRef, array: ArrayRef) -> Self {
+    /// A typed column of the table `table`, whatever that is read from.
+    pub(crate) fn in_memory(table: impl Into<PathBuf>, field: FieldRef, array: ArrayRef) -> Self {
         let (values, spelling) = (Values::Typed(array), Spelling::default());
         Self { path: table.into(), field, values, spelling, forced: None }
     }
@@ -73,7 +73,7 @@ impl Column {
             Kind::Text => return Ok(Values::Typed(std::sync::Arc::new(fields.to_strings()))),
             Kind::Integer => (numbers().and_then(|all| all.integers()), "only integers"),
             Kind::Decimal => (numbers().and_then(|all| all.exact()), "only numbers"),
-            Kind::Float => (numbers().and_then(|all| all.floats()), "only numbers"),
+            Kind::Float => (numbers().and_then(|all| all.rounded()), "only numbers"),
             Kind::Date | Kind::Timestamp => (moments(), "only dates"),
             Kind::Boolean => {
                 (spelling::booleans(&fields, &spelling::TRUTH_WORDS), "only truth values")
@@ -93,6 +93,20 @@ impl Column {
             }
             _ => array,
         }))
+    }
+
+    /// A batch of a typed column with the type that `--type` gives it, if it is given one. No value has a
+    /// say in that type, since the next batch must have the same.
+    pub(super) fn retyped(self, options: &ReadOptions) -> Result<Option<ArrayRef>> {
+        let forced = options.forced_kind(self.name());
+        ensure!(
+            matches!(forced, None | Some(Kind::Text | Kind::Float)),
+            "{self} is in a Parquet file, so here its --type can only be text or float"
+        );
+        Ok(match (Self { forced, ..self }).settled()? {
+            Values::Typed(array) if forced.is_some() => Some(array),
+            _ => None,
+        })
     }
 
     /// The values for a file that has types. A text column gets one if that loses nothing of its text.

@@ -18,13 +18,15 @@ use sealstone_protocol::sql::Keys;
 
 use super::parquet::{Reader, Storage};
 use super::table::cannot_read;
-use super::{Names, folders};
+use super::{Names, Stamp, folders};
 use crate::progress::Progress;
 use crate::runtime::default_memory_bytes;
 
 pub(crate) struct Mapped {
     path: PathBuf,
     parts: Vec<Arc<Mmap>>,
+    /// The file behind each, as it was when it was mapped.
+    stamps: Vec<(PathBuf, Stamp)>,
 }
 
 impl Mapped {
@@ -47,18 +49,30 @@ impl Mapped {
                 path != Path::new("-") && path.metadata()?.is_file(),
                 "it must be a file, not a stream"
             );
+            let file = prepare(File::open(path)?)?;
+            let stamp = Stamp::of(&file.metadata()?);
             // SAFETY: another process could change the file. The enclave copies first and checks the
             // copy, and the host only hashes it, or looks at its footer in safe code.
-            let bytes = unsafe { Mmap::map(&prepare(File::open(path)?)?) }?;
+            let bytes = unsafe { Mmap::map(&file) }?;
             ensure!(
                 bytes.starts_with(b"PAR1") || bytes.starts_with(b"PARE"),
                 "it is not a Parquet file"
             );
-            Ok(Arc::new(bytes))
+            Ok((Arc::new(bytes), (path.to_owned(), stamp)))
         };
         let parts = folders::parts(path)?;
         let parts = parts.iter().map(|path| map(path).with_context(|| cannot_read(path)));
-        Ok(Self { path: path.into(), parts: parts.collect::<Result<_>>()? })
+        let (parts, stamps) = parts.collect::<Result<_>>()?;
+        Ok(Self { path: path.into(), parts, stamps })
+    }
+
+    /// Fails if a part has been written to since it was mapped.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        self.stamps.iter().try_for_each(|(path, stamp)| {
+            // A file that has lost its name is still whole.
+            let checked = path.metadata().map_or(Ok(()), |now| stamp.check(&now));
+            checked.with_context(|| cannot_read(path))
+        })
     }
 
     pub(crate) fn spans(&self) -> Vec<Span> {
@@ -99,7 +113,8 @@ impl Mapped {
         let parts: Vec<&[u8]> = self.parts.iter().map(|part| &part[..]).collect();
         let memory = Memory::with_limit(default_memory_bytes());
         let table = Table::open(parts.iter().map(|part| part as _), Some(keys), &memory);
-        work(&table.with_context(|| cannot_read(&self.path))?)
+        let done = table.with_context(|| cannot_read(&self.path)).and_then(|table| work(&table));
+        self.check_unchanged().and(done)
     }
 }
 

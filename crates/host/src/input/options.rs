@@ -46,9 +46,9 @@ pub(crate) struct ReadOptions {
     /// How to read a date such as 01/02/03 [default: detected]
     #[arg(long, value_name = "[FILE=]dmy|mdy|ymd")]
     date_order: Vec<Scoped<DateOrder>>,
-    /// Columns that are text unless `--type` says otherwise, if a text file has them.
+    /// The types of some columns unless `--type` says otherwise, if a text file has them.
     #[arg(skip)]
-    texts: Vec<String>,
+    expected: Vec<(String, Kind)>,
 }
 
 /// What the flags say of one file.
@@ -66,7 +66,7 @@ pub(super) struct Given {
 
 /// A type that a column can be forced to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     #[value(aliases = ["string", "varchar"])]
     Text,
     #[value(aliases = ["int", "bigint"])]
@@ -86,8 +86,8 @@ impl ReadOptions {
         !self.types.is_empty()
     }
 
-    pub(crate) fn keeping_text(&self, texts: Vec<String>) -> Self {
-        Self { texts, ..self.clone() }
+    pub(crate) fn expecting(&self, expected: Vec<(String, Kind)>) -> Self {
+        Self { expected, ..self.clone() }
     }
 
     pub(super) fn given_for(&self, path: &Path) -> Result<Given> {
@@ -106,10 +106,18 @@ impl ReadOptions {
         })
     }
 
+    /// What `--type` says of `column`.
+    pub(super) fn forced_kind(&self, column: &str) -> Option<Kind> {
+        find_kind(&self.types, column)
+    }
+
+    /// The same, or else what a column of a text file is expected to be.
     pub(super) fn kind_of(&self, column: &str) -> Option<Kind> {
-        let forced =
-            self.types.iter().rfind(|(name, _)| fold(name) == fold(column)).map(|&(_, kind)| kind);
-        forced.or(self.texts.iter().any(|name| fold(name) == fold(column)).then_some(Kind::Text))
+        self.forced_kind(column).or_else(|| find_kind(&self.expected, column))
+    }
+
+    pub(crate) fn is_null(&self, text: &str) -> bool {
+        self.null.iter().any(|null| null.eq_ignore_ascii_case(text))
     }
 
     /// Fails if `--type` names a column that is not among `names`.
@@ -123,6 +131,10 @@ impl ReadOptions {
             Ok(())
         })
     }
+}
+
+fn find_kind(kinds: &[(String, Kind)], column: &str) -> Option<Kind> {
+    kinds.iter().rfind(|(name, _)| fold(name) == fold(column)).map(|&(_, kind)| kind)
 }
 
 /// A flag's value, and the file or folder that it is for. An empty path stands for all.

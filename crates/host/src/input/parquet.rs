@@ -1,6 +1,5 @@
 //! Reads Parquet files into Arrow columns.
 
-use std::fs::File;
 use std::io::Read;
 use std::iter;
 use std::path::Path;
@@ -21,6 +20,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use sealstone_operators::MAX_ROWS;
 use sealstone_protocol::sql::Keys;
 
+use super::watched::WatchedFile;
 use crate::panics::as_error;
 use crate::progress::Progress;
 
@@ -28,14 +28,14 @@ const BATCH_ROWS: usize = 1 << 16;
 
 /// Parquet is read from its end, so what comes as a stream is first held whole.
 pub(super) enum Storage {
-    File(File),
+    File(WatchedFile),
     Memory(Bytes),
 }
 
 impl Length for Storage {
     fn len(&self) -> u64 {
         match self {
-            Self::File(file) => file.len(),
+            Self::File(watched) => watched.file.len(),
             Self::Memory(bytes) => Length::len(bytes),
         }
     }
@@ -46,14 +46,14 @@ impl ChunkReader for Storage {
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
         Ok(match self {
-            Self::File(file) => Box::new(file.get_read(start)?),
+            Self::File(watched) => Box::new(watched.file.get_read(start)?),
             Self::Memory(bytes) => Box::new(bytes.get_read(start)?),
         })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         match self {
-            Self::File(file) => file.get_bytes(start, length),
+            Self::File(watched) => watched.file.get_bytes(start, length),
             Self::Memory(bytes) => bytes.get_bytes(start, length),
         }
     }
@@ -146,6 +146,10 @@ impl Reader {
         } else {
             "it is damaged"
         };
+        let watched = match &self.file {
+            Storage::File(watched) => Some(watched.clone()),
+            Storage::Memory(_) => None,
+        };
         let mut batches = as_error(fault, || {
             let builder =
                 ParquetRecordBatchReaderBuilder::new_with_metadata(self.file, self.metadata);
@@ -157,7 +161,8 @@ impl Reader {
                 Err(error) if self.has_keys => Err(error).context(fault),
                 batch => Ok(batch?),
             });
-            batch.transpose().map(|batch| {
+            let checked = watched.iter().try_for_each(WatchedFile::check);
+            checked.map_err(Into::into).and(batch).transpose().map(|batch| {
                 let batch = batch?;
                 rows += batch.num_rows();
                 ensure!(rows <= MAX_ROWS, "it has more rows than the limit of {MAX_ROWS}");

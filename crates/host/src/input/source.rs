@@ -1,6 +1,5 @@
 //! Opens a file, decompresses it, and tells from its first bytes what it holds.
 
-use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,6 +10,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::encoding::{self, Transcoder};
 use super::parquet::Storage;
+use super::watched::{Changed, Stamp, WatchedFile};
 use crate::progress::Progress;
 use crate::runtime::default_memory_bytes;
 
@@ -40,19 +40,32 @@ pub(super) enum Contents {
     Text(Stream),
 }
 
-/// `-` is standard input.
-pub(super) fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<Contents> {
-    let (raw, len): (Stream, _) = if path == Path::new("-") {
-        static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-        ensure!(!IS_TAKEN.swap(true, Relaxed), "standard input can be read only once");
-        (Box::new(io::stdin()), None)
-    } else {
-        let file = File::open(path)?;
-        let len = Some(file.metadata()?).filter(|about| about.is_file()).map(|about| about.len());
-        (Box::new(file), len)
-    };
+/// `-` is standard input. What can be opened again comes with its stamp.
+pub(super) fn open(
+    path: &Path,
+    encoding: Option<&'static Encoding>,
+) -> Result<(Contents, Option<Stamp>)> {
+    static IS_STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
+    let is_stdin = path == Path::new("-");
+    ensure!(
+        !is_stdin || !IS_STDIN_TAKEN.swap(true, Relaxed),
+        "standard input can be read only once"
+    );
+    let file = if is_stdin { WatchedFile::stdin() } else { WatchedFile::open(path) }?;
+    let stamp = file.stamp.filter(|_| !is_stdin);
+    let len = stamp.map(|stamp| stamp.bytes);
+    Ok((recognise(file, path, len, encoding)?, stamp))
+}
+
+/// A file that has a `len` can be read at any place.
+fn recognise(
+    file: WatchedFile,
+    path: &Path,
+    len: Option<u64>,
+    encoding: Option<&'static Encoding>,
+) -> Result<Contents> {
     let progress = Progress::of_bytes(format_args!("reading {}", path.display()), len);
-    let (head, raw) = peek(Box::new(progress.reader(raw)))?;
+    let (head, raw) = peek(Box::new(progress.reader(file.clone())))?;
     let is_zstd =
         matches!(head[..], [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..0x60, 0x2a, 0x4d, 0x18, ..]);
     let (head, stream) = if head.starts_with(b"\x1f\x8b") {
@@ -60,7 +73,7 @@ pub(super) fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<C
     } else if is_zstd {
         peek(Box::new(Decompressed("Zstd", zstd::Decoder::new(raw)?)))?
     } else if is_parquet(&head, b"PAR1") && len.is_some() {
-        return Ok(Contents::Parquet(Storage::File(File::open(path)?)));
+        return Ok(Contents::Parquet(Storage::File(file)));
     } else {
         (head, raw)
     };
@@ -124,6 +137,7 @@ impl<R: Read> Read for Decompressed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.read(buffer).map_err(|error| match error.raw_os_error() {
             Some(_) => error,
+            None if error.get_ref().is_some_and(|cause| cause.is::<Changed>()) => error,
             None => {
                 io::Error::other(format!("its {} data is damaged or cut short ({error})", self.0))
             }

@@ -1,104 +1,157 @@
 //! Reads a table of any size, a batch at a time, with the types that a query would give it.
 
-use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use arrow_array::RecordBatch;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field, Schema};
 use sealstone_protocol::sql::Keys;
 
 use super::fields::Grid;
 use super::parquet::{self, Storage};
 use super::table::{Part, Reader, cannot_read};
-use super::witnesses::{CHANGED, Seen, Survey, WINDOW_BYTES};
-use super::{Mapped, Names, ReadOptions, folders, own_reader};
+use super::watched::{Changed, WatchedFile};
+use super::witnesses::{Seen, Survey, WINDOW_BYTES};
+use super::{Column, Mapped, Names, ReadOptions, delimited, folders, own_reader};
 use crate::database::OnBatch;
 use crate::terminal::{notice, quietly, quote};
 
-/// Passes on at least one batch. Only text from a pipe is held whole.
-pub(crate) fn stream(path: &Path, options: &ReadOptions, on_batch: OnBatch<'_>) -> Result<()> {
-    let paths = folders::parts(path)?;
-    let mut parts = paths.iter().map(|path| Part::open(path, options));
-    let first = parts.next().expect("a table has a part")?;
-    let names = Names::new(first.names.all());
-    options.check_types(names.all().iter().map(String::as_str))?;
-    if let Reader::Parquet(reader) = &first.reader
-        && let Some(field) =
-            reader.fields().iter().find(|field| matches!(field.data_type(), DataType::Duration(_)))
-    {
-        notice(format_args!(
-            "{} is {}, which a query will take for integers",
-            quote(field.name()),
-            field.data_type()
-        ));
-    }
-    let is_text = matches!(first.reader, Reader::Text(_));
-    let parts = [Ok(first)]
-        .into_iter()
-        .chain(parts)
-        .map(|part| part.and_then(|part| part.check_names(&names, &paths[0]).map(|()| part)));
-    let mixed = || format!("{}: some of its parts are Parquet, and others text", cannot_read(path));
-    if !is_text {
-        ensure!(
-            !options.forces_types(),
-            "--type is for text files, and {} is Parquet",
-            path.display()
-        );
-        let readers = parts.map(|part| match part? {
-            Part { reader: Reader::Parquet(reader), path, .. } => Ok((*reader, path)),
-            _ => bail!(mixed()),
-        });
-        return stream_parquet(readers, on_batch);
-    }
-    let (mut survey, mut seen) = (Survey::new(&names, options), Vec::new());
-    for part in parts {
-        let Part { reader: Reader::Text(reader), path, .. } = part? else { bail!(mixed()) };
-        let can_reopen = path != Path::new("-") && path.is_file();
-        seen.push(survey.add(*reader, can_reopen).with_context(|| cannot_read(&path))?);
-    }
-    let (typer, mut rows) = (survey.conclude(path, &paths[0], options)?, 0);
-    on_batch(RecordBatch::new_empty(typer.schema.clone()))?;
-    for (path, Seen { rows: mut left, held }) in paths.iter().zip(seen) {
-        let mut pass_on = |grid: Arc<Grid>| {
-            let batch = typer
-                .batch(&grid)
-                .with_context(|| format!("{}, from row {} on", cannot_read(path), rows + 1))?;
-            // Empty lines at the end are no rows.
-            let len = left.min(batch.num_rows());
-            (left, rows) = (left - len, rows + len);
-            on_batch(batch.slice(0, len))
-        };
-        if let Some(held) = held {
-            held.into_iter().try_for_each(pass_on)?;
-            continue;
-        }
-        let (wanted, mut found) = (vec![true; names.all().len()], 0);
-        quietly(|| {
-            let Part { reader: Reader::Text(reader), .. } = Part::open(path, options)? else {
-                bail!(CHANGED)
-            };
-            let mut each = |blocks| pass_on(Grid::new(blocks, wanted.len()));
-            reader.read_windows(&wanted, WINDOW_BYTES, &mut each).map(|extent| found = extent.rows)
-        })?;
-        ensure!(left == 0 && found <= rows, "{}: {CHANGED}", cannot_read(path));
-    }
-    Ok(())
+/// A table of which only the header has been read.
+pub(crate) struct Batches<'a> {
+    path: &'a Path,
+    /// Those of all parts.
+    paths: Vec<PathBuf>,
+    first: Part,
+    options: &'a ReadOptions,
 }
 
-pub(crate) fn warn_of(table: &str, weakness: &str) {
-    notice(format_args!(
-        "warning: a column of {} {weakness}, and so is not authenticated",
-        quote(table)
-    ));
+impl<'a> Batches<'a> {
+    pub(crate) fn open(path: &'a Path, options: &'a ReadOptions) -> Result<Self> {
+        let paths = folders::parts(path)?;
+        let first = Part::open(&paths[0], options)?;
+        options.check_types(first.names.all().iter().map(String::as_str))?;
+        Ok(Self { path, paths, first, options })
+    }
+
+    pub(crate) fn names(&self) -> &[String] {
+        self.first.names.all()
+    }
+
+    /// Passes on at least one batch. Only text from a pipe is held whole.
+    pub(crate) fn stream(self, on_batch: OnBatch<'_>) -> Result<()> {
+        let Self { path, paths, first, options } = self;
+        let names = Names::new(first.names.all());
+        let is_text = matches!(first.reader, Reader::Text(_));
+        let open = |path: &PathBuf| {
+            let part = Part::open(path, options)?;
+            part.check_names(&names, &paths[0]).map(|()| part)
+        };
+        let parts = [Ok(first)].into_iter().chain(paths[1..].iter().map(open));
+        let mixed =
+            || anyhow!("{}: some of its parts are Parquet, and others text", cannot_read(path));
+        if !is_text {
+            let readers = parts.map(|part| match part? {
+                Part { reader: Reader::Parquet(reader), path, .. } => Ok((*reader, path)),
+                _ => Err(mixed()),
+            });
+            return stream_retyped(readers, path, options, on_batch);
+        }
+
+        let mut survey = Survey::new(&names, options);
+        let mut seen = Vec::new();
+        for part in parts {
+            let Part { reader: Reader::Text(reader), path, stamp, .. } = part? else {
+                bail!(mixed())
+            };
+            seen.push(survey.add(*reader, stamp).with_context(|| cannot_read(&path))?);
+        }
+        let typer = survey.conclude(path, &paths[0], options)?;
+        on_batch(RecordBatch::new_empty(typer.schema.clone()))?;
+        let mut rows = 0;
+        for (path, Seen { rows: mut left, stamp, held }) in paths.iter().zip(seen) {
+            let mut pass_on = |grid: Arc<Grid>| {
+                let batch = typer
+                    .batch(&grid)
+                    .with_context(|| format!("{}, from row {} on", cannot_read(path), rows + 1))?;
+                // Empty lines at the end are no rows.
+                let len = left.min(batch.num_rows());
+                left -= len;
+                rows += len;
+                on_batch(batch.slice(0, len))
+            };
+            if let Some(held) = held {
+                held.into_iter().try_for_each(pass_on)?;
+                continue;
+            }
+            let changed = || anyhow!(Changed).context(cannot_read(path));
+            let reader = match quietly(|| open(path)) {
+                Ok(Part { reader: Reader::Text(reader), stamp: now, .. }) if now == stamp => reader,
+                _ => return Err(changed()),
+            };
+            let found = read_again(*reader, path, &mut pass_on)?;
+            ensure!(left == 0 && found <= rows, changed());
+        }
+        Ok(())
+    }
+}
+
+/// The second pass over a text file. Returns the number of its rows.
+fn read_again(
+    reader: delimited::Reader,
+    path: &Path,
+    on_grid: &mut dyn FnMut(Arc<Grid>) -> Result<()>,
+) -> Result<usize> {
+    let wanted = vec![true; reader.names().len()];
+    let mut is_taken = true;
+    let mut on_window =
+        |blocks| on_grid(Grid::new(blocks, wanted.len())).inspect_err(|_| is_taken = false);
+    match quietly(|| reader.read_windows(&wanted, WINDOW_BYTES, &mut on_window)) {
+        Ok(extent) => Ok(extent.rows),
+        Err(error) if is_taken => Err(error.context(cannot_read(path))),
+        Err(error) => Err(error),
+    }
+}
+
+/// Passes on the rows of Parquet files, with the types that `--type` gives some columns.
+fn stream_retyped(
+    readers: impl Iterator<Item = Result<(parquet::Reader, PathBuf)>>,
+    path: &Path,
+    options: &ReadOptions,
+    on_batch: OnBatch<'_>,
+) -> Result<()> {
+    let mut is_first = true;
+    stream_parquet(readers, &mut |batch| {
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            let column = Column::in_memory(path, field.clone(), array.clone());
+            let array = column.retyped(options)?.unwrap_or_else(|| array.clone());
+            let data_type = array.data_type();
+            if is_first && matches!(data_type, DataType::Duration(_)) {
+                let name = quote(field.name());
+                notice(format_args!("{name} is {data_type}, which a query will take for integers"));
+            }
+            fields.push(match data_type == field.data_type() {
+                true => field.clone(),
+                false => Field::new(field.name(), data_type.clone(), true).into(),
+            });
+            arrays.push(array);
+        }
+        is_first = false;
+        on_batch(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
+    })
 }
 
 /// Passes on the rows of encrypted Parquet, in at least one batch.
-pub(crate) fn stream_encrypted(path: &Path, keys: &Keys, on_batch: OnBatch<'_>) -> Result<()> {
+pub(crate) fn stream_encrypted(
+    path: &Path,
+    keys: &Keys,
+    allows_unauthenticated: bool,
+    on_batch: OnBatch<'_>,
+) -> Result<()> {
     let open = |path: PathBuf| {
-        let open = || parquet::Reader::open(Storage::File(File::open(&path)?), Some(keys));
+        let open = || parquet::Reader::open(Storage::File(WatchedFile::open(&path)?), Some(keys));
         anyhow::Ok((open().with_context(|| cannot_read(&path))?, path))
     };
     let begin = |(reader, path): (parquet::Reader, PathBuf)| {
@@ -107,10 +160,13 @@ pub(crate) fn stream_encrypted(path: &Path, keys: &Keys, on_batch: OnBatch<'_>) 
     };
     let (parts, context) = (folders::parts(path)?, sealstone_operators::Context::default());
     Mapped::open(path)?.with_table(keys, |table| {
-        let weaknesses = BTreeSet::from_iter(
-            (0..table.fields().len()).filter_map(|column| table.weakness(column)),
-        );
-        weaknesses.iter().for_each(|weakness| warn_of(&path.display().to_string(), weakness));
+        for (column, field) in table.fields().iter().enumerate() {
+            let weakness = table.weakness(column).with_context(|| cannot_read(path))?;
+            if let Some(weakness) = weakness.filter(|_| !allows_unauthenticated) {
+                let name = quote(&field.name);
+                bail!(weakness.refusal(format_args!("column {name} of {}", path.display())));
+            }
+        }
         // Only the `parquet` crate reads nested columns.
         match open(parts[0].clone()).and_then(begin) {
             Ok(()) => stream_parquet(parts.into_iter().map(open), on_batch),
@@ -185,7 +241,7 @@ mod tests {
             let whole = TableFile::open(file.path(), &options).unwrap().read(|_| true).unwrap();
             let expected = whole.column(1).for_storing().map(|(array, _)| array);
             let mut parts = Vec::new();
-            let streamed = quietly(|| stream(file.path(), &options, &mut |batch| { parts.push(batch.column(1).clone()); Ok(()) }));
+            let streamed = quietly(|| Batches::open(file.path(), &options)?.stream(&mut |batch| { parts.push(batch.column(1).clone()); Ok(()) }));
             let found = streamed.map(|()| {
                 assert!(parts.len() > 3);
                 arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(|part| &**part))).unwrap()

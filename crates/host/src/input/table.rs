@@ -15,6 +15,7 @@ use super::names::{Names, fold};
 use super::options::ReadOptions;
 use super::source::{self, Contents};
 use super::spelling::{Habits, Spelling};
+use super::watched::Stamp;
 use super::{delimited, folders, parquet};
 
 /// A table whose column names are known, and whose rows have not been read yet.
@@ -40,6 +41,8 @@ pub(super) struct Part {
     pub(super) path: PathBuf,
     pub(super) names: Names,
     pub(super) reader: Reader,
+    /// A pipe has none, and cannot be read again.
+    pub(super) stamp: Option<Stamp>,
 }
 
 pub(super) enum Reader {
@@ -57,8 +60,10 @@ impl Part {
     /// The format is told from the contents.
     pub(super) fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
         let given = options.given_for(path)?;
+        let (contents, stamp) =
+            source::open(path, given.encoding).with_context(|| cannot_read(path))?;
         let open = || {
-            anyhow::Ok(match source::open(path, given.encoding)? {
+            anyhow::Ok(match contents {
                 Contents::Text(stream) => {
                     let reader = delimited::Reader::open(stream, path, &given)?;
                     (Names::new(reader.names()), Reader::Text(Box::new(reader)))
@@ -71,7 +76,7 @@ impl Part {
             })
         };
         let (names, reader) = open().with_context(|| cannot_read(path))?;
-        Ok(Self { path: path.into(), names, reader })
+        Ok(Self { path: path.into(), names, reader, stamp })
     }
 
     /// Fails unless it has the `names` of the part at `first`.
@@ -136,7 +141,8 @@ impl<'a> TableFile<'a> {
 
     /// Reads the columns for whose position `is_wanted` holds.
     pub(crate) fn read(self, is_wanted: impl Fn(usize) -> bool) -> Result<Table> {
-        let Self { path, first: Part { path: first_path, names, reader }, others, options } = self;
+        let Self { path, first: Part { path: first_path, names, reader, .. }, others, options } =
+            self;
         let wanted: Vec<bool> = (0..names.all().len()).map(is_wanted).collect();
         let fields = match &reader {
             Reader::Parquet(reader) => reader.fields().clone(),

@@ -17,12 +17,12 @@ use super::fields::{Fields, Grid, is_blank};
 use super::options::Kind;
 use super::spelling::{Habits, Likeness, Spelling};
 use super::sql_types::SAMPLE_FIELDS;
+use super::watched::{Changed, Stamp};
 use super::{Names, ReadOptions, delimited};
 use crate::terminal::{notice, quote};
 
 /// The text of one batch.
 pub(super) const WINDOW_BYTES: usize = if cfg!(test) { 64 } else { 16 << 20 };
-pub(super) const CHANGED: &str = "it has changed while it was read";
 
 /// What the first pass has found of all parts so far.
 pub(super) struct Survey<'a> {
@@ -35,6 +35,7 @@ pub(super) struct Survey<'a> {
 
 pub(super) struct Seen {
     pub(super) rows: usize,
+    pub(super) stamp: Option<Stamp>,
     /// All of it, if it cannot be read again.
     pub(super) held: Option<Vec<Arc<Grid>>>,
 }
@@ -82,7 +83,8 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub(super) fn add(&mut self, reader: delimited::Reader, can_reopen: bool) -> Result<Seen> {
+    pub(super) fn add(&mut self, reader: delimited::Reader, stamp: Option<Stamp>) -> Result<Seen> {
+        let can_reopen = stamp.is_some();
         let (wanted, mut held, mut first_row) =
             (vec![true; self.columns.len()], Vec::new(), self.rows);
         self.habits = self.habits.and(reader.habits());
@@ -97,7 +99,7 @@ impl<'a> Survey<'a> {
             Ok(())
         })?;
         (self.rows, self.width) = (self.rows + extent.rows, self.width.max(extent.columns));
-        Ok(Seen { rows: extent.rows, held: (!can_reopen).then_some(held) })
+        Ok(Seen { rows: extent.rows, stamp, held: (!can_reopen).then_some(held) })
     }
 
     pub(super) fn conclude(
@@ -146,7 +148,7 @@ impl Typer {
                 fields.iter().chain(witnesses.iter().map(String::as_str)),
             ));
             let (array, _) = Column { values, ..column.clone() }.for_storing()?;
-            ensure!(array.data_type() == data_type, CHANGED);
+            ensure!(array.data_type() == data_type, Changed);
             Ok(array.slice(0, fields.len()))
         };
         let arrays = self.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;

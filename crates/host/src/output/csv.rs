@@ -2,25 +2,33 @@
 
 use std::borrow::Cow;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::Schema;
 
 use super::fields;
-use crate::terminal::escape;
+use crate::{spreadsheet, terminal};
 
 /// What the fields must not act on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Csv {
-    pub(crate) is_for_spreadsheet: bool,
+    pub(crate) formulas: Formulas,
     pub(crate) is_for_terminal: bool,
 }
 
+/// What becomes of a field that a spreadsheet would run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Formulas {
+    Refuse,
+    Escape,
+    Keep,
+}
+
 impl Csv {
-    pub(super) fn header(self, schema: &Schema) -> Vec<u8> {
+    pub(super) fn header(self, schema: &Schema) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.record(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut bytes);
-        bytes
+        self.record(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut bytes)?;
+        Ok(bytes)
     }
 
     pub(super) fn rows(self, batch: &RecordBatch) -> Result<Vec<u8>> {
@@ -28,35 +36,52 @@ impl Csv {
         for row in 0..batch.num_rows() {
             let fields =
                 columns.iter().map(|column| column.is_valid(row).then(|| column.value(row)));
-            self.record(fields, &mut bytes);
+            self.record(fields, &mut bytes)?;
         }
         Ok(bytes)
     }
 
+    /// Whether a field that needs no quotes, and is no formula, is always written as it is.
+    pub(super) fn copies_plain_fields(self) -> bool {
+        !self.is_for_terminal && self.formulas != Formulas::Escape
+    }
+
     /// NULL is an empty field, and empty text is a pair of quotes.
-    fn record<'a>(self, fields: impl Iterator<Item = Option<&'a str>>, bytes: &mut Vec<u8>) {
+    fn record<'a>(
+        self,
+        fields: impl Iterator<Item = Option<&'a str>>,
+        bytes: &mut Vec<u8>,
+    ) -> Result<()> {
         let start = bytes.len();
         for field in fields {
             match field {
                 Some("") => bytes.extend(b"\"\""),
-                Some(field) => self.field(field, bytes),
+                Some(field) => self.field(field, bytes)?,
                 None => {}
             }
             bytes.push(b',');
         }
         end_record(bytes, start);
+        Ok(())
     }
 
-    pub(super) fn field(self, field: &str, bytes: &mut Vec<u8>) {
-        let mut field = if self.is_for_terminal { escape(field) } else { Cow::from(field) };
-        if self.is_for_spreadsheet && is_formula(&field) {
-            field.to_mut().insert(0, '\'');
+    pub(super) fn field(self, field: &str, bytes: &mut Vec<u8>) -> Result<()> {
+        let mut field =
+            if self.is_for_terminal { terminal::escape(field) } else { Cow::from(field) };
+        match self.formulas {
+            Formulas::Refuse if spreadsheet::is_formula(&field) => bail!(
+                "a spreadsheet would run the field {} as a formula; \
+                 --excel-safe puts ' before it, and --verbatim writes it as it is",
+                terminal::quote(&field)
+            ),
+            Formulas::Escape => field = spreadsheet::escape(&field).map_or(field, Cow::from),
+            Formulas::Refuse | Formulas::Keep => {}
         }
-        // In much of the world, a spreadsheet starts a new cell after a semicolon.
         let needs_quotes = field.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n'))
-            || (self.is_for_spreadsheet && field.contains([';', '\t']));
+            || (self.formulas == Formulas::Escape && field.contains([';', '\t']));
         if !needs_quotes {
-            return bytes.extend_from_slice(field.as_bytes());
+            bytes.extend_from_slice(field.as_bytes());
+            return Ok(());
         }
         bytes.push(b'"');
         for piece in field.split_inclusive('"') {
@@ -64,6 +89,7 @@ impl Csv {
             bytes.extend(piece.ends_with('"').then_some(b'"'));
         }
         bytes.push(b'"');
+        Ok(())
     }
 }
 
@@ -76,12 +102,4 @@ pub(super) fn end_record(bytes: &mut Vec<u8>, start: usize) {
         bytes.extend(b"\"\"");
     }
     bytes.push(b'\n');
-}
-
-/// Whether a spreadsheet might run `field`. A number with a sign is only a number.
-fn is_formula(field: &str) -> bool {
-    let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    let is_number =
-        || field.contains(char::is_numeric) && field.trim().replace(',', "").parse::<f64>().is_ok();
-    field.starts_with(['\t', '\r', '\n']) || (field.trim_start().starts_with(signs) && !is_number())
 }

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use anyhow::{Context, Result, ensure};
-use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::{AtomicWriteFile, OpenOptions};
+
+use super::guard;
 
 type Slot = Mutex<Option<AtomicWriteFile>>;
 
@@ -20,12 +22,31 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Replacement(Arc<Slot>);
 
 impl Replacement {
+    /// It gets the permissions of the file that it replaces, or else the usual ones.
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        Self::open_with(path, &AtomicWriteFile::options())
+    }
+
+    /// Only its owner can read it, whoever could read the file that it replaces.
+    pub(crate) fn open_private(path: &Path) -> Result<Self> {
+        let mut options = AtomicWriteFile::options();
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::OpenOptionsExt as _;
+
+            use atomic_write_file::unix::OpenOptionsExt as _;
+            options.mode(0o600).preserve_mode(false).preserve_owner(false);
+        }
+        Self::open_with(path, &options)
+    }
+
+    fn open_with(path: &Path, options: &OpenOptions) -> Result<Self> {
         // Replacing a link would leave the file behind it as it was.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         ensure!(path.is_file() || !path.exists(), "it is not a regular file");
+        guard::check_contents(&path)?;
         let mut unfinished = lock(&UNFINISHED);
-        let slot = Arc::new(Mutex::new(Some(AtomicWriteFile::open(path)?)));
+        let slot = Arc::new(Mutex::new(Some(options.open(path)?)));
         unfinished.retain(|slot| slot.strong_count() > 0);
         unfinished.push(Arc::downgrade(&slot));
         Ok(Self(slot))

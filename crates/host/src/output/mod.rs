@@ -4,6 +4,7 @@ mod csv;
 mod fields;
 mod file;
 mod gather;
+mod guard;
 mod parquet;
 mod picks;
 mod table;
@@ -19,11 +20,13 @@ use arrow_schema::SchemaRef;
 
 use crate::progress;
 use csv::Csv;
+pub(crate) use csv::Formulas;
 pub(crate) use fields::column_as_text;
 pub(crate) use file::Replacement;
 #[cfg(unix)]
 pub(crate) use file::discard_all;
 pub(crate) use gather::Gatherer;
+pub(crate) use guard::check_output;
 pub(crate) use parquet::{Codec, Pages};
 pub(crate) use picks::Pick;
 
@@ -41,27 +44,32 @@ pub(crate) struct Destination {
     /// `None` for standard output.
     path: Option<PathBuf>,
     pages: Pages,
+    /// Whether only its owner may read the file.
+    is_private: bool,
 }
 
 impl Destination {
+    fn new(format: Format, path: Option<PathBuf>) -> Self {
+        Self { format, path, pages: Pages::default(), is_private: false }
+    }
+
     /// Standard output, as a table or as CSV.
     pub(crate) fn stdout(is_table: bool) -> Self {
-        let csv = Csv { is_for_terminal: io::stdout().is_terminal(), ..Csv::default() };
-        Self {
-            format: if is_table { Format::Table } else { Format::Csv(csv) },
-            path: None,
-            pages: Pages::default(),
-        }
+        let csv = Csv { formulas: Formulas::Keep, is_for_terminal: io::stdout().is_terminal() };
+        Self::new(if is_table { Format::Table } else { Format::Csv(csv) }, None)
     }
 
     pub(crate) fn parquet(path: PathBuf, pages: Pages) -> Self {
-        Self { format: Format::Parquet, path: Some(path), pages }
+        Self { pages, ..Self::new(Format::Parquet, Some(path)) }
     }
 
-    /// A CSV file that a spreadsheet can safely open.
-    pub(crate) fn spreadsheet(path: PathBuf) -> Self {
-        let csv = Csv { is_for_spreadsheet: true, ..Csv::default() };
-        Self { format: Format::Csv(csv), path: Some(path), pages: Pages::default() }
+    pub(crate) fn csv(path: PathBuf, formulas: Formulas) -> Self {
+        Self::new(Format::Csv(Csv { formulas, is_for_terminal: false }), Some(path))
+    }
+
+    /// The same, for rows that may have been encrypted.
+    pub(crate) fn private(self, is_private: bool) -> Self {
+        Self { is_private, ..self }
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
@@ -80,13 +88,12 @@ impl FromStr for Destination {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let path = PathBuf::from(text);
-        let format = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            _ if text == "-" => return Ok(Self::stdout(false)),
-            Some("csv") => Format::Csv(Csv::default()),
-            Some("parquet") => Format::Parquet,
-            _ => return Err("the name must end in .csv or .parquet"),
-        };
-        Ok(Self { format, path: Some(path), pages: Pages::default() })
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            _ if text == "-" => Ok(Self::stdout(false)),
+            Some("csv") => Ok(Self::csv(path, Formulas::Refuse)),
+            Some("parquet") => Ok(Self::parquet(path, Pages::default())),
+            _ => Err("the name must end in .csv or .parquet"),
+        }
     }
 }
 
@@ -115,15 +122,12 @@ impl Writer {
     pub(crate) fn create(destination: &Destination, schema: SchemaRef) -> Result<Self> {
         let name = destination.path.as_deref().map(|path| path.display().to_string());
         let failure = format!("cannot write {}", name.as_deref().unwrap_or("the output"));
-        let file = destination
-            .path
-            .as_deref()
-            .map(Replacement::open)
-            .transpose()
-            .context(failure.clone())?;
+        let open =
+            if destination.is_private { Replacement::open_private } else { Replacement::open };
+        let file = destination.path.as_deref().map(open).transpose().context(failure.clone())?;
         let encoder = match destination.format {
             Format::Table => Encoder::Table(table::Table::new(schema)),
-            Format::Csv(csv) => Encoder::Csv(csv, csv.header(&schema)),
+            Format::Csv(csv) => Encoder::Csv(csv, csv.header(&schema).context(failure.clone())?),
             Format::Parquet => Encoder::Parquet(Box::new(
                 parquet::Parquet::new(schema, &destination.pages).context(failure.clone())?,
             )),

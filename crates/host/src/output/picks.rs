@@ -112,11 +112,13 @@ impl Picks {
                 for (number, run) in self.runs.iter().enumerate() {
                     match &fetched[number * group.len() + row] {
                         Some(fields)
-                            if csv == Csv::default() && fields.append_plain(&mut bytes) => {}
-                        Some(fields) => fields.iter().for_each(|field| {
-                            csv.field(field, &mut bytes);
-                            bytes.push(b',');
-                        }),
+                            if csv.copies_plain_fields() && fields.append_plain(&mut bytes) => {}
+                        Some(fields) => {
+                            for field in fields.iter() {
+                                csv.field(field, &mut bytes)?;
+                                bytes.push(b',');
+                            }
+                        }
                         None => bytes.resize(bytes.len() + run.count, b','),
                     }
                 }

@@ -3,17 +3,13 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use sealstone_protocol::Span;
 use sealstone_protocol::relay::Offer;
 
-use crate::input::{Mapped, folders};
+use crate::input::{Mapped, Stamp, folders};
 use crate::terminal::quote;
-
-/// The length and the time of change of each part.
-type Version = Vec<(u64, Option<SystemTime>)>;
 
 /// Files are looked for at each order, so that owners can bring or replace them at any time.
 pub(crate) struct Shelf {
@@ -24,7 +20,8 @@ pub(crate) struct Shelf {
 
 /// Keeps alive what its offer points to.
 pub(crate) struct Taken {
-    version: Version,
+    /// That of each part.
+    version: Vec<Stamp>,
     files: Mapped,
     blocks: Vec<[u8; 32]>,
 }
@@ -44,10 +41,8 @@ impl Shelf {
         let found = found.filter(|(_, path)| path.is_dir() || is_parquet(path));
         let found = self.named.iter().cloned().chain(found).find(|(own, _)| own == name);
         let (_, path) = found.with_context(|| format!("there is no table {}", quote(name)))?;
-        let describe =
-            |part: &PathBuf| part.metadata().map(|about| (about.len(), about.modified().ok()));
-        let version =
-            folders::parts(&path)?.iter().map(describe).collect::<Result<Version, _>>()?;
+        let describe = |part: &PathBuf| part.metadata().map(|about| Stamp::of(&about));
+        let version = folders::parts(&path)?.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
         // Held throughout, so that many orders make one copy.
         let mut all = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         if all.get(&path).is_none_or(|taken| taken.version != version) {

@@ -103,7 +103,7 @@ fn every_flat_column_of_the_encrypted_files() {
             let table = open(&file, Some(&own), &context).unwrap();
             let column =
                 table.fields().iter().position(|field| field.name == "double_field").unwrap();
-            assert_eq!(table.weakness(column).is_some(), name.contains("_ctr"));
+            assert_eq!(table.weakness(column).unwrap().is_some(), name.contains("_ctr"));
             if !name.contains("bloom") {
                 let expected =
                     Vec::from_iter((0..50).map(|row| Cell::float(f64::from(row) * 1.111_111_1)));

@@ -18,7 +18,8 @@ use crate::{Cold, Error, PAGE_BYTES, Page, Protection, Result};
 
 pub(super) const COPIES: u32 = 2;
 
-const MAGIC: &[u8; 16] = b"sealstone store\n";
+/// The first bytes of a file.
+pub const MAGIC: &[u8; 16] = b"sealstone store\n";
 const VERSION: u32 = 1;
 
 /// Numbers are little-endian.

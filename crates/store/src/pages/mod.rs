@@ -20,6 +20,7 @@ use sealstone_crypto::Key;
 use sealstone_protocol::store::DEFAULT_WARM_BYTES;
 
 use crate::{Cold, Error, Mode, PAGE_BYTES, Page, Protection, Result, Usage};
+pub use header::MAGIC;
 use header::Root;
 use map::{Map, pages_of};
 use seals::Sealer;

@@ -52,6 +52,25 @@ pub(super) fn is_blank(sql: &str) -> bool {
     trim_start(sql).is_empty()
 }
 
+/// The keyword with which `sql` starts, in upper case, if a statement can start with it.
+///
+/// ```
+/// use sealstone_store::sqlite::script::first_keyword;
+///
+/// assert_eq!(first_keyword("/* now */ commit;"), Some("COMMIT"));
+/// assert_eq!(first_keyword("commit-log"), None);
+/// ```
+pub fn first_keyword(sql: &str) -> Option<&'static str> {
+    const KEYWORDS: &str = "ALTER ANALYZE ATTACH BEGIN COMMIT CREATE DELETE DETACH DROP END EXPLAIN \
+        INSERT PRAGMA REINDEX RELEASE REPLACE ROLLBACK SAVEPOINT SELECT UPDATE VACUUM VALUES WITH";
+    let sql = trim_start(sql);
+    let (word, rest) = sql.split_at(sql.find(|c: char| !c.is_alphabetic()).unwrap_or(sql.len()));
+    let has_ended = rest.is_empty()
+        || rest.starts_with(|c: char| c.is_whitespace() || ";(*".contains(c))
+        || opening(rest.as_bytes()).is_some();
+    KEYWORDS.split(' ').find(|keyword| has_ended && keyword.eq_ignore_ascii_case(word))
+}
+
 /// A semicolon in the body of a trigger ends nothing.
 fn is_complete(sql: &str) -> bool {
     // SAFETY: the function only reads the string.

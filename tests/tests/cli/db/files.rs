@@ -69,7 +69,7 @@ fn each_way_of_spoiling_a_file_is_named() {
         ("empty", "not a Sealstone database"),
         ("t.csv", "not a Sealstone database"),
         ("gone", "No such file"),
-        (".", "not a regular file"),
+        ("/dev/null", "not a regular file"),
     ] {
         let (before, error) = (
             fs::read(folder.path(file)).ok(),
@@ -85,7 +85,7 @@ fn each_way_of_spoiling_a_file_is_named() {
         ("", "needs --key"),
         ("--key key --token key", "key file"),
         ("--key key --token t.csv", "expected a token"),
-        ("--key key --history a.db", "two purposes"),
+        ("--key key --history a.db", "it is a database"),
     ] {
         assert!(folder.error(&db("a.db", SUM, flags)).contains(cause), "{flags}");
     }

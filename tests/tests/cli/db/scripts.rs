@@ -2,7 +2,9 @@
 
 use std::fs;
 use std::io::Write;
+use std::sync::Arc;
 
+use arrow_array::{Decimal128Array, TimestampMillisecondArray};
 use arrow_schema::DataType;
 
 use super::{Conversation, KEY, db};
@@ -108,7 +110,9 @@ fn an_import_alters_no_value_and_is_whole_or_absent() {
     ]);
     let run =
         |sql, flags| folder.run(&db("a.db", sql, &format!("--key key --runtime native{flags}")));
-    let all = run(".import 'in put.csv' t\nSELECT *, typeof(zip), typeof(ok) FROM t", "").1;
+    let import = ".import 'in put.csv' t\nSELECT *, typeof(zip), typeof(ok) FROM t";
+    assert!(run(import, "").2.contains("--type big=text keeps it as text"));
+    let all = run(import, " --type big=text").1;
     assert!(all.ends_with("01001,1.5,12345678901234567890,2024-01-31,1,text,integer\n1001,-2.25,1,2024-02-01,,text,null\n"), "{all}");
     assert!(all.starts_with("zip,\"a\"\"b); --\",big"), "{all}");
 
@@ -126,6 +130,65 @@ fn an_import_alters_no_value_and_is_whole_or_absent() {
         Conversation::start(&folder, "db a.db --key key --import kept=plain.csv --runtime native");
     piped.say("SELECT (SELECT count(*) FROM once) n, count(*) m FROM kept");
     assert_eq!(piped.finish().1, "n,m\n0,6\n");
+}
+
+#[test]
+fn imported_times_compare_with_those_that_sqlite_writes() {
+    let folder = Folder::with(&[
+        ("a.csv", "at\n2024-03-01 10:00:00\n2024-03-02T00:30:00+01:00\n"),
+        ("b.csv", "at\n1 Mar 2024\n"),
+    ]);
+    let tokyo =
+        TimestampMillisecondArray::from(vec![1_709_323_200_000]).with_timezone("Asia/Tokyo");
+    folder.write_parquet("c.parquet", &[("at", Arc::new(tokyo))]);
+    let sql = "SELECT at FROM t WHERE at BETWEEN '2024-03-01 00:00:00' AND '2024-03-01 23:59:59' \
+        AND at = datetime(at) AND at < '2025' ORDER BY at";
+    assert_eq!(
+        folder.output(&db(
+            ":memory:",
+            sql,
+            "--import t=a.csv --import t=b.csv --import t=c.parquet"
+        )),
+        "at\n2024-03-01 00:00:00\n2024-03-01 10:00:00\n2024-03-01 20:00:00\n2024-03-01 23:30:00\n"
+    );
+}
+
+#[test]
+fn an_imported_column_has_one_declared_type() {
+    const SQL: &str = "SELECT max(amt) m, count(DISTINCT typeof(amt)) n, \
+        (SELECT type FROM pragma_table_info('t')) t FROM t WHERE amt NOT NULL";
+    let folder = Folder::with(&[
+        ("long.csv", "amt\n500.25\n0.3333333333333333333\n"),
+        ("floats.csv", "amt\n500.25\n0.30000000000000004\n7\n"),
+        ("nan.csv", "amt\n500.25\nNaN\n"),
+    ]);
+    let decimals = Decimal128Array::from(vec![50_025 * 10_i128.pow(17), 3_333_333_333_333_333_333]);
+    let decimals = decimals.with_precision_and_scale(38, 19).unwrap();
+    folder.write_parquet("long.parquet", &[("amt", Arc::new(decimals))]);
+    for (file, remedy) in [
+        ("floats.csv", ""),
+        ("long.csv", " --type amt=float"),
+        ("long.parquet", " --type amt=float"),
+        ("nan.csv", " --null NaN"),
+    ] {
+        let command = db(":memory:", SQL, &format!("--import t={file}"));
+        assert!(remedy.is_empty() || folder.error(&command).contains(remedy), "{file}");
+        assert_eq!(folder.output(&(command + remedy)), "m,n,t\n500.25,1,REAL\n", "{file}");
+    }
+}
+
+#[test]
+fn a_statement_is_not_taken_for_the_name_of_a_file() {
+    let folder = Folder::with(&[KEY]);
+    for arguments in ["select~1", "VACUUM", "select*from~t;", ".tables", "SELECT~1 a.db"] {
+        assert!(
+            folder.error(&format!("db --key key {arguments}")).contains("sealstone db FILE SQL")
+        );
+    }
+    assert_eq!(folder.names(), ["key"]);
+    for name in ["update~2.db", "./select", "selection"] {
+        folder.native(&format!("db {name} SELECT~1 --key key"));
+    }
 }
 
 #[test]

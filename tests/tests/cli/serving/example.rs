@@ -46,6 +46,7 @@ fn follow(page: &str, secret_files: &[&str]) {
                     &script.replace("sealstone ", "\"$0\" "),
                     env!("CARGO_BIN_EXE_sealstone-under-test"),
                 ]);
+                shell.env("XDG_STATE_HOME", folder.state.path());
                 let output = shell.current_dir(folder.path("")).output().unwrap();
                 assert!(
                     output.status.success(),
@@ -70,7 +71,8 @@ fn follow(page: &str, secret_files: &[&str]) {
         let mut secrets =
             ["cardiology", "pacemaker", "postcode", "amount", "SELECT"].map(Vec::from).to_vec();
         for name in secret_files {
-            let hex = fs::read_to_string(folder.path(name)).unwrap();
+            let text = folder.text(name);
+            let hex = text.trim_start_matches("identity1-");
             secrets.push(
                 (0..16).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap()).collect(),
             );

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::workload::JoinData;
 use super::{Format, Report, Settings, report};
+use crate::output::check_output;
 use crate::profile::{Conditions, Profile};
 use crate::runtime::Kind;
 use crate::terminal::notice;
@@ -44,6 +45,7 @@ struct Times {
 
 impl Tune {
     pub(in crate::cli) fn run(self, settings: &Settings) -> Result<()> {
+        check_output(&self.output, &settings.options().image)?;
         let mut runtime = settings.start_untuned_runtime()?;
         if runtime.kind() != Kind::Hw && !runtime.has_mitigation() {
             notice("these times do not hold for an enclave; --mitigation comes closer");

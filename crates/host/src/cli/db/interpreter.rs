@@ -9,7 +9,7 @@ use sealstone_store::sqlite::script::Script;
 use super::flags::TokenFile;
 use super::rows;
 use crate::input::ReadOptions;
-use crate::output::{Destination, print_line};
+use crate::output::{Destination, check_output, print_line};
 use crate::store::import::import;
 use crate::store::session::Session;
 use crate::terminal::{notice, quote};
@@ -83,6 +83,9 @@ impl Interpreter {
     }
 
     pub(super) fn import(&mut self, path: &Path, table: &str) -> Result<()> {
+        if let Some(output) = self.destination.path().filter(|_| !self.has_result) {
+            check_output(output, [path])?;
+        }
         let rows = import(&mut self.session, path, table, &self.reading)?;
         notice(format_args!("imported {rows} rows into {}", quote(table)));
         self.token_file.update(self.session.token)

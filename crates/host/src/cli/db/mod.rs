@@ -5,13 +5,16 @@ mod interpreter;
 mod reading;
 mod rows;
 
+use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
+use sealstone_crypto::IdKind;
 use sealstone_protocol::store::{Ask, Token};
+use sealstone_store::sqlite::script::first_keyword;
 
 use super::Settings;
 use super::pairs::pair;
@@ -19,7 +22,7 @@ use super::remote::Trust;
 use super::rows::OutputOptions;
 use crate::input::ReadOptions;
 use crate::key_file;
-use crate::output::Replacement;
+use crate::output::{Destination, Replacement, check_output};
 use crate::serving::Wanted;
 use crate::store::local::{self, Source};
 use crate::store::session::Session;
@@ -79,8 +82,8 @@ pub(super) struct Db {
 
 impl Db {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let destination = self.written.destination();
-        self.check_paths(destination.path())?;
+        self.check_arguments()?;
+        let destination = self.destination()?;
         let mut token_file = self.expected.token_file()?;
         let session = match self.connect.as_ref().zip(self.identity.as_ref()) {
             Some((address, identity)) => self.join(address, identity, token_file.token)?,
@@ -133,34 +136,50 @@ impl Db {
         self.file.as_deref().filter(|path| *path != Path::new(MEMORY))
     }
 
-    /// Fails if one file is named for two purposes, or cannot be written.
-    fn check_paths(&self, output: Option<&Path>) -> Result<()> {
+    /// Fails if a statement has been taken for a file, or a flag for a statement.
+    fn check_arguments(&self) -> Result<()> {
         if let Some(flag) =
             self.sql.as_ref().filter(|sql| sql.starts_with('-') && !sql.contains('\n'))
         {
             bail!("{} is neither a flag nor a statement", quote(flag));
         }
-        let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-        let written =
-            [self.path(), output, self.expected.token.as_deref(), self.history.as_deref()];
-        for (index, path) in
-            written.iter().enumerate().filter_map(|(index, path)| Some((index, (*path)?)))
-        {
-            key_file::spare(Some(path), self.key.iter().chain(&self.identity))?;
-            let is_repeated =
-                written[..index].iter().flatten().any(|other| resolve(other) == resolve(path));
-            ensure!(!is_repeated, "{} is named for two purposes", path.display());
-        }
-        // Afterwards, a statement may have run already.
-        for path in [output, self.expected.token.as_deref()].into_iter().flatten() {
-            Replacement::open(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let file = self.path().filter(|path| !path.exists()).and_then(Path::to_str);
+        if let Some(sql) = file.filter(|file| looks_like_statement(file)) {
+            bail!(
+                "{} looks like a statement, but the database comes first: sealstone db FILE SQL, \
+                 where FILE can be {MEMORY}; for a file of that name, put ./ before it",
+                quote(sql)
+            );
         }
         Ok(())
     }
 
+    /// Where rows go. Fails if one file is named for two purposes, or cannot be written.
+    fn destination(&self) -> Result<Destination> {
+        let imports = self.import.iter().map(|(_, path)| path.as_path());
+        let script = self.sql.is_none().then_some(Path::new("-"));
+        let mut used = Vec::from_iter(imports.chain(script).chain(self.path()));
+        for path in self.expected.token.iter().chain(&self.history) {
+            check_output(path, &used)?;
+            used.push(path);
+        }
+        let is_private = self.path().is_some();
+        let destination = self.written.destination(used)?.private(is_private);
+        // Afterwards, a statement may have run already.
+        for path in destination.path().into_iter().chain(self.expected.token.as_deref()) {
+            Replacement::open(path).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(destination)
+    }
+
     fn open(&self, settings: &Settings, token: Option<Token>) -> Result<Session> {
         let source = match (self.path(), &self.key) {
-            (Some(path), Some(key)) => Some(Source { path, key: key_file::read(key)?, token }),
+            (Some(path), Some(key)) => {
+                if !path.exists() {
+                    key_file::check_name(key)?;
+                }
+                Some(Source { path, key: key_file::read(key)?, token })
+            }
             (Some(path), None) => {
                 bail!(
                     "the file {} needs --key, which keygen can make; for no file, name {MEMORY}",
@@ -187,7 +206,7 @@ impl Db {
     }
 
     fn join(&self, address: &str, identity: &Path, token: Option<Token>) -> Result<Session> {
-        let id = self.file.as_ref().and_then(|id| id.to_str()?.parse().ok());
+        let id = self.file.as_ref().and_then(|id| IdKind::Database.parse(id.to_str()?).ok());
         let id = id.ok_or_else(|| {
             anyhow!("with --connect, FILE is the id that the database's owner has given you")
         })?;
@@ -200,4 +219,13 @@ impl Db {
         session.ask(&Ask::Enter { id, token }).context("cannot use the database")?;
         Ok(session)
     }
+}
+
+/// Whether `text` is SQL or a command of the shell, rather than a name such as `update 2.db`.
+fn looks_like_statement(text: &str) -> bool {
+    let extension = Path::new(text).extension().and_then(OsStr::to_str);
+    let is_name = extension.is_some_and(|end| end.starts_with("db") || end.starts_with("sqlite"));
+    let is_command =
+        [".tables", ".schema", ".help"].contains(&text) || text.starts_with(".import ");
+    is_command || (first_keyword(text).is_some() && !is_name)
 }

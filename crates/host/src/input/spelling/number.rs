@@ -106,12 +106,18 @@ impl<'a> Number<'a> {
     /// `None` if it has more digits than a float keeps, and so would equal its neighbours.
     pub(super) fn to_float(&self) -> Option<f64> {
         let digits: String = self.digits().map(char::from).collect();
-        let exponent = isize::from(self.exponent.unwrap_or(0)) - self.fraction.len() as isize;
-        let magnitude: f64 = format!("{digits}e{exponent}").parse().ok()?;
         let is_integer = self.fraction.is_empty() && self.exponent.is_none();
         let limit = if is_integer { 2_f64.powi(53) } else { f64::INFINITY };
-        let is_kept = digits.trim_matches('0').len() <= 17 && magnitude < limit;
-        is_kept.then_some(if self.is_negative { -magnitude } else { magnitude })
+        self.nearest_float()
+            .filter(|float| digits.trim_matches('0').len() <= 17 && float.abs() < limit)
+    }
+
+    /// `None` if it is beyond all floats.
+    pub(super) fn nearest_float(&self) -> Option<f64> {
+        let digits: String = self.digits().map(char::from).collect();
+        let exponent = isize::from(self.exponent.unwrap_or(0)) - self.fraction.len() as isize;
+        let magnitude: f64 = format!("{digits}e{exponent}").parse().ok()?;
+        magnitude.is_finite().then_some(if self.is_negative { -magnitude } else { magnitude })
     }
 }
 

@@ -187,7 +187,9 @@ impl<'a> Numbers<'a> {
     pub(in crate::input) fn values(&self) -> Result<ArrayRef, Misfit> {
         let Shape { has_exponent, has_word, .. } = self.shape;
         if has_exponent || has_word || self.shape.extent()[1] > MAX_USUAL_PLACES {
-            return self.floats().or_else(|misfit| self.exact().map_err(|_| misfit));
+            return self
+                .floats(|number| number.to_float())
+                .or_else(|misfit| self.exact().map_err(|_| misfit));
         }
         self.exact()
     }
@@ -231,7 +233,12 @@ impl<'a> Numbers<'a> {
         Ok(Arc::new(integers?))
     }
 
-    pub(in crate::input) fn floats(&self) -> Result<ArrayRef, Misfit> {
+    /// As floats, even if that loses digits.
+    pub(in crate::input) fn rounded(&self) -> Result<ArrayRef, Misfit> {
+        self.floats(|number| number.nearest_float())
+    }
+
+    fn floats(&self, convert: fn(Number<'_>) -> Option<f64>) -> Result<ArrayRef, Misfit> {
         let floats = self.fields.parse::<Float64Type>(|field| {
             // So short a number has no more digits than a float.
             let is_usual = self.point == Point::Dot && field.len() < 16;
@@ -240,7 +247,7 @@ impl<'a> Numbers<'a> {
             usual
                 .flatten()
                 .or_else(|| word(field))
-                .or_else(|| Number::parse(field, self.point)?.to_float())
+                .or_else(|| convert(Number::parse(field, self.point)?))
         });
         Ok(Arc::new(floats.map_err(|row| self.too_long(row))?))
     }

@@ -198,6 +198,7 @@ impl Attacker {
                 parts: vec![self.span(rows)],
                 keys: None,
             })),
+            allows_unauthenticated: false,
             ticks_per_second: self.random.pick(&[1e9, 0.0, f64::NAN]),
             runs: self.random.pick(&[None, Some(runs)]),
         }

@@ -80,6 +80,7 @@ impl BenchTpch {
             text: String::new(),
             tables: tables.iter().map(point_to).collect(),
             files: Vec::new(),
+            allows_unauthenticated: false,
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         };

@@ -81,6 +81,7 @@ impl Files {
             text: String::new(),
             tables: Vec::new(),
             files: self.tables.iter().map(file).collect(),
+            allows_unauthenticated: false,
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         }

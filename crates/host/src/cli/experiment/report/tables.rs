@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use super::super::catalogue;
 use super::super::model::Estimate;
 use super::super::results::{Place, Source};
-use crate::output::{Destination, Writer};
+use crate::output::{Destination, Formulas, Writer};
 
 pub(super) fn write_results(sources: &[Source], path: PathBuf) -> Result<()> {
     let headings = [
@@ -109,7 +109,7 @@ fn write(headings: &[&str], rows: &[Vec<String>], path: PathBuf) -> Result<()> {
         (heading.to_string(), Arc::new(LargeStringArray::from_iter(cells)) as ArrayRef)
     };
     let batch = RecordBatch::try_from_iter(headings.iter().enumerate().map(column))?;
-    let mut writer = Writer::create(&Destination::spreadsheet(path), batch.schema())?;
+    let mut writer = Writer::create(&Destination::csv(path, Formulas::Escape), batch.schema())?;
     writer.write(&batch)?;
     writer.finish()
 }
