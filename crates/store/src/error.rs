@@ -5,6 +5,8 @@ use crate::Protection;
 /// The result of the page engine.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
+const ACCEPT: &str = "if it is a backup or a copy that you mean to use, pass --accept-rollback";
+
 /// Why pages cannot be opened, read or written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -31,7 +33,9 @@ pub enum Error {
     #[error("the page in slot {0} has been altered, moved or replaced by an older one")]
     Altered(u32),
     /// The file lacks commits that a token has seen.
-    #[error("it has been rolled back: it is at commit {found}, and the token at {expected}")]
+    #[error(
+        "it has been rolled back: it is at commit {found}, and the token at {expected}; {ACCEPT}"
+    )]
     RolledBack {
         /// The file's last commit.
         found: u64,
@@ -39,11 +43,16 @@ pub enum Error {
         expected: u64,
     },
     /// The file does not descend from a token's state.
-    #[error("it does not descend from the token's state: it is a fork, or another database")]
+    #[error(
+        "it does not descend from the token's state: it is a fork, or another database; {ACCEPT}"
+    )]
     Forked,
     /// The cold store has failed to grow, read, write or sync.
     #[error("its storage has failed or is full")]
     Cold,
+    /// The cold store of temporary segments cannot grow.
+    #[error("there is no room for the statement's temporary files; free some, or set TMPDIR")]
+    ScratchFull,
     /// The warm store and the map of the pages would exceed the memory that they may use.
     #[error("the cache and the map of the pages do not fit in memory")]
     OutOfMemory,

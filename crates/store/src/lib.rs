@@ -40,6 +40,6 @@ pub mod workloads;
 
 pub use cold::{Cold, PAGE_BYTES, Page};
 pub use error::{Error, Result};
-pub use pages::{MAGIC, Options, Pages, Segment};
+pub use pages::{MAGIC, Options, PaddedPage, Pages, Segment, digest_of_header};
 pub use sealstone_crypto::Key;
 pub use sealstone_protocol::store::{Mode, Protection, Token, Usage};

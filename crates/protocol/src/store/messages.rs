@@ -180,11 +180,13 @@ pub struct Refused {
     pub reason: String,
     /// Whether it is only a lock that is worth waiting for.
     pub may_pass: bool,
+    /// Whether a commit has failed midway, and so may have been done after all.
+    pub is_in_doubt: bool,
 }
 
 impl Refused {
     /// One that will not pass.
     pub fn because(reason: impl Display) -> Self {
-        Self { reason: reason.to_string(), may_pass: false }
+        Self { reason: reason.to_string(), may_pass: false, is_in_doubt: false }
     }
 }

@@ -3,7 +3,7 @@
 //! A commit overwrites nothing that the one before needs, so there is no log, and nothing to recover.
 
 use bytemuck::{Pod, Zeroable};
-use sealstone_crypto::{Key, Public, digest};
+use sealstone_crypto::{Key, Public};
 use sealstone_protocol::store::OpeningName;
 
 use super::header::{Root, Tree};
@@ -53,7 +53,17 @@ impl<C: Cold> Pages<C> {
 
     /// Tells this store from all others, for life.
     pub fn digest(&self) -> Public {
-        digest::hash(&self.root.creator)
+        self.root.digest()
+    }
+
+    /// The version of what the data holds, which is the caller's to define. A new store has 0.
+    pub fn data_version(&self) -> u8 {
+        self.root.data_version
+    }
+
+    /// Changes that, as part of the next commit.
+    pub fn set_data_version(&mut self, version: u8) {
+        self.root.data_version = version;
     }
 
     /// Names the last commit.

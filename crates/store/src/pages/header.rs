@@ -10,6 +10,7 @@
 //! The rest of the slot is an encrypted [`Root`], and zeros.
 
 use bytemuck::{Pod, Zeroable};
+use sealstone_crypto::{Key, Public, digest};
 use sealstone_protocol::store::OpeningName;
 
 use super::seals::{Seal, Sealer};
@@ -34,6 +35,8 @@ pub(super) struct Root {
     pub(super) slots: [u8; 4],
     /// Of the data and of the lineage.
     pub(super) trees: [Tree; 2],
+    /// See [`Pages::data_version`](super::Pages::data_version).
+    pub(super) data_version: u8,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -57,7 +60,23 @@ fn split(page: &mut Page) -> (&mut Clear, &mut Seal, &mut [u8]) {
     (bytemuck::from_bytes_mut(clear), bytemuck::from_bytes_mut(seal), secret)
 }
 
+/// The [`digest`](super::Pages::digest) of the store whose first slots are `copies`, if `key` opens either.
+pub fn digest_of_header(copies: &[Page], key: &Key) -> Result<Public> {
+    // It seals nothing, and so needs no randomness.
+    let open = |page, protection| Root::open(page, &mut Sealer::new(key, &[0; 32], protection));
+    let roots =
+        copies.iter().take(COPIES as usize).map(|&page| match open(page, Protection::default()) {
+            Err(Error::Protection(own)) => open(page, own),
+            root => root,
+        });
+    roots.reduce(Result::or).unwrap_or(Err(Error::Foreign)).map(|root| root.digest())
+}
+
 impl Root {
+    pub(super) fn digest(&self) -> Public {
+        digest::hash(&self.creator)
+    }
+
     pub(super) fn commit(&self) -> u64 {
         u64::from_le_bytes(self.commit)
     }

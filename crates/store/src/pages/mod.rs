@@ -19,12 +19,13 @@ use bytemuck::Zeroable;
 use sealstone_crypto::Key;
 use sealstone_protocol::store::DEFAULT_WARM_BYTES;
 
-use crate::{Cold, Error, Mode, PAGE_BYTES, Page, Protection, Result, Usage};
-pub use header::MAGIC;
+use crate::{Cold, Error, Mode, PAGE_BYTES, Protection, Result, Usage};
 use header::Root;
+pub use header::{MAGIC, digest_of_header};
 use map::{Map, pages_of};
 use seals::Sealer;
 use vault::{Area, Vault};
+pub use warm::PaddedPage;
 use warm::Warm;
 
 /// How [`Pages`] are kept.
@@ -64,6 +65,7 @@ impl Segment {
 /// Arrays of bytes, whose pages lie sealed in cold stores, or plain in a warm one.
 ///
 /// Once a page is found altered or a cold store has failed, every call fails, until it is opened again.
+/// A lack of room for temporary segments only fails the call that would extend one.
 pub struct Pages<C> {
     vault: Vault<C>,
     warm: Warm,
@@ -140,7 +142,10 @@ impl<C: Cold> Pages<C> {
             (kept..all).for_each(|page| pages.discard(segment, page));
             pages.pages -= (all - kept) as usize;
             pages.has_changes |= segment.is_durable();
-            pages.maps[segment.0].resize(bytes)
+            pages.maps[segment.0].resize(bytes)?;
+            let temporary = pages.temporary_pages();
+            pages.vault.slots(Area::Scratch).trim(temporary);
+            Ok(())
         })
     }
 
@@ -175,7 +180,7 @@ impl<C: Cold> Pages<C> {
     /// not change what was lent.
     ///
     /// Returns `None` unless the mode is [`Mode::Pinning`], the page exists, and some frame is not pinned.
-    pub fn fetch(&mut self, segment: Segment, page: u32) -> Result<Option<Arc<Page>>> {
+    pub fn fetch(&mut self, segment: Segment, page: u32) -> Result<Option<Arc<PaddedPage>>> {
         if self.options.mode != Mode::Pinning || page >= self.maps[segment.0].pages() {
             return Ok(None);
         }
@@ -223,10 +228,20 @@ impl<C: Cold> Pages<C> {
     }
 
     fn grow(&mut self, segment: Segment, bytes: u64) -> Result<()> {
-        let all = self.pages + (pages_of(bytes)? - self.maps[segment.0].pages()) as usize;
-        self.check_memory(self.options, all)?;
-        self.pages = all;
+        let added = (pages_of(bytes)? - self.maps[segment.0].pages()) as usize;
+        self.check_memory(self.options, self.pages + added)?;
+        if !segment.is_durable() {
+            // Now, while only the writer is affected. Later it would be whoever evicts one of its pages.
+            let temporary = self.temporary_pages() + added;
+            self.vault.slots(Area::Scratch).reserve(temporary).map_err(|_| Error::ScratchFull)?;
+        }
+        self.pages += added;
         self.guard(|pages| pages.maps[segment.0].resize(bytes))
+    }
+
+    fn temporary_pages(&self) -> usize {
+        let durable = [Segment::DATA, Segment::LINEAGE].map(|segment| self.maps[segment.0].pages());
+        self.pages - durable[0] as usize - durable[1] as usize
     }
 
     fn check_memory(&self, options: Options, pages: usize) -> Result<()> {

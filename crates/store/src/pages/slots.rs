@@ -8,6 +8,8 @@ use crate::{Cold, Error, Result};
 /// A cold store grows by an eighth, within these bounds.
 const LEAST_GROWTH: u32 = 16;
 const MOST_GROWTH: u32 = 16 << 10;
+/// One that is trimmed keeps this many to spare, so that small transactions never resize it.
+const SPARE_SLOTS: usize = 1024;
 
 pub(super) struct Slots<C> {
     pub(super) cold: C,
@@ -52,10 +54,33 @@ impl<C: Cold> Slots<C> {
 
     pub(super) fn allocate(&mut self) -> Result<u32> {
         let slot = self.next_free()?;
-        if slot >= self.cold.slots() {
-            self.cold.resize(slot.saturating_add((slot / 8).clamp(LEAST_GROWTH, MOST_GROWTH)))?;
-        }
+        self.extend_to(slot)?;
         self.take(slot).map(|()| slot)
+    }
+
+    fn extend_to(&mut self, slot: u32) -> Result<()> {
+        if slot < self.cold.slots() {
+            return Ok(());
+        }
+        self.cold.resize(slot.saturating_add((slot / 8).clamp(LEAST_GROWTH, MOST_GROWTH)))
+    }
+
+    /// Makes room for so many pages in all, in a store that never commits.
+    pub(super) fn reserve(&mut self, pages: usize) -> Result<()> {
+        self.extend_to(u32::try_from(pages + COPIES as usize).map_err(|_| Error::TooLarge)?)
+    }
+
+    /// Gives back most of the room that so many pages do not need, in such a store.
+    pub(super) fn trim(&mut self, pages: usize) {
+        let slots = self.cold.slots() as usize;
+        let is_wasteful = |needed: usize| slots > 2 * (needed + SPARE_SLOTS);
+        if is_wasteful(pages)
+            && let needed = pages.max(self.end() as usize)
+            && is_wasteful(needed)
+        {
+            // If that fails, it is only longer than it need be.
+            _ = self.cold.resize((needed + SPARE_SLOTS) as u32);
+        }
     }
 
     pub(super) fn take(&mut self, slot: u32) -> Result<()> {

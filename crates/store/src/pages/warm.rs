@@ -3,13 +3,32 @@
 use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::ops::{Index, IndexMut};
+use core::ops::{Deref, Index, IndexMut};
 
 use super::Segment;
 use crate::{PAGE_BYTES, Page};
 
 /// The head of the ring of frames. It holds no page.
 const HEAD: u32 = 0;
+
+/// SQLite may read a little beyond a page that is corrupt, and so leaves this much after those that it maps.
+const SLACK_BYTES: usize = 256;
+
+/// A page of the warm store, and zeros after it, so that it can be lent to SQLite.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct PaddedPage {
+    page: Page,
+    slack: [u8; SLACK_BYTES],
+}
+
+impl Deref for PaddedPage {
+    type Target = Page;
+
+    fn deref(&self) -> &Page {
+        &self.page
+    }
+}
 
 pub(super) struct Frame {
     pub(super) segment: Segment,
@@ -20,7 +39,7 @@ pub(super) struct Frame {
     newer: u32,
     older: u32,
     /// It is pinned for as long as this is shared.
-    bytes: Option<Arc<Page>>,
+    bytes: Option<Arc<PaddedPage>>,
 }
 
 impl Frame {
@@ -34,13 +53,13 @@ impl Frame {
         bytes: None,
     };
 
-    pub(super) fn bytes(&self) -> &Arc<Page> {
+    pub(super) fn bytes(&self) -> &Arc<PaddedPage> {
         self.bytes.as_ref().expect("the frame is in use")
     }
 
     /// Whoever has pinned the page keeps it as it was.
     pub(super) fn bytes_mut(&mut self) -> &mut Page {
-        Arc::make_mut(self.bytes.as_mut().expect("the frame is in use"))
+        &mut Arc::make_mut(self.bytes.as_mut().expect("the frame is in use")).page
     }
 }
 
@@ -56,7 +75,8 @@ pub(super) struct Warm {
 
 impl Warm {
     /// With the counts of its `Arc`, the allocator's header, and lists that are half empty.
-    pub(super) const BYTES_PER_FRAME: usize = PAGE_BYTES + 32 + 2 * (size_of::<Frame>() + 8);
+    pub(super) const BYTES_PER_FRAME: usize =
+        size_of::<PaddedPage>() + 32 + 2 * (size_of::<Frame>() + 8);
 
     pub(super) fn new() -> Self {
         Self { frames: vec![Frame::EMPTY], free: Vec::new(), unsaved: Vec::new(), len: 0 }
@@ -70,7 +90,9 @@ impl Warm {
         });
         let frame = &mut self[index];
         (frame.segment, frame.page) = (segment, page);
-        frame.bytes.get_or_insert_with(|| Arc::new([0; PAGE_BYTES]));
+        frame.bytes.get_or_insert_with(|| {
+            Arc::new(PaddedPage { page: [0; PAGE_BYTES], slack: [0; SLACK_BYTES] })
+        });
         self.len += 1;
         self.link(index);
         index

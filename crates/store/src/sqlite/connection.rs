@@ -70,7 +70,7 @@ impl Connection {
         connection.check(status).map(|()| connection)
     }
 
-    fn open(name: &CStr, database: Option<Database>) -> Result<Self> {
+    pub(super) fn open(name: &CStr, database: Option<Database>) -> Result<Self> {
         let flags = ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE | ffi::SQLITE_OPEN_NOMUTEX;
         let vfs = database.as_ref().map_or(ptr::null(), |database| database.0.name.as_ptr());
         let (mut raw, hooks) = (ptr::null_mut(), Rc::default());
@@ -129,9 +129,24 @@ impl Connection {
         }
         // A pragma does some of its work while it is compiled.
         let pragma = self.hooks.pragma.take();
+        pragma.as_deref().map_or(Ok(()), |name| self.check_pragma(name))?;
         statement.sql = (sql.len() <= KEPT_BYTES && pragma.is_none()).then(|| sql.into());
         statement.title = pragma.filter(|name| pragmas::is_ours(name));
         Ok(statement)
+    }
+
+    /// SQLite takes a pragma that it does not know for one that does nothing.
+    fn check_pragma(&mut self, name: &str) -> Result<()> {
+        if pragmas::is_ours(name) || name == "pragma_list" {
+            return Ok(());
+        }
+        let mut known = self.compile("PRAGMA pragma_list")?;
+        while known.step() == ffi::SQLITE_ROW {
+            if known.value(0) == Some(name.into()) {
+                return Ok(());
+            }
+        }
+        Err(pragmas::unknown(name))
     }
 
     /// Prepares `sql`, and binds `values` to its parameters. [`step`](Self::step) then runs it.
@@ -238,7 +253,10 @@ impl Connection {
                 .or(state.cause.take().map(|cause| (cause, false)))
         });
         let (objection, may_pass) = (self.hooks.objection.take(), self.hooks.would_wait.take());
-        match (status, cause, objection) {
+        let is_in_doubt = self.database.as_ref().is_some_and(|database| {
+            core::mem::take(&mut database.0.state.lock().has_failed_commit)
+        });
+        let error = match (status, cause, objection) {
             (_, Some((failure, true)), _) => {
                 Error::because(format_args!("the database has stopped, since {failure}"))
             }
@@ -255,7 +273,8 @@ impl Connection {
             _ => Error::because(
                 unsafe { CStr::from_ptr(ffi::sqlite3_errmsg(self.raw)) }.to_string_lossy(),
             ),
-        }
+        };
+        Error { is_in_doubt, ..error }
     }
 }
 

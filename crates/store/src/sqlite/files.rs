@@ -9,7 +9,7 @@ use libsqlite3_sys::{self as ffi, sqlite3_file, sqlite3_io_methods};
 
 use super::pragmas;
 use super::vfs::{State, Vfs};
-use crate::{Error, PAGE_BYTES, Page, Segment};
+use crate::{Error, PAGE_BYTES, PaddedPage, Segment};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -75,7 +75,7 @@ unsafe fn with(
     let (file, state) =
         unsafe { (&mut *raw.cast::<File>(), &mut *(*(*raw.cast::<File>()).vfs).state.lock()) };
     work(file, state).unwrap_or_else(|error| match state.cause.insert(error) {
-        Error::OutOfMemory | Error::TooLarge => ffi::SQLITE_FULL,
+        Error::OutOfMemory | Error::ScratchFull | Error::TooLarge => ffi::SQLITE_FULL,
         _ => ffi::SQLITE_IOERR,
     })
 }
@@ -183,7 +183,7 @@ unsafe extern "C" fn control(
         // It comes after a transaction's last write, and before its lock is given up, whatever
         // `PRAGMA synchronous` says. Its failure is that of the commit.
         ffi::SQLITE_FCNTL_COMMIT_PHASETWO if file.role == Role::Main && state.is_durable => {
-            state.pages.commit().and(OK)
+            state.pages.commit().inspect_err(|_| state.has_failed_commit = true).and(OK)
         }
         ffi::SQLITE_FCNTL_PRAGMA => {
             // SAFETY: this operation has a place for the answer, a name, and a value or null.
@@ -249,7 +249,7 @@ unsafe extern "C" fn fetch(
 unsafe extern "C" fn unfetch(_: *mut sqlite3_file, _offset: i64, loan: *mut c_void) -> c_int {
     if !loan.is_null() {
         // SAFETY: SQLite gives each loan back once.
-        drop(unsafe { Arc::<Page>::from_raw(loan.cast()) });
+        drop(unsafe { Arc::<PaddedPage>::from_raw(loan.cast()) });
     }
     ffi::SQLITE_OK
 }

@@ -15,6 +15,13 @@ const STEPS_PER_LOOK: c_int = 10_000;
 /// Matching recurses for each `%`, and must fit a stack of 2 MiB.
 const MAX_PATTERN_BYTES: c_int = 10_000;
 
+/// With the last two on, a misspelt name in double quotes would be taken for a string.
+const OPTIONS: [(c_int, bool); 3] = [
+    (ffi::SQLITE_DBCONFIG_DEFENSIVE, true),
+    (ffi::SQLITE_DBCONFIG_DQS_DML, false),
+    (ffi::SQLITE_DBCONFIG_DQS_DDL, false),
+];
+
 #[derive(Default)]
 pub(super) struct Hooks {
     pub(super) is_cancelled: RefCell<Option<Box<dyn Fn() -> bool + Send>>>,
@@ -41,12 +48,9 @@ impl Hooks {
             ffi::sqlite3_commit_hook(raw, Some(should_roll_back), hooks);
             ffi::sqlite3_busy_handler(raw, Some(note_wait), hooks);
             ffi::sqlite3_progress_handler(raw, STEPS_PER_LOOK, Some(should_stop), hooks);
-            ffi::sqlite3_db_config(
-                raw,
-                ffi::SQLITE_DBCONFIG_DEFENSIVE,
-                1,
-                ptr::null_mut::<c_int>(),
-            );
+            for (option, is_on) in OPTIONS {
+                ffi::sqlite3_db_config(raw, option, c_int::from(is_on), ptr::null_mut::<c_int>());
+            }
             ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as c_int);
             ffi::sqlite3_limit(raw, ffi::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, MAX_PATTERN_BYTES);
             // It gives and takes pointers.

@@ -19,6 +19,7 @@ mod files;
 pub mod heap;
 mod hooks;
 mod locks;
+mod migration;
 mod pragmas;
 pub mod script;
 mod statement;
@@ -47,7 +48,7 @@ pub struct Database(Arc<Vfs>);
 impl Database {
     /// `randomness` seeds `random()`. Unless it `is_durable`, its pages are never committed.
     pub fn new(pages: AnyPages, randomness: Key, is_durable: bool) -> Result<Self> {
-        Vfs::register(pages, randomness, is_durable).map(Self)
+        Vfs::register(pages, randomness, is_durable).map(Self).inspect(migration::run)
     }
 
     /// If it `is_sole`, it saves time by keeping its locks, and so keeps all others out.

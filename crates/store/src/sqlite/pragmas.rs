@@ -14,6 +14,19 @@ pub(super) fn is_ours(name: &str) -> bool {
     name.starts_with("warm_") || name == "state_token"
 }
 
+/// The error for a pragma that neither we nor SQLite have.
+pub(super) fn unknown(name: &str) -> Error {
+    // Those of SQLCipher, and of SQLite's own extension for encryption.
+    let is_about_keys = ["key", "rekey"]
+        .contains(&name.trim_start_matches("hex").trim_start_matches("text"))
+        || name.starts_with("cipher");
+    let hint = match is_about_keys {
+        true => "a database has the key that it was made with, which --key gives",
+        false => "PRAGMA pragma_list names those of SQLite",
+    };
+    Error::because(format_args!("there is no pragma {name}; {hint}"))
+}
+
 /// `None` leaves the pragma to SQLite.
 pub(super) fn run(name: &str, value: Option<&str>, state: &mut State) -> Option<Result<String>> {
     let (name, pages) = (name.to_ascii_lowercase(), &mut state.pages);

@@ -44,6 +44,8 @@ pub(super) struct State {
     pub(super) unix_ms: i64,
     /// Why the last read or write has failed.
     pub(super) cause: Option<crate::Error>,
+    /// Whether that was part of a commit, which may have become durable all the same.
+    pub(super) has_failed_commit: bool,
     journal: Option<Segment>,
     randomness: Key,
 }
@@ -73,8 +75,16 @@ impl Vfs {
             ..unsafe { mem::zeroed() }
         };
         let locks = Locks::default();
-        let state =
-            State { pages, is_durable, locks, unix_ms: 0, cause: None, journal: None, randomness };
+        let state = State {
+            pages,
+            is_durable,
+            locks,
+            unix_ms: 0,
+            cause: None,
+            has_failed_commit: false,
+            journal: None,
+            randomness,
+        };
         let vfs = Arc::new(Self { raw: raw.into(), name, state: state.into() });
         // SAFETY: it stays where it is until `drop` has unregistered it.
         match unsafe { ffi::sqlite3_vfs_register(Arc::as_ptr(&vfs).cast_mut().cast(), 0) } {

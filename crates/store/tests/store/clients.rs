@@ -1,8 +1,9 @@
 //! Several connections to one database.
 
-use sealstone_store::sqlite::{Connection, Value};
+use sealstone_store::sqlite::{Connection, Database, Value};
+use sealstone_store::{Cold, Key};
 
-use crate::disk::Disk;
+use crate::disk::{Disk, fresh};
 use crate::{Random, query, script, tiny};
 
 #[test]
@@ -88,4 +89,26 @@ fn a_statement_that_is_left_at_a_row_changes_nothing() {
     begin(&mut one, "DELETE FROM t RETURNING a");
     drop(one);
     assert_eq!(query(&mut other, "DELETE FROM t RETURNING a"), Ok(vec![1.into(), 2.into()]));
+}
+
+#[test]
+fn a_statement_that_fills_the_temporary_store_fails_alone_and_gives_the_room_back() {
+    const ROOM: u32 = 3000;
+    let rows = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 5000)";
+    let (disk, scratch) = (Disk::default(), Disk::default());
+    scratch.state().room = Some(ROOM);
+    let pages = disk.pages_with(scratch.clone(), tiny()).unwrap();
+    let database = Database::new(pages, Key::of(&fresh()), true).unwrap();
+    let [mut greedy, mut other] = [(); 2].map(|()| database.connect(false).unwrap());
+    script(&mut other, &format!("CREATE TABLE t AS {rows} SELECT i, zeroblob(4000) b FROM n"));
+
+    let journal = query(&mut greedy, "UPDATE t SET i = 0, b = randomblob(4000)").unwrap_err();
+    script(&mut other, "BEGIN; UPDATE t SET i = i + 1 WHERE i = 1");
+    let sort = query(&mut greedy, "SELECT randomblob(4000) FROM t ORDER BY 1").unwrap_err();
+    for error in [journal, sort] {
+        assert!(error.reason.starts_with("there is no room for the statement's"), "{error}");
+    }
+    assert!(scratch.slots() < ROOM / 2);
+    script(&mut other, "COMMIT");
+    assert_eq!(query(&mut greedy, "SELECT sum(i) FROM t"), Ok(vec![(5000 * 5001 / 2 + 1).into()]));
 }

@@ -18,6 +18,8 @@ pub(crate) struct State {
     unsynced: Vec<(usize, Page)>,
     /// The writes, resizes and syncs that will still succeed. The next write is torn.
     pub(crate) life: Option<usize>,
+    /// The most slots that it can grow to.
+    pub(crate) room: Option<u32>,
     /// Whether any write has held this.
     pub(crate) watched: Option<(&'static [u8], bool)>,
 }
@@ -93,6 +95,9 @@ impl Cold for Disk {
 
     fn resize(&mut self, slots: u32) -> Result<()> {
         let state = &mut *self.state();
+        if state.room.is_some_and(|room| slots > room) {
+            return Err(Error::Cold);
+        }
         state.age().and_then(|()| Cold::resize(&mut state.pages, slots))
     }
 

@@ -44,7 +44,7 @@ fn segments_behave_as_vectors_through_commits_and_openings() {
                                     .zip(&model[at / PAGE_BYTES * PAGE_BYTES..])
                                     .all(|(one, other)| one == other)
                             );
-                            (*loan, loan)
+                            (**loan, loan)
                         }),
                     ),
                     34 | 35 => {
@@ -56,7 +56,7 @@ fn segments_behave_as_vectors_through_commits_and_openings() {
                     _ => committed = pages.commit().map(|_| models[0].1.clone()).unwrap(),
                 }
             }
-            assert!(loans.iter().all(|(then, now)| then == &**now));
+            assert!(loans.iter().all(|(then, now)| *then == ***now));
             assert_eq!(loans.is_empty(), options.mode != Mode::Pinning);
         }
     }
@@ -133,4 +133,13 @@ fn limits_are_errors_after_which_work_goes_on() {
     assert_eq!(pages.write(Segment::DATA, 1 << 30, &[1]), Err(Error::OutOfMemory));
     assert_eq!(pages.reconfigure(Mode::Cache, 200_000), Err(Error::OutOfMemory));
     pages.write(Segment::DATA, 1 << 20, &[1]).and(pages.commit()).unwrap();
+}
+
+#[test]
+fn a_lent_page_has_the_slack_that_sqlite_may_read() {
+    let mut pages = Disk::default().pages(tiny()).unwrap();
+    pages.write(Segment::DATA, 0, &[1]).unwrap();
+    let loan = pages.fetch(Segment::DATA, 0).unwrap().unwrap();
+    assert_eq!(std::sync::Arc::as_ptr(&loan).addr(), loan.as_ptr().addr());
+    assert!(size_of_val(&*loan) >= PAGE_BYTES + 256);
 }

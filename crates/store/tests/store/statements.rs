@@ -144,13 +144,13 @@ fn pragmas_resize_purge_and_switch_the_warm_store_while_it_is_in_use() {
         (database.connect(true).unwrap(), || database.with_pages(|pages| pages.usage()));
     script(
         &mut connection,
-        "PRAGMA cache_size = 5; PRAGMA warm_size = '4MiB'; BEGIN; CREATE TABLE t AS SELECT zeroblob(2000000) x",
+        "PRAGMA cache_size = 5; PRAGMA warm_size = '4MiB'; BEGIN; CREATE TABLE t AS SELECT zeroblob(1900000) x",
     );
     let mut misses_after = |pragma: &str| {
         script(&mut connection, &format!("PRAGMA {pragma}"));
         let before = usage();
         assert_eq!(
-            query(&mut connection, "SELECT x = zeroblob(2000000) FROM t"),
+            query(&mut connection, "SELECT x = zeroblob(1900000) FROM t"),
             Ok(vec![1.into()])
         );
         (before.warm_bytes >> 19, (usage().cold_reads - before.cold_reads) / 400)

@@ -34,6 +34,31 @@ fn a_file_of_format_1_opens_with_its_token() {
     );
 }
 
+/// Its check, generated column, index, view and trigger have such strings, and one view has lost its table.
+#[test]
+fn a_schema_with_strings_in_double_quotes_works_as_it_did() {
+    let stored = include_bytes!("../../../fixtures/database-1/double-quoted.db");
+    let folder = Folder::with(&[KEY]);
+    fs::write(folder.path("a.db"), stored).unwrap();
+    let run = |sql| db("a.db", sql, "--key key");
+    assert_eq!(folder.output(&run("SELECT * FROM open_visits")), "id,label\n1,is open\n");
+    assert!(fs::read(folder.path("a.db")).unwrap() == stored);
+
+    assert!(folder.error(&run("INSERT INTO visits VALUES (3, 'lost')")).contains("CHECK"));
+    folder.native(&run("INSERT INTO visits VALUES (3, 'open'); VACUUM"));
+    assert_eq!(
+        folder.output(&run(
+            "SELECT count(*) n FROM open_visits; SELECT * FROM log; PRAGMA integrity_check"
+        )),
+        "n\n2\nwhat\nadded\nadded\nadded\nintegrity_check\nok\n"
+    );
+    assert!(
+        folder
+            .error(&run("DELETE FROM visits WHERE \"stauts\" <> 'open'"))
+            .contains("no such column")
+    );
+}
+
 #[test]
 fn each_way_of_spoiling_a_file_is_named() {
     let folder = Folder::with(&[KEY, OTHER_KEY, ("empty", ""), ("t.csv", &"a\n".repeat(9000))]);

@@ -192,6 +192,29 @@ fn a_statement_is_not_taken_for_the_name_of_a_file() {
 }
 
 #[test]
+fn a_misspelt_name_or_pragma_is_an_error() {
+    let folder = Folder::with(&[KEY]);
+    let run = |sql| db("a.db", sql, "--key key");
+    let schema = "CREATE TABLE v (status); INSERT INTO v VALUES ('open'); CREATE VIEW w AS SELECT \"stauts\" FROM v";
+    folder.native(&run(schema));
+    for (sql, cause) in [
+        ("delete from v where \"stauts\" <> 'open'", "no such column"),
+        ("CREATE INDEX i ON v (\"stauts\")", "no such column"),
+        ("SELECT * FROM w", "no such column"),
+        ("PRAGMA rekey = 'x'", "no pragma rekey; a database has the key"),
+        ("PRAGMA key", "no pragma key; a database has the key"),
+        ("PRAGMA main.HEXKEY = 'ab'", "no pragma hexkey"),
+        ("PRAGMA foriegn_keys = ON", "no pragma foriegn_keys"),
+    ] {
+        assert!(folder.error(&run(sql)).contains(cause), "{sql}");
+    }
+    assert_eq!(
+        folder.output(&run("PRAGMA Foreign_Keys; SELECT \"status\" FROM v")),
+        "foreign_keys\n1\nstatus\nopen\n"
+    );
+}
+
+#[test]
 fn the_shell_has_a_history_and_outlives_errors_and_ctrl_c() {
     let (folder, (mut ours, theirs)) = (Folder::with(&[]), terminal());
     let mut command = folder.command("db --history typed --runtime native");

@@ -75,7 +75,8 @@ impl Backing {
                 libc::posix_fallocate(descriptor, old_bytes as _, (bytes - old_bytes) as _)
             } {
                 0 => Ok(()),
-                code => Err(io::Error::from_raw_os_error(code)),
+                // It may have taken all the room that there was.
+                code => file.set_len(old_bytes).and(Err(io::Error::from_raw_os_error(code))),
             };
         }
         if bytes == old_bytes { Ok(()) } else { file.set_len(bytes) }

@@ -1,0 +1,59 @@
+//! Brings a stored schema up to date.
+//!
+//! | Data version | Its schema |
+//! |---|---|
+//! | 0 | May have strings in double quotes, which no connection accepts |
+//! | 1 | Has none |
+//!
+//! A migration changes the pages without committing them. It becomes durable with the next commit, so
+//! that opening a database in order to read it leaves its file and its token as they are.
+
+use alloc::vec::Vec;
+use core::mem;
+
+use super::{Connection, Database, Result, Value, vfs};
+
+const DATA_VERSION: u8 = 1;
+
+/// If this fails, the database opens as it is, and the next opening tries again.
+pub(super) fn run(database: &Database) {
+    if database.with_pages(|pages| pages.data_version()) >= DATA_VERSION {
+        return;
+    }
+    let is_durable = mem::replace(&mut database.0.state.lock().is_durable, false);
+    let migrated = requote_strings(database);
+    let mut state = database.0.state.lock();
+    state.is_durable = is_durable;
+    if migrated.is_ok() {
+        state.pages.set_data_version(DATA_VERSION);
+    }
+}
+
+/// Before SQLite renames any column, it puts all the strings of the schema in single quotes.
+fn requote_strings(database: &Database) -> Result<()> {
+    let mut connection = Connection::open(vfs::MAIN, Some(database.clone()))?;
+    let before = quoted_schema(&mut connection)?;
+    if before.is_empty() {
+        return Ok(());
+    }
+    for sql in [
+        // Or a view of a table that is gone would be an error.
+        "PRAGMA writable_schema = ON",
+        "BEGIN",
+        "CREATE TABLE sealstone_migration (a)",
+        "ALTER TABLE sealstone_migration RENAME COLUMN a TO b",
+        "DROP TABLE sealstone_migration",
+    ] {
+        connection.run(sql, &[], &mut |_| ())?;
+    }
+    let end = if quoted_schema(&mut connection)? == before { "ROLLBACK" } else { "COMMIT" };
+    connection.run(end, &[], &mut |_| ())
+}
+
+/// The statements of the schema that have a double quote.
+fn quoted_schema(connection: &mut Connection) -> Result<Vec<Value<'static>>> {
+    let mut statements = Vec::new();
+    let sql = "SELECT sql FROM sqlite_schema WHERE instr(sql, '\"')";
+    connection.run(sql, &[], &mut |statement| statements.push(statement.into_owned()))?;
+    Ok(statements)
+}
