@@ -28,8 +28,3 @@ pub fn of_table(part_bytes: &[u64], blocks: &[[u8; 32]]) -> Public {
 pub fn table_id(owner: Public, digest: Public) -> Public {
     hash(&[&b"sealstone table id 1"[..], &owner.0, &digest.0].concat())
 }
-
-/// What a statement is approved by. Only spaces at its ends make no difference.
-pub fn of_statement(text: &str) -> Public {
-    hash(text.trim().as_bytes())
-}

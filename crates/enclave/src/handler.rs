@@ -5,10 +5,12 @@ use alloc::vec;
 
 use bytemuck::Pod;
 use sealstone_crypto::Zeroizing;
+use sealstone_crypto::channel::MAX_FRAME_BYTES;
 use sealstone_engine::Data;
 use sealstone_operators::join::Tuned;
 use sealstone_operators::{Buffer, Context, Input, Memory, Source, Workers};
 use sealstone_protocol::mailbox::{self, Kind};
+use sealstone_protocol::relay::MAX_CONNECTIONS;
 use sealstone_protocol::{
     Answer, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Placement, Refusal, Request, Response,
     Settings, Span, Task, VERSION,
@@ -29,6 +31,11 @@ pub fn handle<W: Workers>(
     let (call, words) = open(address, platform)?;
     serve(call, words, platform, workers);
     Ok(())
+}
+
+/// Takes the frame of the [`Call`] at `address`, on this thread alone, even while a job runs.
+pub fn receive(address: u64, platform: &dyn Platform) -> Result<(), Refusal> {
+    open(address, platform).map(|(call, words)| take_frame(call, words, platform))
 }
 
 /// Copies in the call, and checks its mailbox.
@@ -53,7 +60,24 @@ pub(crate) fn serve<W: Workers>(
         let workers = workers(request.settings.threads);
         run(&request, &workers, &mailbox, platform)
     });
-    let encoded = postcard::to_allocvec(&response).expect("a response can be encoded");
+    respond(&response, &mailbox);
+}
+
+pub(crate) fn take_frame(call: Call, words: SharedWords, platform: &dyn Platform) {
+    let mailbox = Mailbox::new(words, platform);
+    let relayed = untrusted::<u8>(call.request, platform).and_then(|untrusted| {
+        if call.seat >= MAX_CONNECTIONS as u64 || untrusted.rows() > MAX_FRAME_BYTES {
+            return Err(Failure::invalid("its connection or its frame is out of range"));
+        }
+        let mut frame = vec![0; untrusted.rows()];
+        untrusted.read(0, &mut frame);
+        platform.role().receive(call.seat as usize, &mut frame, &mailbox, platform)
+    });
+    respond(&relayed.map(Answer::Relayed), &mailbox);
+}
+
+fn respond(response: &Response, mailbox: &Mailbox<'_>) {
+    let encoded = postcard::to_allocvec(response).expect("a response can be encoded");
     // This fails only if the host has said that it wants nothing more.
     _ = mailbox.post(Kind::Response, &encoded);
 }

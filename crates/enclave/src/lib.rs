@@ -36,8 +36,8 @@ mod stopwatch;
 mod store;
 mod untrusted;
 
-pub use handler::handle;
+pub use handler::{handle, receive};
 #[doc(hidden)]
 pub use own_join::OwnJoin;
-pub use platform::Platform;
+pub use platform::{CpuSvn, Platform};
 pub use role::Role;

@@ -8,6 +8,9 @@ use sealstone_protocol::{Failure, Identity};
 
 use crate::{OwnJoin, Role};
 
+/// What Intel calls CPUSVN.
+pub type CpuSvn = [u8; 16];
+
 /// The surroundings of the request handler.
 ///
 /// # Safety
@@ -50,8 +53,14 @@ pub unsafe trait Platform: Sync {
         Err(Failure::invalid("only a signed enclave can make a report"))
     }
 
-    /// A key that only a signed enclave with this MRENCLAVE, on this processor, gets for `name`.
-    fn sealing_key(&self, _name: [u8; 32]) -> Option<Key> {
+    /// The security version of the processor and its microcode, if this is a signed enclave.
+    fn cpu_svn(&self) -> Option<CpuSvn> {
+        None
+    }
+
+    /// A key that only a signed enclave with this MRENCLAVE gets for `name`, on this processor at
+    /// `cpu_svn` or any later version.
+    fn sealing_key(&self, _name: [u8; 32], _cpu_svn: CpuSvn) -> Option<Key> {
         None
     }
 

@@ -1,5 +1,7 @@
 //! Hands a scan or a join, with its columns, to the engine.
 
+use alloc::string::ToString;
+
 use sealstone_engine::{Column, Command, Emit, Error, Settings, Text, Values};
 use sealstone_operators::BitVector;
 use sealstone_protocol::mailbox::{Kind, MAX_MESSAGE_BYTES};
@@ -74,6 +76,7 @@ pub(crate) fn failure(error: Error) -> Failure {
     match error {
         Error::Operator(error) => error.into(),
         Error::Sql(message) | Error::Oblivious(message) => Failure::Sql(message),
+        Error::Missing(_) => Failure::Sql(error.to_string()),
         Error::File(message) => Failure::File(message),
         Error::Invalid(rule) => Failure::invalid(rule),
     }

@@ -2,20 +2,22 @@
 
 use alloc::boxed::Box;
 
-use sealstone_protocol::relay::Relay;
+use sealstone_protocol::relay::{Relay, Relayed};
 use sealstone_protocol::store::desk::Setup;
 use sealstone_protocol::{Answer, Failure, Refusal};
-use spin::mutex::SpinMutex;
+use spin::Once;
 
 use crate::Platform;
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
-use crate::server::Server;
+use crate::server::{Server, Work};
 use crate::store::Desk;
+
+const NOT_SERVING: &str = "it does not serve";
 
 /// What an enclave keeps between calls.
 #[derive(Default)]
-pub struct Role(SpinMutex<Option<Taken>>);
+pub struct Role(Once<Taken>);
 
 enum Taken {
     Tables(Box<Server>),
@@ -25,12 +27,12 @@ enum Taken {
 impl Role {
     /// None yet.
     pub const fn new() -> Self {
-        Self(SpinMutex::new(None))
+        Self(Once::new())
     }
 
     /// Fails once the enclave has one.
     pub(crate) fn check_free(&self) -> Result<(), Failure> {
-        self.0.lock().as_ref().map_or(Ok(()), |taken| Err(taken.refusal()))
+        self.0.get().map_or(Ok(()), |taken| Err(taken.refusal()))
     }
 
     pub(crate) fn relay(
@@ -39,39 +41,49 @@ impl Role {
         job: &Job<'_>,
         mailbox: &Mailbox<'_>,
     ) -> Result<Answer, Failure> {
-        match (&mut *self.0.lock(), relay) {
-            (free @ None, Relay::Start { entropy, target }) => {
+        let relayed = match (self.0.get(), relay) {
+            (None, Relay::Start { entropy, target }) => {
                 let (server, started) = Server::start(entropy, target.as_deref(), job.platform)?;
-                *free = Some(Taken::Tables(Box::new(server)));
-                Ok(started)
+                self.0.call_once(|| Taken::Tables(Box::new(server)));
+                started
             }
-            (None, _) => Err(Failure::invalid("it does not serve yet")),
-            (Some(Taken::Tables(server)), _) => server.relay(relay, job, mailbox),
-            (Some(other), _) => Err(other.refusal()),
-        }
-        .map(Answer::Relayed)
+            (None, _) => return Err(Failure::invalid(NOT_SERVING)),
+            (
+                Some(Taken::Tables(server)),
+                &Relay::Files { connection, ref tables, ticks_per_second },
+            ) => server.take_files(connection, &Work { job, mailbox, tables, ticks_per_second }),
+            (Some(taken), _) => return Err(taken.refusal()),
+        };
+        Ok(Answer::Relayed(relayed))
     }
 
+    /// Only the leader takes a role, and has just found this one [free](Self::check_free).
     pub(crate) fn hold_database(&self, setup: &Setup, job: &Job<'_>) -> Result<Answer, Failure> {
-        match &mut *self.0.lock() {
-            Some(taken) => Err(taken.refusal()),
-            free => {
-                let (desk, started) = Desk::new(setup, job)?;
-                *free = Some(Taken::Database(Box::new(desk)));
-                Ok(Answer::Relayed(started))
-            }
-        }
+        let (desk, started) = Desk::new(setup, job)?;
+        self.0.call_once(|| Taken::Database(Box::new(desk)));
+        Ok(Answer::Relayed(started))
+    }
+
+    pub(crate) fn receive(
+        &self,
+        connection: usize,
+        frame: &mut [u8],
+        mailbox: &Mailbox<'_>,
+        platform: &dyn Platform,
+    ) -> Result<Relayed, Failure> {
+        let relayed = match self.0.get() {
+            Some(Taken::Tables(server)) => Some(server.receive(connection, frame, mailbox)),
+            Some(Taken::Database(desk)) => desk.receive(connection, frame, mailbox, platform),
+            None => None,
+        };
+        relayed.ok_or_else(|| Failure::invalid(NOT_SERVING))
     }
 
     /// Answers what has been posted at the database's desk, and stays for as long as the host asks.
     pub fn attend(&self, platform: &dyn Platform) -> Result<(), Refusal> {
-        match self.0.try_lock().as_deref_mut() {
-            Some(Some(Taken::Database(desk))) => {
-                desk.attend(platform);
-                Ok(())
-            }
-            _ => Err(Refusal::InvalidState),
-        }
+        let Some(Taken::Database(desk)) = self.0.get() else { return Err(Refusal::InvalidState) };
+        desk.attend(platform);
+        Ok(())
     }
 }
 

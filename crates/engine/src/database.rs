@@ -55,6 +55,7 @@ impl<'a, C> Database<'a, C> {
             if let (Ok((kind, contents)), None) =
                 (&info.columns[column].contents, &loaded.columns[column])
             {
+                self.settings.check_cancelled()?;
                 let values = (self.open)(contents)?;
                 let stored =
                     Stored::load(values, *kind, info.rows, &mut self.heaps, self.settings)?;

@@ -1,5 +1,6 @@
 //! The ways in which a plan can fail.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 
 /// The result of a step of a plan.
@@ -17,12 +18,35 @@ pub enum Error {
     /// A statement is wrong, is not supported, or has met a value that it cannot compute with.
     #[error("{0}")]
     Sql(String),
+    /// A statement names a table or a column that is not there.
+    #[error("{}", .0.message)]
+    Missing(Box<Missing>),
     /// A file cannot be read. This never quotes a value.
     #[error("{0}")]
     File(String),
     /// A statement cannot be run obliviously. This never quotes a value.
     #[error("{0}")]
     Oblivious(String),
+}
+
+/// What a statement has named in vain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub(crate) object: Object,
+    pub(crate) name: String,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Object {
+    Table,
+    Column,
+}
+
+impl Error {
+    pub(crate) fn missing(object: Object, name: &str, message: String) -> Self {
+        Self::Missing(Box::new(Missing { object, name: name.into(), message }))
+    }
 }
 
 pub(crate) fn require(holds: bool, rule: &'static str) -> Result<()> {

@@ -4,6 +4,7 @@
 //! | Module | Turns | Into |
 //! |---|---|---|
 //! | `syntax` | Text | A syntax tree of bounded depth |
+//! | `approval` | Text | The form in which an owner approves it |
 //! | `bind` | That tree | Stages of typed expressions over numbered sources |
 //! | `outline`, `files` | Those, and Parquet files | The columns and row groups that are needed |
 //! | `store` | The columns that those use | Narrow integers, with text in dictionaries |
@@ -35,6 +36,7 @@
 
 extern crate alloc;
 
+mod approval;
 mod bind;
 mod column;
 mod command;
@@ -50,10 +52,11 @@ mod settings;
 mod store;
 mod syntax;
 
+pub use approval::{canonical_statement, check_statement};
 pub use column::{Column, Data, Text, Values};
 pub use command::Command;
 pub use database::{Database, Rows};
-pub use error::{Error, Result};
+pub use error::{Error, Missing, Result};
 pub use files::{FileColumn, Files};
 pub use oblivious::FixedRows;
 pub use run::{Emit, MAX_BATCH_IDS};

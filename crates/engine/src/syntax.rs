@@ -10,7 +10,7 @@ use sqlparser::ast::Query;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::Result;
 use crate::error::{refuse, unsupported};
@@ -25,14 +25,44 @@ const MAX_RECURSION: usize = 3 * MAX_NESTING;
 /// it is long, and is dropped by recursion.
 const MAX_CHAIN_TOKENS: usize = 4000;
 
-fn tokenise(text: &str) -> Result<Vec<TokenWithSpan>> {
+pub(crate) fn check_length(text: &str) -> Result<()> {
     if text.len() > MAX_STATEMENT_BYTES {
         refuse!("the statement has {} bytes, and the limit is {MAX_STATEMENT_BYTES}", text.len());
     }
-    let mut tokens = match Tokenizer::new(&GenericDialect {}, text).tokenize_with_location() {
-        Ok(tokens) => tokens,
+    Ok(())
+}
+
+fn lex(text: &str) -> Result<Vec<TokenWithSpan>> {
+    match Tokenizer::new(&GenericDialect {}, text).tokenize_with_location() {
+        Ok(tokens) => Ok(tokens),
         Err(error) => refuse!("syntax error: {error}"),
-    };
+    }
+}
+
+/// Refuses a comment that is more than one, or that would swallow lines.
+fn check_comments(text: &str, tokens: &[TokenWithSpan]) -> Result<()> {
+    let is_code = |token: &&TokenWithSpan| !matches!(token.token, Token::Whitespace(_));
+    // The tokenizer puts the contents of such a comment in its place, as MySQL does.
+    if text.contains("/*!")
+        && lex(&text.replace("/*!", "/* "))?.iter().filter(is_code).count()
+            != tokens.iter().filter(is_code).count()
+    {
+        unsupported!("a comment that starts with /*!");
+    }
+    for TokenWithSpan { token, .. } in tokens {
+        if let Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) = token
+            && comment.trim_end().contains('\r')
+        {
+            refuse!("a comment ends in a carriage return alone; end lines with a line feed");
+        }
+    }
+    Ok(())
+}
+
+fn tokenise(text: &str) -> Result<Vec<TokenWithSpan>> {
+    check_length(text)?;
+    let mut tokens = lex(text)?;
+    check_comments(text, &tokens)?;
     // `1_000` would be 1 with an alias.
     for pair in tokens.windows(2) {
         if let [Token::Number(digits, _), Token::Word(word)] = [&pair[0].token, &pair[1].token] {

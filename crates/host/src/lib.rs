@@ -16,6 +16,7 @@ mod runtime;
 mod sealed;
 mod serving;
 mod spreadsheet;
+mod state;
 pub mod store;
 mod terminal;
 

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a host and an image of different versions could misread each other.
-pub const VERSION: u64 = 6;
+pub const VERSION: u64 = 7;
 
 /// The most threads that can work on one job.
 pub const MAX_THREADS: usize = 1024;
@@ -24,6 +24,9 @@ pub enum Entry {
     Work = 1,
     /// Answers at the [desk](crate::store::desk) of a database, which takes the place of the mailbox.
     Attend = 2,
+    /// Takes a frame from a server's client, beside whatever the leader or the desk is doing, and answers
+    /// with [`Relayed`](crate::relay::Relayed). An empty frame ends its connection. One thread at a time.
+    Receive = 3,
 }
 
 /// The argument of all entry points. It lies in host memory.
@@ -32,11 +35,12 @@ pub enum Entry {
 pub struct Call {
     /// The host's [`VERSION`].
     pub version: u64,
-    /// The encoded request.
+    /// The encoded request, or for [`Entry::Receive`] the frame.
     pub request: Span,
     /// The address of the mailbox.
     pub mailbox: u64,
-    /// For [`Entry::Work`], a number below [`MAX_THREADS`] that no other worker inside has.
+    /// For [`Entry::Work`], a number below [`MAX_THREADS`] that no other worker inside has. For
+    /// [`Entry::Receive`], the number of the connection.
     pub seat: u64,
 }
 

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::Span;
 
 /// Connections have numbers below this.
-pub const MAX_CONNECTIONS: usize = 128;
+pub const MAX_CONNECTIONS: usize = 256;
 
-/// One step of serving.
+/// A step of serving that is a job. Frames come through [`Entry::Receive`](crate::Entry::Receive) instead,
+/// so that none waits for a statement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Relay {
     /// Makes the enclave serve, for the rest of its life.
@@ -21,13 +22,6 @@ pub enum Relay {
         /// The `sgx_target_info_t` of the enclave that is to read its report, if one is wanted.
         target: Option<Vec<u8>>,
     },
-    /// A frame has come. The enclave posts those that are to go back.
-    Frame {
-        /// Where from.
-        connection: usize,
-        /// Its bytes.
-        frame: Span,
-    },
     /// Follows [`Relayed::Needs`]. The enclave posts the frames that are to go back.
     Files {
         /// The one that was waiting.
@@ -36,11 +30,6 @@ pub enum Relay {
         tables: Vec<Option<Offer>>,
         /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
         ticks_per_second: f64,
-    },
-    /// The connection has ended, and its number is free.
-    Close {
-        /// Which.
-        connection: usize,
     },
 }
 
@@ -67,6 +56,8 @@ pub enum Relayed {
     Open,
     /// It waits for the files of these tables.
     Needs(Vec<String>),
+    /// It has entered a database, and its other frames go to the [desk](crate::store::desk).
+    Entered,
     /// It has ended.
     Closed,
 }

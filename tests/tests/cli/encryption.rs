@@ -12,7 +12,7 @@ use arrow_array::{
     TimestampNanosecondArray, TimestampSecondArray, UInt32Array, UInt64Array,
 };
 use parquet::arrow::ArrowWriter;
-use parquet::encryption::encrypt::FileEncryptionProperties;
+use parquet::encryption::encrypt::{EncryptionPropertiesBuilder, FileEncryptionProperties};
 use parquet::file::properties::WriterProperties;
 
 use crate::data;
@@ -94,20 +94,41 @@ fn a_table_is_encrypted_only_if_it_can_be_read_again() {
     }
 }
 
-/// Writes `name` under `key`, with its column `k` encrypted and `open` in the clear.
-pub(crate) fn write_partly_clear(folder: &Folder, name: &str, key: &str, open: ArrayRef) {
-    let hex = folder.text(key);
-    let key = (0..32).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap());
-    let key = Vec::from_iter(key);
-    let keys = FileEncryptionProperties::builder(key.clone()).with_column_key("k", key);
+fn key_of(folder: &Folder, name: &str) -> Vec<u8> {
+    let hex = folder.text(name);
+    (0..32).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap()).collect()
+}
+
+/// Writes a column `k` and any `other`, as the `parquet` crate does by default.
+fn write_encrypted(
+    path: &Path,
+    keys: EncryptionPropertiesBuilder,
+    other: Option<(&str, ArrayRef)>,
+) {
     let properties =
         WriterProperties::builder().with_file_encryption_properties(keys.build().unwrap());
-    let columns = [("k", Arc::new(UInt32Array::from(vec![1, 2])) as ArrayRef), ("open", open)];
+    let columns =
+        [("k", Arc::new(UInt32Array::from(vec![1, 2])) as ArrayRef)].into_iter().chain(other);
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let file = File::create(folder.path(name)).unwrap();
+    let file = File::create(path).unwrap();
     let mut writer = ArrowWriter::try_new(file, batch.schema(), Some(properties.build())).unwrap();
     writer.write(&batch).unwrap();
     writer.close().unwrap();
+}
+
+pub(crate) fn write_with_dictionary(folder: &Folder, name: &str, key: &str) {
+    write_encrypted(
+        &folder.path(name),
+        FileEncryptionProperties::builder(key_of(folder, key)),
+        None,
+    );
+}
+
+/// Its column `k` is encrypted, and `open` is not.
+pub(crate) fn write_partly_clear(folder: &Folder, name: &str, key: &str, open: ArrayRef) {
+    let key = key_of(folder, key);
+    let keys = FileEncryptionProperties::builder(key.clone()).with_column_key("k", key);
+    write_encrypted(&folder.path(name), keys, Some(("open", open)));
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub(crate) struct Shape {
     /// The stack of each thread
     #[arg(long, value_name = "SIZE", default_value = "4MiB")]
     stack: Size,
-    /// How many threads can be inside at once
+    /// How many workers can be inside at once
     #[arg(long, value_name = "N", default_value_t = 64)]
     threads: usize,
     /// Add heap pages as they are first needed (SGX2), which starts sooner and runs slower
@@ -60,16 +60,20 @@ impl Shape {
     /// The file that `sgx_sign` reads.
     pub(super) fn configuration(&self, descriptor: &Descriptor) -> String {
         let stack_bytes = self.stack.0.next_multiple_of(PAGE_BYTES);
+        let first_heap_bytes = if self.edmm { HEADROOM_BYTES } else { descriptor.heap_bytes };
+        // A server takes frames on one more thread, beside its workers.
+        let slots = self.threads + 1;
         let settings = [
             ("ProdID", 0),
             ("ISVSVN", 0),
             ("StackMinSize", stack_bytes),
             ("StackMaxSize", stack_bytes),
-            // Where the machine has EDMM, whatever exceeds the minimum is removed after loading.
-            ("HeapMinSize", if self.edmm { HEADROOM_BYTES } else { descriptor.heap_bytes }),
+            ("HeapMinSize", first_heap_bytes),
+            // By default this is the maximum, all of which would be added and then removed again.
+            ("HeapInitSize", first_heap_bytes),
             ("HeapMaxSize", descriptor.heap_bytes),
-            ("TCSNum", self.threads),
-            ("TCSMinPool", self.threads),
+            ("TCSNum", slots),
+            ("TCSMinPool", slots),
             // A slot is free again as soon as its thread leaves.
             ("TCSPolicy", 1),
             ("DisableDebug", (!descriptor.is_debug).into()),

@@ -9,11 +9,16 @@ use spin::mutex::SpinMutex;
 use super::runtime::abort;
 use crate::untrusted::SharedWords;
 
-/// The mailbox of the running job.
-static MAILBOX: SpinMutex<Option<SharedWords>> = SpinMutex::new(None);
+/// The mailboxes of the running job, and of the frame that is being taken beside it.
+static MAILBOXES: SpinMutex<[Option<SharedWords>; 2]> = SpinMutex::new([None; 2]);
+pub(super) const LEADER: usize = 0;
+pub(super) const RECEIVER: usize = 1;
 
-pub(super) fn report_to(words: Option<SharedWords>) {
-    *MAILBOX.lock() = words;
+pub(super) fn reporting_to<T>(mailbox: SharedWords, whose: usize, work: impl FnOnce() -> T) -> T {
+    MAILBOXES.lock()[whose] = Some(mailbox);
+    let result = work();
+    MAILBOXES.lock()[whose] = None;
+    result
 }
 
 /// Reports where the panic happened but not its message, which may hold data. Then waits for the
@@ -22,8 +27,8 @@ pub(super) fn report_to(words: Option<SharedWords>) {
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
     // Held for good, so that only the first panic is reported.
-    let mailbox = MAILBOX.lock();
-    let Some(words) = *mailbox else { abort() };
+    let mailboxes = MAILBOXES.lock();
+    let Some(words) = mailboxes[RECEIVER].or(mailboxes[LEADER]) else { abort() };
     let mut text = Text { bytes: [0; MAX_LAST_WORDS_BYTES], len: 0 };
     _ = match info.location() {
         Some(at) => write!(text, "panic at {}:{}", at.file(), at.line()),

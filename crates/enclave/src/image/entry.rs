@@ -14,6 +14,7 @@ use crate::{Platform, handler};
 
 static CREW: Crew = Crew::new();
 static LEADER: Seat = Seat::new();
+static RECEIVER: Seat = Seat::new();
 static WORKERS: [Seat; MAX_THREADS] = [const { Seat::new() }; MAX_THREADS];
 
 /// A place for one thread.
@@ -35,12 +36,7 @@ impl Seat {
 }
 
 fn lead_with<T>(mailbox: SharedWords, work: impl FnOnce() -> T) -> Result<T, Refusal> {
-    LEADER.occupy(|| {
-        abort::report_to(Some(mailbox));
-        let result = work();
-        abort::report_to(None);
-        result
-    })
+    LEADER.occupy(|| abort::reporting_to(mailbox, abort::LEADER, work))
 }
 
 fn lead(address: u64) -> Result<(), Refusal> {
@@ -66,6 +62,12 @@ fn attend(address: u64) -> Result<(), Refusal> {
     lead_with(words, || Enclave.role().attend(&Enclave))?
 }
 
+fn receive(address: u64) -> Result<(), Refusal> {
+    let (call, words) = handler::open(address, &Enclave)?;
+    let work = || handler::take_frame(call, words, &Enclave);
+    RECEIVER.occupy(|| abort::reporting_to(words, abort::RECEIVER, work))
+}
+
 fn status(result: Result<(), Refusal>) -> u32 {
     result.map_or_else(|refusal| refusal as u32, |()| 0)
 }
@@ -82,6 +84,10 @@ extern "C" fn ecall_attend(call: *mut c_void) -> u32 {
     status(attend(call.addr() as u64))
 }
 
+extern "C" fn ecall_receive(call: *mut c_void) -> u32 {
+    status(receive(call.addr() as u64))
+}
+
 #[repr(C)]
 pub(super) struct Ecall {
     pub(super) function: extern "C" fn(*mut c_void) -> u32,
@@ -92,18 +98,19 @@ pub(super) struct Ecall {
 #[repr(C)]
 pub(super) struct EcallTable {
     len: usize,
-    pub(super) ecalls: [Ecall; 3],
+    pub(super) ecalls: [Ecall; 4],
 }
 
 /// In the order of `sealstone_protocol::Entry`. With the table below, this is all that Intel's
 /// `sgx_edger8r` would generate for an enclave that makes no OCALLs.
 #[unsafe(export_name = "g_ecall_table")]
 pub(super) static ECALLS: EcallTable = EcallTable {
-    len: 3,
+    len: 4,
     ecalls: [
         Ecall { function: ecall_lead, is_private: 0, is_switchless: 0 },
         Ecall { function: ecall_work, is_private: 0, is_switchless: 0 },
         Ecall { function: ecall_attend, is_private: 0, is_switchless: 0 },
+        Ecall { function: ecall_receive, is_private: 0, is_switchless: 0 },
     ],
 };
 

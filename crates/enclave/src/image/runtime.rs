@@ -8,6 +8,7 @@ use sealstone_protocol::HEADROOM_BYTES;
 #[cfg(sealstone_image = "sgx")]
 use {
     super::sgx,
+    crate::CpuSvn,
     alloc::vec::Vec,
     sealstone_crypto::Key,
     sealstone_protocol::{Failure, Identity},
@@ -65,8 +66,13 @@ unsafe impl Platform for Enclave {
     }
 
     #[cfg(sealstone_image = "sgx")]
-    fn sealing_key(&self, name: [u8; 32]) -> Option<Key> {
-        Key::new(&*sgx::sealing_key(name).ok()?).ok()
+    fn cpu_svn(&self) -> Option<CpuSvn> {
+        Some(sgx::cpu_svn())
+    }
+
+    #[cfg(sealstone_image = "sgx")]
+    fn sealing_key(&self, name: [u8; 32], cpu_svn: CpuSvn) -> Option<Key> {
+        Key::new(&*sgx::sealing_key(name, cpu_svn).ok()?).ok()
     }
 
     fn role(&self) -> &Role {
@@ -75,7 +81,7 @@ unsafe impl Platform for Enclave {
     }
 
     fn limit_sqlite(&self, limit_bytes: usize) {
-        // SAFETY: only the thread that has the role's lock is ever in SQLite.
+        // SAFETY: this comes before the desk exists, and then only the thread with its lock is in SQLite.
         unsafe { sealstone_store::sqlite::heap::install(limit_bytes) };
     }
 

@@ -15,6 +15,8 @@ use sgx_types::{
     sgx_report_body_t, sgx_self_report,
 };
 
+use crate::CpuSvn;
+
 const TARGET_BYTES: usize = size_of::<sgx_types::sgx_target_info_t>();
 const REPORT_BYTES: usize = size_of::<sgx_types::sgx_report_t>();
 
@@ -38,7 +40,8 @@ fn check(status: u32) -> Result<(), Failure> {
 }
 
 fn report() -> &'static sgx_report_body_t {
-    // SAFETY: the runtime returns a report that it keeps for good, and only the leader asks.
+    // SAFETY: the runtime returns a report that it keeps for good, and the leader of the first job
+    // has had it made before any other thread asks.
     unsafe { &(*sgx_self_report()).body }
 }
 
@@ -70,13 +73,20 @@ pub(super) fn report_for(target: &[u8], data: [u8; 64]) -> Result<Vec<u8>, Failu
     Ok(report.0.into())
 }
 
-pub(super) fn sealing_key(name: [u8; 32]) -> Result<Zeroizing<sgx_key_128bit_t>, Failure> {
+pub(super) fn cpu_svn() -> CpuSvn {
+    report().cpu_svn.svn
+}
+
+pub(super) fn sealing_key(
+    name: [u8; 32],
+    svn: CpuSvn,
+) -> Result<Zeroizing<sgx_key_128bit_t>, Failure> {
     let report = report();
     let request = sgx_key_request_t {
         key_name: SGX_KEYSELECT_SEAL,
         key_policy: SGX_KEYPOLICY_MRENCLAVE,
         isv_svn: report.isv_svn,
-        cpu_svn: report.cpu_svn,
+        cpu_svn: sgx_types::sgx_cpu_svn_t { svn },
         config_svn: report.config_svn,
         attribute_mask: sgx_attributes_t { flags: TSEAL_DEFAULT_FLAGSMASK, xfrm: 0 },
         misc_mask: TSEAL_DEFAULT_MISCMASK,
@@ -90,7 +100,7 @@ pub(super) fn sealing_key(name: [u8; 32]) -> Result<Zeroizing<sgx_key_128bit_t>,
 
 pub(super) fn identity() -> Result<Identity, Failure> {
     // A key derived for this purpose alone, so that no data is ever sealed with it.
-    let (report, key) = (report(), sealing_key(*b"sealstone: name the sealing key.")?);
+    let (report, key) = (report(), sealing_key(*b"sealstone: name the sealing key.", cpu_svn())?);
     Ok(Identity {
         measurement: report.mr_enclave.m,
         signer: report.mr_signer.m,

@@ -1,6 +1,9 @@
 //! The enclave as a server of tables: its end of each connection.
 //!
 //! The host learns only [`Relayed`]. Whatever else there is to say goes to the client, sealed.
+//!
+//! Frames are taken beside the job that runs a statement, which holds the lock only to seal its rows.
+//! So a revocation takes effect at once, and cancels a statement on its table.
 
 mod orders;
 mod policy;
@@ -9,20 +12,21 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec;
+use alloc::vec::Vec;
 
-use sealstone_crypto::channel::{self, Channel, MAX_FRAME_BYTES};
+use sealstone_crypto::channel::{self, Channel};
 use sealstone_crypto::{Key, Public};
-use sealstone_operators::{Error, Source};
+use sealstone_operators::Error;
 use sealstone_protocol::Failure;
-use sealstone_protocol::client::{Order, PADDED_REPLY_BYTES, Reply};
-use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay, Relayed};
+use sealstone_protocol::client::{Grant, Order, PADDED_REPLY_BYTES, Pin, Reply};
+use sealstone_protocol::relay::Relayed;
+use spin::mutex::SpinMutex;
 
 use crate::Platform;
 use crate::door::{self, Door, Knock};
-use crate::handler::{Job, untrusted};
 use crate::mailbox::Mailbox;
 use crate::outlet::PART_BYTES;
-use orders::Work;
+pub(crate) use orders::Work;
 use policy::Grants;
 
 /// The kind of a reply, and the length of its contents.
@@ -32,10 +36,17 @@ const _: () = assert!(
         <= channel::MAX_PAYLOAD_BYTES
 );
 
-pub(crate) struct Server {
+/// What an order has come to. An error is the reason that the client is given.
+type Outcome = Result<(), String>;
+
+pub(crate) struct Server(SpinMutex<State>);
+
+struct State {
     door: Door,
     randomness: Key,
     clients: BTreeMap<usize, Box<Client>>,
+    /// The connection whose order the leader has taken, until that has ended or the host has closed it.
+    running: Option<usize>,
     grants: Grants,
 }
 
@@ -48,6 +59,8 @@ struct Client {
     is_outdated: bool,
 }
 
+// In the methods below, `None` ends the connection.
+
 impl Server {
     pub(crate) fn start(
         entropy: &[u8],
@@ -56,43 +69,85 @@ impl Server {
     ) -> Result<(Self, Relayed), Failure> {
         let mut randomness = door::randomness(entropy, platform)?;
         let (door, started) = Door::new(randomness.draw(), target, platform)?;
-        Ok((
-            Self { door, randomness, clients: BTreeMap::new(), grants: Grants::default() },
-            started,
-        ))
-    }
-
-    pub(crate) fn relay(
-        &mut self,
-        relay: &Relay,
-        job: &Job<'_>,
-        mailbox: &Mailbox<'_>,
-    ) -> Result<Relayed, Failure> {
-        let (connection, outcome) = match *relay {
-            Relay::Start { .. } => return Err(Failure::invalid("it serves already")),
-            Relay::Frame { connection, frame } => {
-                let untrusted = untrusted::<u8>(frame, job.platform)?;
-                if connection >= MAX_CONNECTIONS || untrusted.rows() > MAX_FRAME_BYTES {
-                    return Err(Failure::invalid("its connection or its frame is out of range"));
-                }
-                let mut frame = vec![0; untrusted.rows()];
-                untrusted.read(0, &mut frame);
-                (connection, self.take_frame(connection, &frame, mailbox))
-            }
-            Relay::Files { connection, ref tables, ticks_per_second } => {
-                let work = Work { job, mailbox, tables, ticks_per_second };
-                (connection, self.take_files(connection, &work))
-            }
-            Relay::Close { connection } => (connection, None),
+        let state = State {
+            door,
+            randomness,
+            clients: BTreeMap::new(),
+            running: None,
+            grants: Grants::default(),
         };
-        if outcome.is_none() {
-            self.door.forget(connection);
-            self.clients.remove(&connection);
-        }
-        Ok(outcome.unwrap_or(Relayed::Closed))
+        Ok((Self(state.into()), started))
     }
 
-    // In the methods below, `None` ends the connection.
+    pub(crate) fn receive(
+        &self,
+        connection: usize,
+        frame: &[u8],
+        mailbox: &Mailbox<'_>,
+    ) -> Relayed {
+        let mut state = self.0.lock();
+        let relayed = state.take_frame(connection, frame, mailbox);
+        relayed.unwrap_or_else(|| state.close(connection))
+    }
+
+    pub(crate) fn take_files(&self, connection: usize, work: &Work<'_>) -> Relayed {
+        let outcome = self.carry_out(connection, work);
+        let mut state = self.0.lock();
+        let concluded =
+            outcome.and_then(|outcome| state.running_client()?.conclude(outcome, work.mailbox));
+        state.running = None;
+        concluded.unwrap_or_else(|| state.close(connection))
+    }
+
+    fn carry_out(&self, connection: usize, work: &Work<'_>) -> Option<Outcome> {
+        let mut state = self.0.lock();
+        let client = state.clients.get_mut(&connection)?;
+        let peer = client.channel.peer();
+        let order = client.pending.take()?;
+        state.running = Some(connection);
+        drop(state);
+        match order {
+            Order::Grant(grant) => match work.check(&grant) {
+                Ok(()) => self.0.lock().grant(grant, work.mailbox),
+                refusal => Some(refusal),
+            },
+            Order::Query { text, tables } => Some(self.query(peer, &text, &tables, work)),
+            Order::Revoke(_) | Order::List => None,
+        }
+    }
+
+    fn query(&self, analyst: Public, text: &str, tables: &[Pin], work: &Work<'_>) -> Outcome {
+        let mut state = self.0.lock();
+        // Asked again, since the host may have let a revocation pass meanwhile.
+        let permit = state.grants.allow(analyst, text, tables)?;
+        let seed = *state.randomness.draw().bytes().first_chunk().expect("it is longer");
+        drop(state);
+        let sent = work.query(&permit, u64::from_le_bytes(seed), &mut |reply| {
+            let mut state = self.0.lock();
+            let client = state.running_client().filter(|_| !permit.is_revoked());
+            let frame = client.and_then(|client| door::seal_padded(&mut client.channel, &reply));
+            drop(state);
+            work.mailbox.post_bytes(&frame.ok_or(Error::Stopped)?)
+        });
+        if permit.is_revoked() {
+            Err("an owner has revoked a grant that the statement needs".into())
+        } else {
+            sent
+        }
+    }
+}
+
+impl State {
+    fn running_client(&mut self) -> Option<&mut Client> {
+        self.clients.get_mut(&self.running?).map(|client| &mut **client)
+    }
+
+    fn close(&mut self, connection: usize) -> Relayed {
+        self.door.forget(connection);
+        self.clients.remove(&connection);
+        self.running.take_if(|running| *running == connection);
+        Relayed::Closed
+    }
 
     fn take_frame(
         &mut self,
@@ -103,22 +158,27 @@ impl Server {
         let Some(client) = self.clients.get_mut(&connection) else {
             return self.shake_hands(connection, frame, mailbox).map(|()| Relayed::Open);
         };
-        let payload = client.channel.open(frame).ok().filter(|_| client.pending.is_none())?;
-        let (Ok((order, [])), peer) = (postcard::take_from_bytes(&payload), client.channel.peer())
-        else {
-            return None;
-        };
+        let is_its_turn = client.pending.is_none() && self.running != Some(connection);
+        let payload = client.channel.open(frame).ok().filter(|_| is_its_turn)?;
+        let Ok((order, [])) = postcard::take_from_bytes(&payload) else { return None };
+        let peer = client.channel.peer();
         let needs = match &order {
+            Order::List => {
+                client.send_policies(&self.grants.encoded_policies(peer), mailbox)?;
+                return client.conclude(Ok(()), mailbox);
+            }
             Order::Revoke(name) => {
-                let outcome = self.grants.revoke(peer, name);
-                self.outdate_others(connection, peer);
-                return self.clients.get_mut(&connection)?.conclude(outcome, mailbox);
+                let before = self.grants.encoded_policies(peer);
+                self.grants.revoke(peer, name);
+                return self
+                    .announce_change(connection, &before, mailbox)?
+                    .conclude(Ok(()), mailbox);
             }
             Order::Grant(grant) => {
-                policy::check_owner(peer, grant).map(|()| vec![grant.name.clone()])
+                policy::check_owner(peer, grant).map(|()| vec![grant.policy.name.clone()])
             }
             Order::Query { text, tables } => (self.grants.allow(peer, text, tables))
-                .map(|grants| grants.iter().map(|grant| grant.name.clone()).collect()),
+                .map(|_| Vec::from_iter(tables.iter().map(|(name, _)| name.clone()))),
         };
         match needs {
             Ok(names) => {
@@ -147,48 +207,55 @@ impl Server {
         Some(())
     }
 
-    fn take_files(&mut self, connection: usize, work: &Work<'_>) -> Option<Relayed> {
-        let client = self.clients.get_mut(&connection)?;
-        let peer = client.channel.peer();
-        let outcome = match client.pending.take()? {
-            Order::Grant(_) if client.is_outdated => {
-                Err("another grant or revocation under this key has come first; try again".into())
-            }
-            Order::Grant(grant) => (work.check(&grant).and_then(|()| self.grants.add(peer, grant)))
-                .inspect(|()| self.outdate_others(connection, peer)),
-            // Asked again, since the host may have let a revocation pass meanwhile.
-            Order::Query { text, tables } => {
-                self.grants.allow(peer, &text, &tables).and_then(|grants| {
-                    let seed = u64::from_le_bytes(
-                        *self.randomness.draw().bytes().first_chunk().expect("it is longer"),
-                    );
-                    work.query(&text, &grants, seed, &mut |reply| client.send(&reply, work.mailbox))
-                })
-            }
-            Order::Revoke(_) => return None,
-        };
-        self.clients.get_mut(&connection)?.conclude(outcome, work.mailbox)
+    /// Adds the running client's grant, whose files have been checked.
+    fn grant(&mut self, grant: Grant, mailbox: &Mailbox<'_>) -> Option<Outcome> {
+        let client = self.running_client()?;
+        if client.is_outdated {
+            return Some(Err(
+                "another grant or revocation under this key has come first; try again".into(),
+            ));
+        }
+        let owner = client.channel.peer();
+        let before = self.grants.encoded_policies(owner);
+        let added = self.grants.add(owner, grant);
+        if added.is_ok() {
+            self.announce_change(self.running?, &before, mailbox)?;
+        }
+        Some(added)
     }
 
-    fn outdate_others(&mut self, connection: usize, owner: Public) {
+    /// Outdates the other connections of an owner, and tells this one what it had granted `before`.
+    fn announce_change(
+        &mut self,
+        connection: usize,
+        before: &[u8],
+        mailbox: &Mailbox<'_>,
+    ) -> Option<&mut Client> {
+        let owner = self.clients.get(&connection)?.channel.peer();
         for (&other, client) in &mut self.clients {
             client.is_outdated |= other != connection && client.channel.peer() == owner;
         }
+        let client = self.clients.get_mut(&connection)?;
+        client.send_policies(before, mailbox).map(|()| &mut **client)
     }
 }
 
 impl Client {
-    fn conclude(&mut self, outcome: Result<(), String>, mailbox: &Mailbox<'_>) -> Option<Relayed> {
+    fn send_policies(&mut self, encoded: &[u8], mailbox: &Mailbox<'_>) -> Option<()> {
+        encoded.chunks(PART_BYTES).try_for_each(|part| self.send(&Reply::Policies(part), mailbox))
+    }
+
+    fn conclude(&mut self, outcome: Outcome, mailbox: &Mailbox<'_>) -> Option<Relayed> {
         let reply = match &outcome {
             Ok(()) => Reply::Done,
             Err(reason) => Reply::Refused(
                 &reason[..reason.floor_char_boundary(PADDED_REPLY_BYTES - REPLY_HEAD_BYTES)],
             ),
         };
-        self.send(&reply, mailbox).ok().map(|()| Relayed::Open)
+        self.send(&reply, mailbox).map(|()| Relayed::Open)
     }
 
-    fn send(&mut self, reply: &Reply<'_>, mailbox: &Mailbox<'_>) -> Result<(), Error> {
-        mailbox.post_bytes(&door::seal_padded(&mut self.channel, reply).ok_or(Error::Stopped)?)
+    fn send(&mut self, reply: &Reply<'_>, mailbox: &Mailbox<'_>) -> Option<()> {
+        mailbox.post_bytes(&door::seal_padded(&mut self.channel, reply)?).ok()
     }
 }

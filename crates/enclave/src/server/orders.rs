@@ -5,34 +5,63 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use sealstone_engine::{Database, Error, FileColumn, Files, FixedRows, Settings};
-use sealstone_protocol::client::{Grant, Reply};
+use sealstone_parquet::Weakness;
+use sealstone_protocol::client::{Grant, Policy, Reply};
 use sealstone_protocol::relay::Offer;
 
+use super::policy::Permit;
 use crate::files::CheckedFile;
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
 use crate::outlet::{send_fixed_rows, send_rows};
 
-pub(super) struct Work<'a> {
-    pub(super) job: &'a Job<'a>,
-    pub(super) mailbox: &'a Mailbox<'a>,
-    pub(super) tables: &'a [Option<Offer>],
-    pub(super) ticks_per_second: f64,
+pub(crate) struct Work<'a> {
+    pub(crate) job: &'a Job<'a>,
+    pub(crate) mailbox: &'a Mailbox<'a>,
+    pub(crate) tables: &'a [Option<Offer>],
+    pub(crate) ticks_per_second: f64,
+}
+
+/// Fails if the host could watch `column` being decompressed or decoded.
+fn check_stored_plainly(files: &Files<'_>, column: FileColumn) -> Result<(), Error> {
+    // A column whose key has not been granted fails when it is read.
+    if files.is_stored_plainly(column) != Ok(false) {
+        return Ok(());
+    }
+    Err(Error::Oblivious(format!(
+        "an oblivious join cannot read {}, which is compressed or coded, since decoding it would show \
+         the host its values; its owner must encrypt the table with --compression none",
+        files.name(column)
+    )))
 }
 
 impl Work<'_> {
-    /// Whether the host has the table, and the key opens it.
+    /// Whether the host has the table, the key opens it, and it can be kept as secret as is promised.
     pub(super) fn check(&self, grant: &Grant) -> Result<(), String> {
-        self.open(&[grant], &self.parts(&[grant])?).map(drop)
+        let parts = self.parts(&[grant])?;
+        let files = self.open(&[grant], &parts)?;
+        let check = |column| {
+            // Pages under AES-CTR are secret, and the digest vouches for them.
+            if files.weakness(column)? == Some(Weakness::InTheClear) {
+                return Err(Error::File(format!(
+                    "{} is not encrypted, so the server can read it; write the table again with \
+                     decrypt --allow-unauthenticated and encrypt",
+                    files.name(column)
+                )));
+            }
+            grant.policy.oblivious.map_or(Ok(()), |_| check_stored_plainly(&files, column))
+        };
+        files.columns().try_for_each(check).map_err(|error| error.to_string())
     }
 
     pub(super) fn query(
         &self,
-        text: &str,
-        grants: &[&Grant],
+        permit: &Permit,
         seed: u64,
         send: &mut dyn FnMut(Reply<'_>) -> sealstone_operators::Result<()>,
     ) -> Result<(), String> {
+        let text = &permit.text;
+        let grants = &permit.grants();
         let (parts, mut tables, context) = (self.parts(grants)?, Vec::new(), &self.job.context);
         let mut files = self.open(grants, &parts)?;
         let settings = Settings {
@@ -40,9 +69,9 @@ impl Work<'_> {
             unroll: self.job.settings.unroll,
             seed,
             clock: &self.job.clock(self.ticks_per_second),
-            is_cancelled: &|| self.mailbox.is_cancelled(),
+            is_cancelled: &|| self.mailbox.is_cancelled() || permit.is_revoked(),
         };
-        let demands = || grants.iter().filter_map(|grant| grant.oblivious);
+        let demands = || grants.iter().filter_map(|grant| grant.policy.oblivious);
         if demands().next().is_some() {
             let padded_rows = demands().filter_map(|demand| demand.padded_rows).max();
             // Every row group is read, since the choice would show what the conditions let through.
@@ -50,7 +79,9 @@ impl Work<'_> {
                 let rows = FixedRows::of(
                     text,
                     &tables,
-                    &|&column| files.open(column),
+                    &|&column| {
+                        check_stored_plainly(&files, column).and_then(|()| files.open(column))
+                    },
                     padded_rows,
                     settings,
                 )?;
@@ -66,7 +97,7 @@ impl Work<'_> {
         let sent = database.query(text).and_then(|rows| {
             send_rows(&rows, context.memory(), &mut |part| send(Reply::Rows(part)))
         });
-        let may_see_values = grants.iter().all(|grant| grant.statements.is_none());
+        let may_see_values = grants.iter().all(|grant| grant.policy.statements.is_none());
         sent.map_err(|error| match error {
             // The statement has been bound, so this is about a value, and may quote it.
             Error::Sql(_) if !may_see_values => {
@@ -78,7 +109,8 @@ impl Work<'_> {
     }
 
     fn parts(&self, grants: &[&Grant]) -> Result<Vec<Vec<CheckedFile>>, String> {
-        let parts = |(index, Grant { name, digest, .. }): (usize, &Grant)| {
+        let parts = |(index, grant): (usize, &Grant)| {
+            let Policy { name, digest, .. } = &grant.policy;
             let parts = self
                 .tables
                 .get(index)
@@ -99,10 +131,9 @@ impl Work<'_> {
         parts: &'a [Vec<CheckedFile>],
     ) -> Result<Files<'a>, String> {
         let mut files = Files::new(&self.job.context);
-        for (Grant { name, keys, .. }, parts) in grants.iter().zip(parts) {
-            // The digest vouches for pages that their cipher does not.
+        for (Grant { keys, policy }, parts) in grants.iter().zip(parts) {
             files
-                .add(name, parts.iter().map(|part| part as _), Some(keys))
+                .add(&policy.name, parts.iter().map(|part| part as _), Some(keys))
                 .map_err(|error| error.to_string())?;
         }
         Ok(files)

@@ -1,20 +1,56 @@
 //! Who may run what. An error is the reason that the client is given.
 
-use alloc::collections::BTreeMap;
 use alloc::format;
-use alloc::string::String;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use sealstone_crypto::channel::Identity;
-use sealstone_crypto::{Public, digest};
-use sealstone_protocol::client::{Grant, Pin};
+use sealstone_crypto::{IdKind, Public, digest};
+use sealstone_engine::canonical_statement;
+use sealstone_protocol::Size;
+use sealstone_protocol::client::{Grant, Pin, Policy};
 
-/// Grants are outside the budget, and each came in one frame.
-const MAX_GRANTS: usize = 128;
+/// Grants are outside the budget. Each counts with its encoded length, and as at least the last.
+const MAX_BYTES: usize = 8 << 20;
+const MAX_OWNER_BYTES: usize = 1 << 20;
+const MIN_GRANT_BYTES: usize = 4 << 10;
 
-/// By owner and name, each with the id of its table.
+/// Each key is an owner, so whoever can replace a file can make any number of owners of its name.
+/// A server has one file of that name at a time, and only so many grants are kept for it.
+const MAX_GRANTS_OF_NAME: usize = 4;
+
+/// The oldest is first.
 #[derive(Default)]
-pub(super) struct Grants(BTreeMap<(Public, String), (Public, Grant)>);
+pub(super) struct Grants(Vec<Arc<Held>>);
+
+struct Held {
+    owner: Public,
+    id: Public,
+    grant: Grant,
+    bytes: usize,
+    /// For a statement that is running.
+    is_revoked: AtomicBool,
+}
+
+/// Leave to run a statement.
+pub(super) struct Permit {
+    /// Wherever an owner has approved statements, it is the very text that they were shown.
+    pub(super) text: String,
+    held: Vec<Arc<Held>>,
+}
+
+impl Permit {
+    /// That of each table.
+    pub(super) fn grants(&self) -> Vec<&Grant> {
+        self.held.iter().map(|held| &held.grant).collect()
+    }
+
+    pub(super) fn is_revoked(&self) -> bool {
+        self.held.iter().any(|held| held.is_revoked.load(Relaxed))
+    }
+}
 
 pub(super) fn check_owner(client: Public, grant: &Grant) -> Result<(), String> {
     let is_owner = Identity::of(&grant.keys.footer).public() == client;
@@ -23,63 +59,99 @@ pub(super) fn check_owner(client: Public, grant: &Grant) -> Result<(), String> {
 
 impl Grants {
     pub(super) fn add(&mut self, owner: Public, grant: Grant) -> Result<(), String> {
-        let key = (owner, grant.name.clone());
-        if self.0.len() == MAX_GRANTS && !self.0.contains_key(&key) {
-            return Err(format!("the server holds the limit of {MAX_GRANTS} grants"));
+        let bytes =
+            postcard::experimental::serialized_size(&grant).map_err(|error| error.to_string())?;
+        let bytes = bytes.max(MIN_GRANT_BYTES);
+        let name = &grant.policy.name;
+        let rivals: Vec<_> = self.0.iter().filter(|held| held.grant.policy.name == *name).collect();
+        let oldest = rivals.first().filter(|_| rivals.len() >= MAX_GRANTS_OF_NAME);
+        let displaced =
+            rivals.iter().find(|held| held.owner == owner).or(oldest).map(|held| held.owner);
+
+        let kept = self
+            .0
+            .iter()
+            .filter(|held| Some(held.owner) != displaced || held.grant.policy.name != *name);
+        let own = kept.clone().filter(|held| held.owner == owner);
+        if bytes + own.map(|held| held.bytes).sum::<usize>() > MAX_OWNER_BYTES {
+            let limit = Size(MAX_OWNER_BYTES);
+            return Err(format!(
+                "the grants under this key would exceed the limit of {limit}; revoke one"
+            ));
         }
-        self.0.insert(key, (digest::table_id(owner, grant.digest), grant));
+        if bytes + kept.map(|held| held.bytes).sum::<usize>() > MAX_BYTES {
+            return Err(format!(
+                "the server's grants would exceed the limit of {}",
+                Size(MAX_BYTES)
+            ));
+        }
+        if let Some(displaced) = displaced {
+            self.revoke(displaced, name);
+        }
+        let id = digest::table_id(owner, grant.policy.digest);
+        self.0.push(Arc::new(Held { owner, id, grant, bytes, is_revoked: false.into() }));
         Ok(())
     }
 
-    pub(super) fn revoke(&mut self, owner: Public, name: &str) -> Result<(), String> {
-        let removed = self.0.remove(&(owner, name.into()));
-        removed
-            .map(drop)
-            .ok_or_else(|| format!("this enclave has no grant of {name:?} under this key"))
+    pub(super) fn revoke(&mut self, owner: Public, name: &str) {
+        let is_it = |held: &mut Arc<Held>| held.owner == owner && held.grant.policy.name == name;
+        self.0.extract_if(.., is_it).for_each(|held| held.is_revoked.store(true, Relaxed));
     }
 
-    /// The grant of each of `tables`, if every one lets `analyst` run `text` on all of them.
+    /// The list of all that `owner` has granted.
+    pub(super) fn encoded_policies(&self, owner: Public) -> Vec<u8> {
+        let own = self.0.iter().filter(|held| held.owner == owner).map(|held| &held.grant.policy);
+        postcard::to_allocvec(&Vec::from_iter(own)).expect("policies can be encoded")
+    }
+
+    /// Fails unless the grant of every one of `tables` lets `analyst` run `text` on all of them.
     pub(super) fn allow(
         &self,
         analyst: Public,
         text: &str,
         tables: &[Pin],
-    ) -> Result<Vec<&Grant>, String> {
+    ) -> Result<Permit, String> {
         let find = |(index, (name, id)): (usize, &Pin)| {
             if tables[..index].iter().any(|(other, _)| other.to_lowercase() == name.to_lowercase())
             {
                 return Err(format!("there is more than one table {name:?}"));
             }
             // A stranger is not told whether there is such a table.
-            let is_it = |(own, grant): &&(Public, Grant)| {
-                own == id && grant.name == *name && grant.analysts.contains(&analyst)
+            let is_it = |held: &&Arc<Held>| {
+                let policy = &held.grant.policy;
+                held.id == *id && policy.name == *name && policy.analysts.contains(&analyst)
             };
-            let found = self.0.values().find(is_it).map(|(_, grant)| grant);
-            found.ok_or_else(|| {
+            self.0.iter().find(is_it).cloned().ok_or_else(|| {
+                let id = IdKind::Table.format(*id);
+                let analyst = IdKind::Identity.format(analyst);
                 format!("no table {name:?} with the id {id} has been granted to {analyst}")
             })
         };
-        let grants = tables.iter().enumerate().map(find).collect::<Result<Vec<_>, _>>()?;
-        let statement = digest::of_statement(text);
-        for Grant { name, statements, others, .. } in &grants {
-            if statements.as_ref().is_some_and(|approved| !approved.contains(&statement)) {
-                return Err(format!(
-                    "the owner of {name:?} has not approved this statement, letter for letter"
-                ));
+        let held = tables.iter().enumerate().map(find).collect::<Result<Vec<_>, _>>()?;
+        // Or any stranger could keep the server busy.
+        if held.is_empty() {
+            return Err("a served statement must read a table".into());
+        }
+        let policies = || held.iter().map(|held| &held.grant.policy);
+        let text = match policies().any(|policy| policy.statements.is_some()) {
+            true => canonical_statement(text).map_err(|error| error.to_string())?,
+            false => text.into(),
+        };
+        let statement = digest::hash(text.as_bytes());
+        for Policy { name, statements, others, .. } in policies() {
+            if statements.as_ref().is_some_and(|all| all.iter().all(|one| one.digest != statement))
+            {
+                return Err(format!("the owner of {name:?} has not approved this statement"));
             }
             if let Some((other, id)) =
                 tables.iter().find(|&pin| pin.0 != *name && !others.contains(pin))
             {
+                let id = IdKind::Table.format(*id);
                 return Err(format!(
                     "the owner of {name:?} has not allowed it to be read with {other}={id}"
                 ));
             }
         }
-        // Or any stranger could keep the server busy.
-        if grants.is_empty() {
-            Err("a served statement must read a table".into())
-        } else {
-            Ok(grants)
-        }
+        Ok(Permit { text, held })
     }
 }

@@ -1,45 +1,64 @@
 //! Cold stores in the host's memory, which may be a mapped file. Paging is copying, and nothing more.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use core::hint::spin_loop;
 
 use sealstone_protocol::store::desk::{self, Errand};
 use sealstone_store::{Cold, Error, PAGE_BYTES, Page, Result};
+use spin::mutex::SpinMutex;
 
 use crate::untrusted::SharedWords;
 
 const PAGE_WORDS: usize = PAGE_BYTES / 8;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct HostStore {
     words: SharedWords,
-    desk: SharedWords,
+    errands: Errands,
     index: usize,
     is_file: bool,
     slots: u32,
 }
 
-/// Waits until the host has done it, or says that it has.
-pub(super) fn send_on(errand: Errand, amount: u64, words: SharedWords) -> Result<()> {
-    words.store(desk::AMOUNT, amount);
-    words.store(desk::ERRAND, errand as u64);
-    while words.load(desk::ERRAND) != 0 {
-        spin_loop();
+/// The desk's words, at which one thread at a time has the host do something.
+#[derive(Clone)]
+pub(super) struct Errands(Arc<SpinMutex<SharedWords>>);
+
+impl Errands {
+    pub(super) fn new(desk: SharedWords) -> Self {
+        Self(Arc::new(desk.into()))
     }
-    if words.load(desk::HAS_FAILED) == 0 { Ok(()) } else { Err(Error::Cold) }
+
+    /// Has the host keep `sealed` in place of what it had.
+    pub(super) fn keep(&self, sealed: &[u8]) -> Result<()> {
+        self.send(Errand::Keep, sealed.len() as u64, |words| words.write(desk::SEALED, sealed))
+    }
+
+    /// Waits until the host has done it, or says that it has.
+    fn send(&self, errand: Errand, amount: u64, prepare: impl FnOnce(SharedWords)) -> Result<()> {
+        let words = self.0.lock();
+        prepare(*words);
+        words.store(desk::AMOUNT, amount);
+        words.store(desk::ERRAND, errand as u64);
+        while words.load(desk::ERRAND) != 0 {
+            spin_loop();
+        }
+        if words.load(desk::HAS_FAILED) == 0 { Ok(()) } else { Err(Error::Cold) }
+    }
 }
 
 impl HostStore {
-    pub(super) fn new(index: usize, words: SharedWords, desk: SharedWords, is_file: bool) -> Self {
-        Self { words, desk, index, is_file, slots: 0 }
+    pub(super) fn new(index: usize, words: SharedWords, errands: Errands, is_file: bool) -> Self {
+        Self { words, errands, index, is_file, slots: 0 }
     }
 
     /// For a new opening. The durable store has as many slots as the host says, and the other none.
-    pub(super) fn open(self) -> Box<dyn Cold + Send> {
-        let claimed = if self.index == 0 { self.desk.load(desk::SLOTS) } else { 0 };
+    pub(super) fn open(&self) -> Box<dyn Cold + Send> {
+        let claimed = if self.index == 0 { self.errands.0.lock().load(desk::SLOTS) } else { 0 };
         let slots =
             claimed.min((self.words.len() / PAGE_WORDS) as u64).try_into().unwrap_or(u32::MAX);
-        Box::new(Self { slots, ..self })
+        Box::new(Self { slots, ..self.clone() })
     }
 
     fn start_of(&self, slot: u32) -> Result<usize> {
@@ -50,8 +69,8 @@ impl HostStore {
         if !self.is_file {
             return Ok(());
         }
-        self.desk.store(desk::STORE, self.index as u64);
-        send_on(errand, amount.into(), self.desk)
+        self.errands
+            .send(errand, amount.into(), |words| words.store(desk::STORE, self.index as u64))
     }
 }
 

@@ -1,26 +1,42 @@
 //! One client of a database: the parts of its messages, and what it may ask.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use sealstone_crypto::channel::Channel;
 use sealstone_crypto::{Public, Zeroizing, wipe};
-use sealstone_protocol::store::desk::Standing;
+use sealstone_protocol::store::desk::{self, Standing};
 use sealstone_protocol::store::{Answer, Ask, MAX_MESSAGE_BYTES, PART_BYTES, Part, Refused, Reply};
 use sealstone_store::sqlite::{Connection, Result};
 use sealstone_store::workloads;
+use spin::mutex::SpinMutex;
 
 use super::custody::Custody;
 use super::statements::{self, Growing};
+use crate::untrusted::SharedWords;
 use crate::{Platform, door};
 
 /// Buffers that have grown beyond this are not kept.
 const KEPT_BYTES: usize = 2 * PART_BYTES;
 
+const NOT_ADMITTED: &str = "the database has been closed, or no longer admits you";
+
+/// What a client's message is answered with.
+pub(super) struct Surroundings<'a> {
+    pub(super) custody: &'a Arc<SpinMutex<Custody>>,
+    pub(super) words: SharedWords,
+    pub(super) platform: &'a dyn Platform,
+    /// Whether this thread has the lock that lets it use SQLite. Only a client that has entered needs it.
+    pub(super) has_sqlite: bool,
+}
+
 pub(super) struct Client {
     /// The host, as its own client, has none.
-    pub(super) channel: Option<Channel>,
-    /// Its connection, and the opening that this is to.
-    entered: Option<(Connection, u64)>,
+    channel: Option<Channel>,
+    /// The opening that it has entered.
+    entered: Option<u64>,
+    /// Made for its first statement.
+    connection: Option<Connection>,
     /// The changes of custody that it knows of. A host could otherwise hold back a grant until after a
     /// revocation.
     known_changes: u64,
@@ -33,16 +49,39 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn new(channel: Option<Channel>, known_changes: u64) -> Self {
         let (incoming, outgoing, rows) = Default::default();
-        Self { channel, entered: None, known_changes, incoming, outgoing, sent_bytes: 0, rows }
+        Self {
+            channel,
+            entered: None,
+            connection: None,
+            known_changes,
+            incoming,
+            outgoing,
+            sent_bytes: 0,
+            rows,
+        }
     }
 
     fn peer(&self) -> Option<Public> {
         self.channel.as_ref().map(Channel::peer)
     }
 
-    pub(super) fn leave_unless_admitted(&mut self, custody: &Custody) {
+    pub(super) fn has_entered(&self) -> bool {
+        self.entered.is_some()
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.connection.as_ref().is_some_and(Connection::is_in_transaction)
+    }
+
+    /// The caller must have SQLite, since this rolls back.
+    pub(super) fn leave_unless_admitted(&mut self, custody: &SpinMutex<Custody>) {
         let peer = self.peer();
-        if self.entered.take_if(|(_, opening)| !custody.still_admits(peer, *opening)).is_some() {
+        if self
+            .entered
+            .take_if(|opening| custody.lock().database_for(peer, *opening).is_none())
+            .is_some()
+        {
+            self.connection = None;
             self.incoming = Vec::new();
         }
     }
@@ -52,8 +91,7 @@ impl Client {
         &mut self,
         frame: &mut [u8],
         reply: &mut Vec<u8>,
-        custody: &mut Custody,
-        platform: &dyn Platform,
+        around: &Surroundings<'_>,
     ) -> Option<Standing> {
         let opened = self.channel.as_mut().map(|channel| channel.open(frame)).transpose().ok()?;
         let part: Part<'_> =
@@ -63,14 +101,14 @@ impl Client {
         if self.sent_bytes < self.outgoing.len() {
             (part == Part::GO_ON).then_some(())?;
         } else if part.is_last && self.incoming.is_empty() {
-            self.answer(part.bytes, custody, platform)?;
+            self.answer(part.bytes, around)?;
         } else {
             let fits = !is_stranger && self.incoming.len() + part.bytes.len() <= MAX_MESSAGE_BYTES;
             (fits && self.incoming.try_reserve(part.bytes.len()).is_ok()).then_some(())?;
             self.incoming.extend(part.bytes);
             if part.is_last {
                 let message = Zeroizing::new(core::mem::take(&mut self.incoming));
-                self.answer(&message, custody, platform)?;
+                self.answer(&message, around)?;
             }
         }
         if is_stranger {
@@ -95,28 +133,18 @@ impl Client {
                 buffer.shrink_to(KEPT_BYTES);
             }
         }
-        let rests = is_done
-            && self.entered.as_ref().is_some_and(|(connection, _)| !connection.is_in_transaction());
+        let rests = is_done && self.has_entered() && !self.is_in_transaction();
         Some(if rests { Standing::Resting } else { Standing::Engaged })
     }
 
-    fn answer(
-        &mut self,
-        message: &[u8],
-        custody: &mut Custody,
-        platform: &dyn Platform,
-    ) -> Option<()> {
+    fn answer(&mut self, message: &[u8], around: &Surroundings<'_>) -> Option<()> {
         let mut rows = core::mem::take(&mut self.rows);
-        let outcome =
-            self.carry_out(postcard::from_bytes(message).ok()?, &mut rows, custody, platform);
-        let is_told = self.entered.is_some() || matches!(outcome, Ok(Answer::Opened { .. }));
+        let outcome = self.carry_out(postcard::from_bytes(message).ok()?, &mut rows, around);
+        let is_told = self.has_entered() || matches!(outcome, Ok(Answer::Opened { .. }));
         let reply = Reply {
             outcome,
-            token: custody.token().filter(|_| is_told),
-            is_in_transaction: self
-                .entered
-                .as_ref()
-                .is_some_and(|(connection, _)| connection.is_in_transaction()),
+            token: is_told.then(|| around.custody.lock().token()).flatten(),
+            is_in_transaction: self.is_in_transaction(),
         };
         postcard::serialize_with_flavor(&reply, Growing(&mut self.outgoing)).ok()?;
         self.rows = rows;
@@ -127,57 +155,96 @@ impl Client {
         &mut self,
         ask: Ask<'_>,
         rows: &'a mut Vec<u8>,
-        custody: &mut Custody,
-        platform: &dyn Platform,
+        around: &Surroundings<'_>,
     ) -> Result<Answer<'a>> {
         let peer = self.peer();
-        let (connection, ask) = match (ask, &mut self.entered) {
-            (Ask::Open(_), _) if self.known_changes != custody.changes => {
-                return Err(Refused::because(
-                    "another grant or revocation has come first; try again",
-                ));
-            }
-            (Ask::Open(opening), _) => {
-                return custody
-                    .open(peer, opening, platform)
-                    .inspect(|_| self.known_changes = custody.changes);
-            }
-            (Ask::Close, _) => return custody.close(peer).and(Ok(Answer::Done)),
-            (Ask::Enter { id, token }, entered) => {
-                *entered = None;
-                *entered = Some(custody.enter(peer, id, token)?);
-                return Ok(Answer::Done);
-            }
-            (ask, Some((connection, _))) => (connection, ask),
-            (_, None) => {
-                return Err(Refused::because(
-                    "the database has been closed, or no longer admits you",
-                ));
-            }
-        };
         match ask {
-            Ask::Prepare(sql) => connection.prepare(sql).map(|statement| Answer::Prepared {
-                parameters: statement.parameters(),
-                names: statement.names().collect(),
+            Ask::Open(opening) => {
+                let mut custody = around.custody.lock();
+                if self.known_changes != custody.changes {
+                    return Err(Refused::because(
+                        "another grant or revocation has come first; try again",
+                    ));
+                }
+                let opened = custody.open(peer, opening, around.has_sqlite, around.platform);
+                self.known_changes = custody.changes;
+                opened
+            }
+            Ask::Close => around.custody.lock().close(peer).and(Ok(Answer::Done)),
+            Ask::List => Ok(Answer::Granted(around.custody.lock().granted_by(peer))),
+            Ask::Enter { id, tokens } => {
+                self.entered = None;
+                self.connection = None;
+                self.entered = Some(around.custody.lock().enter(peer, id, &tokens)?);
+                // The host learns at once of a file that SQLite cannot open.
+                if peer.is_none() {
+                    self.connect(None, around)?;
+                }
+                Ok(Answer::Done)
+            }
+            ask => self.run(ask, rows, around).map_err(|refused| {
+                // A revocation interrupts its statement.
+                self.leave_unless_admitted(around.custody);
+                if self.has_entered() { refused } else { Refused::because(NOT_ADMITTED) }
             }),
+        }
+    }
+
+    /// Its connection, if it is still admitted. Statements are to see the time `unix_ms`.
+    fn connect(
+        &mut self,
+        unix_ms: Option<i64>,
+        around: &Surroundings<'_>,
+    ) -> Result<&mut Connection> {
+        let peer = self.peer();
+        let not_admitted = || Refused::because(NOT_ADMITTED);
+        let opening = self.entered.ok_or_else(not_admitted)?;
+        let database = around.custody.lock().database_for(peer, opening).cloned();
+        let database = database.ok_or_else(not_admitted)?;
+        unix_ms.inspect(|&unix_ms| database.set_time(unix_ms));
+        Ok(match &mut self.connection {
+            Some(connection) => connection,
+            absent => {
+                let connection = absent.insert(database.connect(peer.is_none())?);
+                let custody = around.custody.clone();
+                let words = around.words;
+                connection.cancel_when(move || {
+                    words.load(desk::CANCELLED) == words.load(desk::POSTED)
+                        || custody.lock().database_for(peer, opening).is_none()
+                });
+                connection
+            }
+        })
+    }
+
+    fn run<'a>(
+        &mut self,
+        ask: Ask<'_>,
+        rows: &'a mut Vec<u8>,
+        around: &Surroundings<'_>,
+    ) -> Result<Answer<'a>> {
+        match ask {
+            Ask::Prepare(sql) => {
+                self.connect(None, around)?.prepare(sql).map(|statement| Answer::Prepared {
+                    parameters: statement.parameters(),
+                    names: statement.names().collect(),
+                })
+            }
             Ask::Run { sql, values, wants_names, unix_ms } => {
-                custody.set_time(unix_ms);
+                let connection = self.connect(Some(unix_ms), around)?;
                 connection.start(sql, &values)?;
                 statements::fetch(connection, wants_names, rows)
             }
             Ask::Repeat { sql, values, unix_ms } => {
-                custody.set_time(unix_ms);
+                let connection = self.connect(Some(unix_ms), around)?;
                 statements::repeat(connection, sql, values).and(Ok(Answer::Done))
             }
-            Ask::Fetch => statements::fetch(connection, false, rows),
-            Ask::Stop => connection.stop().and(Ok(Answer::Done)),
-            Ask::Bench(step) if peer.is_none() => {
-                let checksum = workloads::run(step, connection)?;
-                Ok(Answer::Measured {
-                    checksum,
-                    usage: custody.usage(),
-                    heap_bytes: platform.heap_bytes(),
-                })
+            Ask::Fetch => statements::fetch(self.connect(None, around)?, false, rows),
+            Ask::Stop => self.connect(None, around)?.stop().and(Ok(Answer::Done)),
+            Ask::Bench(step) if self.peer().is_none() => {
+                let checksum = workloads::run(step, self.connect(None, around)?)?;
+                let usage = around.custody.lock().usage();
+                Ok(Answer::Measured { checksum, usage, heap_bytes: around.platform.heap_bytes() })
             }
             _ => Err(Refused::because("a server runs no benchmarks")),
         }

@@ -2,24 +2,23 @@
 //!
 //! A `peer` of `None` is the host of an enclave that does not serve, which may do anything.
 
-use alloc::collections::BTreeSet;
+use alloc::vec;
 use alloc::vec::Vec;
 
 use sealstone_crypto::channel::Identity;
-use sealstone_crypto::{Cipher, Key, NONCE_BYTES, Public, TAG_BYTES, Zeroizing, digest, wipe};
-use sealstone_protocol::store::desk::{self, Errand};
-use sealstone_protocol::store::{Answer, MAX_CLIENTS, Opening, Origin, Refused, Token, Usage};
-use sealstone_store::sqlite::{Connection, Database, Result};
-use sealstone_store::{Cold, Error, Options, Pages};
+use sealstone_crypto::{IdKind, Key, Public, digest};
+use sealstone_protocol::store::{
+    Answer, Granted, MAX_CLIENTS, Opening, Origin, Refused, Token, Usage,
+};
+use sealstone_store::sqlite::{AnyPages, Database, Result};
+use sealstone_store::{Error, Options, Pages};
 
-use super::cold::{HostStore, send_on};
+use super::cold::{Errands, HostStore};
+use super::sealing::{self, Sealer};
 use crate::Platform;
-use crate::untrusted::SharedWords;
-
-const _: () = assert!(MAX_CLIENTS * size_of::<Public>() + 1024 <= desk::MAX_SEALED_BYTES);
 
 pub(super) struct Custody {
-    words: SharedWords,
+    errands: Errands,
     stores: [HostStore; 2],
     options: Options,
     randomness: Key,
@@ -32,32 +31,46 @@ struct Held {
     database: Database,
     is_durable: bool,
     owner: Public,
-    id: Public,
-    clients: BTreeSet<Public>,
+    granted: Granted,
     /// The change that opened it.
     opening: u64,
 }
 
 impl Held {
     fn admits(&self, peer: Option<Public>) -> bool {
-        peer.is_none_or(|peer| peer == self.owner || self.clients.contains(&peer))
+        peer.is_none_or(|peer| peer == self.owner || self.granted.clients.contains(&peer))
     }
+}
+
+/// Fails unless `pages` are the database that `opening` means, and have lost no commit that it knows of.
+fn check(opening: &Opening, owner: Public, pages: &mut AnyPages) -> Result<Granted> {
+    let id = digest::table_id(owner, pages.digest());
+    if opening.id.is_some_and(|meant| meant != id) {
+        let id = IdKind::Database.format(id);
+        return Err(Refused::because(format_args!(
+            "the server has another database of this key, {id}"
+        )));
+    }
+    opening.tokens.iter().try_for_each(|&token| pages.check(token))?;
+    Ok(Granted { id, clients: opening.clients.clone(), is_sealed: opening.is_sealed })
 }
 
 impl Custody {
     pub(super) fn new(
-        words: SharedWords,
+        errands: Errands,
         stores: [HostStore; 2],
         options: Options,
         randomness: Key,
     ) -> Self {
-        Self { words, stores, options, randomness, changes: 0, held: None }
+        Self { errands, stores, options, randomness, changes: 0, held: None }
     }
 
+    /// Unless the caller `has_sqlite`, this can only change who uses a database that is open.
     pub(super) fn open(
         &mut self,
         peer: Option<Public>,
         mut opening: Opening,
+        has_sqlite: bool,
         platform: &dyn Platform,
     ) -> Result<Answer<'static>> {
         let owner = Identity::of(&opening.key).public();
@@ -66,25 +79,26 @@ impl Custody {
                 "only the key's own identity can give it, for at most {MAX_CLIENTS} clients"
             )));
         }
-        let salt: [u8; 32] = *self.randomness.draw().bytes().first_chunk().expect("it is as long");
-        let sealer = opening.is_sealed.then(|| sealing_cipher(salt, platform)).transpose()?;
-        let was_repaired = self.hold(owner, &opening)?;
-        let id = self.held.as_ref().expect("it is now").id;
+        let says_which = opening.id.is_some() || !opening.tokens.is_empty();
+        if peer.is_some() && opening.origin == Origin::Existing && !says_which {
+            return Err(Refused::because("a grant must say which database it is for"));
+        }
+        let salt = *self.randomness.draw().bytes().first_chunk().expect("it is as long");
+        let sealer = opening.is_sealed.then(|| Sealer::new(salt, platform)).transpose()?;
+        let was_repaired = self.hold(owner, &opening, has_sqlite)?;
+        let id = self.held.as_ref().expect("it is now").granted.id;
         if peer.is_some() {
-            // The token keeps the grant from opening another database of the same key.
-            (opening.origin, opening.token) = (Origin::Existing, self.token());
-            self.keep(&sealer.map_or(Vec::new(), |cipher| seal(&opening, salt, &cipher)))?;
+            opening.origin = Origin::Existing;
+            opening.id = Some(id);
+            opening.tokens = Vec::from_iter(self.token());
+            self.keep(&sealer.map_or(vec![], |sealer| sealer.seal(&opening)))?;
         }
         Ok(Answer::Opened { id, was_repaired })
     }
 
     /// Opens the database, unless it is open and sound, and tells whether its header was repaired.
-    fn hold(
-        &mut self,
-        owner: Public,
-        Opening { key, protection, origin, token, clients, .. }: &Opening,
-    ) -> Result<bool> {
-        let check = |pages: &mut Pages<_>| token.map_or(Ok(()), |token| pages.check(token));
+    fn hold(&mut self, owner: Public, opening: &Opening, has_sqlite: bool) -> Result<bool> {
+        let Opening { key, protection, origin, .. } = opening;
         if let Some(held) = &mut self.held {
             if held.owner != owner {
                 return Err(Error::Key.into());
@@ -93,14 +107,18 @@ impl Custody {
                 held.database.with_pages(|pages| (pages.failure(), pages.options().protection));
             if failure.is_none() {
                 (own == *protection).then_some(()).ok_or(Error::Protection(own))?;
-                held.database.with_pages(check)?;
-                (held.clients, self.changes) = (clients.clone(), self.changes + 1);
+                held.granted = held.database.with_pages(|pages| check(opening, owner, pages))?;
+                self.changes += 1;
                 return Ok(false);
             }
         }
-        let stores = self.stores.map(HostStore::open);
-        let (random, options) =
-            (self.randomness.draw(), Options { protection: *protection, ..self.options });
+        if !has_sqlite {
+            let refusal = Refused::because("a statement on the closed database has not ended yet");
+            return Err(Refused { may_pass: true, ..refusal });
+        }
+        let stores = self.stores.each_ref().map(HostStore::open);
+        let options = Options { protection: *protection, ..self.options };
+        let random = self.randomness.draw();
         let random = random.bytes().first_chunk().expect("it is as long");
         let mut pages = match origin {
             Origin::Existing => Pages::open(stores, key, random, options)?,
@@ -109,20 +127,13 @@ impl Custody {
             }
             _ => Pages::create(stores, key, random, options)?,
         };
-        check(&mut pages)?;
+        let granted = check(opening, owner, &mut pages)?;
         self.token().map_or(Ok(()), |before_failure| pages.check(before_failure))?;
-        let (id, was_repaired) = (digest::table_id(owner, pages.digest()), pages.was_repaired());
+        let was_repaired = pages.was_repaired();
         let is_durable = *origin != Origin::Volatile;
         let database = Database::new(pages, self.randomness.draw(), is_durable)?;
         self.changes += 1;
-        self.held = Some(Held {
-            database,
-            is_durable,
-            owner,
-            id,
-            clients: clients.clone(),
-            opening: self.changes,
-        });
+        self.held = Some(Held { database, is_durable, owner, granted, opening: self.changes });
         Ok(was_repaired)
     }
 
@@ -134,57 +145,42 @@ impl Custody {
         peer.map_or(Ok(()), |_| self.keep(&[]))
     }
 
+    pub(super) fn granted_by(&self, peer: Option<Public>) -> Option<Granted> {
+        self.held.as_ref().filter(|held| peer == Some(held.owner)).map(|held| held.granted.clone())
+    }
+
     fn keep(&self, sealed: &[u8]) -> Result<()> {
-        self.words.write(desk::SEALED, sealed);
-        send_on(Errand::Keep, sealed.len() as u64, self.words).map_err(|_| {
+        self.errands.keep(sealed).map_err(|_| {
             Refused::because("the change is in force, but the server cannot update its sealed copy")
         })
     }
 
-    /// Takes what `seal` has made, in an enclave with the same MRENCLAVE on the same processor.
+    /// The caller must have SQLite.
     pub(super) fn unseal(&mut self, sealed: &mut [u8], platform: &dyn Platform) -> Result<()> {
-        let foreign = || {
-            Refused::because("it was sealed by another enclave or processor, or has been altered")
-        };
         if self.changes > 0 {
             return Err(Refused::because("only an enclave that has just started unseals"));
         }
-        let (salt, rest) = sealed.split_first_chunk_mut().ok_or_else(foreign)?;
-        let (text, tag) = rest.split_last_chunk_mut::<TAG_BYTES>().ok_or_else(foreign)?;
-        sealing_cipher(*salt, platform)?
-            .open(&[0; NONCE_BYTES], &[], text, tag)
-            .map_err(|_| foreign())?;
-        let opening = postcard::from_bytes::<Opening>(text);
-        wipe(text);
-        let opening = opening.map_err(|_| foreign())?;
-        self.hold(Identity::of(&opening.key).public(), &opening).map(drop)
+        let opening = sealing::unseal(sealed, platform)?;
+        self.hold(Identity::of(&opening.key).public(), &opening, true).map(drop)
     }
 
-    /// A connection, and the opening that it is to.
-    pub(super) fn enter(
-        &self,
-        peer: Option<Public>,
-        id: Public,
-        token: Option<Token>,
-    ) -> Result<(Connection, u64)> {
-        let held = self.held.as_ref().filter(|held| held.id == id && held.admits(peer));
+    /// Returns the opening to which `peer` is admitted.
+    pub(super) fn enter(&self, peer: Option<Public>, id: Public, tokens: &[Token]) -> Result<u64> {
+        let held = self.held.as_ref().filter(|held| held.granted.id == id && held.admits(peer));
         let held = held.ok_or_else(|| {
             Refused::because(
                 "no database with that id is open here, or its owner has not admitted you",
             )
         })?;
-        token.map_or(Ok(()), |token| held.database.with_pages(|pages| pages.check(token)))?;
-        let (mut connection, words) = (held.database.connect(peer.is_none())?, self.words);
-        connection.cancel_when(move || words.load(desk::CANCELLED) == words.load(desk::POSTED));
-        Ok((connection, held.opening))
+        held.database
+            .with_pages(|pages| tokens.iter().try_for_each(|&token| pages.check(token)))?;
+        Ok(held.opening)
     }
 
-    pub(super) fn still_admits(&self, peer: Option<Public>, opening: u64) -> bool {
-        self.held.as_ref().is_some_and(|held| held.opening == opening && held.admits(peer))
-    }
-
-    pub(super) fn set_time(&self, unix_ms: i64) {
-        self.held.iter().for_each(|held| held.database.set_time(unix_ms));
+    /// The database, if it is still that of `opening`, and still admits `peer`.
+    pub(super) fn database_for(&self, peer: Option<Public>, opening: u64) -> Option<&Database> {
+        let held = self.held.as_ref().filter(|held| held.opening == opening && held.admits(peer));
+        held.map(|held| &held.database)
     }
 
     pub(super) fn token(&self) -> Option<Token> {
@@ -200,20 +196,4 @@ impl Custody {
             .map(|held| held.database.with_pages(|pages| pages.usage()))
             .unwrap_or_default()
     }
-}
-
-/// A salt is used once, and so is the key.
-fn sealing_cipher(salt: [u8; 32], platform: &dyn Platform) -> Result<Cipher> {
-    let key = platform
-        .sealing_key(salt)
-        .ok_or_else(|| Refused::because("only a signed enclave can seal"))?;
-    Ok(Cipher::new(&key.derive("sealstone sealed grant", &salt)))
-}
-
-/// The salt, the ciphertext and the tag. No other build can open it, so it has no version.
-fn seal(opening: &Opening, salt: [u8; 32], cipher: &Cipher) -> Vec<u8> {
-    let mut room = Zeroizing::new(alloc::vec![0; desk::MAX_SEALED_BYTES]);
-    let text = postcard::to_slice(opening, &mut room).expect("the clients have been counted");
-    let tag = cipher.seal(&[0; NONCE_BYTES], &[], text);
-    [&salt[..], text, &tag].concat()
 }

@@ -1,43 +1,61 @@
 //! The enclave as the holder of a database: the desk at which it takes frames.
 //!
 //! The host of a server learns only a [`Standing`]. Whatever else there is to say goes to the client, sealed.
+//!
+//! Two threads can be here: one at the desk, and one in the lobby. Locks are taken in the order of the
+//! fields of [`Desk`].
 
 mod cold;
 mod conversation;
 mod custody;
+mod lobby;
+mod sealing;
 mod statements;
 
 use alloc::collections::BTreeMap;
+use alloc::collections::btree_map::Entry;
 use alloc::string::ToString;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::hint::spin_loop;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sealstone_crypto::channel::MAX_FRAME_BYTES;
 use sealstone_operators::Source;
-use sealstone_protocol::client::Reply;
 use sealstone_protocol::relay::{MAX_CONNECTIONS, Relayed};
 use sealstone_protocol::store::desk::{self, Action, Setup, Standing};
 use sealstone_protocol::{Failure, Span};
 use sealstone_store::Options;
+use spin::mutex::SpinMutex;
 
 use crate::Platform;
-use crate::door::{self, Door, Knock};
+use crate::door::{self, Door};
 use crate::handler::Job;
+use crate::mailbox::Mailbox;
 use crate::untrusted::{SharedWords, UntrustedSlice};
-use cold::HostStore;
-use conversation::Client;
+use cold::{Errands, HostStore};
+use conversation::{Client, Surroundings};
 use custody::Custody;
+use lobby::Lobby;
 
 pub(crate) struct Desk {
     words: SharedWords,
-    answered: u64,
+    answered: AtomicU64,
+    /// The changes of custody that the sessions have been held against.
+    applied_changes: AtomicU64,
+    /// Only the thread that has this lock may use SQLite.
+    sessions: SpinMutex<Sessions>,
     /// Only a server has one.
-    door: Option<Door>,
+    lobby: Option<SpinMutex<Lobby>>,
+    custody: Arc<SpinMutex<Custody>>,
+}
+
+#[derive(Default)]
+struct Sessions {
+    clients: BTreeMap<usize, Client>,
     /// The frame that has come, and the one that is to go back.
     frame: Vec<u8>,
     reply: Vec<u8>,
-    clients: BTreeMap<usize, Client>,
-    custody: Custody,
 }
 
 impl Desk {
@@ -51,9 +69,10 @@ impl Desk {
             })
         };
         let words = shared(Span { address: setup.desk, bytes: 8 * desk::WORDS as u64 })?;
+        let errands = Errands::new(words);
         let store = |index| {
             shared(setup.stores[index])
-                .map(|own| HostStore::new(index, own, words, setup.has_files))
+                .map(|own| HostStore::new(index, own, errands.clone(), setup.has_files))
         };
         let stores = [store(0)?, store(1)?];
         let mut randomness = door::randomness(&setup.entropy, *platform)?;
@@ -66,20 +85,51 @@ impl Desk {
         platform.limit_sqlite(all_bytes / 4);
         let options =
             Options { mode, warm_bytes, memory_bytes: all_bytes / 4 * 3, ..Options::default() };
-        let (frame, reply, clients) = Default::default();
-        let custody = Custody::new(words, stores, options, randomness);
-        Ok((
-            Self { words, answered: 0, door, frame, reply, clients, custody },
-            started.unwrap_or(Relayed::Open),
-        ))
+        let desk = Self {
+            words,
+            answered: 0.into(),
+            applied_changes: 0.into(),
+            sessions: SpinMutex::default(),
+            lobby: door.map(|door| Lobby::new(door).into()),
+            custody: Arc::new(Custody::new(errands, stores, options, randomness).into()),
+        };
+        Ok((desk, started.unwrap_or(Relayed::Open)))
     }
 
-    pub(crate) fn attend(&mut self, platform: &dyn Platform) {
+    fn surroundings<'a>(
+        &'a self,
+        has_sqlite: bool,
+        platform: &'a dyn Platform,
+    ) -> Surroundings<'a> {
+        Surroundings { custody: &self.custody, words: self.words, platform, has_sqlite }
+    }
+
+    /// Takes a frame in the lobby, if there is one.
+    pub(crate) fn receive(
+        &self,
+        connection: usize,
+        frame: &mut [u8],
+        mailbox: &Mailbox<'_>,
+        platform: &dyn Platform,
+    ) -> Option<Relayed> {
+        let lobby = self.lobby.as_ref()?;
+        let mut sessions = self.sessions.try_lock();
+        sessions.iter_mut().for_each(|sessions| self.apply_changes(sessions));
+        let around = self.surroundings(sessions.is_some(), platform);
+        let relayed = lobby.lock().receive(connection, frame, mailbox, &around);
+        sessions.iter_mut().for_each(|sessions| self.apply_changes(sessions));
+        drop(sessions);
+        self.catch_up();
+        Some(relayed)
+    }
+
+    pub(crate) fn attend(&self, platform: &dyn Platform) {
         loop {
             let posted = self.words.load(desk::POSTED);
-            if posted != self.answered {
-                self.answer(platform);
-                self.answered = posted;
+            if posted != self.answered.load(Relaxed) {
+                self.answer(&mut self.sessions.lock(), platform);
+                self.catch_up();
+                self.answered.store(posted, Relaxed);
                 self.words.store(desk::ANSWERED, posted);
             } else if self.words.load(desk::STAYS) == 0 {
                 return;
@@ -89,74 +139,79 @@ impl Desk {
         }
     }
 
-    fn answer(&mut self, platform: &dyn Platform) {
+    /// Applies the changes of custody, unless another thread has the sessions. That one calls this in turn.
+    fn catch_up(&self) {
+        while self.has_new_changes()
+            && let Some(mut sessions) = self.sessions.try_lock()
+        {
+            self.apply_changes(&mut sessions);
+        }
+    }
+
+    fn has_new_changes(&self) -> bool {
+        self.custody.lock().changes != self.applied_changes.load(Relaxed)
+    }
+
+    /// Rolls back whoever is no longer admitted. A closed database, and so its key, goes with the last.
+    fn apply_changes(&self, sessions: &mut Sessions) {
+        let changes = self.custody.lock().changes;
+        if self.applied_changes.swap(changes, Relaxed) != changes {
+            sessions
+                .clients
+                .values_mut()
+                .for_each(|client| client.leave_unless_admitted(&self.custody));
+        }
+    }
+
+    fn answer(&self, sessions: &mut Sessions, platform: &dyn Platform) {
         let connection = self.words.load(desk::CONNECTION) as usize;
         let room = Span { address: self.words.load(desk::REPLY), bytes: desk::REPLY_BYTES as u64 };
-        self.reply.clear();
+        self.apply_changes(sessions);
+        sessions.reply.clear();
         let standing = SharedWords::new(room, platform).and_then(|room| {
-            let standing = self.act(connection, platform)?;
-            room.write(0, &self.reply);
+            let standing = self.act(connection, sessions, platform)?;
+            room.write(0, &sessions.reply);
             Some(standing)
         });
         if standing.is_none() {
-            self.reply.clear();
-            self.clients.remove(&connection);
-            self.door.iter_mut().for_each(|door| door.forget(connection));
+            sessions.reply.clear();
+            sessions.clients.remove(&connection);
+            self.lobby.iter().for_each(|lobby| lobby.lock().forget(connection));
         }
-        self.words.store(desk::REPLY_LENGTH, self.reply.len() as u64);
+        self.words.store(desk::REPLY_LENGTH, sessions.reply.len() as u64);
         self.words.store(desk::STANDING, standing.unwrap_or(Standing::Closed) as u64);
     }
 
     /// `None` ends the connection.
-    fn act(&mut self, connection: usize, platform: &dyn Platform) -> Option<Standing> {
+    fn act(
+        &self,
+        connection: usize,
+        sessions: &mut Sessions,
+        platform: &dyn Platform,
+    ) -> Option<Standing> {
+        let Sessions { clients, frame, reply } = sessions;
         let [action, address, bytes] =
             [desk::ACTION, desk::FRAME, desk::FRAME + 1].map(|word| self.words.load(word));
-        let frame = UntrustedSlice::new(Span { address, bytes }, platform)
+        let untrusted = UntrustedSlice::new(Span { address, bytes }, platform)
             .filter(|frame| frame.rows() <= MAX_FRAME_BYTES)?;
-        self.frame.resize(frame.rows(), 0);
-        frame.read(0, &mut self.frame);
+        frame.resize(untrusted.rows(), 0);
+        untrusted.read(0, frame);
         if action == Action::Frame as u64 && connection < MAX_CONNECTIONS {
-            return self.take_frame(connection, platform);
+            let client = match (clients.entry(connection), &self.lobby) {
+                (Entry::Occupied(known), _) => known.into_mut(),
+                (Entry::Vacant(new), Some(lobby)) => new.insert(lobby.lock().pass_on(connection)?),
+                (Entry::Vacant(new), None) => {
+                    new.insert(Client::new(None, self.custody.lock().changes))
+                }
+            };
+            return client.take(frame, reply, &self.surroundings(true, platform));
         }
         // Only a server may unseal: any other enclave shows its host the rows.
-        (action == Action::Unseal as u64 && self.door.is_some()).then(|| {
-            if let Err(refusal) = self.custody.unseal(&mut self.frame, platform) {
-                self.reply.extend(refusal.to_string().bytes());
+        (action == Action::Unseal as u64 && self.lobby.is_some()).then(|| {
+            if let Err(refusal) = self.custody.lock().unseal(frame, platform) {
+                reply.extend(refusal.to_string().bytes());
             }
             Standing::Resting
         })
-    }
-
-    fn take_frame(&mut self, connection: usize, platform: &dyn Platform) -> Option<Standing> {
-        let changes = self.custody.changes;
-        if !self.clients.contains_key(&connection) {
-            let channel = match self.door.as_mut().map(|door| door.knock(connection, &self.frame)) {
-                None => None,
-                Some(knock) => match knock? {
-                    Knock::Open(channel) => Some(channel),
-                    Knock::Answer(frame) => {
-                        self.reply = frame;
-                        return Some(Standing::Engaged);
-                    }
-                },
-            };
-            let client = self.clients.entry(connection).or_insert(Client::new(channel, changes));
-            if let Some(channel) = &mut client.channel {
-                self.reply = door::seal_padded(channel, &Reply::Done)?;
-                return Some(Standing::Engaged);
-            }
-        }
-        let standing = self.clients.get_mut(&connection)?.take(
-            &mut self.frame,
-            &mut self.reply,
-            &mut self.custody,
-            platform,
-        );
-        if self.custody.changes != changes {
-            self.clients
-                .values_mut()
-                .for_each(|client| client.leave_unless_admitted(&self.custody));
-        }
-        standing
     }
 }

@@ -12,9 +12,9 @@ use super::expression::Place;
 use super::scope::{Entry, Scope, hint, is_same, matching, plain};
 use super::select::Select;
 use super::{Binder, Heading, Member, Region, Source};
-use crate::Result;
-use crate::error::{refuse, unsupported};
+use crate::error::{Object, refuse, unsupported};
 use crate::expr::{Comparison, Expr, Op};
+use crate::{Error, Result};
 
 pub(super) type Tables = (Region, Scope);
 
@@ -164,7 +164,10 @@ impl Binder<'_> {
         let names = self.schemas.iter().map(|schema| schema.name);
         let table = match matching(name, names.clone().enumerate())[..] {
             [table] => table,
-            [] => refuse!("there is no table {name:?}; {}", hint(name, names)),
+            [] => {
+                let message = format!("there is no table {name:?}; {}", hint(name, names));
+                return Err(Error::missing(Object::Table, name, message));
+            }
             _ => refuse!("there is more than one table {name:?}"),
         };
         let shown = alias.map_or(name.into(), |alias| format!("{name} {}", alias.name.value));

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use sqlparser::ast::{Ident, ObjectName};
 
-use crate::error::{refuse, unsupported};
+use crate::error::{Object, refuse, unsupported};
 use crate::expr::Expr;
 use crate::{Error, Result};
 
@@ -166,7 +166,8 @@ impl Scope {
                 } else {
                     ""
                 };
-                refuse!("there is no column {:?}{quotes}; {hint}", name.value)
+                let message = format!("there is no column {:?}{quotes}; {hint}", name.value);
+                Err(Error::missing(Object::Column, &name.value, message))
             }
             [first, second, ..] => match [first, second].map(|index| self.0[index].full_name()) {
                 [first, second] if first == second => {

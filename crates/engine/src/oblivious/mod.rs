@@ -64,6 +64,7 @@ impl FixedRows {
                 if let Some(Ok((_, contents))) =
                     (is_own && !loaded.contains_key(&column)).then(|| &columns[column].contents)
                 {
+                    settings.check_cancelled()?;
                     let values = open(contents)?;
                     require(
                         values.values.rows() == *rows,

@@ -7,7 +7,7 @@ use core::cmp::Ordering;
 use core::ops::Range;
 
 use sealstone_operators::pipelined::sort;
-use sealstone_operators::{Buffer, Tuple};
+use sealstone_operators::{Buffer, Error, Tuple};
 use sealstone_protocol::sql::Type;
 
 use super::View;
@@ -49,6 +49,7 @@ pub(super) fn arrange(
         }
     }
     let tuples = &mut tuples[..wanted.end + ties];
+    view.settings.check_cancelled()?;
     sort(tuples, view.context())?;
 
     let compare = |a: &Tuple<u64>, b: &Tuple<u64>| {
@@ -64,6 +65,9 @@ pub(super) fn arrange(
         rest.split_off_mut(..end + rest[end..].partition_point(|tuple| tuple.key == key))
     });
     view.context().for_each(parts, |part| {
+        if (view.settings.is_cancelled)() {
+            return Err(Error::Stopped);
+        }
         part.chunk_by_mut(|a, b| a.key == b.key).for_each(|ties| ties.sort_unstable_by(compare));
         Ok(())
     })?;

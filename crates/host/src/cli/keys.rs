@@ -1,17 +1,18 @@
 //! `sealstone keygen` and `sealstone identity`, and the flags that give the keys of one table.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use sealstone_crypto::channel::Identity;
-use sealstone_crypto::{IdKind, Key, Public, digest};
+use sealstone_crypto::{IdKind, Key, digest};
 use sealstone_protocol::sql::Keys;
 
 use super::pairs::pair;
 use crate::input::Mapped;
 use crate::key_file;
 use crate::output::print_line;
+use crate::store::local;
 
 /// Make a key of 256 bits, for a table or for an analyst
 #[derive(Args)]
@@ -28,12 +29,12 @@ impl Keygen {
     }
 }
 
-/// Print what others know a key's holder by, or the id of a table; neither is secret
+/// Print what others know a key's holder by, or the id of a table or a database; none is secret
 #[derive(Args)]
 #[command(after_help = "Example:\n  sealstone identity patients.parquet --key hospital.key")]
 pub(super) struct ShowIdentity {
-    /// An encrypted Parquet file, or a folder of parts
-    table: Option<PathBuf>,
+    /// An encrypted Parquet file, a folder of parts, or a database
+    file: Option<PathBuf>,
     #[command(flatten)]
     keys: KeyOptions,
 }
@@ -42,18 +43,14 @@ impl ShowIdentity {
     pub(super) fn run(self) -> Result<()> {
         let keys = self.keys.read()?;
         let owner = Identity::of(&keys.footer).public();
-        let digest = self.table.map(|path| digest_of(&path, &keys)).transpose()?;
-        print_line(match digest {
-            Some(digest) => IdKind::Table.format(digest::table_id(owner, digest)),
-            None => IdKind::Identity.format(owner),
-        })
+        let Some(path) = self.file else { return print_line(IdKind::Identity.format(owner)) };
+        if let Some(id) = local::id_of(&path, &keys.footer)? {
+            return print_line(IdKind::Database.format(id));
+        }
+        let table = Mapped::open(&path)?;
+        let digest = table.with_table(&keys, |_| Ok(table.digest()))?;
+        print_line(IdKind::Table.format(digest::table_id(owner, digest)))
     }
-}
-
-/// Fails unless `keys` are those of the table.
-pub(super) fn digest_of(path: &Path, keys: &Keys) -> Result<Public> {
-    let table = Mapped::open(path)?;
-    table.with_table(keys, |_| Ok(table.digest()))
 }
 
 #[derive(Args)]

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod bench;
+mod collateral;
 mod db;
 mod doctor;
 mod encrypt;
@@ -58,6 +59,7 @@ enum Command {
     Identity(keys::ShowIdentity),
     Serve(serve::Serve),
     Grant(grant::Grant),
+    Collateral(collateral::Collateral),
     /// Time an operator on generated data
     #[command(subcommand, after_help = "Example:\n  sealstone bench join --dataset cache-fit")]
     Bench(bench::Bench),
@@ -99,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Identity(identity) => identity.run(),
         Command::Serve(serve) => serve.run(&settings),
         Command::Grant(grant) => grant.run(),
+        Command::Collateral(collateral) => collateral.run(&settings),
         Command::Bench(bench) => bench.run(&settings),
         Command::Experiment(experiments) => experiments.run(&settings),
         Command::Tune(tune) => tune.run(&settings),

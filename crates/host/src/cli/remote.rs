@@ -1,19 +1,16 @@
 //! The flags with which a client reaches a server, and decides whether to trust it.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, value_parser};
+use dcap_qvl::QuoteCollateralV3;
 use sealstone_crypto::{Key, Public, channel};
 use sealstone_protocol::client::Greeting;
 
-use crate::serving::{Client, Expectations, Wanted};
+use crate::serving::{Client, Expectations, Wanted, collateral, verify_quote};
 use crate::terminal::{notice, quote};
-
-const MAX_COLLATERAL_BYTES: u64 = 16 << 20;
 
 /// Those that a client can choose to accept. `Revoked` is not among them.
 const STATUSES: [&str; 5] = [
@@ -29,14 +26,17 @@ const STATUSES: [&str; 5] = [
 #[command(next_help_heading = "Trusting a server")]
 pub(super) struct Trust {
     /// The measurement that its enclave must have
-    #[arg(long, value_name = "HEX", requires_all = ["connect", "collateral"])]
+    #[arg(long, value_name = "HEX", requires = "connect")]
     mrenclave: Option<Public>,
-    /// Intel's collateral for its platform, in the JSON of dcap-qvl
+    /// Intel's collateral for its platform, as `collateral` fetches it [default: the server's copy]
     #[arg(long, value_name = "FILE", requires = "mrenclave")]
     collateral: Option<PathBuf>,
     /// Accept a platform with this status, as well as one that is up to date
     #[arg(long, value_name = "STATUS", value_parser = STATUSES, requires = "mrenclave")]
     allow_tcb: Vec<String>,
+    /// Accept a platform with this flaw, such as INTEL-SA-00289, which Sealstone does not mitigate
+    #[arg(long, value_name = "ID", requires = "mrenclave")]
+    allow_advisory: Vec<String>,
     /// Check nothing, and so let the server read all keys and rows; for trials
     #[arg(long, requires = "connect", conflicts_with = "mrenclave")]
     insecure_simulation: bool,
@@ -47,42 +47,47 @@ pub(super) struct Trust {
 
 impl Trust {
     pub(super) fn connect(&self, address: &str, key: &Key, wanted: Wanted) -> Result<Client> {
-        let expectations = match self.mrenclave.zip(self.collateral.as_deref()) {
-            Some((measurement, path)) => Some(Expectations {
-                measurement,
-                collateral: read_collateral(path)
-                    .with_context(|| format!("cannot read {}", path.display()))?,
-                allowed_statuses: self.allow_tcb.clone(),
-            }),
-            None if self.insecure_simulation => None,
-            None => bail!(
-                "a server is trusted only with --mrenclave and --collateral; \
-                 for a trial without SGX, pass --insecure-simulation"
-            ),
-        };
-        let attest = |greeting: &Greeting| attest(greeting, expectations.as_ref());
+        ensure!(
+            self.mrenclave.is_some() || self.insecure_simulation,
+            "a server is trusted only with --mrenclave; for a trial without SGX, pass --insecure-simulation"
+        );
+        let own = self.collateral.as_deref().map(collateral::read).transpose()?;
+        let attest =
+            |greeting: &Greeting, passed_on: &[u8]| self.attest(greeting, own.as_ref(), passed_on);
         Client::connect(address, key, &attest, wanted, Duration::from_secs(self.wait.into()))
     }
-}
 
-/// Without `expectations`, all servers pass.
-fn attest(greeting: &Greeting, expectations: Option<&Expectations>) -> Result<()> {
-    match (&greeting.quote, expectations) {
-        (_, None) => {
+    /// The client's `own` collateral goes before that which the server has `passed_on`.
+    fn attest(
+        &self,
+        greeting: &Greeting,
+        own: Option<&QuoteCollateralV3>,
+        passed_on: &[u8],
+    ) -> Result<()> {
+        let Some(measurement) = self.mrenclave else {
             notice("warning: with --insecure-simulation, the server may read all keys and rows");
-            Ok(())
-        }
-        (None, _) => bail!(
-            "its runtime, {}, has no quote and protects nothing; --insecure-simulation accepts that",
-            quote(&greeting.runtime)
-        ),
-        (Some(quote), Some(expectations)) => {
-            let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
-            expectations.check(quote, channel::report_data(greeting.public), now)
-        }
+            return Ok(());
+        };
+        let Some(server_quote) = &greeting.quote else {
+            bail!(
+                "its runtime, {}, has no quote and protects nothing; --insecure-simulation accepts that",
+                quote(&greeting.runtime)
+            );
+        };
+        let collateral = match own {
+            Some(own) => own.clone(),
+            None if passed_on.is_empty() => bail!(
+                "it passes on no collateral; give it or this command --collateral, which `sealstone collateral` fetches"
+            ),
+            None => collateral::parse(passed_on).context("its collateral cannot be read")?,
+        };
+        let expectations = Expectations {
+            measurement,
+            allowed_statuses: self.allow_tcb.clone(),
+            allowed_advisories: self.allow_advisory.clone(),
+        };
+        let verified =
+            verify_quote(server_quote, &collateral, SystemTime::UNIX_EPOCH.elapsed()?.as_secs())?;
+        expectations.check(&verified, channel::report_data(greeting.public))
     }
-}
-
-fn read_collateral(path: &Path) -> Result<dcap_qvl::QuoteCollateralV3> {
-    Ok(serde_json::from_reader(BufReader::new(File::open(path)?.take(MAX_COLLATERAL_BYTES)))?)
 }

@@ -3,19 +3,20 @@
 use std::fs;
 use std::net::TcpListener;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, Args, value_parser};
 use sealstone_protocol::Size;
-use sealstone_protocol::relay::MAX_CONNECTIONS;
 
 use super::Settings;
 use super::db::flags::Warmth;
 use super::pairs::pair;
-use crate::output::{Replacement, print_line};
-use crate::serving::{Limits, Shelf, Transport, serve_database, serve_tables};
+use crate::output::{Replacement, check_output, print_line};
+use crate::serving::{
+    Limits, MAX_SEATS, Shelf, Transport, collateral, serve_database, serve_tables, verify_quote,
+};
 use crate::terminal::notice;
 
 /// Answer approved statements on encrypted tables, or hold a database; only the enclave is given keys
@@ -41,9 +42,9 @@ pub(super) struct Serve {
     /// Where to listen; port 0 takes a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7343")]
     listen: String,
-    /// Beyond this many, the one that has been idle for longest is closed
+    /// How many clients are served at once; others are told that the server is busy
     #[arg(long, value_name = "N", default_value_t = 64)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_CONNECTIONS as u64))]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_SEATS as u64))]
     max_connections: usize,
     /// How long a client may take to send a frame, or to take some bytes
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
@@ -57,6 +58,9 @@ pub(super) struct Serve {
     /// Save the quote, for which collateral can then be fetched
     #[arg(long, value_name = "FILE")]
     save_quote: Option<PathBuf>,
+    /// Pass this on to clients, as `collateral` fetches it; it may be replaced while the server runs
+    #[arg(long, value_name = "FILE")]
+    collateral: Option<PathBuf>,
 }
 
 impl Serve {
@@ -64,6 +68,11 @@ impl Serve {
         for path in self.named.iter().map(|(_, path)| path).chain(&self.folders) {
             fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
         }
+        if let Some(path) = &self.save_quote {
+            let served = self.named.iter().map(|(_, path)| path);
+            check_output(path, served.chain(&self.database).chain(&self.collateral))?;
+        }
+        let passed_on = self.collateral.as_deref().map(collateral::read).transpose()?;
         let listener = TcpListener::bind(&self.listen)
             .with_context(|| format!("cannot listen on {}", self.listen))?;
         let limits = Limits {
@@ -74,7 +83,7 @@ impl Serve {
             result_bytes: self.max_result.0.max(64 << 10),
         };
         let runtime = settings.start_runtime()?;
-        let server = match self.database.as_deref() {
+        let mut server = match self.database.as_deref() {
             None => serve_tables(runtime, Shelf::new(self.named, self.folders), limits)?,
             path => serve_database(runtime, path, self.warmth.terms(), self.transport, &limits)?.0,
         };
@@ -84,6 +93,11 @@ impl Serve {
             Replacement::write_whole(path, quote)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
+        if let Some((quote, passed_on)) = server.greeting.quote.as_ref().zip(passed_on) {
+            verify_quote(quote, &passed_on, SystemTime::UNIX_EPOCH.elapsed()?.as_secs())
+                .context("clients would refuse this server; run `sealstone collateral` again")?;
+        }
+        server.collateral = self.collateral;
         notice(format_args!(
             "the {} enclave has the key {}",
             server.greeting.runtime, server.greeting.public

@@ -86,6 +86,13 @@ impl Config {
 #[derive(Debug)]
 pub struct Error(pub(crate) anyhow::Error);
 
+impl Error {
+    /// Whether a [`Store`](crate::store::Store)'s commit has failed midway, and may have been done after all.
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.0.is::<crate::store::session::OutcomeUnknown>()
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:#}", self.0)

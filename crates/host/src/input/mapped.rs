@@ -11,10 +11,11 @@ use bytes::Bytes;
 use memmap2::Mmap;
 use rayon::prelude::*;
 use sealstone_crypto::{Public, digest};
+use sealstone_engine::Files;
 use sealstone_operators::Memory;
 use sealstone_parquet::Table;
 use sealstone_protocol::Span;
-use sealstone_protocol::sql::Keys;
+use sealstone_protocol::sql::{Keys, TableInfo};
 
 use super::parquet::{Reader, Storage};
 use super::table::cannot_read;
@@ -102,6 +103,18 @@ impl Mapped {
             let mut wanted = reader.fields().iter().filter(|field| is_wanted(field.name()));
             Names::new(&names).all() == names && wanted.all(|field| has_parquet_type(field))
         })
+    }
+
+    /// The columns of the table, which statements call `name`. Fails unless `keys` open every footer.
+    pub(crate) fn describe(&self, name: &str, keys: &Keys) -> Result<TableInfo<()>> {
+        let parts: Vec<&[u8]> = self.parts.iter().map(|part| &part[..]).collect();
+        let context = sealstone_operators::Context::default()
+            .with_memory(Memory::with_limit(default_memory_bytes()));
+        let mut files = Files::new(&context);
+        let mut tables = Vec::new();
+        files.add(name, parts.iter().map(|part| part as _), Some(keys))?;
+        files.describe(None, &mut tables, drop)?;
+        Ok(tables.remove(0))
     }
 
     /// Fails unless `keys` open every footer.

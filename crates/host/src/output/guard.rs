@@ -77,7 +77,7 @@ fn is_same(path: &Path, other: &Path) -> bool {
 }
 
 /// The path without links, `.` and `..`, as far as it exists.
-fn resolve(path: &Path) -> PathBuf {
+pub(crate) fn resolve(path: &Path) -> PathBuf {
     let through_folder = || {
         let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
         Some(folder.join(path.file_name()?))

@@ -26,7 +26,7 @@ pub(crate) use file::Replacement;
 #[cfg(unix)]
 pub(crate) use file::discard_all;
 pub(crate) use gather::Gatherer;
-pub(crate) use guard::check_output;
+pub(crate) use guard::{check_output, resolve};
 pub(crate) use parquet::{Codec, Pages};
 pub(crate) use picks::Pick;
 

@@ -39,7 +39,7 @@ impl<E> Gate<E> {
 impl<E: Enclave> Gate<E> {
     fn pass(&self, entry: Entry, mut call: Call) -> Result<()> {
         self.entries.fetch_add(1, Relaxed);
-        // SAFETY: calls come from `Runtime::exchange` and from a desk, which vouch for every address.
+        // SAFETY: calls come from a `Runtime` and from a desk, which vouch for every address.
         match Status(unsafe { self.enclave.ecall(entry as c_int, ptr::from_mut(&mut call).cast()) })
         {
             Status::SUCCESS => Ok(()),
@@ -62,6 +62,10 @@ impl<E: Enclave> Backend for Gate<E> {
 
     fn attend(&self, call: Call) -> Result<()> {
         self.pass(Entry::Attend, call)
+    }
+
+    fn receive(&self, call: Call) -> Result<()> {
+        self.pass(Entry::Receive, call)
     }
 
     fn crossings(&self) -> Crossings {

@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{iter, process};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result};
 use sealstone_protocol::Span;
 use sealstone_protocol::mailbox::{self, Kind};
 
@@ -15,6 +15,12 @@ use crate::terminal::notice;
 
 /// Takes a batch of row ids. An error cancels the job.
 pub(crate) type OnRows<'a> = &'a mut dyn FnMut(&[u32]) -> Result<()>;
+
+/// Fails once a job is to be cancelled.
+pub(crate) type Watch<'a> = &'a dyn Fn() -> Result<()>;
+
+/// How often a running job is watched.
+pub(super) const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The frame, or the part of a statement's result, that `message` holds.
 pub(crate) fn bytes_of(message: &[u32]) -> Result<&[u8]> {
@@ -68,17 +74,17 @@ impl Mailbox {
     }
 
     /// Takes messages until the leader has finished.
-    pub(super) fn serve(&self, on_rows: OnRows<'_>, time_limit: Duration) {
+    pub(super) fn serve(&self, on_rows: OnRows<'_>, watch: Watch<'_>) {
         let _cancel = OnDrop(|| self.words[mailbox::CANCELLED].store(1, Release));
-        let (mut taken, mut idle, start) = (0, Duration::ZERO, Instant::now());
+        let (mut taken, mut idle) = (0, Duration::ZERO);
+        let mut watched_at = Instant::now();
         loop {
             // Read first, so that a message posted just before the end is still seen.
             let has_finished = self.words[mailbox::DISMISSED].load(Acquire) != 0;
             exit_if_aborted(&self.words);
-            if start.elapsed() > time_limit {
-                self.fail(anyhow!(
-                    "the statement has taken longer than the limit of {time_limit:?}"
-                ));
+            if watched_at.elapsed() > WATCH_INTERVAL {
+                watch().unwrap_or_else(|error| self.fail(error));
+                watched_at = Instant::now();
             }
             if self.words[mailbox::POSTED].load(Acquire) != taken {
                 let kind = self.words[mailbox::KIND].load(Relaxed);

@@ -19,13 +19,15 @@ mod options;
 pub(crate) mod sgx;
 pub(crate) mod store_bypass;
 
+use std::sync::{Mutex, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use rayon::ThreadPool;
 use sealstone_crypto::Zeroizing;
 use sealstone_operators::{Context, Error, Isa, Unroll};
+use sealstone_protocol::relay::Relayed;
 use sealstone_protocol::{
     Answer, Call, Failure, Identity, MAX_REQUEST_BYTES, Request, Settings, Size, Span, Task,
     VERSION,
@@ -34,7 +36,7 @@ use sealstone_protocol::{
 pub(crate) use counters::Counters;
 pub(crate) use machine::{default_memory_bytes, default_threads, total_memory_bytes};
 pub(crate) use mailbox::bytes_of;
-use mailbox::{Mailbox, OnRows};
+use mailbox::{Mailbox, OnRows, Watch};
 pub use options::Kind;
 pub(crate) use options::Options;
 
@@ -54,6 +56,9 @@ trait Backend: Send + Sync {
 
     /// Answers at the desk of a database, on any thread.
     fn attend(&self, call: Call) -> Result<()>;
+
+    /// Takes a frame from a server's client, on any thread, beside whatever else runs.
+    fn receive(&self, call: Call) -> Result<()>;
 
     /// The crossings so far.
     fn crossings(&self) -> Crossings;
@@ -110,8 +115,8 @@ pub(crate) struct Runtime {
     backend: Box<dyn Backend>,
     /// When it was started, by the clock and by the time-stamp counter.
     started: (Instant, u64),
-    /// A job that takes longer is cancelled.
-    time_limit: Duration,
+    /// Held while a frame is being received, since an enclave takes one at a time.
+    receiving: Mutex<()>,
 }
 
 /// What a job gave.
@@ -161,7 +166,7 @@ impl Runtime {
             pool,
             backend,
             started,
-            time_limit: Duration::MAX,
+            receiving: Mutex::new(()),
         })
     }
 
@@ -205,16 +210,27 @@ impl Runtime {
         self.settings.unroll = unroll;
     }
 
-    pub(crate) fn set_time_limit(&mut self, limit: Duration) {
-        self.time_limit = limit;
-    }
-
     /// Runs `task`, passing the rows that it posts to `on_rows` on this thread.
     ///
     /// # Safety
     ///
     /// The memory that `task` points to must stay readable until this returns.
     pub(crate) unsafe fn run(&self, task: Task, on_rows: OnRows<'_>) -> Result<Outcome> {
+        // SAFETY: the caller vouches for the task.
+        unsafe { self.run_watched(task, on_rows, &|| Ok(())) }
+    }
+
+    /// The same, but the job is cancelled once `watch` fails.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub(crate) unsafe fn run_watched(
+        &self,
+        task: Task,
+        on_rows: OnRows<'_>,
+        watch: Watch<'_>,
+    ) -> Result<Outcome> {
         let request = Request { settings: self.settings, task };
         let len = postcard::experimental::serialized_size(&request)?;
         ensure!(len <= MAX_REQUEST_BYTES, "the request has too many columns");
@@ -223,12 +239,10 @@ impl Runtime {
         let before = self.backend.crossings();
         let (started, first_tick) = (Instant::now(), native::ticks());
         // SAFETY: the caller vouches for the task.
-        let response = unsafe { self.exchange(Span::of(&request), on_rows) }?;
+        let response = unsafe { self.exchange(Span::of(&request), on_rows, watch) }?;
         let ticks = native::ticks().wrapping_sub(first_tick);
         let ticks_per_second = ticks as f64 / started.elapsed().as_secs_f64();
-        let response: sealstone_protocol::Response =
-            postcard::from_bytes(&response).context("the enclave's response cannot be decoded")?;
-        let answer = response.map_err(|failure| self.explain(failure))?;
+        let answer = self.decode(&response)?;
         let Crossings { entries, exits } = self.backend.crossings();
         let crossings =
             Crossings { entries: entries - before.entries, exits: exits - before.exits };
@@ -240,7 +254,12 @@ impl Runtime {
     /// # Safety
     ///
     /// As for [`run`](Self::run), and for `request` itself.
-    unsafe fn exchange(&self, request: Span, on_rows: OnRows<'_>) -> Result<Vec<u8>> {
+    unsafe fn exchange(
+        &self,
+        request: Span,
+        on_rows: OnRows<'_>,
+        watch: Watch<'_>,
+    ) -> Result<Vec<u8>> {
         let (mailbox, server) = (Mailbox::new(), thread::current());
         let call = Call { version: VERSION, request, mailbox: mailbox.address(), seat: 0 };
         self.pool.in_place_scope(|scope| {
@@ -250,9 +269,47 @@ impl Runtime {
                     mailbox.fail(error);
                 }
             });
-            mailbox.serve(on_rows, self.time_limit);
+            mailbox.serve(on_rows, watch);
         });
         mailbox.into_response()
+    }
+
+    /// Gives an enclave that serves a frame, without waiting for any statement, and passes the frames
+    /// that it posts to `on_frame`. An empty one ends the connection.
+    pub(crate) fn receive(
+        &self,
+        connection: usize,
+        frame: &[u8],
+        on_frame: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Relayed> {
+        let _turn = self.receiving.lock().unwrap_or_else(PoisonError::into_inner);
+        let mailbox = Mailbox::new();
+        let server = thread::current();
+        let call = Call {
+            version: VERSION,
+            request: Span::of(frame),
+            mailbox: mailbox.address(),
+            seat: connection as u64,
+        };
+        thread::scope(|scope| {
+            let enter = || {
+                let _finish = mailbox.finish_on_drop(&server);
+                self.backend.receive(call).unwrap_or_else(|error| mailbox.fail(error));
+            };
+            let entered =
+                thread::Builder::new().stack_size(desk::STACK_BYTES).spawn_scoped(scope, enter);
+            entered.map(|_| mailbox.serve(&mut |message| on_frame(bytes_of(message)?), &|| Ok(())))
+        })?;
+        match self.decode(&mailbox.into_response()?)? {
+            Answer::Relayed(relayed) => Ok(relayed),
+            _ => bail!("the enclave answered another question"),
+        }
+    }
+
+    fn decode(&self, response: &[u8]) -> Result<Answer> {
+        let response: sealstone_protocol::Response =
+            postcard::from_bytes(response).context("the enclave's response cannot be decoded")?;
+        response.map_err(|failure| self.explain(failure))
     }
 
     fn explain(&self, failure: Failure) -> anyhow::Error {

@@ -7,12 +7,16 @@ use std::{ptr, thread};
 use anyhow::{Result, anyhow};
 use sealstone_enclave::{Platform, Role};
 use sealstone_operators::{InstructionSet, Isa, Lock, Rayon};
-use sealstone_protocol::Call;
+use sealstone_protocol::{Call, Refusal};
 
 use super::{Backend, Crossings};
 
 #[derive(Default)]
 pub(super) struct Native(Role);
+
+fn refused(refusal: Refusal) -> anyhow::Error {
+    anyhow!("the handler refused the call: {refusal:?}")
+}
 
 impl Backend for Native {
     /// The other threads go back to the pool, where the leader's jobs will find them.
@@ -21,12 +25,16 @@ impl Backend for Native {
             return Ok(());
         }
         let address = ptr::from_ref(&call).expose_provenance() as u64;
-        sealstone_enclave::handle(address, self, |_| Rayon)
-            .map_err(|refusal| anyhow!("the handler refused the call: {refusal:?}"))
+        sealstone_enclave::handle(address, self, |_| Rayon).map_err(refused)
     }
 
     fn attend(&self, _: Call) -> Result<()> {
-        self.0.attend(self).map_err(|refusal| anyhow!("the handler refused the call: {refusal:?}"))
+        self.0.attend(self).map_err(refused)
+    }
+
+    fn receive(&self, call: Call) -> Result<()> {
+        let address = ptr::from_ref(&call).expose_provenance() as u64;
+        sealstone_enclave::receive(address, self).map_err(refused)
     }
 
     /// There is no boundary.
@@ -35,7 +43,7 @@ impl Backend for Native {
     }
 }
 
-// SAFETY: calls come from `Runtime::exchange` and from a desk, which vouch for every address.
+// SAFETY: calls come from a `Runtime` and from a desk, which vouch for every address.
 unsafe impl Platform for Native {
     fn is_host_memory(&self, _address: usize, _bytes: usize) -> bool {
         true

@@ -5,18 +5,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_crypto::channel::{Channel, Handshake, Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{Key, Public, Zeroizing};
-use sealstone_protocol::client::{Greeting, Order, Reply};
+use sealstone_protocol::client::{Greeting, Order, Policy, Reply};
+use sealstone_protocol::store::Refused;
 
 use super::wire::Wire;
 use crate::database::{Decoder, OnBatch};
 use crate::key_file::random_bytes;
 use crate::store::session::Line;
 
+const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
 const ALTERED: &str = "a frame from the server has been altered, replayed or dropped";
 
 pub(crate) struct Client {
     wire: Wire,
     channel: Channel,
+    /// What the server says that it serves.
+    pub(crate) has_database: bool,
     /// That of the last frame from a database.
     payload: Zeroizing<Vec<u8>>,
 }
@@ -26,6 +30,7 @@ pub(crate) struct Client {
 pub(crate) enum Wanted {
     Tables,
     Database { by_rdma: bool },
+    Either,
 }
 
 /// At most one of these has anything.
@@ -33,9 +38,15 @@ pub(crate) enum Wanted {
 pub(crate) struct Received {
     rows: Vec<u8>,
     fixed_rows: Vec<u8>,
+    policies: Vec<u8>,
 }
 
 impl Received {
+    /// All that the client had granted before its order.
+    pub(crate) fn policies(&self) -> Result<Vec<Policy>> {
+        postcard::from_bytes(&self.policies).context(UNDECODABLE)
+    }
+
     pub(crate) fn decode(self, on_batch: OnBatch<'_>) -> Result<()> {
         let mut decoder = Decoder::new(on_batch);
         self.rows.chunks(1 << 20).try_for_each(|part| decoder.push(part))?;
@@ -47,20 +58,22 @@ impl Received {
 }
 
 impl Client {
-    /// Nothing is sent before the server's greeting has passed `attest`.
+    /// Nothing is sent before the server's greeting, with any collateral, has passed `attest`.
     pub(crate) fn connect(
         address: &str,
         key: &Key,
-        attest: &dyn Fn(&Greeting) -> Result<()>,
+        attest: &dyn Fn(&Greeting, &[u8]) -> Result<()>,
         wanted: Wanted,
         patience: Duration,
     ) -> Result<Self> {
-        let (mut wire, greeting) =
+        let (mut wire, greeting, collateral) =
             Wire::open(address).with_context(|| format!("cannot connect to {address}"))?;
-        attest(&greeting).with_context(|| format!("cannot trust {address}"))?;
+        attest(&greeting, &collateral).with_context(|| format!("cannot trust {address}"))?;
         let served =
             if greeting.has_database { "a database, not tables" } else { "tables, not a database" };
-        ensure!(greeting.has_database == (wanted != Wanted::Tables), "{address} serves {served}");
+        let has_database = greeting.has_database;
+        let is_wanted = wanted == Wanted::Either || has_database == (wanted != Wanted::Tables);
+        ensure!(is_wanted, "{address} serves {served}");
         if wanted == (Wanted::Database { by_rdma: true }) {
             wire.switch_to_rdma()?;
         }
@@ -73,7 +86,12 @@ impl Client {
             .ok()
             .context("the server does not hold the key that it has shown")?;
         wire.write(&handshake.write()?)?;
-        let mut client = Self { wire, channel: handshake.finish()?, payload: Zeroizing::default() };
+        let mut client = Self {
+            wire,
+            channel: handshake.finish()?,
+            has_database,
+            payload: Zeroizing::default(),
+        };
         client.replies().map(|_| client)
     }
 
@@ -82,7 +100,8 @@ impl Client {
         self.channel.peer()
     }
 
-    /// Returns any result, once the enclave has said that it is whole.
+    /// Returns any result, once the enclave has said that it is whole. If the enclave itself says no,
+    /// the error is a [`Refused`].
     pub(crate) fn order(&mut self, order: &Order) -> Result<Received> {
         let mut buffer = Zeroizing::new(vec![0; MAX_PAYLOAD_BYTES]);
         let too_long = || {
@@ -99,11 +118,12 @@ impl Client {
         let mut received = Received::default();
         loop {
             let payload = self.channel.open(&self.wire.read()?).ok().context(ALTERED)?;
-            match postcard::from_bytes(&payload).context("the enclave's reply cannot be decoded")? {
+            match postcard::from_bytes(&payload).context(UNDECODABLE)? {
                 Reply::Rows(part) => received.rows.extend(part),
                 Reply::FixedRows(part) => received.fixed_rows.extend(part),
+                Reply::Policies(part) => received.policies.extend(part),
                 Reply::Done => return Ok(received),
-                Reply::Refused(reason) => bail!("{reason}"),
+                Reply::Refused(reason) => bail!(Refused::because(reason)),
             }
         }
     }

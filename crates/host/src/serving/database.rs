@@ -1,19 +1,21 @@
-//! The host's part in serving a database: it passes each frame to the desk, and one frame back.
+//! The host's part in serving a database: it passes each frame to the lobby or the desk, and one
+//! frame back.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sealstone_protocol::Span;
+use sealstone_protocol::relay::Relayed;
 use sealstone_protocol::store::desk::{Action, MAX_SEALED_BYTES, Standing};
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
 use super::{frames, rdma};
 use crate::runtime::Runtime;
-use crate::runtime::desk::{Backing, Desk, Terms, Tray};
+use crate::runtime::desk::{Backing, Desk, Lobby, Terms, Tray};
 use crate::store::local::SharedDesk;
 use crate::terminal::notice;
 
@@ -32,6 +34,7 @@ pub(crate) enum Transport {
 }
 
 struct Database {
+    lobby: Lobby,
     desk: SharedDesk,
     transport: Transport,
     idle: Duration,
@@ -66,8 +69,9 @@ pub(crate) fn serve_database(
     let server = Server::start(runtime.kind(), true, limits, |target| {
         let (mut desk, started) = Desk::new(runtime, backing, &terms, target)?;
         terms.sealed.iter().for_each(|path| unseal(&mut desk, path));
+        let lobby = desk.lobby();
         let desk = shared.insert(SharedDesk::new(desk)).clone();
-        Ok((Database { desk, transport, idle: limits.idle }, started))
+        Ok((Database { lobby, desk, transport, idle: limits.idle }, started))
     })?;
     Ok((server, shared.expect("the server has started")))
 }
@@ -93,69 +97,113 @@ fn unseal(desk: &mut Desk, path: &PathBuf) {
 
 impl Service for Database {
     fn converse(&self, connection: &Connection<'_>) -> Result<()> {
+        let mut client = Client { connection, has_entered: false, patience: self.idle };
         let mut tray = Tray::new();
-        let ended = self.relay_all(connection, &mut tray);
-        self.desk.lock().hand_over(Action::HangUp, connection.number, &[], &mut tray)?;
-        match ended {
-            Err(error)
-                if error
-                    .downcast_ref::<std::io::Error>()
-                    .is_some_and(|cause| cause.kind() == ErrorKind::UnexpectedEof) =>
-            {
-                Ok(())
-            }
-            ended => ended,
+        let ended = self.relay_all(&mut client, &mut tray);
+        if client.has_entered {
+            self.desk.lock().hand_over(Action::HangUp, connection.number, &[], &mut tray)?;
+        } else {
+            self.lobby.receive(connection.number, &[], &mut |_| Ok(()))?;
         }
+        let has_hung_up = |error: &anyhow::Error| {
+            error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|cause| cause.kind() == ErrorKind::UnexpectedEof)
+        };
+        ended.or_else(|error| if has_hung_up(&error) { Ok(()) } else { Err(error) })
     }
 }
 
 const SILENT: &str = "no frame has come, so any open transaction has been rolled back";
+const REFUSED: &str = "the enclave has refused a frame";
+
+struct Client<'a> {
+    connection: &'a Connection<'a>,
+    /// Whether it has a seat, and its frames go to the desk.
+    has_entered: bool,
+    /// How long to wait for its next frame.
+    patience: Duration,
+}
 
 impl Database {
-    fn relay_all(&self, connection: &Connection<'_>, tray: &mut Tray) -> Result<()> {
-        let (mut stream, mut patience) = (&*connection.stream, self.idle);
-        let mut frame = frames::read(stream, patience).context(SILENT)?;
+    fn relay_all(&self, client: &mut Client<'_>, tray: &mut Tray) -> Result<()> {
+        let mut stream = &*client.connection.stream;
+        let mut frame = frames::read(stream, client.patience).context(SILENT)?;
         if frame == rdma::REQUEST {
             ensure!(self.transport == Transport::Rdma, "it does not take RDMA");
             let mut link = rdma::Link::accept(stream, self.idle)?;
             loop {
-                let frame = link.receive(stream, patience).context(SILENT)?;
-                // SAFETY: the frame lies in the link's buffer.
-                let len = unsafe { self.relay(connection, frame, link.outgoing(), &mut patience) }?;
+                let frame = link.receive(stream, client.patience).context(SILENT)?;
+                let len = match client.has_entered {
+                    // SAFETY: the frame lies in the link's buffer.
+                    true => unsafe { self.relay_to_desk(client, frame, link.outgoing()) },
+                    false => self.relay_to_lobby(client, &link.copy(frame), link.outgoing()),
+                }?;
                 link.send(len)?;
             }
         }
         loop {
-            // SAFETY: the frame is alive.
-            let len = unsafe {
-                self.relay(connection, Span::of(&frame), tray.bytes_mut(), &mut patience)
+            let len = match client.has_entered {
+                // SAFETY: the frame is alive.
+                true => unsafe { self.relay_to_desk(client, Span::of(&frame), tray.bytes_mut()) },
+                false => self.relay_to_lobby(client, &frame, tray.bytes_mut()),
             }?;
             frames::write(&mut stream, &tray.bytes()[..len])?;
-            frame = frames::read(stream, patience).context(SILENT)?;
+            frame = frames::read(stream, client.patience).context(SILENT)?;
         }
     }
 
-    /// Returns the length of the answer in `room`, and sets how long to wait for the next frame.
+    /// Returns the length of the answer in `room`.
+    fn relay_to_lobby(
+        &self,
+        client: &mut Client<'_>,
+        frame: &[u8],
+        room: &mut [u8],
+    ) -> Result<usize> {
+        let mut len = 0;
+        let relayed = self.lobby.receive(client.connection.number, frame, &mut |reply| {
+            len = reply.len();
+            room.get_mut(..len)
+                .context("a frame is too long")
+                .map(|room| room.copy_from_slice(reply))
+        })?;
+        self.lobby.take_failure().inspect(|failure| notice(format_args!("{failure:#}")));
+        match relayed {
+            Relayed::Open => {}
+            Relayed::Entered => {
+                client.connection.take_seat()?;
+                client.connection.set_resting(true);
+                client.has_entered = true;
+                client.patience = REST;
+            }
+            _ => bail!(REFUSED),
+        }
+        Ok(len)
+    }
+
+    /// The same, for a client that has entered.
     ///
     /// # Safety
     ///
     /// `frame` must be readable.
-    unsafe fn relay(
+    unsafe fn relay_to_desk(
         &self,
-        connection: &Connection<'_>,
+        client: &mut Client<'_>,
         frame: Span,
         room: &mut [u8],
-        patience: &mut Duration,
     ) -> Result<usize> {
-        connection.set_busy(true);
+        let connection = client.connection;
+        connection.set_resting(false);
         let mut desk = self.desk.lock();
+        desk.set_requester(Some(connection.stream.clone()));
         // SAFETY: the caller vouches for the frame.
-        let (standing, len) =
-            unsafe { desk.exchange(Action::Frame, connection.number, frame, room) }?;
+        let exchanged = unsafe { desk.exchange(Action::Frame, connection.number, frame, room) };
+        desk.set_requester(None);
         desk.take_failure().inspect(|failure| notice(format_args!("{failure:#}")));
-        connection.set_busy(false);
-        ensure!(standing != Standing::Closed, "the enclave has refused a frame");
-        *patience = if standing == Standing::Resting { REST } else { self.idle };
+        let (standing, len) = exchanged?;
+        ensure!(standing != Standing::Closed, REFUSED);
+        connection.set_resting(standing == Standing::Resting);
+        client.patience = if standing == Standing::Resting { REST } else { self.idle };
         Ok(len)
     }
 }

@@ -16,6 +16,14 @@ pub(super) fn hang_up(mut stream: &TcpStream, reason: &str) {
     _ = write(&mut stream, &[]).and_then(|()| write(&mut stream, reason.as_bytes()));
 }
 
+/// As [`read`], for a server: `None` if the client has hung up.
+pub(super) fn read_request(stream: &TcpStream, patience: Duration) -> io::Result<Option<Vec<u8>>> {
+    match read(stream, patience) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(None),
+        frame => frame.map(Some),
+    }
+}
+
 /// The whole frame must come within `patience`, however its bytes trickle.
 pub(super) fn read(stream: &TcpStream, patience: Duration) -> io::Result<Vec<u8>> {
     let (mut timed, mut len) = (Timed { stream, deadline: Instant::now() + patience }, [0; 2]);

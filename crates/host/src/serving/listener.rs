@@ -1,6 +1,7 @@
 //! What every server does: it takes connections, and greets them.
 
 use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use anyhow::{Context, Result, bail};
 use sealstone_protocol::client::{BANNER, Greeting};
 use sealstone_protocol::relay::Relayed;
 
-use super::connections::{Connection, Connections};
-use super::frames;
+use super::connections::{BUSY, Connection, Connections};
+use super::{collateral, frames};
 use crate::runtime::Kind;
 use crate::runtime::desk::STACK_BYTES;
 use crate::terminal::notice;
@@ -29,6 +30,8 @@ pub(crate) trait Service: Send + Sync {
 
 pub(crate) struct Server {
     pub(crate) greeting: Greeting,
+    /// Read for each client, so that it can be renewed at any time.
+    pub(crate) collateral: Option<PathBuf>,
     service: Box<dyn Service>,
     connections: Connections,
     idle: Duration,
@@ -59,11 +62,18 @@ impl Server {
             }
             _ => start(None)?,
         };
-        let greeting = Greeting { runtime: kind.to_string(), public, quote, has_database };
+        let greeting = Greeting {
+            runtime: kind.to_string(),
+            public,
+            quote,
+            collateral_frames: 0,
+            has_database,
+        };
         Ok(Self {
             greeting,
+            collateral: None,
             service: Box::new(service),
-            connections: Connections::new(limits.connections),
+            connections: Connections::new(limits.connections, limits.idle),
             idle: limits.idle,
         })
     }
@@ -77,8 +87,8 @@ impl Server {
                             .stack_size(STACK_BYTES)
                             .spawn_scoped(scope, move || self.attend(&connection))
                             .map(drop),
-                        Err(stream) => frames::write(&mut &*stream, BANNER)
-                            .map(|()| frames::hang_up(&stream, "it is busy")),
+                        Err(stream) => frames::write(&mut &stream, BANNER)
+                            .map(|()| frames::hang_up(&stream, BUSY)),
                     }
                 });
                 if let Err(error) = started {
@@ -95,15 +105,28 @@ impl Server {
     }
 
     fn attend(&self, connection: &Connection<'_>) {
-        let mut stream = &*connection.stream;
-        let mut greet = || {
-            stream.set_nodelay(true)?;
-            stream.set_write_timeout(Some(self.idle))?;
-            frames::write(&mut stream, BANNER)?;
-            anyhow::Ok(frames::write(&mut stream, &postcard::to_allocvec(&self.greeting)?)?)
-        };
-        if let Err(error) = greet().and_then(|()| self.service.converse(connection)) {
-            frames::hang_up(&connection.stream, &format!("{error:#}"));
+        let ended = self.greet(&connection.stream).and_then(|()| self.service.converse(connection));
+        match ended {
+            _ if connection.is_evicted() => frames::hang_up(&connection.stream, BUSY),
+            Err(error) => frames::hang_up(&connection.stream, &format!("{error:#}")),
+            Ok(()) => {}
         }
+    }
+
+    fn greet(&self, mut stream: &TcpStream) -> Result<()> {
+        stream.set_nodelay(true)?;
+        stream.set_write_timeout(Some(self.idle))?;
+        // A client may have its own.
+        let collateral = self.collateral.as_deref().and_then(|path| {
+            collateral::read_json(path).inspect_err(|error| notice(format_args!("{error:#}"))).ok()
+        });
+        let parts = collateral.as_deref().unwrap_or_default().chunks(u16::MAX.into());
+        let greeting =
+            Greeting { collateral_frames: parts.len().try_into()?, ..self.greeting.clone() };
+        let greeting = postcard::to_allocvec(&greeting)?;
+        Ok([BANNER, &greeting]
+            .into_iter()
+            .chain(parts)
+            .try_for_each(|frame| frames::write(&mut stream, frame))?)
     }
 }

@@ -2,19 +2,23 @@
 
 mod attestation;
 mod client;
+pub(crate) mod collateral;
 mod connections;
 mod database;
 mod frames;
 mod listener;
 #[cfg(has_images)]
-mod quoting;
+pub(crate) mod quoting;
 pub(crate) mod rdma;
+#[cfg(test)]
+mod sample;
 mod shelf;
 mod tables;
 mod wire;
 
-pub(crate) use attestation::Expectations;
+pub(crate) use attestation::{Expectations, verify_quote};
 pub(crate) use client::{Client, Wanted};
+pub(crate) use connections::MAX_SEATS;
 pub(crate) use database::{Transport, serve_database};
 pub(crate) use listener::Limits;
 pub(crate) use shelf::Shelf;

@@ -1,18 +1,18 @@
 //! The host's part in serving tables: it passes frames and files to the enclave, and frames back.
 
-use std::io::{self, ErrorKind, Seek};
+use std::io::{self, Seek, Write};
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use sealstone_crypto::TAG_BYTES;
-use sealstone_protocol::client::PADDED_REPLY_BYTES;
 use sealstone_protocol::relay::{Relay, Relayed};
-use sealstone_protocol::{Answer, Size, Span, Task};
+use sealstone_protocol::{Answer, Size, Task};
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
 use super::{Shelf, frames};
 use crate::key_file::random_bytes;
+use crate::runtime::desk::Requester;
 use crate::runtime::{Runtime, bytes_of};
 use crate::terminal::notice;
 
@@ -20,94 +20,94 @@ use crate::terminal::notice;
 const SPOOL_MEMORY_BYTES: usize = 4 << 20;
 
 struct Tables {
-    /// An enclave takes one job at a time.
-    runtime: Mutex<Runtime>,
+    runtime: Runtime,
+    /// Held during a job, since an enclave takes one at a time.
+    turn: Mutex<()>,
     shelf: Shelf,
     limits: Limits,
 }
 
-pub(crate) fn serve_tables(mut runtime: Runtime, shelf: Shelf, limits: Limits) -> Result<Server> {
-    runtime.set_time_limit(limits.statement);
+pub(crate) fn serve_tables(runtime: Runtime, shelf: Shelf, limits: Limits) -> Result<Server> {
     Server::start(runtime.kind(), false, &limits, |target| {
         let relay = Relay::Start { entropy: *random_bytes()?, target };
         // SAFETY: it points to nothing.
-        let Answer::Relayed(started) =
-            unsafe { runtime.run(Task::Serve(relay), &mut |_| Ok(())) }?.answer
-        else {
-            bail!("the enclave answered another question")
-        };
-        Ok((Tables { runtime: Mutex::new(runtime), shelf, limits }, started))
+        let started = relayed(unsafe { runtime.run(Task::Serve(relay), &mut |_| Ok(())) }?.answer)?;
+        Ok((Tables { runtime, turn: Mutex::new(()), shelf, limits }, started))
     })
+}
+
+fn relayed(answer: Answer) -> Result<Relayed> {
+    let Answer::Relayed(relayed) = answer else { bail!("the enclave answered another question") };
+    Ok(relayed)
 }
 
 impl Service for Tables {
     fn converse(&self, connection: &Connection<'_>) -> Result<()> {
-        let mut has_entered = false;
-        let ended = self.relay_all(connection, &mut has_entered);
-        if has_entered {
-            _ = self.relay(Relay::Close { connection: connection.number }, connection);
-        }
+        let ended = self.relay_all(connection);
+        self.runtime.receive(connection.number, &[], &mut |_| Ok(()))?;
         ended
     }
 }
 
+// Frames are sent only once the enclave is free again, so that a slow client delays no other.
 impl Tables {
-    fn relay_all(&self, connection: &Connection<'_>, has_entered: &mut bool) -> Result<()> {
-        let (number, stream) = (connection.number, &*connection.stream);
-        loop {
-            connection.set_busy(false);
-            let frame = match frames::read(stream, self.limits.idle) {
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
-                frame => frame.context("no frame has come")?,
-            };
-            *has_entered = true;
-            let mut relayed = self
-                .relay(Relay::Frame { connection: number, frame: Span::of(&frame) }, connection)?;
+    fn relay_all(&self, connection: &Connection<'_>) -> Result<()> {
+        let mut stream = &*connection.stream;
+        while let Some(frame) =
+            frames::read_request(stream, self.limits.idle).context("no frame has come")?
+        {
+            let mut replies = Vec::new();
+            let mut keep = |reply: &[u8]| Ok(frames::write(&mut replies, reply)?);
+            let mut relayed = self.runtime.receive(connection.number, &frame, &mut keep)?;
+            stream.write_all(&replies)?;
             if let Relayed::Needs(names) = &relayed {
-                let take = |name: &String| {
-                    self.shelf
-                        .take(name)
-                        .inspect_err(|error| notice(format_args!("{error:#}")))
-                        .ok()
-                };
-                let taken: Vec<_> = names.iter().map(take).collect();
-                let tables = taken.iter().map(|table| table.as_ref().map(|table| table.offer()));
-                let ticks_per_second = self.runtime().ticks_per_second();
-                let files =
-                    Relay::Files { connection: number, tables: tables.collect(), ticks_per_second };
-                relayed = self.relay(files, connection)?;
+                connection.take_seat()?;
+                relayed = self.offer(names, connection)?;
+                connection.leave_seat();
             }
             ensure!(relayed == Relayed::Open, "the enclave has refused a frame");
         }
+        Ok(())
     }
 
-    fn runtime(&self) -> std::sync::MutexGuard<'_, Runtime> {
-        self.runtime.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Frames are sent only once the enclave is free again, so that a slow client delays no other.
-    fn relay(&self, relay: Relay, connection: &Connection<'_>) -> Result<Relayed> {
-        let (mut spool, mut bytes) = (tempfile::spooled_tempfile(SPOOL_MEMORY_BYTES), 0);
+    /// Has the enclave carry out an order that it has allowed, on the tables of these `names`.
+    fn offer(&self, names: &[String], connection: &Connection<'_>) -> Result<Relayed> {
+        let take = |name: &String| {
+            self.shelf.take(name).inspect_err(|error| notice(format_args!("{error:#}"))).ok()
+        };
+        let taken: Vec<_> = names.iter().map(take).collect();
+        let files = Relay::Files {
+            connection: connection.number,
+            tables: taken.iter().map(|table| table.as_ref().map(|table| table.offer())).collect(),
+            ticks_per_second: self.runtime.ticks_per_second(),
+        };
+        let mut spool = tempfile::spooled_tempfile(SPOOL_MEMORY_BYTES);
+        let mut bytes = 0;
         let mut keep = |message: &[u32]| {
-            let (frame, limit) = (bytes_of(message)?, self.limits.result_bytes);
+            let frame = bytes_of(message)?;
+            let limit = self.limits.result_bytes;
             bytes += frame.len();
             ensure!(bytes <= limit, "the result is longer than the limit of {}", Size(limit));
             frames::write(&mut spool, frame).context("cannot keep the result")
         };
-        let has_files = matches!(relay, Relay::Files { .. });
-        connection.set_busy(true);
-        // SAFETY: `relay_all` holds the frame and the files throughout.
-        let outcome = unsafe { self.runtime().run(Task::Serve(relay), &mut keep) }?;
-        // Only one whose order has been allowed may take its time to read.
-        connection.set_busy(
-            has_files && bytes > PADDED_REPLY_BYTES + TAG_BYTES
-                || matches!(outcome.answer, Answer::Relayed(Relayed::Needs(_))),
-        );
+
+        let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = Instant::now();
+        let watch = || {
+            let limit = self.limits.statement;
+            ensure!(
+                start.elapsed() <= limit,
+                "the statement has taken longer than the limit of {limit:?}"
+            );
+            ensure!(!connection.stream.has_left(), "the client has left");
+            Ok(())
+        };
+        watch()?;
+        // SAFETY: `taken` holds the files throughout.
+        let outcome = unsafe { self.runtime.run_watched(Task::Serve(files), &mut keep, &watch) }?;
+        drop(turn);
         spool.rewind()?;
         io::copy(&mut spool, &mut &*connection.stream)?;
-        let Answer::Relayed(relayed) = outcome.answer else {
-            bail!("the enclave answered another question")
-        };
-        Ok(relayed)
+        relayed(outcome.answer)
     }
 }

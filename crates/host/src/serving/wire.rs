@@ -19,7 +19,8 @@ pub(super) struct Wire {
 }
 
 impl Wire {
-    pub(super) fn open(address: &str) -> Result<(Self, Greeting)> {
+    /// The greeting comes with any collateral that the server passes on.
+    pub(super) fn open(address: &str) -> Result<(Self, Greeting, Vec<u8>)> {
         let mut connected = Err(anyhow!("it has no address"));
         for address in address.to_socket_addrs()? {
             connected =
@@ -29,9 +30,16 @@ impl Wire {
         wire.stream.set_nodelay(true)?;
         wire.stream.set_write_timeout(Some(GREETING_PATIENCE))?;
         const FOREIGN: &str = "it is not a Sealstone server, or is one of another version";
-        ensure!(wire.read().context(FOREIGN)? == BANNER, FOREIGN);
-        let greeting = postcard::from_bytes(&wire.read()?).ok().context(FOREIGN)?;
-        Ok((wire, greeting))
+        let banner = match frames::read(&wire.stream, GREETING_PATIENCE) {
+            Ok(banner) => banner,
+            Err(error) if error.kind() == ErrorKind::TimedOut => bail!(FOREIGN),
+            Err(error) => return Err(wire.explain(&error)),
+        };
+        ensure!(banner == BANNER, FOREIGN);
+        let greeting: Greeting = postcard::from_bytes(&wire.read()?).ok().context(FOREIGN)?;
+        let collateral = (0..greeting.collateral_frames).map(|_| wire.read());
+        let collateral = collateral.collect::<Result<Vec<_>>>()?.concat();
+        Ok((wire, greeting, collateral))
     }
 
     pub(super) fn switch_to_rdma(&mut self) -> Result<()> {
@@ -51,7 +59,15 @@ impl Wire {
             None => frames::write(&mut &self.stream, frame).map_err(Error::from),
         };
         // Without its cause, or a broken pipe would pass for a reader that has seen enough.
-        written.map_err(|error| anyhow!("cannot write to the server: {error}"))
+        written.map_err(|error| {
+            self.farewell().unwrap_or_else(|| anyhow!("cannot write to the server: {error}"))
+        })
+    }
+
+    /// What the server has said on hanging up, if that is waiting to be read.
+    fn farewell(&self) -> Option<Error> {
+        let read = || frames::read(&self.stream, Duration::from_millis(100)).ok();
+        read().filter(Vec::is_empty).and_then(|_| read()).map(|reason| hung_up(&reason))
     }
 
     pub(super) fn read(&mut self) -> Result<Vec<u8>> {
@@ -68,9 +84,7 @@ impl Wire {
         let read =
             || frames::read(&self.stream, self.patience).map_err(|error| self.explain(&error));
         match read()? {
-            frame if frame.is_empty() => {
-                bail!("the server has hung up, saying: {:.200}", String::from_utf8_lossy(&read()?))
-            }
+            frame if frame.is_empty() => Err(hung_up(&read()?)),
             frame => Ok(frame),
         }
     }
@@ -82,4 +96,8 @@ impl Wire {
             _ => anyhow!("cannot read from the server: {error}"),
         }
     }
+}
+
+fn hung_up(reason: &[u8]) -> Error {
+    anyhow!("the server has hung up, saying: {:.200}", String::from_utf8_lossy(reason))
 }

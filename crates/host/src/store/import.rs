@@ -11,7 +11,8 @@ use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
 use sealstone_protocol::store::{PART_BYTES, Value};
 
-use super::session::Session;
+use super::session::{OutcomeUnknown, Session};
+use super::tokens::Unnoted;
 use crate::input::{Batches, Kind, ReadOptions};
 use crate::output::column_as_text;
 use crate::progress::Progress;
@@ -166,7 +167,14 @@ pub(crate) fn import(
             if is_nested { &["ROLLBACK TO import", "RELEASE import"][..] } else { &["ROLLBACK"] };
         _ = undoing.iter().try_for_each(|sql| session.execute(sql, &[]).map(drop));
     }
-    ended.and(Ok(rows)).with_context(|| format!("nothing has been imported into {}", quote(table)))
+    ended.and(Ok(rows)).map_err(|error| {
+        let imported = if error.is::<OutcomeUnknown>() || error.is::<Unnoted>() {
+            "all or nothing"
+        } else {
+            "nothing"
+        };
+        error.context(format!("{imported} has been imported into {}", quote(table)))
+    })
 }
 
 /// The columns of an existing table that hold text, and how a text file's fields are read for each:

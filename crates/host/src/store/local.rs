@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Error, Result, ensure};
-use sealstone_crypto::Key;
+use sealstone_crypto::channel::Identity;
+use sealstone_crypto::{Key, Public, digest};
 use sealstone_protocol::store::desk::{Action, Standing};
-use sealstone_protocol::store::{Ask, Opening, Origin, Part, Protection, Token};
+use sealstone_protocol::store::{Ask, Opening, Origin, Part, Protection};
+use sealstone_store::{PAGE_BYTES, digest_of_header};
 
 use super::session::{Line, Session};
+use super::tokens::{TokenOptions, Tokens};
 use crate::key_file::random_bytes;
 use crate::runtime::Runtime;
 use crate::runtime::desk::{Backing, Desk, Terms, Tray};
@@ -64,7 +67,7 @@ impl Drop for Local {
 pub(crate) struct Source<'a> {
     pub(crate) path: &'a Path,
     pub(crate) key: Key,
-    pub(crate) token: Option<Token>,
+    pub(crate) tokens: &'a TokenOptions,
 }
 
 pub(crate) struct Opened {
@@ -81,30 +84,43 @@ pub(crate) fn open(
     runtime: Runtime,
     terms: &Terms,
 ) -> Result<Opened> {
-    let start = |backing, key, origin, token| {
+    let start = |backing, key, origin| {
         let desk = SharedDesk::new(Desk::new(runtime, backing, terms, None)?.0);
         let mut session = Session::new(Local { desk: desk.clone(), tray: Tray::new() });
         let (id, was_repaired) = session.open(Opening {
             key,
             protection,
             origin,
-            token,
+            id: None,
+            tokens: Vec::new(),
             clients: BTreeSet::new(),
             is_sealed: false,
         })?;
-        session.ask(&Ask::Enter { id, token: None })?;
-        anyhow::Ok(Opened { session, desk, is_new: origin != Origin::Existing, was_repaired })
+        anyhow::Ok((id, Opened { session, desk, is_new: origin != Origin::Existing, was_repaired }))
     };
-    let Some(Source { path, key, token }) = source else {
-        return start(Backing::in_memory()?, Key::of(&*random_bytes()?), Origin::Volatile, None);
+    let Some(Source { path, key, tokens: options }) = source else {
+        let (id, mut opened) =
+            start(Backing::in_memory()?, Key::of(&*random_bytes()?), Origin::Volatile)?;
+        return opened.session.enter(id, None).map(|()| opened);
+    };
+    let owner = Identity::of(&key).public();
+    let enter = |id, mut opened: Opened, tokens: Tokens| {
+        let databases = tokens.databases(owner)?;
+        opened.session.enter(id, Some(tokens))?;
+        databases.map_or(Ok(()), |databases| databases.note_file(id, path))?;
+        anyhow::Ok(opened)
     };
     // With a token there must be a file: to make one would hide that it is gone.
-    if token.is_some()
+    if options.demanded().is_some()
         || !path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
     {
-        let opened =
-            Backing::open(path).and_then(|backing| start(backing, key, Origin::Existing, token));
-        return opened.with_context(|| format!("cannot open {}", path.display()));
+        let open = || {
+            let (id, opened) = start(Backing::open(path)?, key, Origin::Existing)?;
+            let tokens = Tokens::of(id, options)?;
+            tokens.check_place(owner, id, path)?;
+            enter(id, opened, tokens)
+        };
+        return open().with_context(|| format!("cannot open {}", path.display()));
     }
     // It gets its name only once it is a database.
     let create = || {
@@ -113,10 +129,26 @@ pub(crate) fn open(
         let folder_file = File::open(folder)?;
         let (file, unnamed) =
             tempfile::Builder::new().prefix(".sealstone").tempfile_in(folder)?.into_parts();
-        let opened = start(Backing::of(file)?, key, Origin::New, None)?;
+        let (id, opened) = start(Backing::of(file)?, key, Origin::New)?;
+        let tokens = Tokens::of(id, options)?;
         unnamed.persist_noclobber(path).map_err(|failure| failure.error)?;
         folder_file.sync_all()?;
-        anyhow::Ok(opened)
+        enter(id, opened, tokens)
     };
     create().with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// The id of the database at `path`, or `None` if that is something else. Fails unless `key` is its own.
+pub(crate) fn id_of(path: &Path, key: &Key) -> Result<Option<Public>> {
+    let read = || {
+        let mut header = Vec::new();
+        if path.is_file() {
+            File::open(path)?.take(2 * PAGE_BYTES as u64).read_to_end(&mut header)?;
+        }
+        match digest_of_header(header.as_chunks().0, key) {
+            Err(sealstone_store::Error::Foreign) => anyhow::Ok(None),
+            found => Ok(Some(digest::table_id(Identity::of(key).public(), found?))),
+        }
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -5,15 +5,17 @@
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let (path, key) = (folder.path().join("clinic.db"), [7; 32]);
-//! let mut store = Store::open(&path, &key, &Options::default())?;
+//! let options = Options::default();
+//! # let options = options.with_state_home(folder.path());
+//! let mut store = Store::open(&path, &key, &options)?;
 //! store.run_script("CREATE TABLE patients (name TEXT, age INTEGER)")?;
 //! let insert = store.prepare("INSERT INTO patients VALUES (?, ?)")?;
 //! store.execute(&insert, &["O'Neill".into(), 52.into()])?;
 //! let token = store.token().expect("a file has one");
 //! drop(store);
 //!
-//! // With the token, an older copy of the file would be refused.
-//! let mut store = Store::open(&path, &key, &Options::default().with_token(token))?;
+//! // This machine would refuse an older copy of the file. With the token, so would any other.
+//! let mut store = Store::open(&path, &key, &options.with_token(token))?;
 //! let select = store.prepare("SELECT name FROM patients WHERE age > ?")?;
 //! assert_eq!(store.query(&select, &[50.into()])?, [[Value::from("O'Neill")]]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -25,6 +27,7 @@
 pub(crate) mod import;
 pub(crate) mod local;
 pub(crate) mod session;
+pub(crate) mod tokens;
 
 use std::path::Path;
 
@@ -38,6 +41,7 @@ use crate::runtime::desk::Terms;
 use crate::{Config, Error, RuntimeKind};
 use local::Source;
 use session::Session;
+use tokens::TokenOptions;
 
 /// How a [`Store`] is opened. The defaults are those of `sealstone db`.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +50,7 @@ pub struct Options {
     config: Config,
     terms: Terms,
     protection: Protection,
-    token: Option<Token>,
+    tokens: TokenOptions,
 }
 
 impl Options {
@@ -65,9 +69,23 @@ impl Options {
         Self { protection: Protection::IntegrityOnly, ..self }
     }
 
-    /// Refuses a file that is neither in the state of `token`, nor descends from it.
-    pub fn with_token(self, token: Token) -> Self {
-        Self { token: Some(token), ..self }
+    /// Refuses a file that is neither in the state of `token`, nor descends from it. This is for a token
+    /// from another machine: a store checks those that it has seen on this one by itself.
+    pub fn with_token(mut self, token: Token) -> Self {
+        self.tokens.given = Some(token);
+        self
+    }
+
+    /// Takes the file as it is, even if it is older than one that has been seen. This restores a backup.
+    pub fn with_rollback_accepted(mut self) -> Self {
+        self.tokens.accepts_rollback = true;
+        self
+    }
+
+    /// Keeps the tokens that have been seen under `folder`, in place of `$XDG_STATE_HOME`.
+    pub fn with_state_home(mut self, folder: impl AsRef<Path>) -> Self {
+        self.tokens.state_home = Some(folder.as_ref().into());
+        self
     }
 }
 
@@ -99,10 +117,12 @@ impl Statement {
 
 impl Store {
     /// Opens the file, or creates it. `key` has 16, 24 or 32 bytes. No other store can have it open.
+    ///
+    /// Fails if the file is older than one that this user has opened on this machine.
     pub fn open(path: impl AsRef<Path>, key: &[u8], options: &Options) -> Result<Self, Error> {
         let key =
             Key::new(key).ok().context("a key must have 16, 24 or 32 bytes").map_err(Error)?;
-        Self::start(Some(Source { path: path.as_ref(), key, token: options.token }), options)
+        Self::start(Some(Source { path: path.as_ref(), key, tokens: &options.tokens }), options)
     }
 
     /// A new database in the host's memory, under a random key.

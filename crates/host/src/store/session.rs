@@ -2,15 +2,18 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
-use std::{iter, mem, thread};
+use std::{fmt, iter, mem, thread};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use sealstone_crypto::{Public, Zeroizing, wipe};
 use sealstone_protocol::store::{
-    Answer, Ask, Effect, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, Refused, Reply, Token, Value,
+    Answer, Ask, Effect, Granted, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, Refused, Reply,
+    Token, Value,
 };
+use sealstone_store::sqlite::script::first_keyword;
 use sealstone_store::workloads::Sql;
 
+use super::tokens::Tokens;
 use crate::runtime::desk::IS_INTERRUPTED;
 
 const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
@@ -44,6 +47,39 @@ impl<'a> Encoded<'a> {
     }
 }
 
+/// A statement has failed in a way that leaves open whether it was committed.
+#[derive(Debug)]
+pub(crate) struct OutcomeUnknown {
+    cause: Error,
+    /// That of the last commit before it.
+    token: Option<Token>,
+}
+
+impl fmt::Display for OutcomeUnknown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:#}; the outcome is unknown, so before you repeat anything, \
+             open the database again and look for the changes",
+            self.cause
+        )?;
+        self.token.map_or(Ok(()), |token| {
+            write!(f, " (there are none if PRAGMA state_token gives {token})")
+        })
+    }
+}
+
+impl std::error::Error for OutcomeUnknown {}
+
+/// Whether `sql` can end in a commit.
+fn may_commit(sql: &str, is_in_transaction: bool) -> bool {
+    match first_keyword(sql) {
+        Some("COMMIT" | "END" | "RELEASE") => true,
+        Some("SELECT" | "VALUES" | "EXPLAIN" | "BEGIN" | "SAVEPOINT") => false,
+        _ => !is_in_transaction,
+    }
+}
+
 pub(crate) struct Session {
     line: Box<dyn Line>,
     /// The first two have their full size from the start, so that no copy of a key is left behind.
@@ -55,6 +91,10 @@ pub(crate) struct Session {
     /// The last commit that the enclave has told of.
     pub(crate) token: Option<Token>,
     pub(crate) is_in_transaction: bool,
+    /// Where each token is kept, once the database has passed their check.
+    tokens: Option<Tokens>,
+    /// Whether a reply has failed to come, so that any other would be taken for it.
+    is_lost: bool,
 }
 
 fn unix_ms() -> i64 {
@@ -72,6 +112,8 @@ impl Session {
             patience: Duration::ZERO,
             token: None,
             is_in_transaction: false,
+            tokens: None,
+            is_lost: false,
         }
     }
 
@@ -84,6 +126,20 @@ impl Session {
         wipe(&mut self.message);
         wipe(&mut self.part);
         opened
+    }
+
+    /// Begins to use the database `id`, if it descends from `tokens`.
+    pub(crate) fn enter(&mut self, id: Public, tokens: Option<Tokens>) -> Result<()> {
+        let demanded = tokens.as_ref().map_or(Ok(Vec::new()), Tokens::demanded)?;
+        self.ask(&Ask::Enter { id, tokens: demanded })?;
+        self.tokens = tokens;
+        self.tokens.as_mut().zip(self.token).map_or(Ok(()), |(tokens, token)| tokens.keep(token))
+    }
+
+    /// The client's own grant, if the enclave holds one.
+    pub(crate) fn granted(&mut self) -> Result<Option<Granted>> {
+        let Answer::Granted(granted) = self.ask(&Ask::List)? else { bail!(UNEXPECTED) };
+        Ok(granted)
     }
 
     /// Returns the number of a statement's parameters, and the names of its columns.
@@ -103,8 +159,10 @@ impl Session {
         on_rows: OnRows<'_>,
     ) -> Result<Effect> {
         let mut ask = Ask::Run { sql, values: values.into(), wants_names, unix_ms: unix_ms() };
+        let was_in_transaction = self.is_in_transaction;
         loop {
-            let Answer::Rows { names, values, effect } = self.ask(&ask)? else { bail!(UNEXPECTED) };
+            let answer = self.ask_to_commit(&ask, &|| may_commit(sql, was_in_transaction))?;
+            let Answer::Rows { names, values, effect } = answer else { bail!(UNEXPECTED) };
             let taken = on_rows(names, Encoded(values));
             match (effect, taken) {
                 (Some(effect), Err(error)) if effect.changes > 0 => {
@@ -134,6 +192,16 @@ impl Session {
     }
 
     pub(crate) fn ask(&mut self, ask: &Ask<'_>) -> Result<Answer<'_>> {
+        self.ask_to_commit(ask, &|| false)
+    }
+
+    /// The same, for what `may_commit`.
+    fn ask_to_commit(
+        &mut self,
+        ask: &Ask<'_>,
+        may_commit: &dyn Fn() -> bool,
+    ) -> Result<Answer<'_>> {
+        ensure!(!self.is_lost, "the connection to the database has been lost");
         self.message.clear();
         *self.message = postcard::to_extend(ask, mem::take(&mut *self.message))?;
         ensure!(
@@ -142,7 +210,14 @@ impl Session {
         );
         let mut first_try = None;
         loop {
-            self.converse()?;
+            if let Err(cause) = self.converse() {
+                self.is_lost = true;
+                if !may_commit() {
+                    return Err(cause);
+                }
+                self.is_in_transaction = false;
+                bail!(OutcomeUnknown { cause, token: self.token });
+            }
             // A reply starts with its outcome. A statement that was refused a lock has been undone.
             let may_pass = matches!(postcard::from_bytes::<Result<(), Refused>>(&self.reply), Ok(Err(refused)) if refused.may_pass);
             if !may_pass || matches!(ask, Ask::Fetch | Ask::Stop) {
@@ -158,10 +233,20 @@ impl Session {
         }
         let Reply { outcome, token, is_in_transaction } =
             postcard::from_bytes(&self.reply).context(UNDECODABLE)?;
-        (self.token, self.is_in_transaction) = (token.or(self.token), is_in_transaction);
-        outcome.map_err(|refused| match self.line.cause() {
-            Some(cause) => anyhow!("{refused}: {cause:#}"),
-            None => refused.into(),
+        let before = self.token;
+        self.token = token.or(before);
+        self.is_in_transaction = is_in_transaction;
+        if let Some((tokens, token)) = self.tokens.as_mut().zip(token) {
+            tokens.keep(token)?;
+        }
+        outcome.map_err(|refused| {
+            let is_in_doubt = refused.is_in_doubt;
+            let cause = match self.line.cause() {
+                Some(cause) => anyhow!("{refused}: {cause:#}"),
+                None => refused.into(),
+            };
+            self.is_in_transaction &= !is_in_doubt;
+            if is_in_doubt { OutcomeUnknown { cause, token: before }.into() } else { cause }
         })
     }
 

@@ -58,7 +58,7 @@ pub const REPLY_BYTES: usize = 64 << 10;
 /// What the host wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// A frame has come.
+    /// A frame has come. In a server, its connection must have entered the database.
     Frame = 1,
     /// The connection has ended.
     HangUp = 2,

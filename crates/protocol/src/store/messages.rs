@@ -45,12 +45,14 @@ pub enum Ask<'a> {
     Open(Opening),
     /// Has the enclave forget the key, and roll back all transactions. Only that identity may.
     Close,
+    /// Answered with `Granted`.
+    List,
     /// Comes before all that follow here.
     Enter {
         /// The database that the client expects.
         id: Public,
-        /// A state that it has seen.
-        token: Option<Token>,
+        /// States that it has seen.
+        tokens: Vec<Token>,
     },
     /// Compiles one statement. Answered with `Prepared`.
     Prepare(&'a str),
@@ -92,11 +94,24 @@ pub struct Opening {
     pub protection: Protection,
     /// The client says this, so that no host can have commits skipped.
     pub origin: Origin,
-    /// A state from which it must descend.
-    pub token: Option<Token>,
+    /// Which database it must be. A server demands this or a token, for one that exists.
+    pub id: Option<Public>,
+    /// States from which it must descend.
+    pub tokens: Vec<Token>,
     /// Who may use it, beside the owner.
     pub clients: BTreeSet<Public>,
     /// Whether the host is to be given all this, sealed, for when the enclave starts again.
+    pub is_sealed: bool,
+}
+
+/// The grant under which a database is open.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Granted {
+    /// Which database it is.
+    pub id: Public,
+    /// Who may use it, beside the owner.
+    pub clients: BTreeSet<Public>,
+    /// Whether the host has been given a sealed copy.
     pub is_sealed: bool,
 }
 
@@ -135,6 +150,8 @@ pub enum Answer<'a> {
         /// Whether one copy of its header had to be restored.
         was_repaired: bool,
     },
+    /// The client's own grant, if the enclave holds one.
+    Granted(Option<Granted>),
     /// The statement is valid.
     Prepared {
         /// The values that it takes.

@@ -84,7 +84,12 @@ fn each_way_of_spoiling_a_file_is_named() {
         ("short", &new[..new.len() - 1]),
     ];
     files.iter().for_each(|(name, bytes)| fs::write(folder.path(name), bytes).unwrap());
-    run("forked", "DELETE FROM t WHERE i = 1; DELETE FROM t WHERE i = 2", "--key key");
+    run(
+        "forked",
+        "DELETE FROM t WHERE i = 1; DELETE FROM t WHERE i = 2",
+        "--key key --accept-rollback",
+    );
+    run("a.db", SUM, "--key key --accept-rollback");
     for (file, cause) in [
         ("old", "has been rolled back"),
         ("forked", "it is a fork"),

@@ -39,11 +39,27 @@ fn prepared_statements_outlive_other_statements_and_changes_of_the_schema() {
 
 #[test]
 fn a_file_is_open_once_and_dropping_it_rolls_back() {
-    let (folder, options) = (tempfile::tempdir().unwrap(), Options::default());
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options::default().with_state_home(folder.path());
     let open = || Store::open(folder.path().join("a.db"), &[7; 16], &options);
     let mut store = open().unwrap();
     store.run_script("CREATE TABLE t (a); BEGIN; DROP TABLE t").unwrap();
     assert!(open().is_err_and(|error| error.to_string().contains("in use")));
     drop(store);
     open().unwrap().run_script("SELECT a FROM t").unwrap();
+}
+
+#[test]
+fn a_store_refuses_an_older_file_by_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    let options = Options::default().with_state_home(folder.path());
+    let run = |options: &Options, sql| Store::open(&path, &[7; 16], options)?.run_script(sql);
+    run(&options, "CREATE TABLE t (a)").unwrap();
+    let backup = std::fs::read(&path).unwrap();
+    run(&options, "DROP TABLE t").unwrap();
+    std::fs::write(&path, backup).unwrap();
+    assert!(run(&options, "").unwrap_err().to_string().contains("rolled back"));
+    run(&options.clone().with_rollback_accepted(), "").unwrap();
+    run(&options, "SELECT a FROM t").unwrap();
 }

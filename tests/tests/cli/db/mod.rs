@@ -3,6 +3,7 @@
 mod benchmarks;
 mod files;
 mod library;
+mod rollback;
 mod scripts;
 mod served;
 

@@ -5,7 +5,7 @@ use std::fs;
 use super::{Conversation, KEY, OTHER_KEY, db};
 use crate::folder::{Folder, runtimes};
 use crate::sdk;
-use crate::serving::wire::{DOWN, Meddle, Server, UP, proxy};
+use crate::serving::wire::{DOWN, Meddle, Server, UP, pass, proxy};
 
 /// A table `t (a)`, under `key`. The owner's clients may be `other`.
 struct Scene {
@@ -14,7 +14,7 @@ struct Scene {
     id: String,
 }
 
-fn serve(folder: &Folder, flags: &str) -> Server {
+pub(super) fn serve(folder: &Folder, flags: &str) -> Server {
     Server::start(
         folder,
         &format!(
@@ -34,20 +34,18 @@ impl Scene {
         scene
     }
 
-    fn remote(&self, command: &str) -> String {
-        format!("{command} --connect {} --insecure-simulation", self.server.address)
-    }
-
     fn run(&self, command: &str) -> Result<String, String> {
-        let (status, output, errors) = self.folder.run(&self.remote(command));
+        let (status, output, errors) = self.folder.run(&self.server.client(command));
         if status == Some(0) { Ok(output) } else { Err(errors) }
     }
 
+    fn admitting(&self, which: &str) -> String {
+        let other = self.folder.native("identity --key other");
+        format!("grant --key key --analyst {} --database {which}", other.trim()).trim_end().into()
+    }
+
     fn admit(&self, flags: &str) -> Result<String, String> {
-        self.run(&format!(
-            "grant --database --key key --analyst {}{flags}",
-            self.folder.native("identity --key other").trim()
-        ))
+        self.run(&(self.admitting("") + flags))
     }
 
     fn sql(&self, sql: &str, flags: &str) -> Result<String, String> {
@@ -57,7 +55,7 @@ impl Scene {
     fn converse(&self, flags: &str) -> Conversation {
         Conversation::start(
             &self.folder,
-            &self.remote(&format!("db {} --identity other{flags}", self.id)),
+            &self.server.client(&format!("db {} --identity other{flags}", self.id)),
         )
     }
 
@@ -109,8 +107,14 @@ fn transactions_are_apart_and_rolled_back_on_disconnect_by_every_transport() {
 #[test]
 fn only_the_owner_opens_it_and_only_its_clients_use_it() {
     let scene = Scene::new("");
-    assert_refused(scene.run("grant --database --key other"), "the key is wrong");
-    assert_refused(scene.run("grant --revoke-database --key other"), "no database of yours");
+    assert_refused(
+        scene.run(&format!("grant --database {} --key other", scene.id)),
+        "the key is wrong",
+    );
+    assert_refused(
+        scene.run("grant --revoke-database --key other"),
+        "no grant of a database under this key",
+    );
     assert_refused(
         scene.run(&db(&"0".repeat(64), "SELECT 1", "--identity other")),
         "no database with that id",
@@ -180,11 +184,139 @@ fn a_server_that_goes_back_to_an_older_file_is_found_out() {
     scene.restart();
     assert_refused(scene.sql("SELECT 1", ""), "no database with that id");
     fs::write(scene.folder.path("server/a.db"), old).unwrap();
-    assert_refused(scene.admit(" --token token"), "rolled back");
-    scene.admit("").unwrap();
+    for flags in ["", " --token token"] {
+        assert_refused(scene.admit(flags), "rolled back");
+    }
+    // The owner accepts it, on another machine.
+    let clients = std::mem::replace(&mut scene.folder.state, tempfile::tempdir().unwrap());
+    scene.run(&scene.admitting(&scene.id)).unwrap();
+    let owners = std::mem::replace(&mut scene.folder.state, clients);
+    assert_refused(scene.sql("SELECT 1", ""), "rolled back");
+    scene.folder.state = owners;
     assert_refused(scene.sql("SELECT 1", " --token token"), "rolled back");
     scene.sql("INSERT INTO t VALUES (2)", "").unwrap();
     assert_refused(scene.sql("SELECT 1", " --token token"), "fork");
+    scene.sql("SELECT 1", " --token token --accept-rollback").unwrap();
+    scene.sql("SELECT 1", " --token token").unwrap();
+}
+
+#[test]
+fn a_grant_says_which_database_and_another_is_refused() {
+    let mut scene = Scene::new("");
+    scene.folder.native(&db("clinic.db", "CREATE TABLE t (a)", "--key key --token clinic.token"));
+    let clinic = scene.folder.native("identity clinic.db --key key");
+    for is_open in [true, false] {
+        assert_refused(scene.admit(""), "several databases");
+        for which in ["clinic.db", clinic.trim(), "--token clinic.token"] {
+            assert_refused(scene.run(&scene.admitting(which)), "another database");
+        }
+        assert_eq!(scene.sql("SELECT 1", "").is_ok(), is_open);
+        scene.restart();
+    }
+    fs::rename(scene.folder.path("clinic.db"), scene.folder.path("server/a.db")).unwrap();
+    for which in ["clinic.db", clinic.trim(), "--token clinic.token"] {
+        scene.restart();
+        assert_eq!(scene.run(&scene.admitting(which)).unwrap(), clinic);
+    }
+    scene.folder.state = tempfile::tempdir().unwrap();
+    assert_refused(scene.admit(""), "knows no database");
+}
+
+#[test]
+fn an_owner_is_told_who_is_dropped_and_which_enclave_has_not_confirmed() {
+    let mut scene = Scene::new("");
+    let other = scene.folder.native("identity --key other");
+    let listed = format!("name,term,value\n,database,{}\n,analyst,{other}", scene.id);
+    assert_eq!(scene.run("grant --list --key key").unwrap(), listed);
+    assert_eq!(scene.run("grant --list --key other").unwrap(), "name,term,value\n");
+    let notices = scene.folder.run(&scene.server.client("grant --database --key key")).2;
+    assert!(notices.contains(&format!("drops --analyst {other}")), "{notices}");
+
+    scene.restart();
+    scene.admit("").unwrap();
+    assert_refused(scene.run("grant --revoke-database --key key"), "has not confirmed");
+    assert_refused(scene.sql("SELECT 1", ""), "no database with that id");
+    scene.run("grant --revoke-database --key key --assume-stopped").unwrap();
+}
+
+#[test]
+fn a_commit_whose_answer_is_lost_has_an_unknown_outcome() {
+    let scene = Scene::new("");
+    // Down, there are five frames before that of the first statement.
+    let third: Meddle = |way, frames| pass(way, frames).filter(|_| way == UP || frames.len() < 8);
+    let flags = format!(
+        "--identity other --connect {} --insecure-simulation",
+        proxy(&scene.server, third).0
+    );
+    for (sql, is_unknown) in [
+        ("BEGIN; INSERT INTO t VALUES (1); /* now */ commit", true),
+        ("SELECT 1; SELECT 2; INSERT INTO t VALUES (2)", true),
+        ("BEGIN; INSERT INTO t VALUES (3); INSERT INTO t VALUES (4)", false),
+    ] {
+        let errors = scene.folder.run(&db(&scene.id, sql, &flags)).2;
+        let said = ["the outcome is unknown", "PRAGMA state_token", "rolled back"]
+            .map(|text| errors.contains(text));
+        assert_eq!(said, [is_unknown, is_unknown, !is_unknown], "{errors}");
+    }
+    assert_eq!(scene.sql("SELECT a FROM t", "").unwrap(), "a\n1\n2\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_endless_statement_ends_with_its_client_and_holds_up_no_revocation() {
+    for transport in ["tcp", "polled"] {
+        let scene = Scene::new(&format!(" --transport {transport}"));
+        let endless = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) INSERT INTO t SELECT count(*) FROM n";
+        let occupy = |identity| {
+            scene
+                .server
+                .occupy(&scene.folder, &db(&scene.id, endless, &format!("--identity {identity}")))
+        };
+        let mut leaving = occupy("other");
+        leaving.kill().unwrap();
+        leaving.wait().unwrap();
+        assert_eq!(scene.sql("SELECT count(*) n FROM t", " --wait 60").unwrap(), "n\n0\n");
+
+        for revocation in ["grant --database --key key", "grant --revoke-database --key key"] {
+            let mut client = occupy("other");
+            scene.admit(" --wait 60").unwrap();
+            assert!(client.try_wait().unwrap().is_none(), "it is still admitted");
+            scene.run(&format!("{revocation} --wait 60")).unwrap();
+            let errors = client.wait_with_output().unwrap().stderr;
+            assert!(String::from_utf8_lossy(&errors).contains("admit"));
+            scene.admit(" --wait 60").unwrap();
+        }
+    }
+}
+
+/// SQLite cannot be interrupted within one call of a function, and this one takes minutes.
+#[cfg(target_os = "linux")]
+#[test]
+fn not_even_a_slow_function_holds_up_a_revocation() {
+    let scene = Scene::new("");
+    let slow = "SELECT instr(printf('%.2000000c', 'a'), printf('%.1000000c', 'a') || 'b'), \
+        instr(printf('%.2000001c', 'a'), printf('%.1000000c', 'a') || 'b')";
+    let mut client = scene.server.occupy(&scene.folder, &db(&scene.id, slow, "--identity other"));
+    scene.run("grant --revoke-database --key key --wait 20").unwrap();
+    assert!(client.try_wait().unwrap().is_none());
+    client.kill().unwrap();
+    client.wait().unwrap();
+}
+
+#[test]
+fn of_a_hundred_clients_64_are_served_and_the_rest_are_told_that_it_is_busy() {
+    let scene = Scene::new(" --max-idle 3600");
+    let mut clients = Vec::from_iter((0..100).map(|_| scene.converse("")));
+    clients.iter_mut().for_each(|client| client.say("SELECT 7;\n"));
+    let (mut served, mut others): (Vec<_>, Vec<_>) = (Vec::new(), Vec::new());
+    for mut client in clients {
+        if client.row().is_some() { served.push(client) } else { others.push(client.finish().2) }
+    }
+    assert!(
+        others.len() == 36 && others.iter().all(|errors| errors.contains("it is busy")),
+        "{others:?}"
+    );
+    served.iter_mut().for_each(|client| client.run("BEGIN; COMMIT"));
 }
 
 #[test]
@@ -205,4 +337,27 @@ fn a_sealed_grant_serves_the_same_enclave_again_and_no_other() {
     assert_eq!(scene.sql("SELECT a FROM t", "").unwrap(), "a\n1\n");
     assert!(!scene.folder.path("server/a.db.sealed").exists());
     assert!(scene.server.stop().contains("sealed by another enclave"));
+}
+
+/// Intel's simulation takes its processor's security version from a file in the home folder.
+#[test]
+fn a_sealed_grant_outlives_an_update_of_the_microcode() {
+    const UPDATED: u128 = 0x5339_ae8c_93ae_8f3c_e432_db92_4d0f_0733;
+    if !sdk::is_installed() {
+        return;
+    }
+    let mut scene = Scene::new("");
+    scene.admit(" --seal").unwrap();
+    fs::write(scene.folder.path(".cpusvn.conf"), UPDATED.to_be_bytes()).unwrap();
+    drop(scene.server);
+    let mut command =
+        scene.folder.command("serve --database server/a.db --listen 127.0.0.1:0 --runtime sim");
+    command.env("HOME", scene.folder.path(""));
+    scene.server = Server::of(&scene.folder, command);
+    scene.sql("SELECT a FROM t", "").unwrap();
+
+    // What the later version has sealed, the earlier cannot open.
+    scene.admit(" --seal").unwrap();
+    scene.restart();
+    assert_refused(scene.sql("SELECT 1", ""), "no database with that id");
 }

@@ -2,6 +2,9 @@
 
 #[cfg(unix)]
 mod example;
+mod grants;
+#[cfg(target_os = "linux")]
+mod load;
 pub(crate) mod wire;
 
 use std::fs;
@@ -19,6 +22,14 @@ struct Scene {
     server: Server,
 }
 
+fn serve(folder: &Folder, flags: &str) -> Server {
+    let runtime = runtimes().pop().unwrap();
+    Server::start(
+        folder,
+        &format!("serve --tables server --listen 127.0.0.1:0 --runtime {runtime}{flags}"),
+    )
+}
+
 impl Scene {
     fn new(flags: &str) -> Self {
         let folder = Folder::with(&[
@@ -29,19 +40,21 @@ impl Scene {
         for name in ["a", "b", "ann", "eve"] {
             folder.native(&format!("keygen -o {name}"));
         }
-        for name in ["a", "b"] {
-            folder.native(&format!("encrypt {name}.csv -o {name}.parquet --key {name}"));
-            fs::copy(
-                folder.path(&format!("{name}.parquet")),
-                folder.path(&format!("server/{name}.parquet")),
-            )
-            .unwrap();
-        }
-        let serve = format!(
-            "serve --tables server --listen 127.0.0.1:0 --runtime {}{flags}",
-            runtimes().last().unwrap()
-        );
-        Self { server: Server::start(&folder, &serve), folder }
+        let scene = Self { server: serve(&folder, flags), folder };
+        ["a", "b"].iter().for_each(|table| scene.encrypt(table, "snappy"));
+        scene
+    }
+
+    fn encrypt(&self, table: &str, codec: &str) {
+        self.folder.native(&format!(
+            "encrypt {table}.csv -o {table}.parquet --key {table} --compression {codec}"
+        ));
+        self.upload(table, table);
+    }
+
+    fn upload(&self, table: &str, name: &str) {
+        let [from, to] = [format!("{table}.parquet"), format!("server/{name}.parquet")];
+        fs::copy(self.folder.path(&from), self.folder.path(&to)).unwrap();
     }
 
     fn id(&self, table: &str) -> String {
@@ -63,12 +76,24 @@ impl Scene {
         self.at(&self.server.address, command)
     }
 
-    fn grant(&self, table: &str, policy: &str) -> Result<String, String> {
+    /// What a command that must succeed says on standard error.
+    #[track_caller]
+    fn notices(&self, command: &str) -> String {
+        let (status, _, errors) = self.folder.run(&self.server.client(command));
+        assert_eq!(status, Some(0), "{command}: {errors}");
+        errors
+    }
+
+    fn granting(&self, table: &str, policy: &str) -> String {
         let analyst = self.folder.native("identity --key ann");
-        self.run(&format!(
+        format!(
             "grant --table {table}={table}.parquet --key {table} --analyst {} {policy}",
             analyst.trim()
-        ))
+        )
+    }
+
+    fn grant(&self, table: &str, policy: &str) -> Result<String, String> {
+        self.run(&self.granting(table, policy))
     }
 
     fn query(&self, sql: &str) -> String {
@@ -131,6 +156,7 @@ fn a_query_runs_only_if_every_owner_allows_it() {
 #[test]
 fn one_owner_can_demand_an_oblivious_join_whose_length_is_hidden() {
     let scene = Scene::new("");
+    ["a", "b"].iter().for_each(|table| scene.encrypt(table, "none"));
     scene.grant("a", &format!("--any-statement --with b={}", scene.id("b"))).unwrap();
     scene
         .grant("b", &format!("--any-statement --with a={} --oblivious --pad 3000", scene.id("a")))
@@ -170,6 +196,15 @@ fn nothing_is_sent_to_a_server_without_a_quote() {
     let attested = format!("{command} --mrenclave {} --collateral collateral.json", "0".repeat(64));
     assert!(scene.folder.error(&attested).contains("has no quote and protects nothing"));
     assert_eq!(seen.lock().unwrap().each_ref().map(Vec::is_empty), [true, false]);
+
+    // A server passes on what its file has at the moment, in as many frames as that takes.
+    let server = serve(&scene.folder, " --collateral collateral.json");
+    let renewed = collateral
+        .replace(r#""tcb_info": """#, &format!(r#""tcb_info": "{}""#, "x".repeat(70_000)));
+    fs::write(scene.folder.path("collateral.json"), &renewed).unwrap();
+    let (address, seen) = proxy(&server, pass);
+    scene.at(&address, "grant --list --key a").unwrap();
+    assert!(String::from_utf8_lossy(&seen.lock().unwrap()[DOWN]).contains(&renewed));
 }
 
 #[test]
@@ -185,7 +220,7 @@ fn a_frame_cannot_be_altered_replayed_reordered_or_dropped() {
     }
     fn flipped(is_due: bool, frames: &[Vec<u8>]) -> Option<Vec<Vec<u8>>> {
         pass(0, frames).map(|mut sent| {
-            let at = sent[0].len().saturating_sub(3);
+            let at = sent[0].len().saturating_sub(4);
             sent[0].iter_mut().skip(at).take(usize::from(is_due)).for_each(|byte| *byte ^= 1);
             sent
         })
@@ -224,13 +259,16 @@ fn bad_clients_do_not_disturb_others() {
     let scene = Scene::new(" --max-connections 4 --max-idle 3600");
     scene.grant("a", "--any-statement").unwrap();
     let openings: [&[u8]; 5] = [b"", b"\xff", b"\0\0", b"\0\x01x", b"GET / HTTP/1.1\r\n\r\n"];
-    let hoard = Vec::from_iter(openings.iter().cycle().take(20).map(|opening| {
+    // More than a server takes at once, of which most send nothing.
+    let hoard = Vec::from_iter((0..280).map(|index| {
         let mut stream = TcpStream::connect(&scene.server.address).unwrap();
-        _ = stream.write_all(opening);
+        _ = stream.write_all(openings.get(index).unwrap_or(&openings[0]));
         stream
     }));
     assert_eq!(scene.run(&scene.query("SELECT~max(k)~FROM~a")).unwrap(), "max(k)\n49999\n");
-    assert!((&hoard[0]).read_to_end(&mut Vec::new()).is_ok(), "it has been closed");
+    let mut received = Vec::new();
+    (&hoard[0]).read_to_end(&mut received).unwrap();
+    assert!(received.ends_with(b"it is busy; try again later"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -16,7 +16,10 @@ pub(crate) struct Server {
 impl Server {
     /// Its temporary files go to the folder `server`.
     pub(crate) fn start(folder: &Folder, arguments: &str) -> Self {
-        let mut command = folder.command(arguments);
+        Self::of(folder, folder.command(arguments))
+    }
+
+    pub(crate) fn of(folder: &Folder, mut command: Command) -> Self {
         command.env("TMPDIR", folder.path("server")).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut server, mut line) =
             (Self { child: command.spawn().unwrap(), address: String::new() }, String::new());
@@ -26,6 +29,32 @@ impl Server {
         };
         server.address = address.into();
         server
+    }
+
+    /// `command`, with the flags that have it use this server.
+    pub(crate) fn client(&self, command: &str) -> String {
+        format!("{command} --connect {} --insecure-simulation", self.address)
+    }
+
+    /// The ticks of the clock for which it has used a processor.
+    #[cfg(target_os = "linux")]
+    fn busy_ticks(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        let fields = status.rsplit_once(')').unwrap().1.split_whitespace();
+        fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
+
+    /// Starts a client, and returns once its endless statement is keeping the server busy.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn occupy(&self, folder: &Folder, command: &str) -> Child {
+        let before = self.busy_ticks();
+        let mut command = folder.command(&self.client(command));
+        let mut client = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        while self.busy_ticks() < before + 30 {
+            assert!(client.try_wait().unwrap().is_none(), "{:?}", client.wait_with_output());
+            thread::sleep(std::time::Duration::from_millis(10));
+        }
+        client
     }
 
     /// Returns its notices.

@@ -1,17 +1,15 @@
 //! The flags that `db` shares with `serve`, `grant` and `bench db`.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use clap::Args;
 use sealstone_protocol::Size;
-use sealstone_protocol::store::{Mode, Protection, Token};
+use sealstone_protocol::store::{Mode, Protection};
 
 use crate::cli::names::Named;
-use crate::output::Replacement;
 use crate::runtime::desk::Terms;
+use crate::store::tokens::{TokenOptions, read_token};
 
 #[derive(Args)]
 pub(in crate::cli) struct Warmth {
@@ -39,9 +37,12 @@ pub(in crate::cli) struct Expected {
     /// The database is not encrypted, and only changes to it are detected
     #[arg(long)]
     integrity_only: bool,
-    /// Keep the token of the last commit here, and refuse a database that is older or has forked
+    /// Keep the token of the last commit here too, so that another machine can refuse an older database
     #[arg(long, value_name = "FILE")]
     pub(in crate::cli) token: Option<PathBuf>,
+    /// Take the database as it is, even if it is older than one that you have seen; this restores a backup
+    #[arg(long)]
+    accept_rollback: bool,
 }
 
 impl Expected {
@@ -49,44 +50,12 @@ impl Expected {
         if self.integrity_only { Protection::IntegrityOnly } else { Protection::Encrypted }
     }
 
-    pub(in crate::cli) fn token_file(&self) -> Result<TokenFile> {
-        let read = |path: &PathBuf| {
-            let mut bytes = Vec::new();
-            match File::open(path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                file => file?.take(512).read_to_end(&mut bytes)?,
-            };
-            encoding_rs::UTF_8
-                .decode(&bytes)
-                .0
-                .trim()
-                .parse()
-                .map(Some)
-                .map_err(|reason| anyhow!("{reason}"))
-        };
-        let token = self
-            .token
-            .as_ref()
-            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())));
-        Ok(TokenFile { path: self.token.clone(), token: token.transpose()?.flatten() })
-    }
-}
-
-pub(in crate::cli) struct TokenFile {
-    path: Option<PathBuf>,
-    /// What it holds.
-    pub(in crate::cli) token: Option<Token>,
-}
-
-impl TokenFile {
-    pub(in crate::cli) fn update(&mut self, latest: Option<Token>) -> Result<()> {
-        if let Some((path, token)) = self.path.as_ref().zip(latest).filter(|_| latest != self.token)
-        {
-            Replacement::write_whole(path, format!("{token}\n").as_bytes()).with_context(|| {
-                format!("the database is at {token}, which cannot be written to {}", path.display())
-            })?;
-            self.token = latest;
-        }
-        Ok(())
+    pub(in crate::cli) fn tokens(&self) -> Result<TokenOptions> {
+        Ok(TokenOptions {
+            given: self.token.as_deref().map(read_token).transpose()?.flatten(),
+            file: self.token.clone(),
+            accepts_rollback: self.accept_rollback,
+            state_home: None,
+        })
     }
 }

@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use sealstone_protocol::store::MAX_VALUE_BYTES;
 use sealstone_store::sqlite::script::Script;
 
-use super::flags::TokenFile;
 use super::rows;
 use crate::input::ReadOptions;
 use crate::output::{Destination, check_output, print_line};
@@ -26,7 +25,6 @@ const OWN: &str = r"FROM sqlite_schema WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\
 
 pub(super) struct Interpreter {
     pub(super) session: Session,
-    pub(super) token_file: TokenFile,
     pub(super) destination: Destination,
     pub(super) reading: ReadOptions,
     pub(super) script: Script,
@@ -77,9 +75,8 @@ impl Interpreter {
                 "-o takes one result, and this would be the second"
             );
         }
-        let written = rows::write(&mut self.session, sql, &self.destination);
-        self.token_file.update(self.session.token)?;
-        written.map(|has_result| self.has_result |= has_result)
+        self.has_result |= rows::write(&mut self.session, sql, &self.destination)?;
+        Ok(())
     }
 
     pub(super) fn import(&mut self, path: &Path, table: &str) -> Result<()> {
@@ -88,7 +85,7 @@ impl Interpreter {
         }
         let rows = import(&mut self.session, path, table, &self.reading)?;
         notice(format_args!("imported {rows} rows into {}", quote(table)));
-        self.token_file.update(self.session.token)
+        Ok(())
     }
 
     fn command(&mut self, line: &str) -> Result<()> {

@@ -13,7 +13,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use sealstone_crypto::IdKind;
-use sealstone_protocol::store::{Ask, Token};
 use sealstone_store::sqlite::script::first_keyword;
 
 use super::Settings;
@@ -26,6 +25,7 @@ use crate::output::{Destination, Replacement, check_output};
 use crate::serving::Wanted;
 use crate::store::local::{self, Source};
 use crate::store::session::Session;
+use crate::store::tokens::{TokenOptions, Tokens};
 use crate::terminal::{notice, quote};
 use flags::{Expected, Warmth};
 use interpreter::Interpreter;
@@ -84,19 +84,17 @@ impl Db {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         self.check_arguments()?;
         let destination = self.destination()?;
-        let mut token_file = self.expected.token_file()?;
+        let tokens = self.expected.tokens()?;
         let session = match self.connect.as_ref().zip(self.identity.as_ref()) {
-            Some((address, identity)) => self.join(address, identity, token_file.token)?,
-            None => self.open(settings, token_file.token)?,
+            Some((address, identity)) => self.join(address, identity, &tokens)?,
+            None => self.open(settings, &tokens)?,
         };
-        token_file.update(session.token)?;
         let is_shell = self.sql.is_none() && io::stdin().is_terminal();
         let counts_lines =
             !is_shell && self.sql.as_ref().is_none_or(|sql| sql.trim().contains('\n'));
         let (reading, (script, has_result, has_quit)) = (self.reading.clone(), Default::default());
         let mut interpreter = Interpreter {
             session,
-            token_file,
             destination,
             reading,
             script,
@@ -172,13 +170,13 @@ impl Db {
         Ok(destination)
     }
 
-    fn open(&self, settings: &Settings, token: Option<Token>) -> Result<Session> {
+    fn open(&self, settings: &Settings, tokens: &TokenOptions) -> Result<Session> {
         let source = match (self.path(), &self.key) {
             (Some(path), Some(key)) => {
                 if !path.exists() {
                     key_file::check_name(key)?;
                 }
-                Some(Source { path, key: key_file::read(key)?, token })
+                Some(Source { path, key: key_file::read(key)?, tokens })
             }
             (Some(path), None) => {
                 bail!(
@@ -205,7 +203,7 @@ impl Db {
         Ok(opened.session)
     }
 
-    fn join(&self, address: &str, identity: &Path, token: Option<Token>) -> Result<Session> {
+    fn join(&self, address: &str, identity: &Path, tokens: &TokenOptions) -> Result<Session> {
         let id = self.file.as_ref().and_then(|id| IdKind::Database.parse(id.to_str()?).ok());
         let id = id.ok_or_else(|| {
             anyhow!("with --connect, FILE is the id that the database's owner has given you")
@@ -216,7 +214,7 @@ impl Db {
             Wanted::Database { by_rdma: self.rdma },
         )?);
         session.patience = Duration::from_secs(self.busy_timeout.into());
-        session.ask(&Ask::Enter { id, token }).context("cannot use the database")?;
+        session.enter(id, Some(Tokens::of(id, tokens)?)).context("cannot use the database")?;
         Ok(session)
     }
 }

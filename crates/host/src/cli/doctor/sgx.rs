@@ -1,6 +1,6 @@
 //! The checks that concern SGX: processor, driver, libraries, and a trial of each enclave.
 
-use std::fs::OpenOptions;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use sealstone_crypto::Public;
@@ -8,16 +8,18 @@ use sealstone_protocol::{Identity, Size};
 
 use super::Finding;
 use crate::runtime::{Kind, Options, Runtime, sgx};
+use crate::serving::quoting;
 
 pub(super) fn examine(options: &Options) -> Vec<Finding> {
     let mut findings = Vec::from(processor(sgx::Processor::this()));
-    findings.extend([device(), sdk(), libraries()]);
+    findings.extend([device(), sdk(), libraries(), provisioning(), quote_provider()]);
     findings.extend([(Kind::Hw, "hw enclave"), (Kind::Sim, "sim enclave")].map(
         |(kind, subject)| match identify(&Options { kind, ..options.clone() }) {
             Ok(identity) => Finding::present(subject, describe(&identity)),
             Err(error) => Finding::missing(subject, "does not start", format!("{error:#}")),
         },
     ));
+    findings.push(quote(options));
     findings
 }
 
@@ -61,9 +63,39 @@ fn device() -> Finding {
     let Some(path) = sgx::device() else {
         return Finding::missing("Device", "no /dev/sgx_enclave", sgx::NO_DEVICE);
     };
-    match OpenOptions::new().read(true).write(true).open(path) {
-        Ok(_) => Finding::present("Device", format!("{path}, readable and writable")),
+    match sgx::check_access(path) {
+        Ok(()) => Finding::present("Device", format!("{path}, readable and writable")),
         Err(error) => Finding::missing("Device", format!("{path}: {error}"), sgx::NO_PRIVILEGE),
+    }
+}
+
+fn provisioning() -> Finding {
+    const SUBJECT: &str = "Provisioning device";
+    let found = ["/dev/sgx_provision", "/dev/sgx/provision"]
+        .into_iter()
+        .find(|path| Path::new(path).exists());
+    match found.map(|path| (path, sgx::check_access(path))) {
+        Some((path, Ok(()))) => Finding::present(SUBJECT, format!("{path}, readable and writable")),
+        Some((path, Err(error))) => {
+            Finding::missing(SUBJECT, format!("{path}: {error}"), quoting::NO_PRIVILEGE)
+        }
+        None => Finding::missing(SUBJECT, "no /dev/sgx_provision", quoting::NO_PRIVILEGE),
+    }
+}
+
+fn quote_provider() -> Finding {
+    // SAFETY: Intel's library is made to be loaded, and stays so.
+    match unsafe { libloading::Library::new("libdcap_quoteprov.so.1") }.map(std::mem::forget) {
+        Ok(()) => Finding::present("Quote provider", "installed"),
+        Err(_) => Finding::missing("Quote provider", "not found", quoting::NO_PROVIDER),
+    }
+}
+
+fn quote(options: &Options) -> Finding {
+    match Runtime::start(&Options { kind: Kind::Hw, ..options.clone() }).map(quoting::trial_quote) {
+        Ok(Ok(_)) => Finding::present("Quote", "made, with the platform's certificates"),
+        Ok(Err(error)) => Finding::missing("Quote", "cannot be made", format!("{error:#}")),
+        Err(_) => Finding::missing("Quote", "not tried", "It needs the hw enclave, above."),
     }
 }
 

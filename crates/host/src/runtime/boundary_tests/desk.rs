@@ -86,7 +86,7 @@ impl Host {
             if let Answer::Opened { id, .. } = answer { id } else { panic!("{answer:?}") }
         };
         let id = self.ask(&open(), id).unwrap();
-        self.ask(&Ask::Enter { id, token: None }, |_| ()).unwrap();
+        self.ask(&Ask::Enter { id, tokens: Vec::new() }, |_| ()).unwrap();
     }
 }
 
@@ -101,7 +101,8 @@ fn open() -> Ask<'static> {
         key,
         protection: Protection::Encrypted,
         origin: Origin::Volatile,
-        token: None,
+        id: None,
+        tokens: Vec::new(),
         clients,
         is_sealed: false,
     })

@@ -32,7 +32,7 @@ fn unexpected_entries_are_refused() {
         let call = idle_call(&words);
         for (index, call, refusal) in [
             (Entry::Attend as _, call, Refusal::InvalidState),
-            (3, call, Refusal::InvalidFunction),
+            (4, call, Refusal::InvalidFunction),
             (99, call, Refusal::InvalidFunction),
             (Entry::Lead as _, Call { version: VERSION + 1, ..call }, Refusal::InvalidVersion),
             (

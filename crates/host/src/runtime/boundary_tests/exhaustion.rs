@@ -33,7 +33,7 @@ fn too_many_threads_are_an_error_after_which_the_enclave_works() {
     for subject in Subject::all().into_iter().filter(|subject| subject.kind == Kind::Sim) {
         // Ten billion rows keep the threads that got a slot inside until the others have tried.
         let keys = vec![1_u32; 100_000];
-        let error = ask(&subject.runtime(THREAD_SLOTS + 1), self_join(Span::of(&keys), false));
+        let error = ask(&subject.runtime(THREAD_SLOTS + 2), self_join(Span::of(&keys), false));
         assert!(error.unwrap_err().to_string().contains("all thread slots are taken"));
         subject.assert_still_works();
     }

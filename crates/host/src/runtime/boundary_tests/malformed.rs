@@ -303,7 +303,7 @@ fn malformed_messages_and_pointers_are_refused_without_harm() {
             };
             let response = if postcard::from_bytes(&request).is_ok_and(is_posting) {
                 // SAFETY: the request is alive, and points to nothing that is not mapped.
-                unsafe { runtime.exchange(call.request, &mut |_| Ok(())) }.unwrap()
+                unsafe { runtime.exchange(call.request, &mut |_| Ok(()), &|| Ok(())) }.unwrap()
             } else {
                 attacker.mailbox()[..mailbox::MESSAGE].fill(0);
                 assert_eq!(

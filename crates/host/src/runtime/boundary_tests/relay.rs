@@ -1,8 +1,7 @@
 //! A host that serves one table step by step, and its clients.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::{RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
@@ -10,7 +9,7 @@ use parquet::encryption::encrypt::FileEncryptionProperties;
 use parquet::file::properties::WriterProperties;
 use sealstone_crypto::channel::{self, Channel, Handshake, Identity};
 use sealstone_crypto::{Key, Public, digest};
-use sealstone_protocol::client::{Grant, Order, Reply};
+use sealstone_protocol::client::{Grant, Order, Policy, Reply};
 use sealstone_protocol::relay::{Offer, Relay, Relayed};
 use sealstone_protocol::sql::Keys;
 use sealstone_protocol::{Answer, Request, Response, Span, Task};
@@ -46,7 +45,7 @@ pub(super) struct Host {
     public: Public,
     pub(super) file: Vec<u8>,
     /// Every request, message and response.
-    pub(super) crossed: RefCell<Vec<u8>>,
+    pub(super) crossed: Mutex<Vec<u8>>,
 }
 
 pub(super) struct Client<'a> {
@@ -61,7 +60,7 @@ impl Host {
             runtime: subject.runtime(2),
             public: Public([0; 32]),
             file: table(),
-            crossed: RefCell::default(),
+            crossed: Mutex::default(),
         };
         let target = (subject.kind == Kind::Sim).then(|| vec![0; 512]);
         let (Some(Relayed::Started { public, report }), _) =
@@ -80,12 +79,13 @@ impl Host {
         let request = Request { settings: self.runtime.settings, task: Task::Serve(relay) };
         let (request, mut frames) = (postcard::to_allocvec(&request).unwrap(), Vec::new());
         let mut keep = |message: &[u32]| {
-            self.crossed.borrow_mut().extend(bytemuck::cast_slice(message));
+            self.crossed.lock().unwrap().extend(bytemuck::cast_slice(message));
             bytes_of(message).map(|frame| frames.push(frame.to_vec()))
         };
         // SAFETY: the tests keep their frames and files alive.
-        let response = unsafe { self.runtime.exchange(Span::of(&request), &mut keep) }.unwrap();
-        self.crossed.borrow_mut().extend(request.iter().chain(&response));
+        let response =
+            unsafe { self.runtime.exchange(Span::of(&request), &mut keep, &|| Ok(())) }.unwrap();
+        self.crossed.lock().unwrap().extend(request.iter().chain(&response));
         let answer = postcard::from_bytes::<Response>(&response).unwrap().ok();
         (
             answer.map(
@@ -96,12 +96,15 @@ impl Host {
     }
 
     pub(super) fn frame(&self, connection: usize, frame: &[u8]) -> (Option<Relayed>, Vec<Vec<u8>>) {
-        self.crossed.borrow_mut().extend(frame);
-        self.relay(Relay::Frame { connection, frame: Span::of(frame) })
+        let mut frames = Vec::new();
+        let relayed =
+            self.runtime.receive(connection, frame, &mut |reply| Ok(frames.push(reply.to_vec())));
+        self.crossed.lock().unwrap().extend(frame.iter().chain(frames.iter().flatten()));
+        (relayed.ok(), frames)
     }
 
     pub(super) fn connect(&self, connection: usize, key: &[u8; 32]) -> Client<'_> {
-        self.relay(Relay::Close { connection });
+        self.frame(connection, &[]);
         let mut handshake =
             Handshake::initiate(&Identity::of(&Key::of(key)), self.public, Key::of(&[1; 32]));
         let (_, frames) = self.frame(connection, &handshake.write().unwrap());
@@ -119,15 +122,15 @@ impl Host {
     pub(super) fn grant(&self) -> Order {
         let keys = Keys { footer: Key::of(OWNER), columns: Vec::new(), aad_prefix: None };
         let analysts = BTreeSet::from([public(ANALYST)]);
-        Order::Grant(Grant {
+        let policy = Policy {
             name: "t".into(),
             digest: self.digest(),
-            keys,
             analysts,
             statements: None,
             others: Vec::new(),
             oblivious: None,
-        })
+        };
+        Order::Grant(Grant { keys, policy })
     }
 
     pub(super) fn query(&self, text: &str) -> Order {
@@ -148,6 +151,7 @@ impl Client<'_> {
         for frame in frames {
             match postcard::from_bytes(&self.channel.open(&frame).unwrap()).unwrap() {
                 Reply::Rows(part) | Reply::FixedRows(part) => rows.extend(part),
+                Reply::Policies(_) => {}
                 Reply::Done => return Ok(rows),
                 Reply::Refused(reason) => return Err(reason.into()),
             }

@@ -1,7 +1,8 @@
 //! A host that relays frames and files as it likes.
 
+use sealstone_crypto::digest;
 use sealstone_operators::join::Method;
-use sealstone_protocol::client::Order;
+use sealstone_protocol::client::{Approval, Order};
 use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay, Relayed};
 use sealstone_protocol::{JoinBench, Span, Task};
 
@@ -28,7 +29,7 @@ fn no_key_statement_or_value_crosses_and_the_host_gets_no_other_answer() {
                 .unwrap_err()
                 .contains(MARKER)
         );
-        let crossed = host.crossed.take();
+        let crossed = host.crossed.lock().unwrap().clone();
         assert!(crossed.len() > 200_000);
         assert!(
             ![&MARKER.as_bytes()[..8], OWNER, b"secret"].iter().any(|part| has(&crossed, part))
@@ -92,6 +93,27 @@ fn nothing_that_is_held_back_outlasts_a_revocation() {
     }
 }
 
+/// An owner's client refuses these too, but another client need not.
+#[test]
+fn the_enclave_runs_no_approved_statement_that_hides_something() {
+    for subject in Subject::all() {
+        let host = Host::start(&subject);
+        let hidden = [
+            "SELECT count(*) /*! , max(secret) */ FROM t",
+            "SELECT count(*) FROM t -- \rWHERE false",
+        ];
+        let Order::Grant(mut grant) = host.grant() else { unreachable!() };
+        let approve =
+            |text: &str| Approval { digest: digest::hash(text.as_bytes()), excerpt: String::new() };
+        grant.policy.statements = Some(hidden.map(approve).into());
+        host.connect(0, OWNER).order(&Order::Grant(grant)).unwrap();
+        for text in hidden {
+            let refusal = host.connect(1, ANALYST).order(&host.query(text)).unwrap_err();
+            assert!(refusal.starts_with("an approved statement cannot have"), "{refusal}");
+        }
+    }
+}
+
 /// `SEALSTONE_FUZZ_ROUNDS` makes this as long a run as one likes.
 #[test]
 fn a_bad_frame_ends_its_own_connection_and_no_other() {
@@ -134,7 +156,7 @@ fn a_bad_frame_ends_its_own_connection_and_no_other() {
             frame[at] ^= byte;
             assert_eq!(host.frame(2, &frame), closed);
             assert_eq!(host.frame(3, &frame[..at]), closed);
-            host.crossed.take();
+            host.crossed.lock().unwrap().clear();
         }
         assert!(analyst.order(&query).is_ok());
     }

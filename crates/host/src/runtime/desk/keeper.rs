@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -12,7 +12,7 @@ use sealstone_protocol::store::desk::{self, Errand};
 
 use super::Backing;
 use crate::output::Replacement;
-use crate::runtime::mailbox::{copy_out, exit_if_aborted};
+use crate::runtime::mailbox::{WATCH_INTERVAL, copy_out, exit_if_aborted};
 
 /// An enclave cannot wake the host, so the host looks: often while a commit may be coming, and not at
 /// all once there has been no request for a while.
@@ -24,6 +24,11 @@ const WATCH: Duration = Duration::from_millis(100);
 /// While this is set, every statement fails. It is for Ctrl-C.
 pub(crate) static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
+/// Whoever waits for the answer to a request.
+pub(crate) trait Requester: Send + Sync {
+    fn has_left(&self) -> bool;
+}
+
 pub(super) struct Keeper {
     pub(super) words: Box<[AtomicU64]>,
     pub(super) stores: [Backing; 2],
@@ -31,6 +36,10 @@ pub(super) struct Keeper {
     pub(super) sealed: Option<PathBuf>,
     pub(super) time_limit: Duration,
     pub(super) is_dismissed: AtomicBool,
+    /// That of the request at the desk, if it is one that can leave.
+    pub(super) requester: Mutex<Option<Arc<dyn Requester>>>,
+    /// The frames that are on their way to the lobby, or in it, and may cause errands.
+    pub(super) lobby_frames: AtomicUsize,
     /// Why the last errand has failed.
     pub(super) failure: Mutex<Option<Error>>,
 }
@@ -38,6 +47,7 @@ pub(super) struct Keeper {
 impl Keeper {
     pub(super) fn run(&self) {
         let (mut seen, mut posted_at, mut active_at) = (0, Instant::now(), Instant::now());
+        let mut watched_at = Instant::now();
         while !self.is_dismissed.load(Acquire) {
             exit_if_aborted(&self.words);
             if let errand @ 1.. = self.words[desk::ERRAND].load(Acquire) {
@@ -56,12 +66,30 @@ impl Keeper {
             if is_busy && (posted_at.elapsed() > self.time_limit || IS_INTERRUPTED.load(Relaxed)) {
                 self.words[desk::CANCELLED].store(posted, Release);
             }
+            if is_busy && posted_at.max(watched_at).elapsed() > WATCH_INTERVAL {
+                watched_at = Instant::now();
+                self.cancel_if_abandoned();
+            }
+            let is_needed = is_busy || self.lobby_frames.load(Acquire) > 0;
             match self.stores[0].is_file() {
-                _ if !is_busy && idle > WATCH => thread::park(),
+                _ if !is_needed && idle > WATCH => thread::park(),
                 true => thread::sleep((idle / 16).clamp(FIRST_PAUSE, LONGEST_PAUSE)),
                 false => thread::sleep(PAUSE_WITHOUT_FILES),
             }
         }
+    }
+
+    fn cancel_if_abandoned(&self) {
+        // While this is locked, the request at the desk is that requester's.
+        let requester = self.requester.lock().unwrap_or_else(PoisonError::into_inner);
+        if requester.as_ref().is_some_and(|requester| requester.has_left()) {
+            self.words[desk::CANCELLED].store(self.words[desk::POSTED].load(Acquire), Release);
+        }
+    }
+
+    /// Why an errand has just failed, if one has.
+    pub(super) fn take_failure(&self) -> Option<Error> {
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     fn carry_out(&self, errand: u64) -> Result<()> {

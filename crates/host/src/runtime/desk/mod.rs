@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
@@ -20,8 +20,8 @@ use sealstone_protocol::{Answer, Call, Size, Span, Task, VERSION};
 use super::{Runtime, store_bypass};
 use crate::key_file::random_bytes;
 pub(crate) use backing::Backing;
-pub(crate) use keeper::IS_INTERRUPTED;
 use keeper::Keeper;
+pub(crate) use keeper::{IS_INTERRUPTED, Requester};
 
 /// So many looks at a polling enclave's answer come before the core is offered to other threads.
 const SPINS: u32 = 2000;
@@ -50,6 +50,35 @@ pub(crate) struct Desk {
     call: Call,
     posted: u64,
     pub(crate) warm_bytes: usize,
+}
+
+/// Where a server's clients are heard until they have entered its database, whatever is running at the
+/// desk. The fields are dropped in this order.
+pub(crate) struct Lobby {
+    runtime: Arc<Runtime>,
+    keeper: Arc<Keeper>,
+    keeping: Thread,
+}
+
+impl Lobby {
+    /// As [`Runtime::receive`].
+    pub(crate) fn receive(
+        &self,
+        connection: usize,
+        frame: &[u8],
+        on_frame: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Relayed> {
+        self.keeper.lobby_frames.fetch_add(1, Release);
+        self.keeping.unpark();
+        let relayed = self.runtime.receive(connection, frame, on_frame);
+        self.keeper.lobby_frames.fetch_sub(1, Release);
+        relayed
+    }
+
+    /// Why an errand has just failed, if one has.
+    pub(crate) fn take_failure(&self) -> Option<Error> {
+        self.keeper.take_failure()
+    }
 }
 
 /// Room for a frame from the enclave.
@@ -117,14 +146,15 @@ impl Desk {
 
         let (sealed, time_limit) =
             (terms.sealed.clone(), terms.time_limit.unwrap_or(Duration::MAX));
-        let (is_dismissed, failure) = Default::default();
         let keeper = Arc::new(Keeper {
             words,
             stores: [durable, scratch],
             sealed,
             time_limit,
-            is_dismissed,
-            failure,
+            is_dismissed: false.into(),
+            requester: None.into(),
+            lobby_frames: 0.into(),
+            failure: None.into(),
         });
         let call =
             Call { version: VERSION, request: Span::of::<u8>(&[]), mailbox: address, seat: 0 };
@@ -151,6 +181,17 @@ impl Desk {
 
     pub(crate) fn runtime(&self) -> &Runtime {
         &self.runtime
+    }
+
+    pub(crate) fn lobby(&self) -> Lobby {
+        let keeping =
+            self.keeping.as_ref().expect("it runs until this is dropped").thread().clone();
+        Lobby { runtime: self.runtime.clone(), keeper: self.keeper.clone(), keeping }
+    }
+
+    /// Has the next requests cancelled once `requester` has left.
+    pub(crate) fn set_requester(&mut self, requester: Option<Arc<dyn Requester>>) {
+        *self.keeper.requester.lock().unwrap_or_else(PoisonError::into_inner) = requester;
     }
 
     /// Hands over `frame`, and returns the length of what the enclave has put at the start of `room`,
@@ -216,7 +257,7 @@ impl Desk {
 
     /// Why an errand has just failed, if one has.
     pub(crate) fn take_failure(&self) -> Option<Error> {
-        self.keeper.failure.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.keeper.take_failure()
     }
 }
 

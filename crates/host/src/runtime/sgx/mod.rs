@@ -7,7 +7,7 @@ mod urts;
 use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{env, fs, ptr};
+use std::{env, fs, io, ptr};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use object::{Object, ObjectSection};
@@ -28,6 +28,11 @@ pub(crate) fn device() -> Option<&'static str> {
     ["/dev/sgx_enclave", "/dev/sgx/enclave"].into_iter().find(|path| Path::new(path).exists())
 }
 
+/// Fails unless this user may open a device of the driver.
+pub(crate) fn check_access(device: &str) -> io::Result<()> {
+    fs::File::options().read(true).write(true).open(device).map(drop)
+}
+
 /// The folder of Intel's SDK.
 pub(crate) fn sdk() -> Result<PathBuf> {
     const INSTALL: &str = "install Intel's SGX SDK (2.26) and set SGX_SDK to its folder";
@@ -38,7 +43,12 @@ pub(crate) fn sdk() -> Result<PathBuf> {
 }
 
 pub(super) fn load(kind: Kind, options: &Options) -> Result<Loaded> {
-    ensure!(kind != Kind::Hw || device().is_some(), "there is no /dev/sgx_enclave: {NO_DEVICE}");
+    if kind == Kind::Hw {
+        let device =
+            device().with_context(|| format!("there is no /dev/sgx_enclave: {NO_DEVICE}"))?;
+        check_access(device)
+            .map_err(|error| anyhow!("cannot open {device}: {error}; {NO_PRIVILEGE}"))?;
+    }
     let urts = Urts::open(kind)?;
     let path = match &options.image {
         Some(path) => path.clone(),

@@ -40,7 +40,8 @@ impl fmt::Display for Status {
             0x2003 => ("the image has changed since it was signed", REBUILD),
             0x2004 => ("a release image cannot be debugged", "build it without --release"),
             0x2005 => ("the enclave page cache is too small", SMALLER),
-            0x2006 => ("/dev/sgx_enclave cannot be opened", NO_DEVICE),
+            // Its absence has been ruled out before.
+            0x2006 => ("/dev/sgx_enclave cannot be opened", NO_PRIVILEGE),
             0x2009 => ("the image is not signed", REBUILD),
             0x200c => ("the SGX device is busy", RETRY),
             0x200d => (

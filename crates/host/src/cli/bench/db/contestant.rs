@@ -84,7 +84,7 @@ impl Contestant {
         };
         let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn(serve)?;
         let wanted = Wanted::Database { by_rdma: route == Route::Rdma };
-        let attest = |greeting: &sealstone_protocol::client::Greeting| {
+        let attest = |greeting: &sealstone_protocol::client::Greeting, _: &[u8]| {
             anyhow::ensure!(greeting.public == own, "another server has answered");
             Ok(())
         };
@@ -93,12 +93,13 @@ impl Contestant {
             key,
             protection,
             origin: Origin::Volatile,
-            token: None,
+            id: None,
+            tokens: Vec::new(),
             clients: BTreeSet::new(),
             is_sealed: false,
         };
         let (id, _) = session.open(opening)?;
-        session.ask(&Ask::Enter { id, token: None })?;
+        session.ask(&Ask::Enter { id, tokens: Vec::new() })?;
         Ok(Self { session, _server: Some(Joined(Some(thread))), desk, route, usage: None })
     }
 

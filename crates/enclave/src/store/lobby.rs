@@ -1,0 +1,72 @@
+//! The clients of a served database that have not entered it: those that shake hands, and owners who
+//! grant or revoke. They need no SQLite, and so wait for no statement.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+use sealstone_protocol::client::Reply;
+use sealstone_protocol::relay::Relayed;
+
+use super::conversation::{Client, Surroundings};
+use crate::door::{self, Door, Knock};
+use crate::mailbox::Mailbox;
+
+pub(super) struct Lobby {
+    door: Door,
+    clients: BTreeMap<usize, Client>,
+}
+
+impl Lobby {
+    pub(super) fn new(door: Door) -> Self {
+        Self { door, clients: BTreeMap::new() }
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        connection: usize,
+        frame: &mut [u8],
+        mailbox: &Mailbox<'_>,
+        around: &Surroundings<'_>,
+    ) -> Relayed {
+        let answered = self.answer(connection, frame, around);
+        if answered.is_none_or(|reply| mailbox.post_bytes(&reply).is_err()) {
+            self.forget(connection);
+            return Relayed::Closed;
+        }
+        let has_entered = self.clients.get(&connection).is_some_and(Client::has_entered);
+        if has_entered { Relayed::Entered } else { Relayed::Open }
+    }
+
+    /// The frame that is to go back. `None` ends the connection.
+    fn answer(
+        &mut self,
+        connection: usize,
+        frame: &mut [u8],
+        around: &Surroundings<'_>,
+    ) -> Option<Vec<u8>> {
+        if let Some(client) = self.clients.get_mut(&connection) {
+            let mut reply = Vec::new();
+            (!client.has_entered()).then_some(())?;
+            return client.take(frame, &mut reply, around).and(Some(reply));
+        }
+        match self.door.knock(connection, frame)? {
+            Knock::Answer(reply) => Some(reply),
+            Knock::Open(mut channel) => {
+                let reply = door::seal_padded(&mut channel, &Reply::Done)?;
+                let changes = around.custody.lock().changes;
+                self.clients.insert(connection, Client::new(Some(channel), changes));
+                Some(reply)
+            }
+        }
+    }
+
+    /// Gives up a client that has entered.
+    pub(super) fn pass_on(&mut self, connection: usize) -> Option<Client> {
+        self.clients.remove(&connection).filter(Client::has_entered)
+    }
+
+    pub(super) fn forget(&mut self, connection: usize) {
+        self.door.forget(connection);
+        self.clients.remove(&connection);
+    }
+}

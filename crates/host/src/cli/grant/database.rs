@@ -1,0 +1,160 @@
+//! Grants of a database.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, bail};
+use sealstone_crypto::channel::Identity;
+use sealstone_crypto::{IdKind, Key, Public};
+use sealstone_protocol::store::{Ask, Granted, Opening, Origin};
+
+use super::{Grant, report};
+use crate::cli::db::REPAIRED;
+use crate::output::{check_output, print_line};
+use crate::serving::{Client, Wanted};
+use crate::state::Databases;
+use crate::store::local;
+use crate::store::session::Session;
+use crate::store::tokens::{TokenOptions, Tokens};
+use crate::terminal::notice;
+
+/// How long to wait for the last statement on a database that has just been closed.
+const PATIENCE: Duration = Duration::from_secs(60);
+const HOW_TO_NAME: &str = "say which with --database ID, --database FILE or --token FILE; \
+    `sealstone identity FILE --key KEYFILE` prints the id";
+
+impl Grant {
+    pub(super) fn grant_database(&self, named: Option<&str>, key: Key) -> Result<()> {
+        self.expected.token.iter().try_for_each(|path| check_output(path, named))?;
+        let options = self.expected.tokens()?;
+        let databases = Databases::of(&options.state()?, Identity::of(&key).public());
+        let meant = which_database(named, &key, &options, &databases)?;
+
+        let client =
+            self.trust.connect(&self.connect, &key, Wanted::Database { by_rdma: false })?;
+        let enclave = client.enclave();
+        let mut session = Session::new(client);
+        session.patience = PATIENCE;
+        let before = session.granted()?;
+        let holders = Self::holders(&key, None)?;
+        // Noted first, since the host could keep back the answer.
+        let is_new = holders.add(enclave, &self.connect)?;
+        let opened = self.open(&mut session, &key, meant, before.as_ref(), &options);
+        if opened.is_err() && is_new && session.granted().is_ok_and(|granted| granted.is_none()) {
+            holders.remove(enclave)?;
+        }
+        let granted = opened.context("the enclave cannot open the database")?;
+        databases.note_server(granted.id, &self.connect)?;
+
+        notice(format_args!("the enclave with the key {enclave} holds the key of the database"));
+        if let Some(before) = &before {
+            let terms = [before, &granted].map(report::terms_of_database);
+            report::announce_replacement("the database", &terms[0], &terms[1]);
+        }
+        self.unconfirmed(&holders, enclave)?.into_iter().for_each(notice);
+        print_line(IdKind::Database.format(granted.id))
+    }
+
+    /// Admits the analysts, if the server has the database that is `meant`, or else that of the token.
+    fn open(
+        &self,
+        session: &mut Session,
+        key: &Key,
+        meant: Option<Public>,
+        before: Option<&Granted>,
+        options: &TokenOptions,
+    ) -> Result<Granted> {
+        let mut open = |id, tokens, clients, is_sealed| {
+            let protection = self.expected.protection();
+            let origin = Origin::Existing;
+            let opening =
+                Opening { key: key.clone(), protection, origin, id, tokens, clients, is_sealed };
+            let (id, was_repaired) = session.open(opening)?;
+            if was_repaired {
+                notice(format_args!("warning: {REPAIRED}"));
+            }
+            anyhow::Ok(id)
+        };
+        // Nobody is admitted before the tokens of that id have been checked too.
+        let id = match meant.or(before.map(|granted| granted.id)) {
+            Some(id) => id,
+            None => open(None, Vec::from_iter(options.demanded()), BTreeSet::new(), false)?,
+        };
+        let mut tokens = Tokens::of(id, options)?;
+        let clients = BTreeSet::from_iter(self.analyst.iter().copied());
+        open(Some(id), tokens.demanded()?, clients.clone(), self.seal)?;
+        session.token.map_or(Ok(()), |token| tokens.keep(token))?;
+        Ok(Granted { id, clients, is_sealed: self.seal })
+    }
+
+    pub(super) fn revoke_database(&self, key: &Key) -> Result<()> {
+        let client = self.trust.connect(&self.connect, key, Wanted::Database { by_rdma: false })?;
+        let enclave = client.enclave();
+        let mut session = Session::new(client);
+        let is_held = session.granted().context("the enclave has not acknowledged it")?.is_some();
+        if is_held {
+            session.ask(&Ask::Close).context("the enclave has not acknowledged it")?;
+            notice(format_args!(
+                "the enclave with the key {enclave} has forgotten the key of the database"
+            ));
+        }
+        let holders = Self::holders(key, None)?;
+        // Only a revocation keeps a grant that the host has held back from taking effect later.
+        if !is_held && !self.assume_stopped && holders.all()?.iter().any(|&(one, _)| one == enclave)
+        {
+            bail!(
+                "this enclave was sent a grant, but holds none; unless it has been revoked from elsewhere \
+                 (then pass --assume-stopped), grant the database again, and revoke that"
+            );
+        }
+        self.conclude_revocation(&holders, enclave, is_held, "a database")
+    }
+}
+
+/// The id of the database that the owner means. `None` if only the token says.
+fn which_database(
+    named: Option<&str>,
+    key: &Key,
+    options: &TokenOptions,
+    databases: &Databases,
+) -> Result<Option<Public>> {
+    match named.map(|text| (text, Path::new(text))) {
+        Some((text, _)) if IdKind::of(text.trim()).is_some() || text.parse::<Public>().is_ok() => {
+            IdKind::Database.parse(text).map(Some).map_err(Error::msg)
+        }
+        // A file that has been moved to the server is still known by its name.
+        Some((text, path)) => {
+            match if path.exists() { local::id_of(path, key)? } else { databases.last_at(path)? } {
+                None => bail!(
+                    "{text} is neither an id nor a database that this machine knows; {HOW_TO_NAME}"
+                ),
+                id => Ok(id),
+            }
+        }
+        None if options.demanded().is_some() => Ok(None),
+        None => match &databases.all()?[..] {
+            [] => bail!("this machine knows no database of this key; {HOW_TO_NAME}"),
+            [(id, place)] => {
+                notice(format_args!("granting the database from {place}"));
+                Ok(Some(*id))
+            }
+            all => {
+                let all = all
+                    .iter()
+                    .map(|(id, place)| format!("{} from {place}", IdKind::Database.format(*id)));
+                bail!(
+                    "this key has several databases ({}); {HOW_TO_NAME}",
+                    Vec::from_iter(all).join(", ")
+                )
+            }
+        },
+    }
+}
+
+pub(super) fn list(client: Client) -> Result<()> {
+    let granted = Session::new(client).granted()?;
+    report::print(&Vec::from_iter(
+        granted.iter().map(|granted| ("", report::terms_of_database(granted))),
+    ))
+}

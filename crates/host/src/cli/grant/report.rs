@@ -1,0 +1,97 @@
+//! Tells an owner what a grant allows, and how it differs from the one before.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
+use sealstone_crypto::{IdKind, Public, digest};
+use sealstone_protocol::client::Policy;
+use sealstone_protocol::store::Granted;
+
+use crate::output::{Destination, Writer};
+use crate::terminal::notice;
+
+/// One thing that a grant says.
+pub(super) struct Term {
+    /// The flag that says it.
+    flag: &'static str,
+    /// What tells it from others of that flag. A statement is shown only in part, and has its digest.
+    identity: String,
+    shown: String,
+}
+
+impl Term {
+    fn new(flag: &'static str, value: String) -> Self {
+        Self { flag, identity: value.clone(), shown: value }
+    }
+}
+
+fn analysts(all: &BTreeSet<Public>) -> impl Iterator<Item = Term> {
+    all.iter().map(|&analyst| Term::new("analyst", IdKind::Identity.format(analyst)))
+}
+
+pub(super) fn terms_of_table(owner: Public, policy: &Policy) -> Vec<Term> {
+    let id = IdKind::Table.format(digest::table_id(owner, policy.digest));
+    let mut terms = vec![Term::new("table", id)];
+    terms.extend(analysts(&policy.analysts));
+    terms.extend(policy.statements.is_none().then(|| Term::new("any-statement", String::new())));
+    terms.extend(policy.statements.iter().flatten().map(|approval| Term {
+        flag: "statement",
+        identity: approval.digest.to_string(),
+        shown: approval.excerpt.clone(),
+    }));
+    for (name, id) in &policy.others {
+        terms.push(Term::new("with", format!("{name}={}", IdKind::Table.format(*id))));
+    }
+    if let Some(oblivious) = policy.oblivious {
+        terms.push(Term::new("oblivious", String::new()));
+        terms.extend(oblivious.padded_rows.map(|rows| Term::new("pad", rows.to_string())));
+    }
+    terms
+}
+
+pub(super) fn terms_of_database(granted: &Granted) -> Vec<Term> {
+    let mut terms = vec![Term::new("database", IdKind::Database.format(granted.id))];
+    terms.extend(analysts(&granted.clients));
+    terms.extend(granted.is_sealed.then(|| Term::new("seal", String::new())));
+    terms
+}
+
+/// Says that a grant of `what` has been replaced, with each term that has gone or come.
+pub(super) fn announce_replacement(what: &str, before: &[Term], after: &[Term]) {
+    let mut is_same = true;
+    for (verb, terms, others) in [("drops", before, after), ("adds", after, before)] {
+        let others = BTreeSet::from_iter(others.iter().map(|term| (term.flag, &term.identity)));
+        for term in terms.iter().filter(|term| !others.contains(&(term.flag, &term.identity))) {
+            let term = format!("--{} {}", term.flag, term.shown);
+            notice(format_args!(
+                "this replaces the grant of {what}, and {verb} {}",
+                term.trim_end()
+            ));
+            is_same = false;
+        }
+    }
+    if is_same {
+        notice(format_args!("this replaces the grant of {what}, and changes nothing"));
+    }
+}
+
+/// Prints a row for each term of each named grant.
+pub(super) fn print(grants: &[(&str, Vec<Term>)]) -> Result<()> {
+    let rows = grants
+        .iter()
+        .flat_map(|(name, terms)| terms.iter().map(move |term| [*name, term.flag, &term.shown]));
+    let column = |index: usize| {
+        let cells = rows.clone().map(|row| Some(row[index]).filter(|cell| !cell.is_empty()));
+        Arc::new(cells.collect::<LargeStringArray>()) as ArrayRef
+    };
+    let batch = RecordBatch::try_from_iter([
+        ("name", column(0)),
+        ("term", column(1)),
+        ("value", column(2)),
+    ])?;
+    let mut writer = Writer::create(&Destination::default(), batch.schema())?;
+    writer.write(&batch)?;
+    writer.finish()
+}

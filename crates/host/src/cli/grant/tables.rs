@@ -1,0 +1,120 @@
+//! Grants of tables.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use sealstone_crypto::channel::{Identity, MAX_PAYLOAD_BYTES};
+use sealstone_crypto::{IdKind, Key, digest};
+use sealstone_protocol::client::{self, Approval, Oblivious, Order, Policy};
+use sealstone_protocol::sql::{Keys, TableInfo};
+use sealstone_protocol::store::Refused;
+
+use super::{Grant, report, statements};
+use crate::input::Mapped;
+use crate::output::print_line;
+use crate::serving::{Client, Wanted};
+use crate::terminal::{notice, quote};
+
+impl Grant {
+    pub(super) fn grant_table(&self, name: &str, path: &Path, keys: Keys) -> Result<()> {
+        let key = keys.footer.clone();
+        let owner = Identity::of(&key).public();
+        let grant = self.compose(name, path, keys)?;
+        let policy = grant.policy.clone();
+
+        let mut client = self.trust.connect(&self.connect, &key, Wanted::Tables)?;
+        let enclave = client.enclave();
+        let holders = Self::holders(&key, Some(name))?;
+        // Noted first, since the host could keep back the answer.
+        let is_new = holders.add(enclave, &self.connect)?;
+        let before = match client.order(&Order::Grant(grant)) {
+            Err(error) if error.is::<Refused>() => {
+                if is_new {
+                    holders.remove(enclave)?;
+                }
+                return Err(error.context("the enclave has refused the grant"));
+            }
+            answer => answer.context("the enclave has not acknowledged it")?.policies()?,
+        };
+
+        notice(format_args!(
+            "the enclave with the key {enclave} holds the key of {} until it stops",
+            quote(name)
+        ));
+        if let Some(replaced) = before.iter().find(|old| old.name == name) {
+            let terms = [replaced, &policy].map(|policy| report::terms_of_table(owner, policy));
+            report::announce_replacement(&quote(name), &terms[0], &terms[1]);
+        }
+        announce_others(&before, &policy);
+        self.unconfirmed(&holders, enclave)?.into_iter().for_each(notice);
+        print_line(IdKind::Table.format(digest::table_id(owner, policy.digest)))
+    }
+
+    fn compose(&self, name: &str, path: &Path, keys: Keys) -> Result<client::Grant> {
+        let files = Mapped::open(path)?;
+        let table = files.describe(name, &keys)?;
+        let statements = (!self.any_statement).then(|| self.approvals(&table)).transpose()?;
+        let policy = Policy {
+            name: name.into(),
+            digest: files.digest(),
+            analysts: self.analyst.iter().copied().collect(),
+            statements,
+            others: self.with.clone(),
+            oblivious: self.oblivious.then_some(Oblivious { padded_rows: self.pad }),
+        };
+        files.check_unchanged()?;
+        let mut grant = client::Grant { keys, policy };
+        // The order has a byte for its kind.
+        let excess_bytes = (1 + postcard::experimental::serialized_size(&grant)?)
+            .saturating_sub(MAX_PAYLOAD_BYTES);
+        if let Some(approvals) = &mut grant.policy.statements {
+            statements::shorten(approvals, excess_bytes);
+        }
+        Ok(grant)
+    }
+
+    fn approvals(&self, table: &TableInfo<()>) -> Result<Vec<Approval>> {
+        let from_files = self.statement_file.iter().map(|path| statements::read(path));
+        let texts = self.statement.iter().cloned().map(Ok).chain(from_files);
+        texts.map(|text| statements::approve(&text?, table, &self.with)).collect()
+    }
+
+    pub(super) fn revoke_table(&self, name: &str, key: &Key) -> Result<()> {
+        let mut client = self.trust.connect(&self.connect, key, Wanted::Tables)?;
+        let enclave = client.enclave();
+        let answer = client.order(&Order::Revoke(name.into()));
+        let before = answer.context("the enclave has not acknowledged it")?.policies()?;
+        let revoked = before.iter().find(|old| old.name == name);
+        if let Some(revoked) = revoked {
+            let done = if before.len() == 1 { "has forgotten the key of" } else { "has revoked" };
+            notice(format_args!("the enclave with the key {enclave} {done} {}", quote(name)));
+            announce_others(&before, revoked);
+        }
+        self.conclude_revocation(
+            &Self::holders(key, Some(name))?,
+            enclave,
+            revoked.is_some(),
+            &quote(name),
+        )
+    }
+}
+
+/// Says which of `all` grants remain beside `this`.
+fn announce_others(all: &[Policy], this: &Policy) {
+    let others = all.iter().filter(|other| other.name != this.name).map(|other| {
+        let is_same = if other.digest == this.digest { " (the same file)" } else { "" };
+        quote(&other.name) + is_same
+    });
+    let others = Vec::from_iter(others).join(", ");
+    if !others.is_empty() {
+        notice(format_args!("it still holds this key for {others}; grant --list shows all"));
+    }
+}
+
+pub(super) fn list(mut client: Client, key: &Key) -> Result<()> {
+    let owner = Identity::of(key).public();
+    let policies = client.order(&Order::List)?.policies()?;
+    report::print(&Vec::from_iter(
+        policies.iter().map(|one| (&*one.name, report::terms_of_table(owner, one))),
+    ))
+}

@@ -1,0 +1,93 @@
+//! What a client remembers by itself, on its own machine. None of it is secret.
+//!
+//! It lies in `$XDG_STATE_HOME/sealstone/1`, whose last name is the version of this format. Each record
+//! is a file of one line, and ids are in hexadecimal.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `tokens/DATABASE` | The latest token that the client has seen |
+//! | `databases/OWNER/DATABASE` | Where the owner has last had it: a path, or a server |
+//! | `paths/OWNER/HASH OF A PATH` | The database that was last there |
+//! | `grants/OWNER/HASH OF A NAME/ENCLAVE` | The address at which that enclave was given that grant |
+
+mod databases;
+mod holders;
+mod token;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use anyhow::{Context, Result};
+use sealstone_crypto::Public;
+
+use crate::output::Replacement;
+pub(crate) use databases::Databases;
+pub(crate) use holders::Holders;
+pub(crate) use token::KeptToken;
+
+/// The folder of all records.
+#[derive(Clone)]
+pub(crate) struct State(PathBuf);
+
+impl State {
+    /// `home` takes the place of `$XDG_STATE_HOME`.
+    pub(crate) fn locate(home: Option<&Path>) -> Result<Self> {
+        let named =
+            || env::var_os("XDG_STATE_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let usual = || Some(env::home_dir()?.join(".local/state"));
+        let home = home.map(Path::to_owned).or_else(named).or_else(usual);
+        let home =
+            home.context("there is no home folder to keep records in; set XDG_STATE_HOME")?;
+        Ok(Self(home.join("sealstone/1")))
+    }
+
+    fn folder(&self, kind: &str, owner: Public) -> PathBuf {
+        self.0.join(kind).join(owner.to_string())
+    }
+}
+
+fn cannot_keep(path: &Path) -> String {
+    format!("cannot keep the record {}; XDG_STATE_HOME can name another folder", path.display())
+}
+
+fn create_folder_of(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    path.parent().map_or(Ok(()), |folder| builder.recursive(true).create(folder))
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        line => Ok(Some(line.with_context(|| cannot_keep(path))?.trim_end().into())),
+    }
+}
+
+fn write(path: &Path, line: &str) -> Result<()> {
+    if read(path)?.is_some_and(|old| old == line) {
+        return Ok(());
+    }
+    let write = || {
+        create_folder_of(path)?;
+        Replacement::write_whole(path, format!("{line}\n").as_bytes())
+    };
+    write().with_context(|| cannot_keep(path))
+}
+
+/// The records of a folder, in the order of the ids that are their names.
+fn list(folder: &Path) -> Result<Vec<(Public, String)>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>),
+    };
+    let mut records = Vec::new();
+    for entry in entries.with_context(|| cannot_keep(folder))? {
+        let id = entry.file_name().to_str().and_then(|name| name.parse().ok());
+        if let Some(id) = id {
+            records.extend(read(&entry.path())?.map(|line| (id, line)));
+        }
+    }
+    records.sort();
+    Ok(records)
+}
