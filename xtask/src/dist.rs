@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::cargo::{self, capture, cargo, target_dir, workspace};
 
 /// What the archive has of the workspace.
-const COPIED: [&str; 4] = ["README.md", "LICENSE", "docs", "samples"];
+const COPIED: [&str; 5] = ["README.md", "CHANGELOG.md", "LICENSE", "docs", "samples"];
 
 /// Pack the command, its manual and the samples into target/dist
 #[derive(Args)]

@@ -115,6 +115,11 @@ fn run(
             platform.memory(settings.memory_bytes).with_huge_pages(settings.has_huge_pages),
         )
         .with_cache_bytes(settings.cache_bytes);
+    if settings.memory_bytes > 0 && context.memory().available_bytes() == 0 {
+        let cause =
+            "its heap has no room for jobs; an image built with --edmm needs SGX2 and Linux 6.0";
+        return Err(Failure::invalid(cause));
+    }
     let job = Job { context, settings, platform };
     if !matches!(task, Task::Serve(_)) {
         platform.role().check_free()?;

@@ -60,7 +60,12 @@ impl Shape {
     /// The file that `sgx_sign` reads.
     pub(super) fn configuration(&self, descriptor: &Descriptor) -> String {
         let stack_bytes = self.stack.0.next_multiple_of(PAGE_BYTES);
-        let first_heap_bytes = if self.edmm { HEADROOM_BYTES } else { descriptor.heap_bytes };
+        // The simulation has no EDMM, and so needs its whole heap from the start.
+        let first_heap_bytes = if self.edmm && descriptor.is_hardware {
+            HEADROOM_BYTES
+        } else {
+            descriptor.heap_bytes
+        };
         // A server takes frames on one more thread, beside its workers.
         let slots = self.threads + 1;
         let settings = [
@@ -77,11 +82,28 @@ impl Shape {
             // A slot is free again as soon as its thread leaves.
             ("TCSPolicy", 1),
             ("DisableDebug", (!descriptor.is_debug).into()),
-            // EDMM needs page faults reported inside. Masked, the image also loads without that.
+            // EDMM needs page faults reported inside. Masked, the image also loads in simulation.
             ("MiscSelect", self.edmm.into()),
             ("MiscMask", 0xffff_ffff - usize::from(self.edmm)),
         ];
         let elements = settings.map(|(name, value)| format!("  <{name}>{value:#x}</{name}>\n"));
         format!("<EnclaveConfiguration>\n{}</EnclaveConfiguration>\n", elements.concat())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_edmm_hardware_starts_with_a_small_heap() {
+        let shape =
+            Shape { heap: None, stack: Size(4 << 20), threads: 1, edmm: true, hw_features: false };
+        for (mode, first) in [(Mode::Hw, "0x2000000"), (Mode::Sim, "0x80000000")] {
+            let configuration = shape.configuration(&shape.descriptor(mode, true).unwrap());
+            for element in [&format!("<HeapInitSize>{first}<"), "<HeapMaxSize>0x80000000<"] {
+                assert!(configuration.contains(element), "{configuration}");
+            }
+        }
     }
 }
