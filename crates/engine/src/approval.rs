@@ -95,19 +95,26 @@ fn check_characters(text: &str) -> Result<()> {
     Ok(())
 }
 
-/// Fails if `text` could not run on the table `own`, whatever columns its other tables have. Returns
-/// the names of those.
+/// What one owner can tell of a statement that may run.
+pub struct Checked {
+    /// The names of the other tables that it reads.
+    pub others: Vec<String>,
+    /// Why it fails, unless that is only because their columns and types are unknown.
+    pub doubt: Option<Error>,
+}
+
+/// Fails if `text` names a column in vain, or reads only the table `own` and could not run.
 ///
 /// An owner does not know the others' columns. So each name that is missing is given to a stand-in
 /// for each of those tables, and one that is still missing is missing from `own`.
-pub fn check_statement(text: &str, own: &TableInfo<()>) -> Result<Vec<String>> {
+pub fn check_statement(text: &str, own: &TableInfo<()>) -> Result<Checked> {
     let parsed = syntax::parse(text)?;
     let context = Context::default();
     let stand_in = |name: &str| ColumnInfo::new(name, Ok((Type::Null, ())));
     let mut tables = vec![own.clone()];
     loop {
-        let others = match bind::bind(&parsed, &tables, Settings::new(&context)) {
-            Ok(_) => &tables[1..],
+        let doubt = match bind::bind(&parsed, &tables, Settings::new(&context)) {
+            Ok(_) => None,
             Err(Error::Missing(missing)) if missing.object == Object::Table => {
                 // A table without any column would not be in scope.
                 tables.push(TableInfo { name: missing.name, rows: 0, columns: vec![stand_in("")] });
@@ -125,9 +132,8 @@ pub fn check_statement(text: &str, own: &TableInfo<()>) -> Result<Vec<String>> {
                 continue;
             }
             Err(error) if tables.len() == 1 => return Err(error),
-            // The stand-ins may be its cause.
-            Err(_) => &tables[1..],
+            Err(error) => Some(error),
         };
-        return Ok(others.iter().map(|table| table.name.clone()).collect());
+        return Ok(Checked { others: tables.drain(1..).map(|table| table.name).collect(), doubt });
     }
 }

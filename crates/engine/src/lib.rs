@@ -52,7 +52,7 @@ mod settings;
 mod store;
 mod syntax;
 
-pub use approval::{canonical_statement, check_statement};
+pub use approval::{Checked, canonical_statement, check_statement};
 pub use column::{Column, Data, Text, Values};
 pub use command::Command;
 pub use database::{Database, Rows};

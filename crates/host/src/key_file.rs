@@ -40,8 +40,12 @@ pub(crate) fn read(path: &Path) -> Result<Key> {
 /// Fails if the file, under which new data is to be encrypted, is named as an identity or an id is.
 /// One of those that is stored without its prefix cannot be told from a key by its contents.
 pub(crate) fn check_name(path: &Path) -> Result<()> {
+    let is_public = |path: &Path| {
+        let extension = path.extension().unwrap_or_default();
+        ["id", "identity", "pub"].iter().any(|public| extension.eq_ignore_ascii_case(public))
+    };
     ensure!(
-        !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("id")),
+        !is_public(path) && !path.canonicalize().is_ok_and(|target| is_public(&target)),
         "by its name, {} holds an identity or an id, which is public; if it is a key, rename it",
         path.display()
     );

@@ -6,18 +6,21 @@ const EQUALS: [char; 2] = ['=', '＝'];
 /// In much of the world, a spreadsheet starts a new cell after a semicolon, even within quotes.
 const OTHER_SEPARATORS: [char; 2] = [';', '\t'];
 
+/// Whether `fields`, with commas between them, may include a formula. This is quick, and rules
+/// out most text.
+pub(crate) fn may_include_formula(fields: &[u8]) -> bool {
+    let may_start_cell = |at: usize| at == 0 || !fields[at - 1].is_ascii_alphanumeric();
+    // 0xef is the first byte of the wide signs.
+    memchr::memchr3(b'=', b'+', 0xef, fields).is_some()
+        || memchr::memchr2_iter(b'-', b'@', fields).any(may_start_cell)
+}
+
 /// Whether a spreadsheet would compute something from `field`: call a function or a program, or do
 /// arithmetic. A signed number, a telephone number or `@name` computes nothing.
 #[inline]
 pub(crate) fn is_formula(field: &str) -> bool {
     let text = field.trim_start();
     (text.starts_with(SIGNS) && computes(text)) || later_formulas(field).next().is_some()
-}
-
-/// Whether `text` has any byte that a formula needs, which rules out most fields many at a time.
-pub(crate) fn may_hold_formula(text: &[u8]) -> bool {
-    // The last is the first byte of the wide signs.
-    [*b"=(|", *b"+*^", *b"&&\xef"].iter().any(|&[a, b, c]| memchr::memchr3(a, b, c, text).is_some())
 }
 
 /// `text` starts with a sign.
@@ -27,12 +30,26 @@ fn computes(text: &str) -> bool {
         return body.contains(char::is_alphanumeric) || body.contains('"');
     }
     let calls_function = body.match_indices('(').any(|(at, _)| {
-        let before = &body[..at];
-        let name = before.rsplit(|c: char| !c.is_alphanumeric() && c != '.').next();
-        name.is_some_and(|name| name.starts_with(char::is_alphabetic))
+        let before = body[..at].trim_end();
+        let name =
+            before.rsplit(|c: char| !c.is_alphanumeric() && c != '.').next().unwrap_or_default();
+        // In prose, a space comes before a bracket.
+        let is_call = before.len() == at
+            || !name.contains(char::is_lowercase)
+            || body[at..].starts_with("(\"");
+        name.starts_with(char::is_alphabetic) && is_call
     });
     let calls_program = body.split_once('|').is_some_and(|(_, topic)| topic.contains('!'));
-    calls_function || calls_program || (is_arithmetic(body) && !is_number(text))
+    // A string, a name of a file, or a cell.
+    let is_operand =
+        body.starts_with(['"', '\'']) || (is_cell(body) && text.starts_with(['+', '-']));
+    calls_function || calls_program || is_operand || (is_arithmetic(body) && !is_number(text))
+}
+
+/// Whether it is like `B2`.
+fn is_cell(text: &str) -> bool {
+    let row = text.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    (1..=3).contains(&(text.len() - row.len())) && row.parse::<u32>().is_ok()
 }
 
 /// Whether `body` joins numbers and cells such as `B2` with operators. Hyphens and slashes alone do
@@ -60,7 +77,7 @@ fn later_formulas(field: &str) -> impl Iterator<Item = usize> {
     separators.map(|(at, _)| at + 1).filter(|&start| {
         let rest = field[start..].trim_start_matches(' ');
         let cell = rest.split(OTHER_SEPARATORS).next().unwrap_or_default();
-        cell.starts_with(EQUALS) && computes(cell)
+        cell.starts_with(SIGNS) && computes(cell)
     })
 }
 
@@ -97,8 +114,12 @@ mod tests {
             "-2+3+cmd|' /C calc'!A0",
             "=HYPERLINK(\"x\")",
             "a;=1+1",
+            "a;@SUM(1)",
+            "+ HYPERLINK (\"x\")",
+            "-A1",
+            "-\"a\"&\"b\"",
         ] {
-            assert!(is_formula(formula) && may_hold_formula(formula.as_bytes()), "{formula:?}");
+            assert!(is_formula(formula) && may_include_formula(formula.as_bytes()), "{formula:?}");
             assert!(!is_formula(&escape(formula).unwrap()), "{formula:?}");
         }
         for text in [
@@ -109,6 +130,8 @@ mod tests {
             "+1 (555) 123-4567",
             "+49(0)30/1234",
             "@name",
+            "@bob1",
+            "a;-5",
             "- oak & ash (2)",
             "+/-",
             "-",

@@ -182,11 +182,16 @@ impl Client {
                 }
                 Ok(Answer::Done)
             }
-            ask => self.run(ask, rows, around).map_err(|refused| {
-                // A revocation interrupts its statement.
+            ask => {
+                let outcome = self.run(ask, rows, around);
                 self.leave_unless_admitted(around.custody);
-                if self.has_entered() { refused } else { Refused::because(NOT_ADMITTED) }
-            }),
+                if self.has_entered() {
+                    return outcome;
+                }
+                // A revocation withholds the rows, but may have come just after a commit had begun.
+                let is_in_doubt = matches!(outcome, Ok(Answer::Rows { effect: Some(_), .. }));
+                Err(Refused { is_in_doubt, ..Refused::because(NOT_ADMITTED) })
+            }
         }
     }
 

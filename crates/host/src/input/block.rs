@@ -97,7 +97,7 @@ impl Block {
                 || (0..fields).any(|index| spreadsheet::is_formula(self.field(index)));
             memchr::memchr_iter(b',', text).count() == fields
                 && memchr::memchr3(b'"', b'\r', b'\n', text).is_none()
-                && !(spreadsheet::may_hold_formula(text) && has_formula())
+                && !(spreadsheet::may_include_formula(text) && has_formula())
         })
     }
 

@@ -41,6 +41,14 @@ impl Column {
     /// The values for a file that queries are to read in this one's place, and any warning.
     pub(super) fn for_storing(&self) -> Result<(ArrayRef, Option<String>)> {
         let (values, reading) = self.typed();
+        if matches!(reading, Some(Err(_))) && self.has_overlong_fractions() {
+            bail!(
+                "{self} has numbers with more digits than any type keeps; --type {} rounds them, \
+                 and --type {} keeps them as text",
+                shell_word(&format!("{}=float", self.name())),
+                shell_word(&format!("{}=text", self.name())),
+            );
+        }
         let array = match values? {
             // Another part of the same table may need more.
             narrow if narrow.data_type() == &DataType::Int32 => {
@@ -49,6 +57,16 @@ impl Column {
             array => array,
         };
         Ok((array, self.warning(&reading)))
+    }
+
+    /// Whether it is plainly of quantities, and yet no type holds them. Whole numbers may be identifiers.
+    fn has_overlong_fractions(&self) -> bool {
+        let Values::Untyped(fields) = &self.values else { return false };
+        Numbers::survey(fields, self.spelling).is_ok_and(|numbers| {
+            !numbers.may_be_codes()
+                && numbers.shape.fixed_places() != Some(0)
+                && numbers.values().is_err()
+        })
     }
 
     fn typed(&self) -> (Result<ArrayRef>, Option<Result<ArrayRef>>) {

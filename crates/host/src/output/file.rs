@@ -44,6 +44,7 @@ impl Replacement {
         // Replacing a link would leave the file behind it as it was.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         ensure!(path.is_file() || !path.exists(), "it is not a regular file");
+        ensure!(!path.is_symlink(), "it is a link to nothing");
         guard::check_contents(&path)?;
         let mut unfinished = lock(&UNFINISHED);
         let slot = Arc::new(Mutex::new(Some(options.open(path)?)));

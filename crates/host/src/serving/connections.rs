@@ -42,6 +42,8 @@ enum State {
     /// It has a seat, but since then nothing would be lost with it.
     Resting(Instant),
     Evicted,
+    /// It has no seat, and its number will be free once the enclave has been told.
+    Ending,
 }
 
 /// Frees its number when it is dropped.
@@ -116,6 +118,10 @@ impl Connection<'_> {
 
     pub(super) fn leave_seat(&self) {
         self.change(&mut self.all.occupants(), State::Waiting(Instant::now()));
+    }
+
+    pub(super) fn begin_to_end(&self) {
+        self.change(&mut self.all.occupants(), State::Ending);
     }
 
     /// For one that has a seat.

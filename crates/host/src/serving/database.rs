@@ -13,6 +13,7 @@ use sealstone_protocol::store::desk::{Action, MAX_SEALED_BYTES, Standing};
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
+use super::turn::Turns;
 use super::{frames, rdma};
 use crate::runtime::Runtime;
 use crate::runtime::desk::{Backing, Desk, Lobby, Terms, Tray};
@@ -36,6 +37,7 @@ pub(crate) enum Transport {
 struct Database {
     lobby: Lobby,
     desk: SharedDesk,
+    turns: Turns,
     transport: Transport,
     idle: Duration,
 }
@@ -71,7 +73,10 @@ pub(crate) fn serve_database(
         terms.sealed.iter().for_each(|path| unseal(&mut desk, path));
         let lobby = desk.lobby();
         let desk = shared.insert(SharedDesk::new(desk)).clone();
-        Ok((Database { lobby, desk, transport, idle: limits.idle }, started))
+        Ok((
+            Database { lobby, desk, turns: Turns::default(), transport, idle: limits.idle },
+            started,
+        ))
     })?;
     Ok((server, shared.expect("the server has started")))
 }
@@ -101,6 +106,8 @@ impl Service for Database {
         let mut tray = Tray::new();
         let ended = self.relay_all(&mut client, &mut tray);
         if client.has_entered {
+            // The desk may be busy for long.
+            connection.begin_to_end();
             self.desk.lock().hand_over(Action::HangUp, connection.number, &[], &mut tray)?;
         } else {
             self.lobby.receive(connection.number, &[], &mut |_| Ok(()))?;
@@ -194,6 +201,7 @@ impl Database {
     ) -> Result<usize> {
         let connection = client.connection;
         connection.set_resting(false);
+        let _turn = self.turns.take(&connection.stream)?;
         let mut desk = self.desk.lock();
         desk.set_requester(Some(connection.stream.clone()));
         // SAFETY: the caller vouches for the frame.

@@ -14,6 +14,7 @@ pub(crate) mod rdma;
 mod sample;
 mod shelf;
 mod tables;
+mod turn;
 mod wire;
 
 pub(crate) use attestation::{Expectations, verify_quote};

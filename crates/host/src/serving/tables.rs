@@ -1,7 +1,6 @@
 //! The host's part in serving tables: it passes frames and files to the enclave, and frames back.
 
 use std::io::{self, Seek, Write};
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +9,7 @@ use sealstone_protocol::{Answer, Size, Task};
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
+use super::turn::{HAS_LEFT, Turns};
 use super::{Shelf, frames};
 use crate::key_file::random_bytes;
 use crate::runtime::desk::Requester;
@@ -21,8 +21,7 @@ const SPOOL_MEMORY_BYTES: usize = 4 << 20;
 
 struct Tables {
     runtime: Runtime,
-    /// Held during a job, since an enclave takes one at a time.
-    turn: Mutex<()>,
+    turns: Turns,
     shelf: Shelf,
     limits: Limits,
 }
@@ -32,7 +31,7 @@ pub(crate) fn serve_tables(runtime: Runtime, shelf: Shelf, limits: Limits) -> Re
         let relay = Relay::Start { entropy: *random_bytes()?, target };
         // SAFETY: it points to nothing.
         let started = relayed(unsafe { runtime.run(Task::Serve(relay), &mut |_| Ok(())) }?.answer)?;
-        Ok((Tables { runtime, turn: Mutex::new(()), shelf, limits }, started))
+        Ok((Tables { runtime, turns: Turns::default(), shelf, limits }, started))
     })
 }
 
@@ -91,7 +90,7 @@ impl Tables {
             frames::write(&mut spool, frame).context("cannot keep the result")
         };
 
-        let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = self.turns.take(&connection.stream)?;
         let start = Instant::now();
         let watch = || {
             let limit = self.limits.statement;
@@ -99,10 +98,9 @@ impl Tables {
                 start.elapsed() <= limit,
                 "the statement has taken longer than the limit of {limit:?}"
             );
-            ensure!(!connection.stream.has_left(), "the client has left");
+            ensure!(!connection.stream.has_left(), HAS_LEFT);
             Ok(())
         };
-        watch()?;
         // SAFETY: `taken` holds the files throughout.
         let outcome = unsafe { self.runtime.run_watched(Task::Serve(files), &mut keep, &watch) }?;
         drop(turn);

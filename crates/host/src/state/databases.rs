@@ -8,6 +8,8 @@ use sealstone_crypto::{IdKind, Public, digest};
 use super::{State, cannot_keep, list, read, write};
 use crate::output::resolve;
 
+const HAS_OTHERS: &str = "has-others";
+
 pub(crate) struct Databases {
     places: PathBuf,
     paths: PathBuf,
@@ -30,7 +32,15 @@ impl Databases {
         id.transpose().with_context(|| cannot_keep(&record))
     }
 
-    pub(crate) fn note_file(&self, id: Public, path: &Path) -> Result<()> {
+    /// Whether the key has a database that was not made here, and so may have more that are unknown.
+    pub(crate) fn may_have_others(&self) -> bool {
+        self.places.join(HAS_OTHERS).exists()
+    }
+
+    pub(crate) fn note_file(&self, id: Public, path: &Path, is_new: bool) -> Result<()> {
+        if !is_new && !self.places.join(id.to_string()).exists() {
+            write(&self.places.join(HAS_OTHERS), "")?;
+        }
         write(&self.record_of(path), &IdKind::Database.format(id))?;
         write(&self.places.join(id.to_string()), &resolve(path).to_string_lossy())
     }
@@ -38,7 +48,11 @@ impl Databases {
     /// A path says more, so this is noted only of a database that is new here.
     pub(crate) fn note_server(&self, id: Public, address: &str) -> Result<()> {
         let record = self.places.join(id.to_string());
-        if record.exists() { Ok(()) } else { write(&record, &format!("the server {address}")) }
+        if record.exists() {
+            return Ok(());
+        }
+        write(&self.places.join(HAS_OTHERS), "")?;
+        write(&record, &format!("the server {address}"))
     }
 
     fn record_of(&self, path: &Path) -> PathBuf {

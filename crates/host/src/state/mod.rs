@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `tokens/DATABASE` | The latest token that the client has seen |
 //! | `databases/OWNER/DATABASE` | Where the owner has last had it: a path, or a server |
+//! | `databases/OWNER/has-others` | Nothing. It is there unless all of those were made here |
 //! | `paths/OWNER/HASH OF A PATH` | The database that was last there |
 //! | `grants/OWNER/HASH OF A NAME/ENCLAVE` | The address at which that enclave was given that grant |
 

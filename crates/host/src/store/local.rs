@@ -74,6 +74,8 @@ pub(crate) struct Opened {
     pub(crate) session: Session,
     pub(crate) desk: SharedDesk,
     pub(crate) is_new: bool,
+    /// Whether it is new, and another has had its path before.
+    pub(crate) replaces_another: bool,
     pub(crate) was_repaired: bool,
 }
 
@@ -96,7 +98,16 @@ pub(crate) fn open(
             clients: BTreeSet::new(),
             is_sealed: false,
         })?;
-        anyhow::Ok((id, Opened { session, desk, is_new: origin != Origin::Existing, was_repaired }))
+        anyhow::Ok((
+            id,
+            Opened {
+                session,
+                desk,
+                is_new: origin != Origin::Existing,
+                replaces_another: false,
+                was_repaired,
+            },
+        ))
     };
     let Some(Source { path, key, tokens: options }) = source else {
         let (id, mut opened) =
@@ -107,7 +118,10 @@ pub(crate) fn open(
     let enter = |id, mut opened: Opened, tokens: Tokens| {
         let databases = tokens.databases(owner)?;
         opened.session.enter(id, Some(tokens))?;
-        databases.map_or(Ok(()), |databases| databases.note_file(id, path))?;
+        if let Some(databases) = databases {
+            opened.replaces_another = opened.is_new && databases.last_at(path)?.is_some();
+            databases.note_file(id, path, opened.is_new)?;
+        }
         anyhow::Ok(opened)
     };
     // With a token there must be a file: to make one would hide that it is gone.

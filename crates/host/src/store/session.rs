@@ -240,7 +240,7 @@ impl Session {
             tokens.keep(token)?;
         }
         outcome.map_err(|refused| {
-            let is_in_doubt = refused.is_in_doubt;
+            let is_in_doubt = refused.is_in_doubt && may_commit();
             let cause = match self.line.cause() {
                 Some(cause) => anyhow!("{refused}: {cause:#}"),
                 None => refused.into(),

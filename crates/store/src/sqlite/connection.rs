@@ -137,7 +137,10 @@ impl Connection {
 
     /// SQLite takes a pragma that it does not know for one that does nothing.
     fn check_pragma(&mut self, name: &str) -> Result<()> {
-        if pragmas::is_ours(name) || name == "pragma_list" {
+        // An image's SQLite lacks the last two, which do nothing without a write-ahead log.
+        if pragmas::is_ours(name)
+            || ["pragma_list", "wal_checkpoint", "wal_autocheckpoint"].contains(&name)
+        {
             return Ok(());
         }
         let mut known = self.compile("PRAGMA pragma_list")?;
@@ -262,6 +265,9 @@ impl Connection {
             }
             (ffi::SQLITE_FULL, Some((cause, _)), _) => cause.into(),
             (ffi::SQLITE_AUTH, _, Some(objection)) => Error::because(objection),
+            (ffi::SQLITE_CONSTRAINT, ..) if self.hooks.is_cancelled() => {
+                Error::because("interrupted")
+            }
             (ffi::SQLITE_BUSY, ..) => Error {
                 may_pass,
                 ..Error::because("the database is locked by another client's transaction")

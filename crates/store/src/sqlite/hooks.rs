@@ -10,7 +10,7 @@ use libsqlite3_sys::{self as ffi, sqlite3};
 use sealstone_protocol::store::MAX_VALUE_BYTES;
 
 /// The instructions of SQLite's machine between two looks at whether to stop.
-const STEPS_PER_LOOK: c_int = 10_000;
+const STEPS_PER_LOOK: c_int = 500;
 
 /// Matching recurses for each `%`, and must fit a stack of 2 MiB.
 const MAX_PATTERN_BYTES: c_int = 10_000;
@@ -35,6 +35,10 @@ pub(super) struct Hooks {
 }
 
 impl Hooks {
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.is_cancelled.borrow().as_ref().is_some_and(|ask| ask())
+    }
+
     /// Also sets the limits, and returns a status.
     ///
     /// # Safety
@@ -128,15 +132,12 @@ unsafe extern "C" fn note_wait(hooks: *mut c_void, _tries: c_int) -> c_int {
 
 unsafe extern "C" fn should_stop(hooks: *mut c_void) -> c_int {
     // SAFETY: the hooks are alive.
-    unsafe { &*hooks.cast::<Hooks>() }
-        .is_cancelled
-        .borrow()
-        .as_ref()
-        .is_some_and(|ask| ask())
-        .into()
+    unsafe { &*hooks.cast::<Hooks>() }.is_cancelled().into()
 }
 
+/// A statement may have been cancelled within a slow function, or since the last look.
 unsafe extern "C" fn should_roll_back(hooks: *mut c_void) -> c_int {
     // SAFETY: the hooks are alive.
-    unsafe { &*hooks.cast::<Hooks>() }.forbids_commit.get().into()
+    let hooks = unsafe { &*hooks.cast::<Hooks>() };
+    (hooks.forbids_commit.get() || hooks.is_cancelled()).into()
 }

@@ -3,7 +3,7 @@
 //! | Data version | Its schema |
 //! |---|---|
 //! | 0 | May have strings in double quotes, which no connection accepts |
-//! | 1 | Has none |
+//! | 1 | Has none, but in an index on a bare string |
 //!
 //! A migration changes the pages without committing them. It becomes durable with the next commit, so
 //! that opening a database in order to read it leaves its file and its token as they are.
@@ -40,20 +40,28 @@ fn requote_strings(database: &Database) -> Result<()> {
         // Or a view of a table that is gone would be an error.
         "PRAGMA writable_schema = ON",
         "BEGIN",
-        "CREATE TABLE sealstone_migration (a)",
-        "ALTER TABLE sealstone_migration RENAME COLUMN a TO b",
-        "DROP TABLE sealstone_migration",
+        "CREATE TABLE [sealstone: migration] (a)",
+        "ALTER TABLE [sealstone: migration] RENAME COLUMN a TO b",
+        "DROP TABLE [sealstone: migration]",
     ] {
         connection.run(sql, &[], &mut |_| ())?;
     }
+    // An index on nothing but a string would now take that for the name of a column, and fail to load.
+    for name_and_sql in before.chunks(2) {
+        let restore = "UPDATE sqlite_schema SET sql = ?2 WHERE type = 'index' AND name = ?1 \
+            AND NOT EXISTS (SELECT 1 FROM pragma_index_info(?1))";
+        connection.run(restore, name_and_sql, &mut |_| ())?;
+    }
+    // The whole schema must load without that leniency. Otherwise, dropping the connection rolls back.
+    connection.run("PRAGMA writable_schema = RESET", &[], &mut |_| ())?;
     let end = if quoted_schema(&mut connection)? == before { "ROLLBACK" } else { "COMMIT" };
     connection.run(end, &[], &mut |_| ())
 }
 
-/// The statements of the schema that have a double quote.
+/// The name and the text of each statement of the schema that has a double quote.
 fn quoted_schema(connection: &mut Connection) -> Result<Vec<Value<'static>>> {
-    let mut statements = Vec::new();
-    let sql = "SELECT sql FROM sqlite_schema WHERE instr(sql, '\"')";
-    connection.run(sql, &[], &mut |statement| statements.push(statement.into_owned()))?;
-    Ok(statements)
+    let mut values = Vec::new();
+    let sql = "SELECT name, sql FROM sqlite_schema WHERE instr(sql, '\"')";
+    connection.run(sql, &[], &mut |value| values.push(value.into_owned()))?;
+    Ok(values)
 }

@@ -34,7 +34,8 @@ fn a_file_of_format_1_opens_with_its_token() {
     );
 }
 
-/// Its check, generated column, index, view and trigger have such strings, and one view has lost its table.
+/// Its check, generated column, index, view and trigger have such strings, one view has lost its table, and
+/// the index `misspelt` is on nothing but such a string.
 #[test]
 fn a_schema_with_strings_in_double_quotes_works_as_it_did() {
     let stored = include_bytes!("../../../fixtures/database-1/double-quoted.db");
@@ -45,7 +46,7 @@ fn a_schema_with_strings_in_double_quotes_works_as_it_did() {
     assert!(fs::read(folder.path("a.db")).unwrap() == stored);
 
     assert!(folder.error(&run("INSERT INTO visits VALUES (3, 'lost')")).contains("CHECK"));
-    folder.native(&run("INSERT INTO visits VALUES (3, 'open'); VACUUM"));
+    folder.native(&run("INSERT INTO visits VALUES (3, 'open'); DROP INDEX misspelt; VACUUM"));
     assert_eq!(
         folder.output(&run(
             "SELECT count(*) n FROM open_visits; SELECT * FROM log; PRAGMA integrity_check"

@@ -60,7 +60,7 @@ fn without_a_place_for_its_records_a_client_needs_a_token_file() {
     assert!(run(" --token a.token").status.success());
 }
 
-/// They were made under `key`, by one more commit to the database of format 1, and a grant of it.
+/// They tell of a later commit to the database of format 1, which is the only one of `key`, and of a grant.
 #[test]
 fn records_of_format_1_are_still_heeded() {
     let folder = Folder::with(&[KEY]);

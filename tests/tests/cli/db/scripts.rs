@@ -159,6 +159,7 @@ fn an_imported_column_has_one_declared_type() {
         (SELECT type FROM pragma_table_info('t')) t FROM t WHERE amt NOT NULL";
     let folder = Folder::with(&[
         ("long.csv", "amt\n500.25\n0.3333333333333333333\n"),
+        ("longer.csv", &format!("amt\n500.25\n9.5\n0.{}\n", "3".repeat(44))),
         ("floats.csv", "amt\n500.25\n0.30000000000000004\n7\n"),
         ("nan.csv", "amt\n500.25\nNaN\n"),
     ]);
@@ -168,6 +169,7 @@ fn an_imported_column_has_one_declared_type() {
     for (file, remedy) in [
         ("floats.csv", ""),
         ("long.csv", " --type amt=float"),
+        ("longer.csv", " --type amt=float"),
         ("long.parquet", " --type amt=float"),
         ("nan.csv", " --null NaN"),
     ] {
@@ -178,9 +180,39 @@ fn an_imported_column_has_one_declared_type() {
 }
 
 #[test]
+fn an_import_puts_nothing_in_a_column_that_would_alter_it() {
+    let folder = Folder::with(&[]);
+    for (declared, field, flags, outcome) in [
+        ("REAL", "9007199254740993", "", Err("would be rounded")),
+        ("REAL", "0.3333333333333333333", "--type amt=text", Err("would be rounded")),
+        ("NUMERIC", "12345678901234567890", "--type amt=text", Err("would be rounded")),
+        ("INTEGER", "n/a", "", Err("is no number")),
+        ("INTEGER", "9007199254740993", "", Ok("9007199254740993")),
+        ("INTEGER", "007", "", Ok("7")),
+        ("DATE", "2024-02-29", "", Ok("2024-02-29")),
+    ] {
+        fs::write(folder.path("t.csv"), format!("k,amt\nx,{field}\n")).unwrap();
+        let script =
+            format!("CREATE TABLE t (k, Amt {declared});\n.import t.csv t\nSELECT amt a FROM t");
+        let command = db(":memory:", &script, flags);
+        match outcome {
+            Ok(stored) => assert_eq!(folder.output(&command), format!("a\n{stored}\n")),
+            Err(cause) => assert!(folder.error(&command).contains(cause), "{field}"),
+        }
+    }
+}
+
+#[test]
 fn a_statement_is_not_taken_for_the_name_of_a_file() {
     let folder = Folder::with(&[KEY]);
-    for arguments in ["select~1", "VACUUM", "select*from~t;", ".tables", "SELECT~1 a.db"] {
+    for arguments in [
+        "select~1",
+        "VACUUM",
+        "select*from~t;",
+        "select~*~from~main.sqlite_schema",
+        ".tables",
+        "SELECT~1 a.db",
+    ] {
         assert!(
             folder.error(&format!("db --key key {arguments}")).contains("sealstone db FILE SQL")
         );

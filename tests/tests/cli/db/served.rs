@@ -26,7 +26,10 @@ pub(super) fn serve(folder: &Folder, flags: &str) -> Server {
 
 impl Scene {
     fn new(flags: &str) -> Self {
-        let folder = Folder::with(&[KEY, OTHER_KEY]);
+        Self::in_folder(Folder::with(&[KEY, OTHER_KEY]), flags)
+    }
+
+    fn in_folder(folder: Folder, flags: &str) -> Self {
         fs::create_dir(folder.path("server")).unwrap();
         folder.native(&db("server/a.db", "CREATE TABLE t (a)", "--key key"));
         let mut scene = Self { server: serve(&folder, flags), folder, id: String::new() };
@@ -220,6 +223,8 @@ fn a_grant_says_which_database_and_another_is_refused() {
     }
     scene.folder.state = tempfile::tempdir().unwrap();
     assert_refused(scene.admit(""), "knows no database");
+    scene.run(&scene.admitting(clinic.trim())).unwrap();
+    assert_refused(scene.admit(""), "may have databases that this machine does not know");
 }
 
 #[test]
@@ -289,6 +294,46 @@ fn an_endless_statement_ends_with_its_client_and_holds_up_no_revocation() {
     }
 }
 
+/// The statement has no look at whether to stop between its slow function and its commit.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_client_that_is_dropped_during_its_statement_commits_and_learns_nothing() {
+    let scene = Scene::new("");
+    let slow = "instr(printf('%.500000c', 'a'), printf('%.250000c', 'a') || 'b')";
+    for sql in [format!("INSERT INTO t VALUES ({slow})"), format!("SELECT {slow}")] {
+        scene.admit("").unwrap();
+        let client = scene.server.occupy(&scene.folder, &db(&scene.id, &sql, "--identity other"));
+        scene.run("grant --database --key key").unwrap();
+        let output = client.wait_with_output().unwrap();
+        assert!(
+            output.stdout.is_empty()
+                && String::from_utf8_lossy(&output.stderr).contains("no longer admits")
+        );
+    }
+    assert_eq!(
+        scene.run(&db(&scene.id, "SELECT count(*) n FROM t", "--identity key")).unwrap(),
+        "n\n0\n"
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_client_that_leaves_the_queue_frees_its_seat_and_changes_nothing() {
+    let scene = Scene::new(" --max-connections 2");
+    let mut queued = scene.converse("");
+    queued.run("BEGIN; COMMIT");
+    let endless = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n";
+    let mut running =
+        scene.server.occupy(&scene.folder, &db(&scene.id, endless, "--identity other"));
+    queued.say("INSERT INTO t VALUES (1);\n");
+    assert_refused(scene.sql(".help", ""), "it is busy");
+    drop(queued);
+    assert!((0..600).any(|_| scene.sql(".help", "").is_ok()));
+    running.kill().unwrap();
+    running.wait().unwrap();
+    assert_eq!(scene.sql("SELECT count(*) n FROM t", "").unwrap(), "n\n0\n");
+}
+
 /// SQLite cannot be interrupted within one call of a function, and this one takes minutes.
 #[cfg(target_os = "linux")]
 #[test]
@@ -305,7 +350,8 @@ fn not_even_a_slow_function_holds_up_a_revocation() {
 
 #[test]
 fn of_a_hundred_clients_64_are_served_and_the_rest_are_told_that_it_is_busy() {
-    let scene = Scene::new(" --max-idle 3600");
+    let scene =
+        Scene::in_folder(Folder::with(&[KEY, OTHER_KEY]).with_large_heap(), " --max-idle 3600");
     let mut clients = Vec::from_iter((0..100).map(|_| scene.converse("")));
     clients.iter_mut().for_each(|client| client.say("SELECT 7;\n"));
     let (mut served, mut others): (Vec<_>, Vec<_>) = (Vec::new(), Vec::new());

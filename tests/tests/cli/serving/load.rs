@@ -2,7 +2,7 @@
 
 use super::Scene;
 
-const ENDLESS: &str = "SELECT~count(*)~FROM~a,a~x,a~y,a~z";
+const ENDLESS: &str = "SELECT~count(*)~FROM~a,a~x,a~y";
 
 #[test]
 fn a_statement_ends_when_its_client_leaves() {

@@ -194,6 +194,9 @@ impl Db {
             &self.warmth.terms(),
         )?;
         match self.path().map(Path::display) {
+            Some(path) if opened.replaces_another => {
+                notice(format_args!("created {path}; the database that was there before is gone"))
+            }
             Some(path) if opened.is_new => notice(format_args!("created {path}")),
             Some(path) if opened.was_repaired => {
                 notice(format_args!("warning: {path}: {REPAIRED}"))
@@ -222,7 +225,7 @@ impl Db {
 /// Whether `text` is SQL or a command of the shell, rather than a name such as `update 2.db`.
 fn looks_like_statement(text: &str) -> bool {
     let extension = Path::new(text).extension().and_then(OsStr::to_str);
-    let is_name = extension.is_some_and(|end| end.starts_with("db") || end.starts_with("sqlite"));
+    let is_name = extension.is_some_and(|end| ["db", "db3", "sqlite", "sqlite3"].contains(&end));
     let is_command =
         [".tables", ".schema", ".help"].contains(&text) || text.starts_with(".import ");
     is_command || (first_keyword(text).is_some() && !is_name)

@@ -135,6 +135,9 @@ fn which_database(
         None if options.demanded().is_some() => Ok(None),
         None => match &databases.all()?[..] {
             [] => bail!("this machine knows no database of this key; {HOW_TO_NAME}"),
+            [_] if databases.may_have_others() => {
+                bail!("this key may have databases that this machine does not know; {HOW_TO_NAME}")
+            }
             [(id, place)] => {
                 notice(format_args!("granting the database from {place}"));
                 Ok(Some(*id))

@@ -60,7 +60,7 @@ pub(super) struct Grant {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["table", "analyst", "approved", "with", "oblivious"])]
     revoke: Option<String>,
     /// Open the server's database, which you and the analysts may then read and change. Name it by its
-    /// id or by your file, unless --token says which it is, or your key has only one on this machine
+    /// id or by your file, unless --token says which it is, or your key's only one was made here
     #[arg(long, value_name = "ID|FILE", num_args = 0..=1)]
     database: Option<Option<String>>,
     /// Let the server keep that grant sealed, and so open the database by itself when it starts

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use sealstone_crypto::digest;
-use sealstone_engine::{MAX_STATEMENT_BYTES, Mentions, canonical_statement, check_statement};
+use sealstone_engine::{
+    Checked, MAX_STATEMENT_BYTES, Mentions, canonical_statement, check_statement,
+};
 use sealstone_protocol::client::{Approval, Pin};
 use sealstone_protocol::sql::TableInfo;
 
@@ -34,14 +36,17 @@ pub(super) fn read(path: &Path) -> Result<String> {
 pub(super) fn approve(text: &str, own: &TableInfo<()>, with: &[Pin]) -> Result<Approval> {
     let check = || {
         let canonical = canonical_statement(text)?;
-        let others = check_statement(&canonical, own)?;
+        let checked = check_statement(&canonical, own)?;
         let reads_own = Mentions::of(&canonical)?.has_table(&own.name);
         ensure!(reads_own, "it does not read the table {}", quote(&own.name));
-        Ok((canonical, others))
+        Ok((canonical, checked))
     };
-    let (canonical, others) =
+    let (canonical, Checked { others, doubt }) =
         check().with_context(|| format!("cannot approve {}", quote(text.trim())))?;
     notice(format_args!("approving: {canonical}"));
+    if let Some(doubt) = doubt {
+        notice(format_args!("as far as your table alone shows, that will fail: {doubt}"));
+    }
     for other in others {
         if !with.iter().any(|(name, _)| name.to_lowercase() == other.to_lowercase()) {
             notice(format_args!("that cannot run until you grant it with --with {other}=ID"));
