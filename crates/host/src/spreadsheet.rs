@@ -6,19 +6,24 @@ const EQUALS: [char; 2] = ['=', '＝'];
 /// In much of the world, a spreadsheet starts a new cell after a semicolon, even within quotes.
 const OTHER_SEPARATORS: [char; 2] = [';', '\t'];
 
-/// Whether `fields`, with commas between them, may include a formula. This is quick, and rules
-/// out most text.
-pub(crate) fn may_include_formula(fields: &[u8]) -> bool {
-    let may_start_cell = |at: usize| at == 0 || !fields[at - 1].is_ascii_alphanumeric();
-    // 0xef is the first byte of the wide signs.
-    memchr::memchr3(b'=', b'+', 0xef, fields).is_some()
-        || memchr::memchr2_iter(b'-', b'@', fields).any(may_start_cell)
+/// Whether any of `fields` is a formula. All of them lie in `text`.
+#[inline]
+pub(crate) fn include_formula<'a>(text: &[u8], mut fields: impl Iterator<Item = &'a str>) -> bool {
+    let has_other_separators = memchr::memchr2(b';', b'\t', text).is_some();
+    fields.any(|field| {
+        let starts_plainly = field.as_bytes().first().is_none_or(u8::is_ascii_alphanumeric);
+        (has_other_separators || !starts_plainly) && is_formula(field)
+    })
 }
 
 /// Whether a spreadsheet would compute something from `field`: call a function or a program, or do
 /// arithmetic. A signed number, a telephone number or `@name` computes nothing.
 #[inline]
 pub(crate) fn is_formula(field: &str) -> bool {
+    // Numbers and dates are most of most results.
+    if field.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-')) {
+        return false;
+    }
     let text = field.trim_start();
     (text.starts_with(SIGNS) && computes(text)) || later_formulas(field).next().is_some()
 }
@@ -119,7 +124,7 @@ mod tests {
             "-A1",
             "-\"a\"&\"b\"",
         ] {
-            assert!(is_formula(formula) && may_include_formula(formula.as_bytes()), "{formula:?}");
+            assert!(include_formula(formula.as_bytes(), [formula].into_iter()), "{formula:?}");
             assert!(!is_formula(&escape(formula).unwrap()), "{formula:?}");
         }
         for text in [

@@ -93,11 +93,9 @@ impl Block {
         *self.is_plain.get_or_init(|| {
             let fields = self.starts.len() - 1;
             let text = &self.text[..self.starts[fields] as usize];
-            let has_formula =
-                || (0..fields).any(|index| spreadsheet::is_formula(self.field(index)));
             memchr::memchr_iter(b',', text).count() == fields
                 && memchr::memchr3(b'"', b'\r', b'\n', text).is_none()
-                && !(spreadsheet::may_include_formula(text) && has_formula())
+                && !spreadsheet::include_formula(text, (0..fields).map(|index| self.field(index)))
         })
     }
 

@@ -97,8 +97,10 @@ impl Host {
 
     pub(super) fn frame(&self, connection: usize, frame: &[u8]) -> (Option<Relayed>, Vec<Vec<u8>>) {
         let mut frames = Vec::new();
-        let relayed =
-            self.runtime.receive(connection, frame, &mut |reply| Ok(frames.push(reply.to_vec())));
+        let relayed = self.runtime.receive(connection, frame, &mut |reply| {
+            frames.push(reply.to_vec());
+            Ok(())
+        });
         self.crossed.lock().unwrap().extend(frame.iter().chain(frames.iter().flatten()));
         (relayed.ok(), frames)
     }
