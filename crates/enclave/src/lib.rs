@@ -15,19 +15,17 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+mod acceptor;
 mod bench;
-#[cfg(any(sealstone_image, test))]
-mod crew;
-mod door;
 mod files;
 mod handler;
 #[cfg(sealstone_image)]
 mod image;
 mod mailbox;
-mod outlet;
 mod own_join;
 mod platform;
 mod query;
+mod result_encoder;
 mod role;
 mod sealed_join;
 mod server;
@@ -35,6 +33,8 @@ mod statement;
 mod stopwatch;
 mod store;
 mod untrusted;
+#[cfg(any(sealstone_image, test))]
+mod worker_pool;
 
 pub use handler::{handle, receive};
 #[doc(hidden)]

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use sealstone_protocol::relay::{Relay, Relayed};
-use sealstone_protocol::store::desk::Setup;
+use sealstone_protocol::store::switchless::Setup;
 use sealstone_protocol::{Answer, Failure, Refusal};
 use spin::Once;
 
@@ -11,7 +11,7 @@ use crate::Platform;
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
 use crate::server::{Server, Work};
-use crate::store::Desk;
+use crate::store::CallArea;
 
 const NOT_SERVING: &str = "it does not serve";
 
@@ -21,7 +21,7 @@ pub struct Role(Once<Taken>);
 
 enum Taken {
     Tables(Box<Server>),
-    Database(Box<Desk>),
+    Database(Box<CallArea>),
 }
 
 impl Role {
@@ -59,8 +59,8 @@ impl Role {
 
     /// Only the leader takes a role, and has just found this one [free](Self::check_free).
     pub(crate) fn hold_database(&self, setup: &Setup, job: &Job<'_>) -> Result<Answer, Failure> {
-        let (desk, started) = Desk::new(setup, job)?;
-        self.0.call_once(|| Taken::Database(Box::new(desk)));
+        let (call_area, started) = CallArea::new(setup, job)?;
+        self.0.call_once(|| Taken::Database(Box::new(call_area)));
         Ok(Answer::Relayed(started))
     }
 
@@ -73,16 +73,20 @@ impl Role {
     ) -> Result<Relayed, Failure> {
         let relayed = match self.0.get() {
             Some(Taken::Tables(server)) => Some(server.receive(connection, frame, mailbox)),
-            Some(Taken::Database(desk)) => desk.receive(connection, frame, mailbox, platform),
+            Some(Taken::Database(call_area)) => {
+                call_area.receive(connection, frame, mailbox, platform)
+            }
             None => None,
         };
         relayed.ok_or_else(|| Failure::invalid(NOT_SERVING))
     }
 
-    /// Answers what has been posted at the database's desk, and stays for as long as the host asks.
+    /// Answers what has been posted in the database's call area, and stays for as long as the host asks.
     pub fn attend(&self, platform: &dyn Platform) -> Result<(), Refusal> {
-        let Some(Taken::Database(desk)) = self.0.get() else { return Err(Refusal::InvalidState) };
-        desk.attend(platform);
+        let Some(Taken::Database(call_area)) = self.0.get() else {
+            return Err(Refusal::InvalidState);
+        };
+        call_area.attend(platform);
         Ok(())
     }
 }
@@ -90,7 +94,7 @@ impl Role {
 impl Taken {
     fn refusal(&self) -> Failure {
         Failure::invalid(match self {
-            Self::Tables(_) => "it serves, and so takes orders only from clients",
+            Self::Tables(_) => "it serves, and so takes requests only from clients",
             Self::Database(_) => "it holds a database, and so does nothing else",
         })
     }

@@ -12,8 +12,8 @@ use sealstone_protocol::{Answer, ColumnData, Failure, MAX_RUNS, Placement, Respo
 use crate::files::HostFile;
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
-use crate::outlet::send_rows;
 use crate::query::{failure, load_column};
+use crate::result_encoder::send_rows;
 
 #[derive(Clone, Copy)]
 enum Origin {

@@ -11,7 +11,7 @@ use sealstone_operators::{JoinKind, MAX_ROWS};
 use sealstone_protocol::Bounds;
 use sealstone_protocol::sql::{MAX_DIGITS, Type};
 
-use crate::bind::Region;
+use crate::bind::JoinGraph;
 use crate::error::require;
 use crate::expr::number::{float_cell, power_of_ten};
 use crate::expr::{Comparison, Expr, Op};
@@ -61,9 +61,13 @@ impl Command {
             Loaded { tables: Vec::new(), heaps: Vec::new(), made: MadeText::default() };
         match self {
             Self::Scan { column, bounds } => {
-                let conditions = between(loaded.add(0, column, settings)?, bounds)?;
+                let predicates = between(loaded.add(0, column, settings)?, bounds)?;
                 let view = loaded.view(settings);
-                emit_rows(&plan::plan(Region { conditions, ..Region::of(0) }, view)?, emit, view)
+                emit_rows(
+                    &plan::plan(JoinGraph { predicates, ..JoinGraph::of(0) }, view)?,
+                    emit,
+                    view,
+                )
             }
             Self::Join { kind, algorithm, keys: columns } => {
                 require(!columns.is_empty(), "a join needs a key")?;

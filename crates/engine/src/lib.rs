@@ -8,7 +8,7 @@
 //! | `bind` | That tree | Stages of typed expressions over numbered sources |
 //! | `outline`, `files` | Those, and Parquet files | The columns and row groups that are needed |
 //! | `store` | The columns that those use | Narrow integers, with text in dictionaries |
-//! | `plan` | A stage's tables and conditions | A tree of scans and joins |
+//! | `plan` | A stage's tables and predicates | A tree of scans and joins |
 //! | `run` | That tree | Row ids or groups, in parallel, a batch at a time |
 //! | `oblivious` | The stages of one plain join | Rows of fixed width, by a path that shows only sizes |
 //!

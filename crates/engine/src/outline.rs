@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use sealstone_protocol::sql::{TableInfo, Type};
 
-use crate::bind::{self, Member, Region, Source};
+use crate::bind::{self, JoinGraph, Member, Source};
 use crate::expr::{Expr, Op};
 use crate::store::NULL;
 use crate::{Result, Settings, syntax};
@@ -12,13 +12,13 @@ use crate::{Result, Settings, syntax};
 /// For a column, its least and greatest cell in some rows, if those are known.
 type Ranges<'a> = &'a dyn Fn(usize) -> Option<[i128; 2]>;
 
-/// Each use of a table, with the conditions that its rows must meet there.
+/// Each use of a table, with the predicates that its rows must meet there.
 pub(crate) struct Outline(Vec<Use>);
 
 struct Use {
     table: usize,
     source: usize,
-    conditions: Vec<Expr>,
+    predicates: Vec<Expr>,
 }
 
 impl Outline {
@@ -36,17 +36,17 @@ impl Outline {
         Ok(outline)
     }
 
-    fn add(&mut self, region: &Region, outer: &[&Expr], sources: &[Source]) {
-        let all: Vec<_> = outer.iter().copied().chain(&region.conditions).collect();
-        for member in &region.members {
+    fn add(&mut self, graph: &JoinGraph, outer: &[&Expr], sources: &[Source]) {
+        let all: Vec<_> = outer.iter().copied().chain(&graph.predicates).collect();
+        for member in &graph.members {
             match member {
                 &Member::Source(source) => {
                     let Source::Table { table, .. } = sources[source] else { continue };
-                    let own = all.iter().filter(|condition| condition.sources >> source & 1 == 1);
+                    let own = all.iter().filter(|predicate| predicate.sources >> source & 1 == 1);
                     self.0.push(Use {
                         table,
                         source,
-                        conditions: own.map(|&one| one.clone()).collect(),
+                        predicates: own.map(|&one| one.clone()).collect(),
                     });
                 }
                 // To drop a right row is to give its partners NULLs, which `all` might let through.
@@ -61,7 +61,7 @@ impl Outline {
     /// Whether the result can depend on rows of `table` that are within `ranges`.
     pub(crate) fn may_need(&self, table: usize, ranges: Ranges<'_>) -> bool {
         let mut uses = self.0.iter().filter(|one| one.table == table);
-        uses.any(|one| one.conditions.iter().all(|test| may_hold(test, one.source, ranges)))
+        uses.any(|one| one.predicates.iter().all(|test| may_hold(test, one.source, ranges)))
     }
 }
 

@@ -22,9 +22,9 @@ pub enum Entry {
     Lead = 0,
     /// Helps the leader, until the mailbox says that the workers are dismissed.
     Work = 1,
-    /// Answers at the [desk](crate::store::desk) of a database, which takes the place of the mailbox.
+    /// Answers at the [call area](crate::store::switchless) of a database, which takes the place of the mailbox.
     Attend = 2,
-    /// Takes a frame from a server's client, beside whatever the leader or the desk is doing, and answers
+    /// Takes a frame from a server's client, beside whatever the leader or the call area is doing, and answers
     /// with [`Relayed`](crate::relay::Relayed). An empty frame ends its connection. One thread at a time.
     Receive = 3,
 }
@@ -77,7 +77,7 @@ impl Span {
 pub enum Refusal {
     /// The call or the mailbox is not wholly in host memory, or is misaligned.
     InvalidParameter = 0x0002,
-    /// Another thread is leading or has this seat, or there is no desk to attend.
+    /// Another thread is leading or has this seat, or there is no call area to attend.
     InvalidState = 0x0005,
     /// There is no such entry point.
     InvalidFunction = 0x1001,

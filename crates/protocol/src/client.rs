@@ -36,7 +36,7 @@ pub type Pin = (String, Public);
 
 /// What a client asks. All but a query are answered with [`Reply::Policies`].
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum ClientRequest {
     /// Replaces whatever the client has granted under the same name.
     Grant(Grant),
     /// Takes back what the client has granted under this name.
@@ -101,9 +101,9 @@ pub enum Reply<'a> {
     Rows(&'a [u8]),
     /// The same, of a result in [fixed widths](crate::fixed).
     FixedRows(&'a [u8]),
-    /// The next bytes of a list: each [`Policy`] that the client had granted before its order.
+    /// The next bytes of a list: each [`Policy`] that the client had granted before its request.
     Policies(&'a [u8]),
-    /// The channel is open, or the order has been carried out.
+    /// The channel is open, or the request has been carried out.
     Done,
     /// It has not been, for this reason.
     Refused(&'a str),

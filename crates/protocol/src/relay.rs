@@ -56,7 +56,7 @@ pub enum Relayed {
     Open,
     /// It waits for the files of these tables.
     Needs(Vec<String>),
-    /// It has entered a database, and its other frames go to the [desk](crate::store::desk).
+    /// It has entered a database, and its other frames go to the [call area](crate::store::switchless).
     Entered,
     /// It has ended.
     Closed,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::relay::Relay;
 use crate::sql::Statement;
-use crate::store::desk::Setup;
+use crate::store::switchless::Setup;
 use crate::{JoinBench, MemoryBench, ScanOutput, Span};
 
 /// One job.

@@ -8,11 +8,11 @@ use sealstone_protocol::{MAX_THREADS, Refusal, mailbox};
 
 use super::abort;
 use super::runtime::Enclave;
-use crate::crew::Crew;
 use crate::untrusted::SharedWords;
+use crate::worker_pool::WorkerPool;
 use crate::{Platform, handler};
 
-static CREW: Crew = Crew::new();
+static POOL: WorkerPool = WorkerPool::new();
 static LEADER: Seat = Seat::new();
 static RECEIVER: Seat = Seat::new();
 static WORKERS: [Seat; MAX_THREADS] = [const { Seat::new() }; MAX_THREADS];
@@ -43,7 +43,7 @@ fn lead(address: u64) -> Result<(), Refusal> {
     let (call, words) = handler::open(address, &Enclave)?;
     lead_with(words, || {
         // SAFETY: a panic in the image aborts.
-        handler::serve(call, words, &Enclave, |threads| unsafe { CREW.of(threads) })
+        handler::serve(call, words, &Enclave, |threads| unsafe { POOL.of(threads) })
     })
 }
 
@@ -54,7 +54,7 @@ fn work(address: u64) -> Result<(), Refusal> {
     }
     // The remainder keeps the index in bounds even while the check above is only predicted.
     WORKERS[call.seat as usize % MAX_THREADS]
-        .occupy(|| CREW.work_until(|| words.load(mailbox::DISMISSED) != 0))
+        .occupy(|| POOL.work_until(|| words.load(mailbox::DISMISSED) != 0))
 }
 
 fn attend(address: u64) -> Result<(), Refusal> {

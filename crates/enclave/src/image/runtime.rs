@@ -81,7 +81,7 @@ unsafe impl Platform for Enclave {
     }
 
     fn limit_sqlite(&self, limit_bytes: usize) {
-        // SAFETY: this comes before the desk exists, and then only the thread with its lock is in SQLite.
+        // SAFETY: this comes before the call area exists, and then only the thread with its lock is in SQLite.
         unsafe { sealstone_store::sqlite::heap::install(limit_bytes) };
     }
 

@@ -5,8 +5,8 @@
 //! Frames are taken beside the job that runs a statement, which holds the lock only to seal its rows.
 //! So a revocation takes effect at once, and cancels a statement on its table.
 
-mod orders;
 mod policy;
+mod requests;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -18,16 +18,16 @@ use sealstone_crypto::channel::{self, Channel};
 use sealstone_crypto::{Key, Public};
 use sealstone_operators::Error;
 use sealstone_protocol::Failure;
-use sealstone_protocol::client::{Grant, Order, PADDED_REPLY_BYTES, Pin, Reply};
+use sealstone_protocol::client::{ClientRequest, Grant, PADDED_REPLY_BYTES, Pin, Reply};
 use sealstone_protocol::relay::Relayed;
 use spin::mutex::SpinMutex;
 
 use crate::Platform;
-use crate::door::{self, Door, Knock};
+use crate::acceptor::{self, Acceptor, HandshakeStep};
 use crate::mailbox::Mailbox;
-use crate::outlet::PART_BYTES;
-pub(crate) use orders::Work;
+use crate::result_encoder::PART_BYTES;
 use policy::Grants;
+pub(crate) use requests::Work;
 
 /// The kind of a reply, and the length of its contents.
 const REPLY_HEAD_BYTES: usize = 4;
@@ -36,24 +36,24 @@ const _: () = assert!(
         <= channel::MAX_PAYLOAD_BYTES
 );
 
-/// What an order has come to. An error is the reason that the client is given.
+/// What a request has come to. An error is the reason that the client is given.
 type Outcome = Result<(), String>;
 
 pub(crate) struct Server(SpinMutex<State>);
 
 struct State {
-    door: Door,
+    acceptor: Acceptor,
     randomness: Key,
     clients: BTreeMap<usize, Box<Client>>,
-    /// The connection whose order the leader has taken, until that has ended or the host has closed it.
+    /// The connection whose request the leader has taken, until that has ended or the host has closed it.
     running: Option<usize>,
     grants: Grants,
 }
 
 struct Client {
     channel: Channel,
-    /// The order for which the host has been asked for files.
-    pending: Option<Order>,
+    /// The request for which the host has been asked for files.
+    pending: Option<ClientRequest>,
     /// Whether its owner's grants have changed since it connected. A host could otherwise hold back
     /// a grant until after a revocation.
     is_outdated: bool,
@@ -67,10 +67,10 @@ impl Server {
         target: Option<&[u8]>,
         platform: &dyn Platform,
     ) -> Result<(Self, Relayed), Failure> {
-        let mut randomness = door::randomness(entropy, platform)?;
-        let (door, started) = Door::new(randomness.draw(), target, platform)?;
+        let mut randomness = acceptor::randomness(entropy, platform)?;
+        let (acceptor, started) = Acceptor::new(randomness.draw(), target, platform)?;
         let state = State {
-            door,
+            acceptor,
             randomness,
             clients: BTreeMap::new(),
             running: None,
@@ -103,16 +103,16 @@ impl Server {
         let mut state = self.0.lock();
         let client = state.clients.get_mut(&connection)?;
         let peer = client.channel.peer();
-        let order = client.pending.take()?;
+        let request = client.pending.take()?;
         state.running = Some(connection);
         drop(state);
-        match order {
-            Order::Grant(grant) => match work.check(&grant) {
+        match request {
+            ClientRequest::Grant(grant) => match work.check(&grant) {
                 Ok(()) => self.0.lock().grant(grant, work.mailbox),
                 refusal => Some(refusal),
             },
-            Order::Query { text, tables } => Some(self.query(peer, &text, &tables, work)),
-            Order::Revoke(_) | Order::List => None,
+            ClientRequest::Query { text, tables } => Some(self.query(peer, &text, &tables, work)),
+            ClientRequest::Revoke(_) | ClientRequest::List => None,
         }
     }
 
@@ -125,7 +125,8 @@ impl Server {
         let sent = work.query(&permit, u64::from_le_bytes(seed), &mut |reply| {
             let mut state = self.0.lock();
             let client = state.running_client().filter(|_| !permit.is_revoked());
-            let frame = client.and_then(|client| door::seal_padded(&mut client.channel, &reply));
+            let frame =
+                client.and_then(|client| acceptor::seal_padded(&mut client.channel, &reply));
             drop(state);
             work.mailbox.post_bytes(&frame.ok_or(Error::Stopped)?)
         });
@@ -143,7 +144,7 @@ impl State {
     }
 
     fn close(&mut self, connection: usize) -> Relayed {
-        self.door.forget(connection);
+        self.acceptor.forget(connection);
         self.clients.remove(&connection);
         self.running.take_if(|running| *running == connection);
         Relayed::Closed
@@ -160,29 +161,29 @@ impl State {
         };
         let is_its_turn = client.pending.is_none() && self.running != Some(connection);
         let payload = client.channel.open(frame).ok().filter(|_| is_its_turn)?;
-        let Ok((order, [])) = postcard::take_from_bytes(&payload) else { return None };
+        let Ok((request, [])) = postcard::take_from_bytes(&payload) else { return None };
         let peer = client.channel.peer();
-        let needs = match &order {
-            Order::List => {
+        let needs = match &request {
+            ClientRequest::List => {
                 client.send_policies(&self.grants.encoded_policies(peer), mailbox)?;
                 return client.conclude(Ok(()), mailbox);
             }
-            Order::Revoke(name) => {
+            ClientRequest::Revoke(name) => {
                 let before = self.grants.encoded_policies(peer);
                 self.grants.revoke(peer, name);
                 return self
                     .announce_change(connection, &before, mailbox)?
                     .conclude(Ok(()), mailbox);
             }
-            Order::Grant(grant) => {
+            ClientRequest::Grant(grant) => {
                 policy::check_owner(peer, grant).map(|()| vec![grant.policy.name.clone()])
             }
-            Order::Query { text, tables } => (self.grants.allow(peer, text, tables))
+            ClientRequest::Query { text, tables } => (self.grants.allow(peer, text, tables))
                 .map(|_| Vec::from_iter(tables.iter().map(|(name, _)| name.clone()))),
         };
         match needs {
             Ok(names) => {
-                client.pending = Some(order);
+                client.pending = Some(request);
                 Some(Relayed::Needs(names))
             }
             Err(reason) => client.conclude(Err(reason), mailbox),
@@ -195,11 +196,11 @@ impl State {
         frame: &[u8],
         mailbox: &Mailbox<'_>,
     ) -> Option<()> {
-        match self.door.knock(connection, frame)? {
-            Knock::Answer(frame) => mailbox.post_bytes(&frame).ok()?,
-            Knock::Open(channel) => {
+        match self.acceptor.take_message(connection, frame)? {
+            HandshakeStep::Answer(frame) => mailbox.post_bytes(&frame).ok()?,
+            HandshakeStep::Open(channel) => {
                 let mut client = Client { channel, pending: None, is_outdated: false };
-                // A client waits for this, so no order exists before its connection can be outdated.
+                // A client waits for this, so no request exists before its connection can be outdated.
                 client.conclude(Ok(()), mailbox)?;
                 self.clients.insert(connection, Box::new(client));
             }
@@ -256,6 +257,6 @@ impl Client {
     }
 
     fn send(&mut self, reply: &Reply<'_>, mailbox: &Mailbox<'_>) -> Option<()> {
-        mailbox.post_bytes(&door::seal_padded(&mut self.channel, reply)?).ok()
+        mailbox.post_bytes(&acceptor::seal_padded(&mut self.channel, reply)?).ok()
     }
 }

@@ -7,18 +7,18 @@ use alloc::vec::Vec;
 use sealstone_protocol::client::Reply;
 use sealstone_protocol::relay::Relayed;
 
-use super::conversation::{Client, Surroundings};
-use crate::door::{self, Door, Knock};
+use super::session::{Session, Surroundings};
+use crate::acceptor::{self, Acceptor, HandshakeStep};
 use crate::mailbox::Mailbox;
 
 pub(super) struct Lobby {
-    door: Door,
-    clients: BTreeMap<usize, Client>,
+    acceptor: Acceptor,
+    clients: BTreeMap<usize, Session>,
 }
 
 impl Lobby {
-    pub(super) fn new(door: Door) -> Self {
-        Self { door, clients: BTreeMap::new() }
+    pub(super) fn new(acceptor: Acceptor) -> Self {
+        Self { acceptor, clients: BTreeMap::new() }
     }
 
     pub(super) fn receive(
@@ -33,7 +33,7 @@ impl Lobby {
             self.forget(connection);
             return Relayed::Closed;
         }
-        let has_entered = self.clients.get(&connection).is_some_and(Client::has_entered);
+        let has_entered = self.clients.get(&connection).is_some_and(Session::has_entered);
         if has_entered { Relayed::Entered } else { Relayed::Open }
     }
 
@@ -49,24 +49,24 @@ impl Lobby {
             (!client.has_entered()).then_some(())?;
             return client.take(frame, &mut reply, around).and(Some(reply));
         }
-        match self.door.knock(connection, frame)? {
-            Knock::Answer(reply) => Some(reply),
-            Knock::Open(mut channel) => {
-                let reply = door::seal_padded(&mut channel, &Reply::Done)?;
-                let changes = around.custody.lock().changes;
-                self.clients.insert(connection, Client::new(Some(channel), changes));
+        match self.acceptor.take_message(connection, frame)? {
+            HandshakeStep::Answer(reply) => Some(reply),
+            HandshakeStep::Open(mut channel) => {
+                let reply = acceptor::seal_padded(&mut channel, &Reply::Done)?;
+                let changes = around.state.lock().changes;
+                self.clients.insert(connection, Session::new(Some(channel), changes));
                 Some(reply)
             }
         }
     }
 
     /// Gives up a client that has entered.
-    pub(super) fn pass_on(&mut self, connection: usize) -> Option<Client> {
-        self.clients.remove(&connection).filter(Client::has_entered)
+    pub(super) fn pass_on(&mut self, connection: usize) -> Option<Session> {
+        self.clients.remove(&connection).filter(Session::has_entered)
     }
 
     pub(super) fn forget(&mut self, connection: usize) {
-        self.door.forget(connection);
+        self.acceptor.forget(connection);
         self.clients.remove(&connection);
     }
 }

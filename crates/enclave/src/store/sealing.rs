@@ -7,12 +7,12 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use sealstone_crypto::{Cipher, NONCE_BYTES, Public, TAG_BYTES, Zeroizing, wipe};
-use sealstone_protocol::store::{MAX_CLIENTS, Opening, Refused, desk};
+use sealstone_protocol::store::{MAX_CLIENTS, Opening, Refused, switchless};
 use sealstone_store::sqlite::Result;
 
 use crate::{CpuSvn, Platform};
 
-const _: () = assert!(MAX_CLIENTS * size_of::<Public>() + 1024 <= desk::MAX_SEALED_BYTES);
+const _: () = assert!(MAX_CLIENTS * size_of::<Public>() + 1024 <= switchless::MAX_SEALED_BYTES);
 
 /// A key that is used once.
 pub(super) struct Sealer {
@@ -34,7 +34,7 @@ impl Sealer {
     }
 
     pub(super) fn seal(self, opening: &Opening) -> Vec<u8> {
-        let mut room = Zeroizing::new(vec![0; desk::MAX_SEALED_BYTES]);
+        let mut room = Zeroizing::new(vec![0; switchless::MAX_SEALED_BYTES]);
         let text = postcard::to_slice(opening, &mut room).expect("the clients have been counted");
         let tag = self.cipher.seal(&[0; NONCE_BYTES], &[], text);
         [&self.cpu_svn[..], &self.salt, text, &tag].concat()

@@ -122,7 +122,7 @@ impl Binder<'_> {
     pub(super) fn extract(
         &mut self,
         field: &DateTimeField,
-        moment: &ast::Expr,
+        datetime: &ast::Expr,
         place: Place<'_>,
     ) -> Result<Expr> {
         use DateTimeField::*;
@@ -139,12 +139,12 @@ impl Binder<'_> {
             Second | Seconds => Part::Second,
             _ => unsupported!("EXTRACT of {field}"),
         };
-        let moment = self.expression(moment, place)?;
-        let moment = self.as_value(moment)?;
-        if !matches!(moment.kind, Type::Date | Type::Timestamp | Type::Null) {
-            refuse!("EXTRACT needs a date or timestamp, not {}; CAST it AS DATE", moment.kind);
+        let datetime = self.expression(datetime, place)?;
+        let datetime = self.as_value(datetime)?;
+        if !matches!(datetime.kind, Type::Date | Type::Timestamp | Type::Null) {
+            refuse!("EXTRACT needs a date or timestamp, not {}; CAST it AS DATE", datetime.kind);
         }
-        Ok(self.fold(Expr::new(Op::Extract(part), vec![moment], Type::Integer)))
+        Ok(self.fold(Expr::new(Op::Extract(part), vec![datetime], Type::Integer)))
     }
 }
 

@@ -38,7 +38,7 @@ impl<'a> Place<'a> {
 
 impl Binder<'_> {
     /// The terms that must all be true.
-    pub(super) fn condition(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<Vec<Expr>> {
+    pub(super) fn predicate(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<Vec<Expr>> {
         let expr = self.expression(syntax, place)?;
         Ok(self.truth(expr, place.clause)?.into_terms(&Op::And))
     }
@@ -90,8 +90,8 @@ impl Binder<'_> {
             }
             Syntax::Function(call) => return self.call(call, place),
             Syntax::Extract { field, expr, .. } => return self.extract(field, expr, place),
-            Syntax::Case { operand, conditions, else_result, .. } => {
-                return self.case(operand.as_deref(), conditions, else_result.as_deref(), place);
+            Syntax::Case { operand, conditions: predicates, else_result, .. } => {
+                return self.case(operand.as_deref(), predicates, else_result.as_deref(), place);
             }
             Syntax::IsNull(expr) | Syntax::IsNotNull(expr) => {
                 let operand = self.expression(expr, place)?;
@@ -165,11 +165,11 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         match (sides, op) {
             (
-                [moment, Syntax::Interval(interval)],
+                [datetime, Syntax::Interval(interval)],
                 BinaryOperator::Plus | BinaryOperator::Minus,
             )
-            | ([Syntax::Interval(interval), moment], BinaryOperator::Plus) => {
-                self.shift(moment, interval, *op == BinaryOperator::Minus, place)
+            | ([Syntax::Interval(interval), datetime], BinaryOperator::Plus) => {
+                self.shift(datetime, interval, *op == BinaryOperator::Minus, place)
             }
             ([left, right], _) => {
                 let left = self.expression(left, place)?;
@@ -239,13 +239,13 @@ impl Binder<'_> {
         place: Place<'_>,
     ) -> Result<Expr> {
         let operand = operand.map(|operand| self.expression(operand, place)).transpose()?;
-        let (mut conditions, mut results) = (Vec::new(), Vec::new());
-        for ast::CaseWhen { condition, result } in branches {
-            let condition = self.expression(condition, place)?;
-            conditions.push(
+        let (mut predicates, mut results) = (Vec::new(), Vec::new());
+        for ast::CaseWhen { condition: predicate, result } in branches {
+            let predicate = self.expression(predicate, place)?;
+            predicates.push(
                 match operand.as_ref().map(|operand| self.copy(operand)).transpose()? {
-                    Some(operand) => self.compare(Comparison::EQUAL, operand, condition)?,
-                    None => self.truth(condition, "WHEN")?,
+                    Some(operand) => self.compare(Comparison::EQUAL, operand, predicate)?,
+                    None => self.truth(predicate, "WHEN")?,
                 },
             );
             results.push(self.expression(result, place)?);
@@ -254,7 +254,7 @@ impl Binder<'_> {
             otherwise
                 .map_or(Ok(Expr::null(Type::Null)), |result| self.expression(result, place))?,
         );
-        self.choice(conditions, results)
+        self.choice(predicates, results)
     }
 
     fn like(

@@ -11,34 +11,35 @@ use sqlparser::ast::{
 use super::expression::Place;
 use super::scope::{Entry, Scope, hint, is_same, matching, plain};
 use super::select::Select;
-use super::{Binder, Heading, Member, Region, Source};
+use super::{Binder, Heading, JoinGraph, Member, Source};
 use crate::error::{Object, refuse, unsupported};
 use crate::expr::{Comparison, Expr, Op};
 use crate::{Error, Result};
 
-pub(super) type Tables = (Region, Scope);
+pub(super) type Tables = (JoinGraph, Scope);
 
 impl Binder<'_> {
     pub(super) fn from(&mut self, list: &[TableWithJoins]) -> Result<Tables> {
         let Some((first, rest)) = list.split_first() else {
-            return Ok((Region::of(self.add_source(Source::OneRow)?), Scope::default()));
+            return Ok((JoinGraph::of(self.add_source(Source::OneRow)?), Scope::default()));
         };
-        let (mut region, mut scope) = self.joins(first, false)?;
+        let (mut graph, mut scope) = self.joins(first, false)?;
         for item in rest {
             let (other, columns) = self.joins(item, false)?;
-            region.absorb(other);
+            graph.absorb(other);
             scope.append(columns)?;
         }
-        Ok((region, scope))
+        Ok((graph, scope))
     }
 
-    /// With `is_padded`, an outer join around these may put NULL in all their columns.
-    fn joins(&mut self, item: &TableWithJoins, is_padded: bool) -> Result<Tables> {
+    /// With `is_null_extended`, an outer join around these may put NULL in all their columns.
+    fn joins(&mut self, item: &TableWithJoins, is_null_extended: bool) -> Result<Tables> {
         let is_right = |join: &Join| {
             matches!(join.join_operator, JoinOperator::Right(_) | JoinOperator::RightOuter(_))
         };
-        let is_padded_from = |index: usize| is_padded || item.joins[index..].iter().any(is_right);
-        let (mut region, mut scope) = self.table(&item.relation, is_padded_from(0))?;
+        let is_null_extended_from =
+            |index: usize| is_null_extended || item.joins[index..].iter().any(is_right);
+        let (mut graph, mut scope) = self.table(&item.relation, is_null_extended_from(0))?;
         for (index, join) in item.joins.iter().enumerate() {
             let (constraint, is_left) = match &join.join_operator {
                 JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
@@ -58,7 +59,7 @@ impl Binder<'_> {
                 _ => unsupported!("this kind of JOIN"),
             };
             let (other, mut columns) =
-                self.table(&join.relation, is_left || is_padded_from(index + 1))?;
+                self.table(&join.relation, is_left || is_null_extended_from(index + 1))?;
             let mut on = Vec::new();
             if let JoinConstraint::Using(names) = constraint {
                 for name in names {
@@ -67,8 +68,8 @@ impl Binder<'_> {
             }
             scope.append(columns)?;
             match constraint {
-                JoinConstraint::On(condition) => {
-                    on = self.condition(condition, Place::new(&scope, "ON"))?
+                JoinConstraint::On(predicate) => {
+                    on = self.predicate(predicate, Place::new(&scope, "ON"))?
                 }
                 JoinConstraint::Using(_) => {}
                 JoinConstraint::None
@@ -80,17 +81,17 @@ impl Binder<'_> {
                 JoinConstraint::UsingAlias(..) => unsupported!("an alias after USING"),
             }
             if is_left || is_right(join) {
-                let [left, right] = if is_left { [region, other] } else { [other, region] };
-                region = Region {
+                let [left, right] = if is_left { [graph, other] } else { [other, graph] };
+                graph = JoinGraph {
                     members: vec![Member::LeftJoin { left, right, on }],
-                    conditions: Vec::new(),
+                    predicates: Vec::new(),
                 };
             } else {
-                region.absorb(other);
-                region.conditions.extend(on);
+                graph.absorb(other);
+                graph.predicates.extend(on);
             }
         }
-        Ok((region, scope))
+        Ok((graph, scope))
     }
 
     /// The equality of the column `name` on two sides, which then counts as that of the side kept.
@@ -110,8 +111,8 @@ impl Binder<'_> {
         self.compare(Comparison::EQUAL, values.remove(0), right)
     }
 
-    fn table(&mut self, table: &TableFactor, is_padded: bool) -> Result<Tables> {
-        let ((region, mut scope), alias) = match table {
+    fn table(&mut self, table: &TableFactor, is_null_extended: bool) -> Result<Tables> {
+        let ((graph, mut scope), alias) = match table {
             TableFactor::Table { sample: Some(_), .. }
             | TableFactor::Derived { sample: Some(_), .. } => unsupported!("TABLESAMPLE"),
             TableFactor::Table { args: Some(_), name, .. } => {
@@ -133,10 +134,10 @@ impl Binder<'_> {
             }
             TableFactor::Derived { lateral: true, .. } => unsupported!("LATERAL"),
             TableFactor::Derived { subquery, alias, .. } => {
-                (self.derived_table(subquery, is_padded)?, alias)
+                (self.derived_table(subquery, is_null_extended)?, alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                (self.joins(table_with_joins, is_padded)?, alias)
+                (self.joins(table_with_joins, is_null_extended)?, alias)
             }
             TableFactor::UNNEST { .. } => unsupported!("UNNEST"),
             TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => unsupported!("PIVOT"),
@@ -157,7 +158,7 @@ impl Binder<'_> {
                 .zip(columns)
                 .for_each(|(entry, new)| entry.name.clone_from(&new.name.value));
         }
-        Ok((region, scope))
+        Ok((graph, scope))
     }
 
     fn stored_table(&mut self, name: &str, alias: Option<&TableAlias>) -> Result<Tables> {
@@ -191,29 +192,30 @@ impl Binder<'_> {
                 is_merged: false,
             });
         }
-        Ok((Region::of(source), scope))
+        Ok((JoinGraph::of(source), scope))
     }
 
-    fn derived_table(&mut self, query: &Query, is_padded: bool) -> Result<Tables> {
+    fn derived_table(&mut self, query: &Query, is_null_extended: bool) -> Result<Tables> {
         let select = self.query(query)?;
         // An expression such as `1` would not become NULL with its row.
         let is_computed =
             select.rows.columns.iter().any(|column| !matches!(column.op, Op::Column { .. }));
-        let Select { input, names, rows } = if select.is_arranged() || (is_padded && is_computed) {
-            self.materialise(select)?
-        } else {
-            select
-        };
+        let Select { input, names, rows } =
+            if select.is_arranged() || (is_null_extended && is_computed) {
+                self.materialise(select)?
+            } else {
+                select
+            };
         let entry =
             |(name, expr)| Entry { table: String::new(), name, value: Ok(expr), is_merged: false };
         Ok((input, Scope(names.into_iter().zip(rows.columns).map(entry).collect())))
     }
 }
 
-impl Region {
+impl JoinGraph {
     fn absorb(&mut self, other: Self) {
         self.members.extend(other.members);
-        self.conditions.extend(other.conditions);
+        self.predicates.extend(other.predicates);
     }
 }
 

@@ -7,7 +7,7 @@ use alloc::{format, vec};
 use sealstone_protocol::sql::Type;
 
 use super::select::Select;
-use super::{Accumulator, Binder, Fold, Output, Region, Source, Stage};
+use super::{Accumulator, Binder, Fold, JoinGraph, Output, Source, Stage};
 use crate::Result;
 use crate::error::refuse;
 use crate::expr::{Arithmetic, Expr, Function, Op, Show};
@@ -37,9 +37,9 @@ impl Binder<'_> {
         // Its number is needed before its accumulators are known.
         let source = self.add_source(Source::OneRow)?;
         let mut grouping = Grouping { source, keys, accumulators: Vec::new(), rule };
-        let mut region = Region { conditions: having, ..Region::of(source) };
+        let mut graph = JoinGraph { predicates: having, ..JoinGraph::of(source) };
         let order = rows.order.iter_mut().map(|key| &mut key.expr);
-        for expr in rows.columns.iter_mut().chain(order).chain(&mut region.conditions) {
+        for expr in rows.columns.iter_mut().chain(order).chain(&mut graph.predicates) {
             *expr =
                 self.over_groups(core::mem::replace(expr, Expr::null(Type::Null)), &mut grouping)?;
         }
@@ -56,7 +56,7 @@ impl Binder<'_> {
         self.names.extend((0..).map(|column| (source, column)).zip(shown));
         self.sources[source] =
             Source::Stage(Stage { input, output: Output::Groups { keys, accumulators } });
-        Ok(Select { input: region, names, rows })
+        Ok(Select { input: graph, names, rows })
     }
 
     /// Cut short, since these names are part of those of the next grouping.

@@ -112,38 +112,40 @@ impl Binder<'_> {
     #[inline(never)]
     pub(super) fn shift(
         &mut self,
-        moment: &ast::Expr,
+        datetime: &ast::Expr,
         interval: &ast::Interval,
         is_back: bool,
         place: Place<'_>,
     ) -> Result<Expr> {
-        let moment = self.expression(moment, place)?;
-        let mut moment = self.as_value(moment)?;
-        if !matches!(moment.kind, Type::Date | Type::Timestamp | Type::Null) {
+        let datetime = self.expression(datetime, place)?;
+        let mut datetime = self.as_value(datetime)?;
+        if !matches!(datetime.kind, Type::Date | Type::Timestamp | Type::Null) {
             refuse!(
                 "an INTERVAL goes with a date or timestamp, not with {}; write DATE '2024-02-29'",
-                moment.kind
+                datetime.kind
             );
         }
         for (count, unit) in self.amounts(interval, place)? {
-            let (kind, size) = match (unit, moment.kind) {
+            let (kind, size) = match (unit, datetime.kind) {
                 (_, Type::Null) => break,
                 (Unit::Days(days), Type::Timestamp) => (Type::Timestamp, days * MICROS_PER_DAY),
                 (Unit::Months(size) | Unit::Days(size), kind) => (kind, size),
                 (Unit::Micros(micros), _) => (Type::Timestamp, micros),
             };
             let size = Expr::of_cell((if is_back { -size } else { size }).into(), Type::Integer);
-            let args =
-                vec![self.cast(moment, kind)?, self.arithmetic(Arithmetic::Multiply, count, size)?];
+            let args = vec![
+                self.cast(datetime, kind)?,
+                self.arithmetic(Arithmetic::Multiply, count, size)?,
+            ];
             let op = if matches!(unit, Unit::Months(_)) {
                 Op::AddMonths
             } else {
                 Op::Arithmetic(Arithmetic::Add)
             };
-            moment = self.fold(Expr::new(op, args, kind));
-            super::check_depth(moment.depth)?;
+            datetime = self.fold(Expr::new(op, args, kind));
+            super::check_depth(datetime.depth)?;
         }
-        Ok(moment)
+        Ok(datetime)
     }
 
     /// The parts of `INTERVAL '3' MONTH`, `INTERVAL (n) DAY` or `INTERVAL '1 year 2 days'`.

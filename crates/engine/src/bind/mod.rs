@@ -57,7 +57,7 @@ pub(crate) enum Source {
 }
 
 pub(crate) struct Stage {
-    pub(crate) input: Region,
+    pub(crate) input: JoinGraph,
     pub(crate) output: Output,
 }
 
@@ -99,16 +99,16 @@ pub(crate) enum Fold {
     Max,
 }
 
-/// The rows of the product of `members` for which all `conditions` hold: inner joins, in any order.
+/// The rows of the product of `members` for which all `predicates` hold: inner joins, in any order.
 #[derive(Default)]
-pub(crate) struct Region {
+pub(crate) struct JoinGraph {
     pub(crate) members: Vec<Member>,
-    pub(crate) conditions: Vec<Expr>,
+    pub(crate) predicates: Vec<Expr>,
 }
 
 pub(crate) enum Member {
     Source(usize),
-    LeftJoin { left: Region, right: Region, on: Vec<Expr> },
+    LeftJoin { left: JoinGraph, right: JoinGraph, on: Vec<Expr> },
 }
 
 impl Source {
@@ -117,9 +117,9 @@ impl Source {
     }
 }
 
-impl Region {
+impl JoinGraph {
     pub(crate) fn of(source: usize) -> Self {
-        Self { members: alloc::vec![Member::Source(source)], conditions: Vec::new() }
+        Self { members: alloc::vec![Member::Source(source)], predicates: Vec::new() }
     }
 
     pub(crate) fn sources(&self) -> Sources {
@@ -127,7 +127,7 @@ impl Region {
     }
 
     fn for_each_expr(&self, visit: &mut dyn FnMut(&Expr)) {
-        self.conditions.iter().for_each(&mut *visit);
+        self.predicates.iter().for_each(&mut *visit);
         for member in &self.members {
             if let Member::LeftJoin { left, right, on } = member {
                 [left, right].iter().for_each(|side| side.for_each_expr(visit));

@@ -12,13 +12,13 @@ use sqlparser::ast::{
 use super::expression::Place;
 use super::grouping::has_aggregate;
 use super::scope::{Scope, matching, plain};
-use super::{Binder, Output, Region, Selection, SortKey, Source, Stage};
+use super::{Binder, JoinGraph, Output, Selection, SortKey, Source, Stage};
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::Expr;
 
 pub(super) struct Select {
-    pub(super) input: Region,
+    pub(super) input: JoinGraph,
     /// One for each column of `rows`.
     pub(super) names: Vec<String>,
     pub(super) rows: Selection,
@@ -100,8 +100,8 @@ impl Binder<'_> {
     fn select(&mut self, select: &ast::Select, order: &[ast::OrderByExpr]) -> Result<Select> {
         check_clauses(select)?;
         let (mut input, scope) = self.from(&select.from)?;
-        if let Some(condition) = &select.selection {
-            input.conditions.extend(self.condition(condition, Place::new(&scope, "WHERE"))?);
+        if let Some(predicate) = &select.selection {
+            input.predicates.extend(self.predicate(predicate, Place::new(&scope, "WHERE"))?);
         }
         let mut outputs = Vec::new();
         for item in &select.projection {
@@ -125,7 +125,7 @@ impl Binder<'_> {
         let having = select
             .having
             .as_ref()
-            .map(|having| self.condition(having, place("HAVING").with_aggregates()));
+            .map(|having| self.predicate(having, place("HAVING").with_aggregates()));
         let having = having.transpose()?;
         let order = order.iter().map(|key| self.sort_key(key, place("ORDER BY").with_aggregates()));
         let order = order.collect::<Result<Vec<_>>>()?;
@@ -271,7 +271,7 @@ impl Binder<'_> {
             .map(|(column, kind)| Expr::column(source, column, kind))
             .collect();
         Ok(Select {
-            input: Region::of(source),
+            input: JoinGraph::of(source),
             names,
             rows: Selection { columns, ..Selection::default() },
         })

@@ -138,11 +138,11 @@ impl Binder<'_> {
         Ok(self.fold(Expr::new(Op::Arithmetic(op), args, kind)))
     }
 
-    /// `CASE`: there is one result more than there are conditions.
-    pub(super) fn choice(&self, conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
+    /// `CASE`: there is one result more than there are predicates.
+    pub(super) fn choice(&self, predicates: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
         let mut results = self.unify(results, "CASE")?;
         let (kind, otherwise) = (results[0].kind, results.pop());
-        let args = conditions.into_iter().zip(results).flat_map(<[Expr; 2]>::from).chain(otherwise);
+        let args = predicates.into_iter().zip(results).flat_map(<[Expr; 2]>::from).chain(otherwise);
         Ok(self.fold(Expr::new(Op::Case, args.collect(), kind)))
     }
 

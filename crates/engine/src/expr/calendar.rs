@@ -26,45 +26,49 @@ pub(crate) enum Part {
     Second,
 }
 
-/// The moment of a cell of `kind`, which is a date or a timestamp.
+/// The datetime of a cell of `kind`, which is a date or a timestamp.
 #[inline]
-pub(crate) fn moment(cell: i128, kind: Type) -> Result<NaiveDateTime> {
-    let moment = match kind {
+pub(crate) fn datetime(cell: i128, kind: Type) -> Result<NaiveDateTime> {
+    let datetime = match kind {
         Type::Date => NaiveDate::from_epoch_days(cell as i32).map(NaiveDateTime::from),
         _ => DateTime::from_timestamp_micros(cell as i64).map(|time| time.naive_utc()),
     };
-    moment.ok_or_else(|| overflow(kind))
+    datetime.ok_or_else(|| overflow(kind))
 }
 
-fn cell_of(moment: NaiveDateTime, kind: Type) -> i128 {
+fn cell_of(datetime: NaiveDateTime, kind: Type) -> i128 {
     match kind {
-        Type::Date => moment.date().to_epoch_days().into(),
-        _ => moment.and_utc().timestamp_micros().into(),
+        Type::Date => datetime.date().to_epoch_days().into(),
+        _ => datetime.and_utc().timestamp_micros().into(),
     }
 }
 
 #[inline]
-pub(crate) fn extract(part: Part, moment: NaiveDateTime) -> i128 {
+pub(crate) fn extract(part: Part, datetime: NaiveDateTime) -> i128 {
     match part {
-        Part::Year => return moment.year().into(),
-        Part::Quarter => moment.quarter(),
-        Part::Month => moment.month(),
-        Part::Week => moment.iso_week().week(),
-        Part::Day => moment.day(),
-        Part::DayOfWeek => moment.weekday().num_days_from_sunday(),
-        Part::DayOfYear => moment.ordinal(),
-        Part::Hour => moment.hour(),
-        Part::Minute => moment.minute(),
-        Part::Second => moment.second(),
+        Part::Year => return datetime.year().into(),
+        Part::Quarter => datetime.quarter(),
+        Part::Month => datetime.month(),
+        Part::Week => datetime.iso_week().week(),
+        Part::Day => datetime.day(),
+        Part::DayOfWeek => datetime.weekday().num_days_from_sunday(),
+        Part::DayOfYear => datetime.ordinal(),
+        Part::Hour => datetime.hour(),
+        Part::Minute => datetime.minute(),
+        Part::Second => datetime.second(),
     }
     .into()
 }
 
 /// A day that the new month lacks becomes its last.
 pub(crate) fn add_months([cell, months]: [i128; 2], kind: Type) -> Result<i128> {
-    let moment = moment(cell, kind)?;
+    let datetime = datetime(cell, kind)?;
     let moved = u32::try_from(months.abs()).ok().map(Months::new).and_then(|count| {
-        if months < 0 { moment.checked_sub_months(count) } else { moment.checked_add_months(count) }
+        if months < 0 {
+            datetime.checked_sub_months(count)
+        } else {
+            datetime.checked_add_months(count)
+        }
     });
     moved.map(|moved| cell_of(moved, kind)).ok_or_else(|| overflow(kind))
 }
@@ -80,9 +84,9 @@ pub(crate) fn parse(text: &str, kind: Type) -> Option<i128> {
     if time.is_empty() {
         return Some(cell_of(date.into(), kind));
     }
-    let moment = match time.parse::<NaiveTime>() {
+    let datetime = match time.parse::<NaiveTime>() {
         Ok(time) => date.and_time(time),
         Err(_) => text.parse::<DateTime<chrono::FixedOffset>>().ok()?.naive_utc(),
     };
-    (kind == Type::Timestamp && moment.nanosecond() % 1000 == 0).then(|| cell_of(moment, kind))
+    (kind == Type::Timestamp && datetime.nanosecond() % 1000 == 0).then(|| cell_of(datetime, kind))
 }

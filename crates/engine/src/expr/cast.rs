@@ -116,8 +116,8 @@ pub(crate) fn write(to: &mut dyn Write, cell: i128, kind: Type) -> Result<()> {
     _ = match kind {
         Type::Boolean => write!(to, "{}", cell != 0),
         Type::Float => write!(to, "{:?}", float_of(cell)),
-        Type::Date => write!(to, "{}", calendar::moment(cell, kind)?.date()),
-        Type::Timestamp => write!(to, "{}", calendar::moment(cell, kind)?),
+        Type::Date => write!(to, "{}", calendar::datetime(cell, kind)?.date()),
+        Type::Timestamp => write!(to, "{}", calendar::datetime(cell, kind)?),
         Type::Decimal(scale @ 1..) => {
             let (unit, sign, width) =
                 (power_of_ten(scale), if cell < 0 { "-" } else { "" }, scale.into());

@@ -26,7 +26,7 @@ pub(crate) struct Expr {
     pub(crate) kind: Type,
     /// The sources whose columns it reads.
     pub(crate) sources: Sources,
-    pub(crate) risk: Risk,
+    pub(crate) fallibility: Fallibility,
     /// The expressions in it, itself included.
     pub(crate) size: usize,
     pub(crate) depth: usize,
@@ -34,11 +34,11 @@ pub(crate) struct Expr {
 
 /// How an expression can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Risk {
+pub(crate) enum Fallibility {
     None,
     /// Only on numbers too large for their type.
     Overflow,
-    /// On ordinary values, such as a divisor of zero. It must not be tried on rows that a condition
+    /// On ordinary values, such as a divisor of zero. It must not be tried on rows that a predicate
     /// before it, or a join, would have dropped.
     Partial,
 }
@@ -67,7 +67,7 @@ pub(crate) enum Op {
     Or,
     Not,
     IsNull,
-    /// Conditions and results in turn, and then the result for none of them.
+    /// Predicates and results in turn, and then the result for none of them.
     Case,
     /// The first argument that is not NULL.
     Coalesce,
@@ -133,21 +133,23 @@ impl Comparison {
 impl Expr {
     pub(crate) fn new(op: Op, args: Vec<Self>, kind: Type) -> Self {
         let is_safe_divisor = |divisor: &Self| divisor.constant().is_some_and(|cell| cell != 0);
-        let risk = match op {
+        let fallibility = match op {
             Op::Arithmetic(Arithmetic::Divide | Arithmetic::Remainder)
                 if !is_safe_divisor(&args[1]) =>
             {
-                Risk::Partial
+                Fallibility::Partial
             }
-            Op::Cast { .. } if !cast::is_widening(args[0].kind, kind, &op) => Risk::Partial,
-            Op::Like { escape: Some(_) } => Risk::Partial,
-            Op::Arithmetic(_) | Op::Cast { .. } | Op::Extract(_) | Op::AddMonths => Risk::Overflow,
-            _ => Risk::None,
+            Op::Cast { .. } if !cast::is_widening(args[0].kind, kind, &op) => Fallibility::Partial,
+            Op::Like { escape: Some(_) } => Fallibility::Partial,
+            Op::Arithmetic(_) | Op::Cast { .. } | Op::Extract(_) | Op::AddMonths => {
+                Fallibility::Overflow
+            }
+            _ => Fallibility::None,
         };
         let sources = if let Op::Column { source, .. } = op { 1 << source } else { 0 };
         Self {
             sources: args.iter().fold(sources, |all, arg| all | arg.sources),
-            risk: args.iter().map(|arg| arg.risk).fold(risk, Risk::max),
+            fallibility: args.iter().map(|arg| arg.fallibility).fold(fallibility, Fallibility::max),
             size: 1 + args.iter().map(|arg| arg.size).sum::<usize>(),
             depth: 1 + args.iter().map(|arg| arg.depth).max().unwrap_or(0),
             op,

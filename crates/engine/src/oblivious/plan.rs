@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use sealstone_operators::JoinKind;
 use sealstone_protocol::sql::Type;
 
-use crate::bind::{Bound, Member, Output, Region, Source, Stage};
+use crate::bind::{Bound, JoinGraph, Member, Output, Source, Stage};
 use crate::expr::{Comparison, Expr, Op};
 use crate::store::{NULL, Strings};
 use crate::syntax::Mode;
@@ -73,7 +73,7 @@ impl Plan {
                 if keys.is_empty()
                     && accumulators.is_empty()
                     && matches!(
-                        (&input.members[..], &input.conditions[..]),
+                        (&input.members[..], &input.predicates[..]),
                         ([Member::Source(_)], [])
                     ) =>
             {
@@ -83,14 +83,13 @@ impl Plan {
         }
     }
 
-    fn join(region: &Region, bound: &Bound) -> Result<Self> {
+    fn join(graph: &JoinGraph, bound: &Bound) -> Result<Self> {
         let others = || refusal("other than two tables");
-        // Each condition, with the one side that it may test, if any, and whether it may be a key.
-        let mut conditions = Vec::new();
-        let (kind, sources) = match &region.members[..] {
+        // Each predicate, with the one side that it may test, if any, and whether it may be a key.
+        let mut predicates = Vec::new();
+        let (kind, sources) = match &graph.members[..] {
             &[Member::Source(left), Member::Source(right)] => {
-                conditions
-                    .extend(region.conditions.iter().map(|condition| (condition, None, true)));
+                predicates.extend(graph.predicates.iter().map(|predicate| (predicate, None, true)));
                 (JoinKind::Inner, [left, right])
             }
             [Member::LeftJoin { left, right, on }] => {
@@ -99,15 +98,15 @@ impl Plan {
                 else {
                     return Err(others());
                 };
-                conditions.extend(
-                    region
-                        .conditions
+                predicates.extend(
+                    graph
+                        .predicates
                         .iter()
-                        .chain(&left.conditions)
+                        .chain(&left.predicates)
                         .map(|one| (one, Some(0), false)),
                 );
-                conditions
-                    .extend(on.iter().chain(&right.conditions).map(|one| (one, Some(1), true)));
+                predicates
+                    .extend(on.iter().chain(&right.predicates).map(|one| (one, Some(1), true)));
                 (JoinKind::Left, [first, second])
             }
             _ => return Err(others()),
@@ -120,14 +119,14 @@ impl Plan {
         };
         let (mut sides, strings) =
             ([side(sources[0])?, side(sources[1])?], Strings { loaded: &[], made: &bound.text });
-        for (condition, only, may_be_key) in conditions {
+        for (predicate, only, may_be_key) in predicates {
             let tested = (0..2).find(|&side| {
-                condition.sources == 1 << sources[side] && only.is_none_or(|only| only == side)
+                predicate.sources == 1 << sources[side] && only.is_none_or(|only| only == side)
             });
-            if let Some((side, test)) = tested.zip(Test::of(condition, strings)) {
+            if let Some((side, test)) = tested.zip(Test::of(predicate, strings)) {
                 sides[side].tests.push(test);
             } else if let (Op::Compare(Comparison::EQUAL), [a, b], true) =
-                (&condition.op, &condition.args[..], may_be_key)
+                (&predicate.op, &predicate.args[..], may_be_key)
                 && let Some((one, other)) =
                     column(a).zip(column(b)).filter(|(one, other)| one.0 != other.0)
                 && a.kind != Type::Float

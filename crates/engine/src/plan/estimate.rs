@@ -7,18 +7,18 @@ use crate::Result;
 use crate::expr::{Expr, Op, Sources};
 use crate::run::{BATCH_ROWS, Batch, Evaluator, View};
 
-/// The share of the rows that pass a condition of which nothing is known.
-const GUESS: f64 = 0.4;
+/// The fraction of the rows that pass a predicate of which nothing is known.
+const DEFAULT_SELECTIVITY: f64 = 0.4;
 
-pub(super) fn guessed_share(conditions: &[Expr]) -> f64 {
-    conditions.iter().take(3).map(|_| GUESS).product()
+pub(super) fn default_selectivity(predicates: &[Expr]) -> f64 {
+    predicates.iter().take(3).map(|_| DEFAULT_SELECTIVITY).product()
 }
 
-/// The share of a table's rows that pass `filters`, from trying them on a sample.
-pub(super) fn sampled_share(source: usize, filters: &[Expr], view: View<'_>) -> Result<f64> {
+/// The fraction of a table's rows that pass `filters`, from trying them on a sample.
+pub(super) fn sampled_selectivity(source: usize, filters: &[Expr], view: View<'_>) -> Result<f64> {
     let (table, len) = (&view.tables[source], view.tables[source].rows.min(BATCH_ROWS / 2));
     if filters.is_empty() || len == 0 || table.columns.is_empty() {
-        return Ok(guessed_share(filters));
+        return Ok(default_selectivity(filters));
     }
     let (mut batch, stride) = (Batch::new(1 << source, view.memory())?, table.rows / len);
     // An offset that varies, or periodic data would be seen at one phase only.
@@ -29,7 +29,7 @@ pub(super) fn sampled_share(source: usize, filters: &[Expr], view: View<'_>) -> 
     match Evaluator::new(view).filter(filters, &mut batch) {
         Err(error @ crate::Error::Operator(_)) => Err(error),
         // If a row makes it fail, the statement will say so if that row is reached.
-        Err(_) => Ok(GUESS),
+        Err(_) => Ok(DEFAULT_SELECTIVITY),
         Ok(()) => Ok((batch.len() as f64).max(0.3) / len as f64),
     }
 }

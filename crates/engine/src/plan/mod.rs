@@ -1,19 +1,19 @@
-//! Turns a stage's tables and conditions into a tree of scans and joins.
+//! Turns a stage's tables and predicates into a tree of scans and joins.
 //!
-//! Each condition goes as far down as it can. Then the two inputs whose join is expected to be the
+//! Each predicate goes as far down as it can. Then the two inputs whose join is expected to be the
 //! smallest are joined, again and again, each time building on the smaller one (Fegaras, 1998).
 
-mod conditions;
 mod estimate;
+mod predicates;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use super::bind::{Member, Region};
-use super::expr::{Comparison, Expr, Op, Risk, Sources};
+use super::bind::{JoinGraph, Member};
+use super::expr::{Comparison, Expr, Fallibility, Op, Sources};
 use super::run::{Meter, View};
 use crate::Result;
-pub(crate) use conditions::with_ranges;
+pub(crate) use predicates::with_ranges;
 
 pub(crate) struct Node {
     pub(crate) step: Step,
@@ -37,12 +37,12 @@ pub(crate) struct Join {
     pub(crate) keys: [Vec<Expr>; 2],
     /// What else a pair must satisfy to match.
     pub(crate) residual: Vec<Expr>,
-    pub(crate) keeps: Keeps,
+    pub(crate) preserved: PreservedSide,
 }
 
 /// The side whose rows appear even without a match.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Keeps {
+pub(crate) enum PreservedSide {
     Neither,
     Probe,
     Build,
@@ -52,9 +52,9 @@ fn is_within(sources: Sources, others: Sources) -> bool {
     sources & !others == 0
 }
 
-/// The sides of `condition`, in the order of `inputs`, if it equates one with the other.
-fn as_key(condition: &Expr, inputs: [Sources; 2]) -> Option<[&Expr; 2]> {
-    let (Op::Compare(Comparison::EQUAL), [a, b]) = (&condition.op, &condition.args[..]) else {
+/// The sides of `predicate`, in the order of `inputs`, if it equates one with the other.
+fn as_key(predicate: &Expr, inputs: [Sources; 2]) -> Option<[&Expr; 2]> {
+    let (Op::Compare(Comparison::EQUAL), [a, b]) = (&predicate.op, &predicate.args[..]) else {
         return None;
     };
     let fits = |sides: &[&Expr; 2]| {
@@ -63,17 +63,17 @@ fn as_key(condition: &Expr, inputs: [Sources; 2]) -> Option<[&Expr; 2]> {
     [[a, b], [b, a]].into_iter().find(fits)
 }
 
-/// Whether `condition` may be tested on `sources` alone, before any join with others.
-fn can_sink(condition: &Expr, sources: Sources) -> bool {
-    is_within(condition.sources, sources) && condition.risk < Risk::Partial
+/// Whether `predicate` may be tested on `sources` alone, before any join with others.
+fn can_sink(predicate: &Expr, sources: Sources) -> bool {
+    is_within(predicate.sources, sources) && predicate.fallibility < Fallibility::Partial
 }
 
-pub(crate) fn plan(Region { members, conditions }: Region, view: View<'_>) -> Result<Node> {
-    let mut conditions = conditions::simplify(conditions, &members);
+pub(crate) fn plan(JoinGraph { members, predicates }: JoinGraph, view: View<'_>) -> Result<Node> {
+    let mut predicates = predicates::simplify(predicates, &members);
     let is_alone = matches!(members[..], [Member::Source(_)]);
     let nodes = members.into_iter().map(|member| {
-        let own = conditions
-            .extract_if(.., |condition| is_alone || can_sink(condition, member.sources()))
+        let own = predicates
+            .extract_if(.., |predicate| is_alone || can_sink(predicate, member.sources()))
             .collect();
         match member {
             Member::Source(source) => scan(source, own, view),
@@ -87,7 +87,7 @@ pub(crate) fn plan(Region { members, conditions }: Region, view: View<'_>) -> Re
             (0..nodes.len()).flat_map(|second| (0..second).map(move |first| [first, second]));
         let costs = pairs.map(|pair| {
             let sides = pair.map(|index| &nodes[index]);
-            let keys: Vec<_> = conditions
+            let keys: Vec<_> = predicates
                 .iter()
                 .filter_map(|c| as_key(c, sides.map(|side| side.sources)))
                 .collect();
@@ -98,31 +98,32 @@ pub(crate) fn plan(Region { members, conditions }: Region, view: View<'_>) -> Re
         let (.., [first, second]) = best.expect("there are two nodes");
         let (second, first) = (nodes.remove(second), nodes.remove(first));
         let inputs = [first.sources, second.sources];
-        let applies = |condition: &mut Expr| {
-            as_key(condition, inputs).is_some() || can_sink(condition, inputs[0] | inputs[1])
+        let applies = |predicate: &mut Expr| {
+            as_key(predicate, inputs).is_some() || can_sink(predicate, inputs[0] | inputs[1])
         };
         nodes.push(join(
             [first, second],
-            conditions.extract_if(.., applies).collect(),
+            predicates.extract_if(.., applies).collect(),
             false,
             view,
         ));
     }
-    let mut root = nodes.pop().expect("a region has a member");
-    root.filter(conditions, view);
+    let mut root = nodes.pop().expect("a join graph has a member");
+    root.filter(predicates, view);
     Ok(root)
 }
 
 impl Node {
-    fn filter(&mut self, conditions: Vec<Expr>, view: View<'_>) {
-        self.rows *= estimate::guessed_share(&conditions);
-        self.filters.extend(conditions::prepare(conditions, view));
+    fn filter(&mut self, predicates: Vec<Expr>, view: View<'_>) {
+        self.rows *= estimate::default_selectivity(&predicates);
+        self.filters.extend(predicates::prepare(predicates, view));
     }
 }
 
 fn scan(source: usize, filters: Vec<Expr>, view: View<'_>) -> Result<Node> {
-    let filters = conditions::prepare(filters, view);
-    let rows = view.tables[source].rows as f64 * estimate::sampled_share(source, &filters, view)?;
+    let filters = predicates::prepare(filters, view);
+    let rows =
+        view.tables[source].rows as f64 * estimate::sampled_selectivity(source, &filters, view)?;
     Ok(Node {
         step: Step::Scan(source),
         filters,
@@ -132,41 +133,50 @@ fn scan(source: usize, filters: Vec<Expr>, view: View<'_>) -> Result<Node> {
     })
 }
 
-/// `after` are conditions on the rows of the join, including those without a match.
+/// `after` are predicates on the rows of the join, including those without a match.
 fn left_join(
-    [mut left, mut right]: [Region; 2],
+    [mut left, mut right]: [JoinGraph; 2],
     on: Vec<Expr>,
     mut after: Vec<Expr>,
     view: View<'_>,
 ) -> Result<Node> {
     let (mut on, sides) =
-        (conditions::simplify(on, &right.members), [left.sources(), right.sources()]);
-    left.conditions.extend(after.extract_if(.., |condition| can_sink(condition, sides[0])));
-    right.conditions.extend(on.extract_if(.., |condition| can_sink(condition, sides[1])));
+        (predicates::simplify(on, &right.members), [left.sources(), right.sources()]);
+    left.predicates.extend(after.extract_if(.., |predicate| can_sink(predicate, sides[0])));
+    right.predicates.extend(on.extract_if(.., |predicate| can_sink(predicate, sides[1])));
     let mut node = join([plan(left, view)?, plan(right, view)?], on, true, view);
     node.filter(after, view);
     Ok(node)
 }
 
-fn join([left, right]: [Node; 2], conditions: Vec<Expr>, keeps_left: bool, view: View<'_>) -> Node {
+fn join(
+    [left, right]: [Node; 2],
+    predicates: Vec<Expr>,
+    preserves_left: bool,
+    view: View<'_>,
+) -> Node {
     let left_rows = left.rows;
-    let (probe, build, keeps) = if left.rows < right.rows {
-        (right, left, Keeps::Build)
+    let (probe, build, preserved) = if left.rows < right.rows {
+        (right, left, PreservedSide::Build)
     } else {
-        (left, right, Keeps::Probe)
+        (left, right, PreservedSide::Probe)
     };
     let inputs = [probe.sources, build.sources];
     let (equalities, residual): (Vec<_>, Vec<_>) =
-        conditions.into_iter().partition(|c| as_key(c, inputs).is_some());
+        predicates.into_iter().partition(|c| as_key(c, inputs).is_some());
     let pairs: Vec<_> =
-        equalities.iter().filter_map(|condition| as_key(condition, inputs)).collect();
+        equalities.iter().filter_map(|predicate| as_key(predicate, inputs)).collect();
     let matches =
-        estimate::joined([&probe, &build], &pairs, view) * estimate::guessed_share(&residual);
+        estimate::joined([&probe, &build], &pairs, view) * estimate::default_selectivity(&residual);
     let keys = [0, 1].map(|side| pairs.iter().map(|pair| pair[side].clone()).collect());
 
-    let (rows, keeps) =
-        if keeps_left { (matches.max(left_rows), keeps) } else { (matches, Keeps::Neither) };
-    let join = Join { probe, build, keys, residual: conditions::prepare(residual, view), keeps };
+    let (rows, preserved) = if preserves_left {
+        (matches.max(left_rows), preserved)
+    } else {
+        (matches, PreservedSide::Neither)
+    };
+    let join =
+        Join { probe, build, keys, residual: predicates::prepare(residual, view), preserved };
     Node {
         step: Step::Join(Box::new(join)),
         filters: Vec::new(),

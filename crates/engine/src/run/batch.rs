@@ -24,7 +24,7 @@ pub(super) fn each(mut sources: Sources) -> impl Iterator<Item = usize> + Clone 
 pub(crate) struct Batch {
     sources: Sources,
     /// Those of them in which a row can have [`NO_ROW`](crate::NO_ROW).
-    pub(super) padded: Sources,
+    pub(super) null_extended: Sources,
     /// A column for each source, and one more for a join to note where each row is from.
     ids: Buffer<u32>,
     len: usize,
@@ -36,7 +36,7 @@ pub(crate) struct Batch {
 impl Batch {
     pub(crate) fn new(sources: Sources, memory: &Memory) -> Result<Self> {
         let ids = memory.buffer((sources.count_ones() as usize + 1) * STRIDE)?;
-        Ok(Self { sources, padded: 0, ids, len: 0, is_run: false, has_origins: false })
+        Ok(Self { sources, null_extended: 0, ids, len: 0, is_run: false, has_origins: false })
     }
 
     pub(crate) fn len(&self) -> usize {

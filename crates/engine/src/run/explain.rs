@@ -13,7 +13,7 @@ use sealstone_protocol::sql::{Type, Value};
 use super::{Meter, Planned, View};
 use crate::bind::{Output, Source};
 use crate::expr::{Expr, Show};
-use crate::plan::{Keeps, Node, Step};
+use crate::plan::{Node, PreservedSide, Step};
 use crate::store::Strings;
 use crate::syntax::Mode;
 
@@ -167,10 +167,10 @@ impl<'a> Explainer<'a> {
                     (!join.residual.is_empty())
                         .then(|| format!("({})", self.show(&join.residual, " AND "))),
                 );
-                let kind = match join.keeps {
-                    Keeps::Neither => "join",
-                    Keeps::Probe => "left join, keeping the probe side,",
-                    Keeps::Build => "left join, keeping the build side,",
+                let kind = match join.preserved {
+                    PreservedSide::Neither => "join",
+                    PreservedSide::Probe => "left join, keeping the probe side,",
+                    PreservedSide::Build => "left join, keeping the build side,",
                 };
                 let step = format!(
                     "{role}{kind} on {}",

@@ -48,7 +48,7 @@ pub(super) struct Pipeline<'a> {
     scan: Scan<'a>,
     links: Vec<Link<'a>>,
     /// Those in which its rows can have no row.
-    pub(super) padded: Sources,
+    pub(super) null_extended: Sources,
     view: View<'a>,
 }
 
@@ -66,12 +66,12 @@ impl<'a> Pipeline<'a> {
         let (mut pipeline, filters) = match &node.step {
             &Step::Scan(source) => {
                 let (scan, filters) = Scan::new(source, &node.filters, &node.meter, view);
-                (Self { scan, links: Vec::new(), padded: 0, view }, filters)
+                (Self { scan, links: Vec::new(), null_extended: 0, view }, filters)
             }
             Step::Join(join) => {
                 let mut pipeline = Self::new(&join.probe, view)?;
-                let join = HashJoin::build(join, pipeline.padded, &node.meter, view)?;
-                pipeline.padded = join.padded;
+                let join = HashJoin::build(join, pipeline.null_extended, &node.meter, view)?;
+                pipeline.null_extended = join.null_extended;
                 pipeline.links.last_mut().expect("a pipeline has a link").join =
                     Some(Box::new(join));
                 (pipeline, &node.filters[..])

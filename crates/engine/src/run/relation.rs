@@ -18,7 +18,7 @@ use crate::store::Stored;
 pub(super) struct Relation {
     rows: usize,
     pub(super) sources: Sources,
-    pub(super) padded: Sources,
+    pub(super) null_extended: Sources,
     /// One for each source, or none for the first rows of a single one.
     ids: Vec<Buffer<u32>>,
 }
@@ -84,7 +84,12 @@ impl Sink for Collector<'_> {
 impl Relation {
     /// All rows of one source.
     pub(super) fn whole(source: usize, view: View<'_>) -> Self {
-        Self { rows: view.tables[source].rows, sources: 1 << source, padded: 0, ids: Vec::new() }
+        Self {
+            rows: view.tables[source].rows,
+            sources: 1 << source,
+            null_extended: 0,
+            ids: Vec::new(),
+        }
     }
 
     /// The rows of `node` in the order of its scan: all, or at least the first `wanted`.
@@ -115,7 +120,7 @@ impl Relation {
             }
             Ok(())
         })?;
-        Ok(Self { rows, sources, padded: pipeline.padded, ids })
+        Ok(Self { rows, sources, null_extended: pipeline.null_extended, ids })
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -158,7 +163,7 @@ impl Relation {
 
     pub(super) fn new_batch(&self, memory: &Memory) -> Result<Batch> {
         let mut batch = Batch::new(self.sources, memory)?;
-        batch.padded = self.padded;
+        batch.null_extended = self.null_extended;
         Ok(batch)
     }
 

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use sealstone_operators::{BitVector, Context};
 
 use super::strings::{Heap, TextBuilder, first_of};
-use super::{Packed, Stored, match_distances};
+use super::{Packed, Stored, match_offsets};
 use crate::{Result, Text};
 
 /// The most strings of a dictionary.
@@ -86,7 +86,7 @@ pub(super) fn pick(
     let first = strings.range[0];
     let cells = |start: usize, to: &mut [i64]| {
         let pairs = to.iter_mut().zip(&codes[start..]);
-        match_distances!(&strings.packed,
+        match_offsets!(&strings.packed,
             all => pairs.for_each(|(to, &code)| *to = first + all.get(code as usize).map_or(0, |&at| at as i64)),
             _ => pairs.for_each(|(to, &code)| *to = first + i64::from(code)),
         );

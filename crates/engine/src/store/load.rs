@@ -13,7 +13,7 @@ use crate::expr::number::{fits, float_cell};
 use crate::run::vectorise;
 use crate::{Column, Data, Error, Result, Settings, Values};
 
-const MISFIT: &str = "a column has a value that its type cannot hold";
+const WRONG_TYPE: &str = "a column has a value that its type cannot hold";
 
 impl Stored {
     /// Any text of `column` is added to `heaps`.
@@ -78,7 +78,7 @@ impl Numbers<'_> {
         let rows = data.input().len();
         let has_values = validity.as_ref().map_or(rows, BitVector::count_ones) > 0;
         let stored = Stored::narrow(rows, &cells, validity, context)?;
-        require(!has_values || stored.range.iter().all(|&end| fits(end.into(), kind)), MISFIT)?;
+        require(!has_values || stored.range.iter().all(|&end| fits(end.into(), kind)), WRONG_TYPE)?;
         Ok(stored)
     }
 
@@ -97,7 +97,7 @@ impl Numbers<'_> {
             }
         };
         let stored = Stored::new(data.input().len(), &cells, self.context)?;
-        require(all_fit.into_inner(), MISFIT)?;
+        require(all_fit.into_inner(), WRONG_TYPE)?;
         Ok(stored)
     }
 }

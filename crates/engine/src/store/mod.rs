@@ -1,7 +1,7 @@
 //! Columns as statements read them.
 //!
 //! Every value is an integer, called its *cell*: a float is one that sorts as it does, and text is
-//! a reference into [`Strings`]. A column keeps each cell's distance from the least, in as few bytes
+//! a reference into [`Strings`]. A column keeps each cell's offset from the least, in as few bytes
 //! as that takes. Grouping, joining and sorting thus hardly need to know of types.
 
 mod dictionary;
@@ -42,38 +42,38 @@ pub(crate) struct Stored {
     pub(crate) validity: Option<BitVector>,
 }
 
-/// Distances from the least cell. A NULL has the distance 0.
+/// Offsets from the least cell. A NULL has the offset 0.
 pub(crate) enum Packed {
     U8(Buffer<u8>),
     U16(Buffer<u16>),
     U32(Buffer<u32>),
     U64(Buffer<u64>),
-    /// Each row's distance is its number.
+    /// Each row's offset is its number.
     Sequence,
     /// The cells themselves, some of which need more than 64 bits.
     Wide(Buffer<i128>),
 }
 
-/// Matches [`Packed`], with one arm for all widths of distance followed by any others.
-macro_rules! match_distances {
-    ($packed:expr, $values:ident => $distances:expr, $($others:tt)*) => {
+/// Matches [`Packed`], with one arm for all widths of offset followed by any others.
+macro_rules! match_offsets {
+    ($packed:expr, $values:ident => $offsets:expr, $($others:tt)*) => {
         match $packed {
-            $crate::store::Packed::U8($values) => $distances,
-            $crate::store::Packed::U16($values) => $distances,
-            $crate::store::Packed::U32($values) => $distances,
-            $crate::store::Packed::U64($values) => $distances,
+            $crate::store::Packed::U8($values) => $offsets,
+            $crate::store::Packed::U16($values) => $offsets,
+            $crate::store::Packed::U32($values) => $offsets,
+            $crate::store::Packed::U64($values) => $offsets,
             $($others)*
         }
     };
 }
 
-pub(crate) use match_distances;
+pub(crate) use match_offsets;
 
 impl Stored {
     /// The cell of `row`, which means nothing if that is NULL.
     pub(crate) fn cell(&self, row: usize) -> i128 {
-        match_distances!(&self.packed,
-            distances => i128::from(self.range[0]) + i128::from(distances[row]),
+        match_offsets!(&self.packed,
+            offsets => i128::from(self.range[0]) + i128::from(offsets[row]),
             Packed::Sequence => i128::from(self.range[0]) + row as i128,
             Packed::Wide(cells) => cells[row],
         )
@@ -99,9 +99,9 @@ impl Stored {
     ) {
         let bounds = [bounds[0].max(self.range[0]), bounds[1].min(self.range[1])];
         if bounds[0] <= bounds[1] {
-            let distances = bounds.map(|bound| bound.abs_diff(self.range[0]));
-            match_distances!(&self.packed,
-                values => mark_between(isa, &values[rows], distances.map(|bound| bound as _), words),
+            let offsets = bounds.map(|bound| bound.abs_diff(self.range[0]));
+            match_offsets!(&self.packed,
+                values => mark_between(isa, &values[rows], offsets.map(|bound| bound as _), words),
                 _ => unreachable!("the column was found to be scannable"),
             );
         }

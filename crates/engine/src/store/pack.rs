@@ -1,4 +1,4 @@
-//! Finds the range of a column's cells, and then stores their distances from the least.
+//! Finds the range of a column's cells, and then stores their offsets from the least.
 
 use alloc::vec;
 use core::ops::Range;
@@ -87,21 +87,21 @@ impl Stored {
         context: &Context<'_>,
     ) -> Result<Self> {
         let (validity, min, span) = (if_any_null(validity), range[0], range[1].abs_diff(range[0]));
-        macro_rules! distances {
+        macro_rules! offsets {
             ($width:ty) => {
                 convert(rows, cells, context, |start, block, to: &mut [$width]| {
                     replace_nulls(validity.as_ref(), start, min, block);
-                    let distance = |cell: i64| (cell.wrapping_sub(min) as u64).min(span) as $width;
+                    let offset = |cell: i64| (cell.wrapping_sub(min) as u64).min(span) as $width;
                     let pairs = to.iter_mut().zip(block);
-                    vectorise!(context.isa(), pairs.for_each(|(to, cell)| *to = distance(*cell)));
+                    vectorise!(context.isa(), pairs.for_each(|(to, cell)| *to = offset(*cell)));
                 })?
             };
         }
         let packed = match span {
-            0..0x100 => Packed::U8(distances!(u8)),
-            0x100..0x1_0000 => Packed::U16(distances!(u16)),
-            0x1_0000..0x1_0000_0000 => Packed::U32(distances!(u32)),
-            _ => Packed::U64(distances!(u64)),
+            0..0x100 => Packed::U8(offsets!(u8)),
+            0x100..0x1_0000 => Packed::U16(offsets!(u16)),
+            0x1_0000..0x1_0000_0000 => Packed::U32(offsets!(u32)),
+            _ => Packed::U64(offsets!(u64)),
         };
         Ok(Self { packed, range, validity })
     }

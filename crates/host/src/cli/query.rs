@@ -8,14 +8,14 @@ use arrow_array::RecordBatch;
 use clap::Args;
 use sealstone_crypto::IdKind;
 use sealstone_engine::Mentions;
-use sealstone_protocol::client::Order;
+use sealstone_protocol::client::ClientRequest;
 
 use super::Settings;
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
 use super::rows::OutputOptions;
-use crate::database::{Catalogue, OnBatch};
+use crate::database::{Catalog, OnBatch};
 use crate::input::{ReadOptions, folders};
 use crate::key_file;
 use crate::output::{Destination, Format, Writer};
@@ -73,7 +73,7 @@ impl Query {
         write_result(&destination, |on_batch| {
             match self.connect.as_ref().zip(self.identity.as_ref()) {
                 Some((address, identity)) => self.ask_server(address, identity, on_batch),
-                None => self.catalogue()?.query(&self.sql, &settings.start_runtime()?, on_batch),
+                None => self.catalog()?.query(&self.sql, &settings.start_runtime()?, on_batch),
             }
         })
     }
@@ -90,11 +90,11 @@ impl Query {
         Ok(inputs)
     }
 
-    fn catalogue(&self) -> Result<Catalogue> {
-        let mut catalogue = Catalogue::new(self.reading.clone());
-        catalogue.allows_unauthenticated = self.allow_unauthenticated;
-        self.named.iter().try_for_each(|(name, path)| catalogue.add_path(name, Path::new(path)))?;
-        self.folders.iter().try_for_each(|folder| catalogue.add_folder(folder))?;
+    fn catalog(&self) -> Result<Catalog> {
+        let mut catalog = Catalog::new(self.reading.clone());
+        catalog.allows_unauthenticated = self.allow_unauthenticated;
+        self.named.iter().try_for_each(|(name, path)| catalog.add_path(name, Path::new(path)))?;
+        self.folders.iter().try_for_each(|folder| catalog.add_folder(folder))?;
         let (mut columns, mut prefixes) = (self.column_key.clone(), self.aad_prefix.clone());
         for (table, key) in self.key.clone() {
             let start = format!("{table}.");
@@ -102,7 +102,7 @@ impl Query {
             let column_key = own.map(|(name, path)| (name[start.len()..].into(), path)).collect();
             let aad_prefix =
                 prefixes.extract_if(.., |(name, _)| *name == table).last().map(|(_, text)| text);
-            catalogue.set_keys(&table, KeyOptions { key, column_key, aad_prefix }.read()?)?;
+            catalog.set_keys(&table, KeyOptions { key, column_key, aad_prefix }.read()?)?;
         }
         match columns
             .iter()
@@ -111,7 +111,7 @@ impl Query {
             .next()
         {
             Some(name) => bail!("{} does not name a table that has a --key", quote(name)),
-            None => Ok(catalogue),
+            None => Ok(catalog),
         }
     }
 
@@ -128,7 +128,7 @@ impl Query {
         ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
         let mut client = self.trust.connect(address, &key_file::read(identity)?, Wanted::Tables)?;
         let progress = Progress::of_time("waiting for the server");
-        let received = client.order(&Order::Query { text: self.sql.clone(), tables })?;
+        let received = client.request(&ClientRequest::Query { text: self.sql.clone(), tables })?;
         drop((client, progress));
         received.decode(on_batch)
     }

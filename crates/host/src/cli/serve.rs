@@ -15,7 +15,8 @@ use super::db::flags::Warmth;
 use super::pairs::pair;
 use crate::output::{Replacement, check_output, print_line};
 use crate::serving::{
-    Limits, MAX_SEATS, Shelf, Transport, collateral, serve_database, serve_tables, verify_quote,
+    Limits, MAX_SEATS, ServedCatalog, Transport, collateral, serve_database, serve_tables,
+    verify_quote,
 };
 use crate::terminal::notice;
 
@@ -84,7 +85,7 @@ impl Serve {
         };
         let runtime = settings.start_runtime()?;
         let mut server = match self.database.as_deref() {
-            None => serve_tables(runtime, Shelf::new(self.named, self.folders), limits)?,
+            None => serve_tables(runtime, ServedCatalog::new(self.named, self.folders), limits)?,
             path => serve_database(runtime, path, self.warmth.terms(), self.transport, &limits)?.0,
         };
         if let Some(path) = &self.save_quote {

@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGBUS, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, register};
 
-use crate::runtime::desk::IS_INTERRUPTED;
+use crate::runtime::switchless::IS_INTERRUPTED;
 use crate::{output, progress};
 
 /// Whether Ctrl-C only stops the statement that a database is running.

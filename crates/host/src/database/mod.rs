@@ -1,6 +1,6 @@
 //! SQL for Rust programs.
 
-mod catalogue;
+mod catalog;
 mod results;
 
 use std::fmt;
@@ -13,7 +13,7 @@ use sealstone_protocol::sql::{Keys, Statement};
 use sealstone_protocol::{MAX_THREADS, Task};
 
 use crate::runtime::{Kind, Options, Outcome, Runtime, bytes_of};
-pub(crate) use catalogue::Catalogue;
+pub(crate) use catalog::Catalog;
 pub(crate) use results::Decoder;
 
 /// Named tables, and a runtime that queries them.
@@ -36,7 +36,7 @@ pub(crate) use results::Decoder;
 /// ```
 pub struct Database {
     runtime: Runtime,
-    catalogue: Catalogue,
+    catalog: Catalog,
 }
 
 /// How a [`Database`] runs. The defaults are those of the command line.
@@ -104,7 +104,7 @@ impl std::error::Error for Error {}
 impl Database {
     /// Starts the runtime.
     pub fn new(config: &Config) -> Result<Self, Error> {
-        Ok(Self { runtime: config.start()?, catalogue: Catalogue::default() })
+        Ok(Self { runtime: config.start()?, catalog: Catalog::default() })
     }
 
     /// The runtime that was started, which is never `Auto`. Only `Hw` protects data.
@@ -118,13 +118,13 @@ impl Database {
         name: &str,
         batches: impl RecordBatchReader,
     ) -> Result<(), Error> {
-        self.catalogue.add_batches(name, batches).map_err(Error)
+        self.catalog.add_batches(name, batches).map_err(Error)
     }
 
     /// Makes a CSV or Parquet file, or a folder of such parts, the table `name`. Each query reads
     /// from it the columns that it uses.
     pub fn add_path(&mut self, name: &str, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.catalogue.add_path(name, path.as_ref()).map_err(Error)
+        self.catalog.add_path(name, path.as_ref()).map_err(Error)
     }
 
     /// As [`add_path`](Self::add_path), for encrypted Parquet whose `key` has 16, 24 or 32 bytes.
@@ -139,7 +139,7 @@ impl Database {
         let footer =
             Key::new(key).ok().context("a key must have 16, 24 or 32 bytes").map_err(Error)?;
         self.add_path(name, path)?;
-        self.catalogue
+        self.catalog
             .set_keys(name, Keys { footer, columns: Vec::new(), aad_prefix: None })
             .map_err(Error)
     }
@@ -147,12 +147,12 @@ impl Database {
     /// Lets queries read columns of encrypted files that are in the clear or under AES-CTR. Anyone
     /// could have altered those, so by default that is an error.
     pub fn allow_unauthenticated(&mut self) {
-        self.catalogue.allows_unauthenticated = true;
+        self.catalog.allows_unauthenticated = true;
     }
 
     /// Makes each CSV file, Parquet file and folder in `folder` a table of its name.
     pub fn add_folder(&mut self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        self.catalogue.add_folder(folder.as_ref()).map_err(Error)
+        self.catalog.add_folder(folder.as_ref()).map_err(Error)
     }
 
     /// Runs a statement. There is at least one batch, which has the schema even if it has no rows.
@@ -162,7 +162,7 @@ impl Database {
             batches.push(batch);
             Ok(())
         };
-        self.catalogue.query(sql, &self.runtime, &mut keep).map_err(Error)?;
+        self.catalog.query(sql, &self.runtime, &mut keep).map_err(Error)?;
         Ok(batches)
     }
 }

@@ -7,9 +7,9 @@ use sealstone_protocol::Bounds;
 use sealstone_protocol::sql::MAX_DIGITS;
 
 use super::column::Values;
-use super::spelling::moments::{self, NANOS_PER_DAY, Written};
-use super::spelling::number::Number;
-use super::spelling::{self, Point};
+use super::parsing::datetimes::{self, NANOS_PER_DAY, Written};
+use super::parsing::number::Number;
+use super::parsing::{self, Point};
 use super::{Column, Shared};
 use crate::terminal::quote;
 
@@ -25,14 +25,15 @@ pub(crate) fn scan_column(column: &Column, texts: [Option<&str>; 2]) -> Result<(
     let array = match column.settled()? {
         Values::Typed(array) => array,
         Values::Untyped(fields)
-            if texts.into_iter().flatten().any(|text| moment(text).is_some()) =>
+            if texts.into_iter().flatten().any(|text| datetime(text).is_some()) =>
         {
-            moments::column(&fields, column.spelling.date_order, true)
-                .map_err(|misfit| column.explain(&fields, misfit, "dates, as a bound is one"))?
+            datetimes::column(&fields, column.rules.date_order, true).map_err(|parse_error| {
+                column.explain(&fields, parse_error, "dates, as a bound is one")
+            })?
         }
         Values::Untyped(fields) => {
-            spelling::ordered(&fields, column.spelling).map_err(|misfit| {
-                column.explain(&fields, misfit, "only numbers, only dates or only times")
+            parsing::ordered(&fields, column.rules).map_err(|parse_error| {
+                column.explain(&fields, parse_error, "only numbers, only dates or only times")
             })?
         }
     };
@@ -58,7 +59,7 @@ pub(crate) fn scan_column(column: &Column, texts: [Option<&str>; 2]) -> Result<(
         ref data_type @ (DataType::Date32 | DataType::Timestamp(..)) => {
             let unit = nanos_per_unit(data_type);
             let parse = |text: &str, is_min| {
-                Some((moment(text)? + if is_min { unit - 1 } else { 0 }).div_euclid(unit))
+                Some((datetime(text)? + if is_min { unit - 1 } else { 0 }).div_euclid(unit))
             };
             (array.clone(), limits.integers("like 2024-02-29 or 2024-02-29T13:00:00", parse)?)
         }
@@ -82,7 +83,7 @@ pub(super) fn nanos_per_unit(data_type: &DataType) -> i128 {
 }
 
 /// The nanoseconds since 1970 of a date that has one reading.
-fn moment(text: &str) -> Option<i128> {
+fn datetime(text: &str) -> Option<i128> {
     Written::parse(text, false)?.nanos(None)
 }
 

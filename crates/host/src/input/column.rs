@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field, FieldRef};
 
 use super::fields::{Fields, is_blank};
 use super::options::{Kind, ReadOptions};
-use super::spelling::{self, Cause, Misfit, Numbers, Spelling, moments};
+use super::parsing::{self, Cause, Numbers, ParseError, ParseRules, datetimes};
 use crate::terminal::quote;
 
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub(crate) struct Column {
     /// The name, and any annotation of the type.
     pub(crate) field: FieldRef,
     pub(crate) values: Values,
-    pub(super) spelling: Spelling,
+    pub(super) rules: ParseRules,
     /// What `--type` says of it.
     pub(super) forced: Option<Kind>,
 }
@@ -35,8 +35,8 @@ pub(crate) enum Values {
 impl Column {
     /// A typed column of the table `table`, whatever that is read from.
     pub(crate) fn in_memory(table: impl Into<PathBuf>, field: FieldRef, array: ArrayRef) -> Self {
-        let (values, spelling) = (Values::Typed(array), Spelling::default());
-        Self { path: table.into(), field, values, spelling, forced: None }
+        let (values, rules) = (Values::Typed(array), ParseRules::default());
+        Self { path: table.into(), field, values, rules, forced: None }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -52,7 +52,7 @@ impl Column {
 
     /// The values with the type that `--type` gives them, or else as they are.
     pub(super) fn settled(&self) -> Result<Values> {
-        let (Some(kind), spelling) = (self.forced, self.spelling) else {
+        let (Some(kind), rules) = (self.forced, self.rules) else {
             return Ok(self.values.clone());
         };
         let fields = match &self.values {
@@ -67,19 +67,19 @@ impl Column {
                 Fields::of(fields)
             }
         };
-        let numbers = || Numbers::survey(&fields, spelling);
-        let moments = || moments::column(&fields, spelling.date_order, true);
+        let numbers = || Numbers::survey(&fields, rules);
+        let datetimes = || datetimes::column(&fields, rules.date_order, true);
         let (array, wanted) = match kind {
             Kind::Text => return Ok(Values::Typed(std::sync::Arc::new(fields.to_strings()))),
             Kind::Integer => (numbers().and_then(|all| all.integers()), "only integers"),
             Kind::Decimal => (numbers().and_then(|all| all.exact()), "only numbers"),
             Kind::Float => (numbers().and_then(|all| all.rounded()), "only numbers"),
-            Kind::Date | Kind::Timestamp => (moments(), "only dates"),
+            Kind::Date | Kind::Timestamp => (datetimes(), "only dates"),
             Kind::Boolean => {
-                (spelling::booleans(&fields, &spelling::TRUTH_WORDS), "only truth values")
+                (parsing::booleans(&fields, &parsing::TRUTH_WORDS), "only truth values")
             }
         };
-        let array = array.map_err(|misfit| self.explain(&fields, misfit, wanted))?;
+        let array = array.map_err(|parse_error| self.explain(&fields, parse_error, wanted))?;
         Ok(Values::Typed(match (kind, array.data_type()) {
             (Kind::Decimal, DataType::Int64) => self.cast(&array, &DataType::Decimal128(38, 0))?,
             (Kind::Timestamp, DataType::Date32) => {
@@ -112,7 +112,7 @@ impl Column {
     /// The values for a file that has types. A text column gets one if that loses nothing of its text.
     pub(crate) fn for_typed_file(&self) -> Result<Values> {
         Ok(match self.settled()? {
-            Values::Untyped(fields) if self.has_values() => match spelling::lossless(&fields) {
+            Values::Untyped(fields) if self.has_values() => match parsing::lossless(&fields) {
                 Some(array) if array.data_type() == &DataType::Int32 => {
                     Values::Typed(self.cast(&array, &DataType::Int64)?)
                 }
@@ -126,14 +126,14 @@ impl Column {
     pub(super) fn explain(
         &self,
         fields: &Fields,
-        Misfit { row, cause }: Misfit,
+        ParseError { row, cause }: ParseError,
         wanted: &str,
     ) -> Error {
         let (example, field) = (example(fields, row), fields.get(row));
         let or_text =
             format!("or --type {} keeps the text", shell_word(&format!("{}=text", self.name())));
         match cause {
-            Cause::Other if spelling::is_value(field) || is_blank(field) || field.len() > 20 => {
+            Cause::Other if parsing::is_value(field) || is_blank(field) || field.len() > 20 => {
                 anyhow!("{self} must hold {wanted}, but {example}")
             }
             Cause::Other => anyhow!(

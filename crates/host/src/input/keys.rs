@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::bounds::nanos_per_unit;
 use super::column::{Values, example, is_uuid, shell_word};
 use super::fields::Fields;
-use super::spelling::{self, Cause, Numbers, moments};
+use super::parsing::{self, Cause, Numbers, datetimes};
 use super::{Column, Shared};
 use crate::terminal::notice;
 
@@ -21,7 +21,7 @@ use crate::terminal::notice;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Class {
     Number,
-    Moment,
+    Datetime,
     Text,
     Uuid,
     /// Nothing but NULL, which goes with any class.
@@ -64,7 +64,7 @@ fn class(column: &Column, array: &ArrayRef) -> Result<Class> {
         DataType::Null => Class::Null,
         DataType::FixedSizeBinary(16) if is_uuid(&column.field) => Class::Uuid,
         number if number.is_numeric() && !number.is_floating() => Class::Number,
-        DataType::Date32 | DataType::Timestamp(..) => Class::Moment,
+        DataType::Date32 | DataType::Timestamp(..) => Class::Datetime,
         DataType::LargeUtf8 | DataType::LargeBinary | DataType::FixedSizeBinary(_) => Class::Text,
         _ => bail!(
             "{column} is {}, but a key must be an exact number, a date, a time, a UUID or text",
@@ -103,7 +103,7 @@ fn comparable(column: &Column, array: &ArrayRef, partner: &DataType) -> Result<A
 /// Keys of two text files are equal when their text is, unless both are numbers or both dates.
 fn untyped_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<[ArrayRef; 2]> {
     // Plain integers are equal when their text is, so this changes only the speed.
-    let odd_rows = match fields.map(spelling::plain_integers) {
+    let odd_rows = match fields.map(parsing::plain_integers) {
         [Ok(left), Ok(right)] => return Ok([left, right]),
         sides => sides.map(Result::err),
     };
@@ -111,8 +111,8 @@ fn untyped_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<[ArrayRef
         if let Some(numbers) = number_pair(columns, fields)? {
             return Ok(numbers);
         }
-        if let Some(moments) = moment_pair(columns, fields)? {
-            return Ok(moments);
+        if let Some(datetimes) = datetime_pair(columns, fields)? {
+            return Ok(datetimes);
         }
         for (side, (column, fields)) in columns.into_iter().zip(fields).enumerate() {
             let unpadded =
@@ -136,7 +136,7 @@ fn untyped_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<[ArrayRef
 /// Numbers that no identifier would be written as. Within a column all have the same places, so that
 /// `1.1` and `1.10` stay different keys.
 fn number_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[ArrayRef; 2]>> {
-    let surveys = [0, 1].map(|side| Numbers::survey(fields[side], columns[side].spelling));
+    let surveys = [0, 1].map(|side| Numbers::survey(fields[side], columns[side].rules));
     let places = surveys.each_ref().map(|numbers| {
         numbers.as_ref().ok().filter(|numbers| !numbers.may_be_codes())?.shape.fixed_places()
     });
@@ -144,11 +144,11 @@ fn number_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[Ar
         ([Ok(left), Ok(right)], [Some(a), Some(b)]) if a == b || a == 0 || b == 0 => {
             Ok(left.exact().ok().zip(right.exact().ok()).map(Into::into))
         }
-        ([Err(misfit), _], [_, Some(_)]) | ([_, Err(misfit)], [Some(_), _])
-            if misfit.is_ambiguity() =>
+        ([Err(parse_error), _], [_, Some(_)]) | ([_, Err(parse_error)], [Some(_), _])
+            if parse_error.is_ambiguity() =>
         {
             let side = usize::from(places[0].is_some());
-            Err(columns[side].explain(fields[side], misfit, "only numbers"))
+            Err(columns[side].explain(fields[side], parse_error, "only numbers"))
         }
         ([Ok(left), Ok(right)], _) if !left.may_be_codes() && !right.may_be_codes() => {
             let flag = shell_word(&format!("{}=decimal", columns[0].name()));
@@ -161,30 +161,29 @@ fn number_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[Ar
     }
 }
 
-fn moment_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[ArrayRef; 2]>> {
-    let read =
-        |side: usize| moments::column(fields[side], columns[side].spelling.date_order, false);
-    let (side, misfit) = match [read(0), read(1)] {
+fn datetime_pair(columns: [&Column; 2], fields: [&Fields; 2]) -> Result<Option<[ArrayRef; 2]>> {
+    let read = |side: usize| datetimes::column(fields[side], columns[side].rules.date_order, false);
+    let (side, parse_error) = match [read(0), read(1)] {
         [Ok(left), Ok(right)] => return Ok(Some([left, right])),
         [Err(left), Err(right)] if left.is_ambiguity() && right.is_ambiguity() => (0, left),
-        [Err(misfit), Ok(_)] => (0, misfit),
-        [Ok(_), Err(misfit)] => (1, misfit),
+        [Err(parse_error), Ok(_)] => (0, parse_error),
+        [Ok(_), Err(parse_error)] => (1, parse_error),
         [Err(_), Err(_)] => return Ok(None),
     };
-    if misfit.cause != Cause::Other {
-        return Err(columns[side].explain(fields[side], misfit, "only dates"));
+    if parse_error.cause != Cause::Other {
+        return Err(columns[side].explain(fields[side], parse_error, "only dates"));
     }
-    let example = example(fields[side], misfit.row);
+    let example = example(fields[side], parse_error.row);
     notice(format_args!("comparing keys as text, because in {} {example}", columns[side]));
     Ok(None)
 }
 
 /// Reads the `fields` of `column` as the class of a typed partner.
 fn like(column: &Column, fields: &Fields, partner: &Column, typed: &ArrayRef) -> Result<ArrayRef> {
-    let (spelling, mut advice) = (column.spelling, String::new());
+    let (rules, mut advice) = (column.rules, String::new());
     let parsed = match class(partner, typed)? {
-        Class::Number => spelling::plain_integers(fields).or_else(|row| {
-            let numbers = Numbers::survey(fields, spelling)?;
+        Class::Number => parsing::plain_integers(fields).or_else(|row| {
+            let numbers = Numbers::survey(fields, rules)?;
             if numbers.may_be_codes() || numbers.shape.has_exponent {
                 let flag = shell_word(&format!("{}=decimal", column.name()));
                 advice = format!("; --type {flag} compares them as numbers");
@@ -192,7 +191,7 @@ fn like(column: &Column, fields: &Fields, partner: &Column, typed: &ArrayRef) ->
             }
             numbers.exact()
         }),
-        Class::Moment => moments::column(fields, spelling.date_order, true),
+        Class::Datetime => datetimes::column(fields, rules.date_order, true),
         Class::Uuid => {
             let bytes = |(row, field): (usize, &str)| match field.trim() {
                 "" => Ok(None),
@@ -205,11 +204,11 @@ fn like(column: &Column, fields: &Fields, partner: &Column, typed: &ArrayRef) ->
         }
         Class::Text | Class::Null => Ok(Arc::new(fields.to_strings()) as _),
     };
-    parsed.map_err(|misfit| match (misfit.cause, partner.type_name(typed)) {
+    parsed.map_err(|parse_error| match (parse_error.cause, partner.type_name(typed)) {
         (Cause::Other, wanted) => anyhow!(
             "cannot join {column}, which is text ({}), with {partner}, which is {wanted}{advice}",
-            example(fields, misfit.row)
+            example(fields, parse_error.row)
         ),
-        (_, wanted) => column.explain(fields, misfit, &wanted),
+        (_, wanted) => column.explain(fields, parse_error, &wanted),
     })
 }

@@ -13,14 +13,14 @@ mod names;
 mod options;
 mod own_reader;
 mod parquet;
+mod parsing;
 mod shared;
 mod source;
-mod spelling;
 mod sql_types;
 mod streaming;
 mod table;
+mod type_evidence;
 mod watched;
-mod witnesses;
 
 pub(crate) use block::Neighbours;
 pub(crate) use bounds::scan_column;

@@ -82,12 +82,12 @@ impl Names {
 
     fn hint(&self, name: &str) -> String {
         const LISTED: usize = 12;
-        let likeness = |own: &&String| {
+        let value_class = |own: &&String| {
             let [name, own] = [name, own].map(|text| fold(&quote(text)).replace('"', ""));
             strsim::normalized_damerau_levenshtein(&name, &own)
         };
-        let best = self.names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        if let Some(best) = best.filter(|best| likeness(best) >= 0.6) {
+        let best = self.names.iter().max_by(|a, b| value_class(a).total_cmp(&value_class(b)));
+        if let Some(best) = best.filter(|best| value_class(best) >= 0.6) {
             return format!("did you mean {}?", quote(best));
         }
         let listed: Vec<_> = self.names.iter().take(LISTED).map(|own| quote(own)).collect();

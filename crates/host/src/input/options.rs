@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use encoding_rs::Encoding;
 
 use super::names::fold;
-use super::spelling::{DateOrder, Point};
+use super::parsing::{DateOrder, Point};
 use crate::terminal::quote;
 
 #[derive(Args, Clone, Default)]

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::column::{Values, is_uuid, shell_word};
 use super::fields::{Fields, is_blank};
-use super::spelling::{self, Cause, Misfit, Numbers, moments};
+use super::parsing::{self, Cause, Numbers, ParseError, datetimes};
 use super::{Column, Shared};
 
 /// So many of its first fields tell whether a column of text deserves a warning.
@@ -62,7 +62,7 @@ impl Column {
     /// Whether it is plainly of quantities, and yet no type holds them. Whole numbers may be identifiers.
     fn has_overlong_fractions(&self) -> bool {
         let Values::Untyped(fields) = &self.values else { return false };
-        Numbers::survey(fields, self.spelling).is_ok_and(|numbers| {
+        Numbers::survey(fields, self.rules).is_ok_and(|numbers| {
             !numbers.may_be_codes()
                 && numbers.shape.fixed_places() != Some(0)
                 && numbers.values().is_err()
@@ -91,8 +91,9 @@ impl Column {
     /// A column is text unless every value is plainly written as one other type, so `01001` and `+7`
     /// are never altered.
     fn infer(&self, fields: &Fields) -> (Result<ArrayRef>, Option<Result<ArrayRef>>) {
-        let explain =
-            |misfit| self.explain(fields, misfit, "only numbers, only dates or only times");
+        let explain = |parse_error| {
+            self.explain(fields, parse_error, "only numbers, only dates or only times")
+        };
         let text = || Ok(Arc::new(fields.to_strings()) as _);
         if fields.iter().all(is_blank) {
             return (
@@ -100,29 +101,31 @@ impl Column {
                 None,
             );
         }
-        if let Some(array) = spelling::lossless(fields) {
+        if let Some(array) = parsing::lossless(fields) {
             return (Ok(array), None);
         }
-        let as_numbers = match Numbers::survey(fields, self.spelling) {
+        let as_numbers = match Numbers::survey(fields, self.rules) {
             Ok(numbers) => match numbers.values() {
                 Ok(array) if !numbers.may_be_codes() => return (Ok(array), None),
                 reading => return (text(), Some(reading.map_err(explain))),
             },
-            Err(misfit) => misfit,
+            Err(parse_error) => parse_error,
         };
-        let misfit = match moments::column(fields, self.spelling.date_order, false) {
+        let parse_error = match datetimes::column(fields, self.rules.date_order, false) {
             Ok(array) if array.as_primitive_opt::<TimestampNanosecondType>().is_some() => {
                 return (text(), Some(Ok(array)));
             }
             Ok(array) => return (Ok(array), None),
-            Err(as_moments) => as_numbers.nearer(as_moments),
+            Err(as_datetimes) => as_numbers.nearer(as_datetimes),
         };
-        if misfit.is_ambiguity() {
-            return (Err(explain(misfit)), None);
+        if parse_error.is_ambiguity() {
+            return (Err(explain(parse_error)), None);
         }
-        match spelling::booleans(fields, &spelling::TRUTH_WORDS[..2]) {
+        match parsing::booleans(fields, &parsing::TRUTH_WORDS[..2]) {
             Ok(array) => (Ok(array), None),
-            Err(_) => (text(), is_nearly_typed(fields, misfit).then(|| Err(explain(misfit)))),
+            Err(_) => {
+                (text(), is_nearly_typed(fields, parse_error).then(|| Err(explain(parse_error))))
+            }
         }
     }
 
@@ -176,12 +179,12 @@ impl Column {
 }
 
 /// Whether at least half of the first fields are numbers or dates, perhaps with a unit.
-fn is_nearly_typed(fields: &Fields, misfit: Misfit) -> bool {
+fn is_nearly_typed(fields: &Fields, parse_error: ParseError) -> bool {
     let first: Vec<_> =
         fields.iter().filter(|field| !is_blank(field)).take(SAMPLE_FIELDS).collect();
     let is_unit = |c: char| "$€£¥%".contains(c) || c.is_whitespace();
-    let values = first.iter().filter(|field| spelling::is_value(field.trim_matches(is_unit)));
-    misfit.cause != Cause::Other || 2 * values.count() >= first.len()
+    let values = first.iter().filter(|field| parsing::is_value(field.trim_matches(is_unit)));
+    parse_error.cause != Cause::Other || 2 * values.count() >= first.len()
 }
 
 /// Whether numbers are all equally long, and have no sign.

@@ -13,8 +13,8 @@ use super::column::{Column, Values};
 use super::fields::{Fields, Grid};
 use super::names::{Names, fold};
 use super::options::ReadOptions;
+use super::parsing::{LocaleHints, ParseRules};
 use super::source::{self, Contents};
-use super::spelling::{Habits, Spelling};
 use super::watched::Stamp;
 use super::{delimited, folders, parquet};
 
@@ -51,7 +51,7 @@ pub(super) enum Reader {
 }
 
 enum Rows {
-    Text(delimited::Body, Habits),
+    Text(delimited::Body, LocaleHints),
     /// Their number, and the wanted columns.
     Parquet(usize, Vec<ArrayRef>),
 }
@@ -92,8 +92,8 @@ impl Reader {
     fn read(self, wanted: &[bool], path: &Path) -> Result<Rows> {
         let rows = match self {
             Self::Text(reader) => {
-                let habits = reader.habits();
-                reader.read(wanted).map(|body| Rows::Text(body, habits))
+                let hints = reader.hints();
+                reader.read(wanted).map(|body| Rows::Text(body, hints))
             }
             Self::Parquet(reader) => {
                 reader.read(wanted, path).map(|(rows, arrays)| Rows::Parquet(rows, arrays))
@@ -160,17 +160,17 @@ impl<'a> TableFile<'a> {
         let parts = [first].into_iter().chain(rest).collect::<Result<Vec<_>>>()?;
         let kept: Vec<_> = (0..wanted.len()).filter(|&index| wanted[index]).collect();
         let kept_names: Vec<_> = kept.iter().map(|&index| &*names.all()[index]).collect();
-        let Joined { rows, width, values, habits } =
+        let Joined { rows, width, values, hints } =
             join_parts(parts, &kept_names).with_context(|| cannot_read(&path))?;
         ensure!(rows <= MAX_ROWS, "{} has more rows than the limit of {MAX_ROWS}", path.display());
 
         let given = options.given_for(&first_path)?;
-        let spelling = Spelling { point: given.point, date_order: given.date_order, habits };
+        let rules = ParseRules { point: given.point, date_order: given.date_order, hints };
         let mut columns = vec![None; wanted.len()];
         for ((index, name), values) in kept.into_iter().zip(kept_names).zip(values) {
             let field = Arc::new(Field::clone(&fields[index]).with_name(name));
             let forced = options.kind_of(name);
-            columns[index] = Some(Column { path: path.clone(), field, values, spelling, forced });
+            columns[index] = Some(Column { path: path.clone(), field, values, rules, forced });
         }
         Ok(Table { rows, columns, width: width.unwrap_or(wanted.len()), names })
     }
@@ -181,18 +181,19 @@ struct Joined {
     /// The columns of text files, without the empty ones at the end.
     width: Option<usize>,
     values: Vec<Values>,
-    habits: Habits,
+    hints: LocaleHints,
 }
 
 /// Puts the rows of `parts`, which have columns of these `names`, one after another.
 fn join_parts(parts: Vec<Rows>, names: &[&str]) -> Result<Joined> {
-    let mut joined = Joined { rows: 0, width: None, values: Vec::new(), habits: Habits::default() };
+    let mut joined =
+        Joined { rows: 0, width: None, values: Vec::new(), hints: LocaleHints::default() };
     let (mut blocks, mut typed) = (Vec::new(), Vec::new());
     for part in parts {
         match part {
-            Rows::Text(body, habits) => {
+            Rows::Text(body, hints) => {
                 joined.width = joined.width.max(Some(body.columns));
-                joined.habits = joined.habits.and(habits);
+                joined.hints = joined.hints.and(hints);
                 blocks.extend(body.blocks);
             }
             Rows::Parquet(rows, arrays) => {

@@ -39,7 +39,7 @@ impl<E> Gate<E> {
 impl<E: Enclave> Gate<E> {
     fn pass(&self, entry: Entry, mut call: Call) -> Result<()> {
         self.entries.fetch_add(1, Relaxed);
-        // SAFETY: calls come from a `Runtime` and from a desk, which vouch for every address.
+        // SAFETY: calls come from a `Runtime` and from a call area, which vouch for every address.
         match Status(unsafe { self.enclave.ecall(entry as c_int, ptr::from_mut(&mut call).cast()) })
         {
             Status::SUCCESS => Ok(()),

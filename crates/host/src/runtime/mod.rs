@@ -3,7 +3,6 @@
 #[cfg(all(test, has_images))]
 mod boundary_tests;
 mod counters;
-pub(crate) mod desk;
 #[cfg(has_images)]
 mod embedded;
 #[cfg(has_images)]
@@ -18,6 +17,7 @@ mod options;
 #[cfg(has_images)]
 pub(crate) mod sgx;
 pub(crate) mod store_bypass;
+pub(crate) mod switchless;
 
 use std::sync::{Mutex, PoisonError};
 use std::thread;
@@ -54,7 +54,7 @@ trait Backend: Send + Sync {
     /// Runs on thread `index` of the pool, and on all the others at once. Thread 0 leads.
     fn enter(&self, call: Call, index: usize) -> Result<()>;
 
-    /// Answers at the desk of a database, on any thread.
+    /// Answers in the call area of a database, on any thread.
     fn attend(&self, call: Call) -> Result<()>;
 
     /// Takes a frame from a server's client, on any thread, beside whatever else runs.
@@ -296,8 +296,9 @@ impl Runtime {
                 let _finish = mailbox.finish_on_drop(&server);
                 self.backend.receive(call).unwrap_or_else(|error| mailbox.fail(error));
             };
-            let entered =
-                thread::Builder::new().stack_size(desk::STACK_BYTES).spawn_scoped(scope, enter);
+            let entered = thread::Builder::new()
+                .stack_size(switchless::STACK_BYTES)
+                .spawn_scoped(scope, enter);
             entered.map(|_| mailbox.serve(&mut |message| on_frame(bytes_of(message)?), &|| Ok(())))
         })?;
         match self.decode(&mailbox.into_response()?)? {

@@ -43,7 +43,7 @@ impl Backend for Native {
     }
 }
 
-// SAFETY: calls come from a `Runtime` and from a desk, which vouch for every address.
+// SAFETY: calls come from a `Runtime` and from a call area, which vouch for every address.
 unsafe impl Platform for Native {
     fn is_host_memory(&self, _address: usize, _bytes: usize) -> bool {
         true

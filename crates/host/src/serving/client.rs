@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_crypto::channel::{Channel, Handshake, Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{Key, Public, Zeroizing};
-use sealstone_protocol::client::{Greeting, Order, Policy, Reply};
+use sealstone_protocol::client::{ClientRequest, Greeting, Policy, Reply};
 use sealstone_protocol::store::Refused;
 
 use super::wire::Wire;
@@ -42,7 +42,7 @@ pub(crate) struct Received {
 }
 
 impl Received {
-    /// All that the client had granted before its order.
+    /// All that the client had granted before its request.
     pub(crate) fn policies(&self) -> Result<Vec<Policy>> {
         postcard::from_bytes(&self.policies).context(UNDECODABLE)
     }
@@ -102,14 +102,14 @@ impl Client {
 
     /// Returns any result, once the enclave has said that it is whole. If the enclave itself says no,
     /// the error is a [`Refused`].
-    pub(crate) fn order(&mut self, order: &Order) -> Result<Received> {
+    pub(crate) fn request(&mut self, request: &ClientRequest) -> Result<Received> {
         let mut buffer = Zeroizing::new(vec![0; MAX_PAYLOAD_BYTES]);
         let too_long = || {
             format!(
                 "the statement or the policy is longer than the limit of {MAX_PAYLOAD_BYTES} bytes"
             )
         };
-        let payload = postcard::to_slice(order, &mut buffer).ok().with_context(too_long)?;
+        let payload = postcard::to_slice(request, &mut buffer).ok().with_context(too_long)?;
         self.wire.write(&self.channel.seal(payload)?)?;
         self.replies()
     }

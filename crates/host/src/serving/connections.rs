@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use sealstone_protocol::relay::MAX_CONNECTIONS;
 
-use crate::runtime::desk::Requester;
+use crate::runtime::switchless::Requester;
 
 pub(crate) const MAX_SEATS: usize = MAX_CONNECTIONS / 2;
 pub(super) const BUSY: &str = "it is busy; try again later";

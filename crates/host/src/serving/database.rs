@@ -1,4 +1,4 @@
-//! The host's part in serving a database: it passes each frame to the lobby or the desk, and one
+//! The host's part in serving a database: it passes each frame to the lobby or the call area, and one
 //! frame back.
 
 use std::fs;
@@ -9,15 +9,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_protocol::Span;
 use sealstone_protocol::relay::Relayed;
-use sealstone_protocol::store::desk::{Action, MAX_SEALED_BYTES, Standing};
+use sealstone_protocol::store::switchless::{Action, MAX_SEALED_BYTES, Standing};
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
 use super::turn::Turns;
 use super::{frames, rdma};
 use crate::runtime::Runtime;
-use crate::runtime::desk::{Backing, Desk, Lobby, Terms, Tray};
-use crate::store::local::SharedDesk;
+use crate::runtime::switchless::{Backing, CallArea, Lobby, ReplyBuffer, Terms};
+use crate::store::local::SharedCallArea;
 use crate::terminal::notice;
 
 /// How long a client that keeps nobody waiting may be idle.
@@ -36,7 +36,7 @@ pub(crate) enum Transport {
 
 struct Database {
     lobby: Lobby,
-    desk: SharedDesk,
+    call_area: SharedCallArea,
     turns: Turns,
     transport: Transport,
     idle: Duration,
@@ -49,7 +49,7 @@ pub(crate) fn serve_database(
     terms: Terms,
     transport: Transport,
     limits: &Limits,
-) -> Result<(Server, SharedDesk)> {
+) -> Result<(Server, SharedCallArea)> {
     if transport == Transport::Rdma {
         rdma::check()?;
     }
@@ -69,12 +69,12 @@ pub(crate) fn serve_database(
     };
     let mut shared = None;
     let server = Server::start(runtime.kind(), true, limits, |target| {
-        let (mut desk, started) = Desk::new(runtime, backing, &terms, target)?;
-        terms.sealed.iter().for_each(|path| unseal(&mut desk, path));
-        let lobby = desk.lobby();
-        let desk = shared.insert(SharedDesk::new(desk)).clone();
+        let (mut call_area, started) = CallArea::new(runtime, backing, &terms, target)?;
+        terms.sealed.iter().for_each(|path| unseal(&mut call_area, path));
+        let lobby = call_area.lobby();
+        let call_area = shared.insert(SharedCallArea::new(call_area)).clone();
         Ok((
-            Database { lobby, desk, turns: Turns::default(), transport, idle: limits.idle },
+            Database { lobby, call_area, turns: Turns::default(), transport, idle: limits.idle },
             started,
         ))
     })?;
@@ -82,12 +82,13 @@ pub(crate) fn serve_database(
 }
 
 /// It is only a cache, so the server does without.
-fn unseal(desk: &mut Desk, path: &PathBuf) {
+fn unseal(call_area: &mut CallArea, path: &PathBuf) {
     let mut unseal = || {
         ensure!(path.metadata()?.len() <= MAX_SEALED_BYTES as u64, "it is too long");
-        let mut tray = Tray::new();
-        let (_, len) = desk.hand_over(Action::Unseal, 0, &fs::read(path)?, &mut tray)?;
-        ensure!(len == 0, "{}", String::from_utf8_lossy(&tray.bytes()[..len]));
+        let mut reply_buffer = ReplyBuffer::new();
+        let (_, len) =
+            call_area.hand_over(Action::Unseal, 0, &fs::read(path)?, &mut reply_buffer)?;
+        ensure!(len == 0, "{}", String::from_utf8_lossy(&reply_buffer.bytes()[..len]));
         Ok(())
     };
     match path.exists().then(&mut unseal) {
@@ -103,12 +104,17 @@ fn unseal(desk: &mut Desk, path: &PathBuf) {
 impl Service for Database {
     fn converse(&self, connection: &Connection<'_>) -> Result<()> {
         let mut client = Client { connection, has_entered: false, patience: self.idle };
-        let mut tray = Tray::new();
-        let ended = self.relay_all(&mut client, &mut tray);
+        let mut reply_buffer = ReplyBuffer::new();
+        let ended = self.relay_all(&mut client, &mut reply_buffer);
         if client.has_entered {
-            // The desk may be busy for long.
+            // The call area may be busy for long.
             connection.begin_to_end();
-            self.desk.lock().hand_over(Action::HangUp, connection.number, &[], &mut tray)?;
+            self.call_area.lock().hand_over(
+                Action::HangUp,
+                connection.number,
+                &[],
+                &mut reply_buffer,
+            )?;
         } else {
             self.lobby.receive(connection.number, &[], &mut |_| Ok(()))?;
         }
@@ -126,14 +132,14 @@ const REFUSED: &str = "the enclave has refused a frame";
 
 struct Client<'a> {
     connection: &'a Connection<'a>,
-    /// Whether it has a seat, and its frames go to the desk.
+    /// Whether it has a seat, and its frames go to the call area.
     has_entered: bool,
     /// How long to wait for its next frame.
     patience: Duration,
 }
 
 impl Database {
-    fn relay_all(&self, client: &mut Client<'_>, tray: &mut Tray) -> Result<()> {
+    fn relay_all(&self, client: &mut Client<'_>, reply_buffer: &mut ReplyBuffer) -> Result<()> {
         let mut stream = &*client.connection.stream;
         let mut frame = frames::read(stream, client.patience).context(SILENT)?;
         if frame == rdma::REQUEST {
@@ -143,7 +149,7 @@ impl Database {
                 let frame = link.receive(stream, client.patience).context(SILENT)?;
                 let len = match client.has_entered {
                     // SAFETY: the frame lies in the link's buffer.
-                    true => unsafe { self.relay_to_desk(client, frame, link.outgoing()) },
+                    true => unsafe { self.relay_to_call_area(client, frame, link.outgoing()) },
                     false => self.relay_to_lobby(client, &link.copy(frame), link.outgoing()),
                 }?;
                 link.send(len)?;
@@ -152,10 +158,12 @@ impl Database {
         loop {
             let len = match client.has_entered {
                 // SAFETY: the frame is alive.
-                true => unsafe { self.relay_to_desk(client, Span::of(&frame), tray.bytes_mut()) },
-                false => self.relay_to_lobby(client, &frame, tray.bytes_mut()),
+                true => unsafe {
+                    self.relay_to_call_area(client, Span::of(&frame), reply_buffer.bytes_mut())
+                },
+                false => self.relay_to_lobby(client, &frame, reply_buffer.bytes_mut()),
             }?;
-            frames::write(&mut stream, &tray.bytes()[..len])?;
+            frames::write(&mut stream, &reply_buffer.bytes()[..len])?;
             frame = frames::read(stream, client.patience).context(SILENT)?;
         }
     }
@@ -193,7 +201,7 @@ impl Database {
     /// # Safety
     ///
     /// `frame` must be readable.
-    unsafe fn relay_to_desk(
+    unsafe fn relay_to_call_area(
         &self,
         client: &mut Client<'_>,
         frame: Span,
@@ -202,12 +210,13 @@ impl Database {
         let connection = client.connection;
         connection.set_resting(false);
         let _turn = self.turns.take(&connection.stream)?;
-        let mut desk = self.desk.lock();
-        desk.set_requester(Some(connection.stream.clone()));
+        let mut call_area = self.call_area.lock();
+        call_area.set_requester(Some(connection.stream.clone()));
         // SAFETY: the caller vouches for the frame.
-        let exchanged = unsafe { desk.exchange(Action::Frame, connection.number, frame, room) };
-        desk.set_requester(None);
-        desk.take_failure().inspect(|failure| notice(format_args!("{failure:#}")));
+        let exchanged =
+            unsafe { call_area.exchange(Action::Frame, connection.number, frame, room) };
+        call_area.set_requester(None);
+        call_area.take_failure().inspect(|failure| notice(format_args!("{failure:#}")));
         let (standing, len) = exchanged?;
         ensure!(standing != Standing::Closed, REFUSED);
         connection.set_resting(standing == Standing::Resting);

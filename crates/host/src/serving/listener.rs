@@ -12,7 +12,7 @@ use sealstone_protocol::relay::Relayed;
 use super::connections::{BUSY, Connection, Connections};
 use super::{collateral, frames};
 use crate::runtime::Kind;
-use crate::runtime::desk::STACK_BYTES;
+use crate::runtime::switchless::STACK_BYTES;
 use crate::terminal::notice;
 
 #[derive(Clone, Copy)]

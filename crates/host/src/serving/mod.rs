@@ -1,6 +1,7 @@
 //! Both ends of a connection to an enclave that serves. `docs/confidential-queries.md` explains it.
 
 mod attestation;
+mod catalog;
 mod client;
 pub(crate) mod collateral;
 mod connections;
@@ -12,15 +13,14 @@ pub(crate) mod quoting;
 pub(crate) mod rdma;
 #[cfg(test)]
 mod sample;
-mod shelf;
 mod tables;
 mod turn;
 mod wire;
 
 pub(crate) use attestation::{Expectations, verify_quote};
+pub(crate) use catalog::ServedCatalog;
 pub(crate) use client::{Client, Wanted};
 pub(crate) use connections::MAX_SEATS;
 pub(crate) use database::{Transport, serve_database};
 pub(crate) use listener::Limits;
-pub(crate) use shelf::Shelf;
 pub(crate) use tables::serve_tables;

@@ -10,9 +10,9 @@ use sealstone_protocol::{Answer, Size, Task};
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
 use super::turn::{HAS_LEFT, Turns};
-use super::{Shelf, frames};
+use super::{ServedCatalog, frames};
 use crate::key_file::random_bytes;
-use crate::runtime::desk::Requester;
+use crate::runtime::switchless::Requester;
 use crate::runtime::{Runtime, bytes_of};
 use crate::terminal::notice;
 
@@ -22,16 +22,20 @@ const SPOOL_MEMORY_BYTES: usize = 4 << 20;
 struct Tables {
     runtime: Runtime,
     turns: Turns,
-    shelf: Shelf,
+    catalog: ServedCatalog,
     limits: Limits,
 }
 
-pub(crate) fn serve_tables(runtime: Runtime, shelf: Shelf, limits: Limits) -> Result<Server> {
+pub(crate) fn serve_tables(
+    runtime: Runtime,
+    catalog: ServedCatalog,
+    limits: Limits,
+) -> Result<Server> {
     Server::start(runtime.kind(), false, &limits, |target| {
         let relay = Relay::Start { entropy: *random_bytes()?, target };
         // SAFETY: it points to nothing.
         let started = relayed(unsafe { runtime.run(Task::Serve(relay), &mut |_| Ok(())) }?.answer)?;
-        Ok((Tables { runtime, turns: Turns::default(), shelf, limits }, started))
+        Ok((Tables { runtime, turns: Turns::default(), catalog, limits }, started))
     })
 }
 
@@ -69,10 +73,10 @@ impl Tables {
         Ok(())
     }
 
-    /// Has the enclave carry out an order that it has allowed, on the tables of these `names`.
+    /// Has the enclave carry out a request that it has allowed, on the tables of these `names`.
     fn offer(&self, names: &[String], connection: &Connection<'_>) -> Result<Relayed> {
         let take = |name: &String| {
-            self.shelf.take(name).inspect_err(|error| notice(format_args!("{error:#}"))).ok()
+            self.catalog.take(name).inspect_err(|error| notice(format_args!("{error:#}"))).ok()
         };
         let taken: Vec<_> = names.iter().map(take).collect();
         let files = Relay::Files {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::runtime::desk::Requester;
+use crate::runtime::switchless::Requester;
 
 pub(super) const HAS_LEFT: &str = "the client has left";
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Error, Result, ensure};
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{Key, Public, digest};
-use sealstone_protocol::store::desk::{Action, Standing};
+use sealstone_protocol::store::switchless::{Action, Standing};
 use sealstone_protocol::store::{Ask, Opening, Origin, Part, Protection};
 use sealstone_store::{PAGE_BYTES, digest_of_header};
 
@@ -17,44 +17,45 @@ use super::session::{Line, Session};
 use super::tokens::{TokenOptions, Tokens};
 use crate::key_file::random_bytes;
 use crate::runtime::Runtime;
-use crate::runtime::desk::{Backing, Desk, Terms, Tray};
+use crate::runtime::switchless::{Backing, CallArea, ReplyBuffer, Terms};
 
-/// A desk that several threads, or a benchmark and its session, take turns at.
+/// A call area that several threads, or a benchmark and its session, take turns at.
 #[derive(Clone)]
-pub(crate) struct SharedDesk(Arc<Mutex<Desk>>);
+pub(crate) struct SharedCallArea(Arc<Mutex<CallArea>>);
 
-impl SharedDesk {
-    pub(crate) fn new(desk: Desk) -> Self {
-        Self(Arc::new(desk.into()))
+impl SharedCallArea {
+    pub(crate) fn new(call_area: CallArea) -> Self {
+        Self(Arc::new(call_area.into()))
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Desk> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, CallArea> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 struct Local {
-    desk: SharedDesk,
-    tray: Tray,
+    call_area: SharedCallArea,
+    reply_buffer: ReplyBuffer,
 }
 
 impl Line for Local {
     fn exchange(&mut self, part: &[u8]) -> Result<&[u8]> {
-        let (standing, len) = self.desk.lock().hand_over(Action::Frame, 0, part, &mut self.tray)?;
+        let (standing, len) =
+            self.call_area.lock().hand_over(Action::Frame, 0, part, &mut self.reply_buffer)?;
         ensure!(
             standing != Standing::Closed,
             "the enclave has run out of memory for a message, and has rolled back"
         );
-        Ok(&self.tray.bytes()[..len])
+        Ok(&self.reply_buffer.bytes()[..len])
     }
 
     fn cause(&mut self) -> Option<Error> {
-        self.desk.lock().take_failure()
+        self.call_area.lock().take_failure()
     }
 }
 
 impl Drop for Local {
-    /// Has the enclave roll back and wipe its keys, while there is still someone to run its errands.
+    /// Has the enclave roll back and wipe its keys, while there is still someone to run its host calls.
     fn drop(&mut self) {
         let close = postcard::to_allocvec(&Ask::Close).expect("it can be encoded");
         _ = self.exchange(
@@ -72,7 +73,7 @@ pub(crate) struct Source<'a> {
 
 pub(crate) struct Opened {
     pub(crate) session: Session,
-    pub(crate) desk: SharedDesk,
+    pub(crate) call_area: SharedCallArea,
     pub(crate) is_new: bool,
     /// Whether it is new, and another has had its path before.
     pub(crate) replaces_another: bool,
@@ -87,8 +88,9 @@ pub(crate) fn open(
     terms: &Terms,
 ) -> Result<Opened> {
     let start = |backing, key, origin| {
-        let desk = SharedDesk::new(Desk::new(runtime, backing, terms, None)?.0);
-        let mut session = Session::new(Local { desk: desk.clone(), tray: Tray::new() });
+        let call_area = SharedCallArea::new(CallArea::new(runtime, backing, terms, None)?.0);
+        let mut session =
+            Session::new(Local { call_area: call_area.clone(), reply_buffer: ReplyBuffer::new() });
         let (id, was_repaired) = session.open(Opening {
             key,
             protection,
@@ -102,7 +104,7 @@ pub(crate) fn open(
             id,
             Opened {
                 session,
-                desk,
+                call_area,
                 is_new: origin != Origin::Existing,
                 replaces_another: false,
                 was_repaired,

@@ -37,7 +37,7 @@ use sealstone_protocol::store::Protection;
 pub use sealstone_protocol::store::{Mode, Token, Value};
 use sealstone_store::sqlite::script::Script;
 
-use crate::runtime::desk::Terms;
+use crate::runtime::switchless::Terms;
 use crate::{Config, Error, RuntimeKind};
 use local::Source;
 use session::Session;

@@ -1,4 +1,4 @@
-//! A client's end of the conversation with a database, in this process or on a server.
+//! A client's end of a session with a database, in this process or on a server.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
@@ -14,7 +14,7 @@ use sealstone_store::sqlite::script::first_keyword;
 use sealstone_store::workloads::Sql;
 
 use super::tokens::Tokens;
-use crate::runtime::desk::IS_INTERRUPTED;
+use crate::runtime::switchless::IS_INTERRUPTED;
 
 const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
 pub(crate) const UNEXPECTED: &str = "the enclave answered another question";

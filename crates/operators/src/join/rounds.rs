@@ -135,7 +135,7 @@ impl<'a, K: Key> Rounds<'a, K> {
         context.for_each_in("select", tasks, |(task, to)| {
             let (start, mut len) = (task * plan.task_rows, 0);
             input.for_each_block(start..input.len().min(start + plan.task_rows), |_, block| {
-                len = vectorise!(context.isa(), |vector| sieve(
+                len = vectorise!(context.isa(), |vector| append_bin(
                     vector,
                     block,
                     radix,
@@ -152,7 +152,7 @@ impl<'a, K: Key> Rounds<'a, K> {
 /// Appends the tuples of bin `wanted` to `to[..len]`, as far as they fit, and returns what its
 /// length would then be.
 #[inline(always)]
-fn sieve<K: Key>(
+fn append_bin<K: Key>(
     vector: impl Vector,
     tuples: &[Tuple<K>],
     radix: Radix<K>,

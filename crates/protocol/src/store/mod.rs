@@ -1,8 +1,8 @@
 //! What is said to and by an enclave that holds a database.
 
 pub mod bench;
-pub mod desk;
 mod messages;
+pub mod switchless;
 mod token;
 mod value;
 

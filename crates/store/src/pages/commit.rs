@@ -7,7 +7,7 @@ use sealstone_crypto::{Key, Public};
 use sealstone_protocol::store::OpeningName;
 
 use super::header::{Root, Tree};
-use super::vault::Area;
+use super::sealed_store::Area;
 use super::{Options, Pages, Segment};
 use crate::{Cold, Error, Result, Token};
 
@@ -30,19 +30,19 @@ impl<C: Cold> Pages<C> {
     /// segments. **`random` must never be used again**, here or for [`open`](Self::open).
     pub fn create(stores: [C; 2], key: &Key, random: &[u8; 32], options: Options) -> Result<Self> {
         let mut pages = Self::new(stores, key, random, options)?;
-        (pages.root.creator, pages.has_changes) = (pages.vault.sealer.opening, true);
+        (pages.root.creator, pages.has_changes) = (pages.sealed.sealer.opening, true);
         pages.commit().map(|_| pages)
     }
 
     /// Opens the last commit of the first of `stores`. The arguments are as for [`create`](Self::create).
     pub fn open(stores: [C; 2], key: &Key, random: &[u8; 32], options: Options) -> Result<Self> {
         let mut pages = Self::new(stores, key, random, options)?;
-        (pages.root, pages.was_repaired) = Root::read(&mut pages.vault)?;
+        (pages.root, pages.was_repaired) = Root::read(&mut pages.sealed)?;
         for (index, Tree { bytes, seal }) in pages.root.trees.into_iter().enumerate() {
             pages.grow(Segment(index), u64::from_le_bytes(bytes))?;
-            pages.maps[index].load(seal, &mut pages.vault)?;
+            pages.maps[index].load(seal, &mut pages.sealed)?;
         }
-        pages.vault.slots(Area::Durable).commit();
+        pages.sealed.slots(Area::Durable).commit();
         Ok(pages)
     }
 
@@ -91,9 +91,9 @@ impl<C: Cold> Pages<C> {
 
     /// Makes all changes to [`Segment::DATA`] durable, or after a crash or an error, all or none.
     pub fn commit(&mut self) -> Result<Token> {
-        if self.has_changes && self.root.committer != self.vault.sealer.opening {
+        if self.has_changes && self.root.committer != self.sealed.sealer.opening {
             let first_commit = (self.root.commit() + 1).to_le_bytes();
-            let reign = Reign { first_commit, opening: self.vault.sealer.opening };
+            let reign = Reign { first_commit, opening: self.sealed.sealer.opening };
             self.write(Segment::LINEAGE, self.len(Segment::LINEAGE), bytemuck::bytes_of(&reign))?;
         }
         self.guard(|pages| {
@@ -108,33 +108,33 @@ impl<C: Cold> Pages<C> {
 
     fn save(&mut self, will_shrink: bool) -> Result<()> {
         let mut root = Root {
-            committer: self.vault.sealer.opening,
+            committer: self.sealed.sealer.opening,
             commit: (self.root.commit() + 1).to_le_bytes(),
             ..self.root
         };
         for (tree, map) in root.trees.iter_mut().zip(&mut self.maps) {
-            *tree = Tree { bytes: map.bytes.to_le_bytes(), seal: map.save(&mut self.vault)? };
+            *tree = Tree { bytes: map.bytes.to_le_bytes(), seal: map.save(&mut self.sealed)? };
         }
-        let slots = self.vault.slots(Area::Durable);
+        let slots = self.sealed.slots(Area::Durable);
         root.slots = if will_shrink { slots.end() } else { slots.cold.slots() }.to_le_bytes();
-        root.write(&mut self.vault)?;
-        self.vault.slots(Area::Durable).commit();
+        root.write(&mut self.sealed)?;
+        self.sealed.slots(Area::Durable).commit();
         self.root = root;
         Ok(())
     }
 
     /// Moves the last pages into the gaps, in a commit of its own, and shortens the file.
     fn compact(&mut self) -> Result<()> {
-        let slots = self.vault.slots(Area::Durable);
+        let slots = self.sealed.slots(Area::Durable);
         if u64::from(slots.cold.slots()) <= u64::from(slots.used) * 3 / 2 + SLACK_SLOTS {
             return Ok(());
         }
         // With room for a new copy of the trees.
         let limit = slots.used + slots.used / 16 + 16;
         let mut durable = self.maps.iter_mut().filter(|map| map.area == Area::Durable);
-        durable.try_for_each(|map| map.lower(limit, &mut self.vault))?;
+        durable.try_for_each(|map| map.lower(limit, &mut self.sealed))?;
         self.save(true)?;
-        let cold = &mut self.vault.slots(Area::Durable).cold;
+        let cold = &mut self.sealed.slots(Area::Durable).cold;
         cold.sync()?;
         cold.resize(u32::from_le_bytes(self.root.slots))
     }

@@ -13,8 +13,8 @@ use bytemuck::{Pod, Zeroable};
 use sealstone_crypto::{Key, Public, digest};
 use sealstone_protocol::store::OpeningName;
 
+use super::sealed_store::{Area, SealedPageStore};
 use super::seals::{Seal, Sealer};
-use super::vault::{Area, Vault};
 use crate::{Cold, Error, PAGE_BYTES, Page, Protection, Result};
 
 pub(super) const COPIES: u32 = 2;
@@ -84,28 +84,28 @@ impl Root {
     /// Makes this the file's state, once all that it points to is durable.
     ///
     /// A crash can tear only one copy. And since both are then alike, spoiling one undoes nothing.
-    pub(super) fn write<C: Cold>(&self, vault: &mut Vault<C>) -> Result<()> {
+    pub(super) fn write<C: Cold>(&self, sealed: &mut SealedPageStore<C>) -> Result<()> {
         let mut page = [0; PAGE_BYTES];
         let (clear, seal, secret) = split(&mut page);
-        let protection = u32::from(vault.sealer.protection == Protection::IntegrityOnly);
+        let protection = u32::from(sealed.sealer.protection == Protection::IntegrityOnly);
         *clear = Clear {
             magic: *MAGIC,
             version: VERSION.to_le_bytes(),
             protection: protection.to_le_bytes(),
         };
         secret[..size_of::<Self>()].copy_from_slice(bytemuck::bytes_of(self));
-        *seal = vault.sealer.seal(bytemuck::bytes_of(clear), secret);
-        let cold = &mut vault.slots(Area::Durable).cold;
+        *seal = sealed.sealer.seal(bytemuck::bytes_of(clear), secret);
+        let cold = &mut sealed.slots(Area::Durable).cold;
         (0..COPIES).try_for_each(|slot| cold.sync().and_then(|()| cold.write(slot, &page)))
     }
 
     /// Reads the later copy, and tells whether the other was not authentic. Both are alike afterwards.
-    pub(super) fn read<C: Cold>(vault: &mut Vault<C>) -> Result<(Self, bool)> {
+    pub(super) fn read<C: Cold>(sealed: &mut SealedPageStore<C>) -> Result<(Self, bool)> {
         let (mut pages, cold) =
-            ([[0; PAGE_BYTES]; COPIES as usize], &mut vault.slots(Area::Durable).cold);
+            ([[0; PAGE_BYTES]; COPIES as usize], &mut sealed.slots(Area::Durable).cold);
         let slots = cold.slots();
         (0..slots).zip(&mut pages).try_for_each(|(slot, page)| cold.read(slot, page))?;
-        let (root, best, was_damaged) = match pages.map(|page| Self::open(page, &mut vault.sealer))
+        let (root, best, was_damaged) = match pages.map(|page| Self::open(page, &mut sealed.sealer))
         {
             [Ok(first), Ok(second)] if second.commit() > first.commit() => (second, 1, false),
             [Ok(first), second] => (first, 0, second.is_err()),
@@ -116,7 +116,7 @@ impl Root {
             return Err(Error::Truncated);
         }
         if pages[0] != pages[1] {
-            let cold = &mut vault.slots(Area::Durable).cold;
+            let cold = &mut sealed.slots(Area::Durable).cold;
             cold.sync()?;
             cold.write(1 - best, &pages[best as usize])?;
             cold.sync()?;

@@ -9,8 +9,8 @@ use core::mem;
 
 use bytemuck::Zeroable;
 
+use super::sealed_store::{Area, SealedPageStore};
 use super::seals::Seal;
-use super::vault::{Area, Vault};
 use crate::{Cold, Error, PAGE_BYTES, Result};
 
 const FANOUT: usize = PAGE_BYTES / size_of::<Seal>();
@@ -85,11 +85,11 @@ impl Map {
     }
 
     /// Writes the parts of the tree that have changed, and returns its root.
-    pub(super) fn save<C: Cold>(&mut self, vault: &mut Vault<C>) -> Result<Seal> {
+    pub(super) fn save<C: Cold>(&mut self, sealed: &mut SealedPageStore<C>) -> Result<Seal> {
         let (mut changed, mut page) = (mem::take(&mut self.changed), [0; PAGE_BYTES]);
         let height = self.level_lengths().count();
         for level in self.levels.drain(height.min(self.levels.len())..) {
-            level.iter().for_each(|seal| vault.release(self.area, seal));
+            level.iter().for_each(|seal| sealed.release(self.area, seal));
         }
         self.levels.resize(height, Vec::new());
         for (height, len) in self.level_lengths().enumerate() {
@@ -99,7 +99,7 @@ impl Map {
                 changed.extend(level.len().min(len - 1)..len);
                 level
                     .drain(len.min(level.len())..)
-                    .for_each(|seal| vault.release(self.area, &seal));
+                    .for_each(|seal| sealed.release(self.area, &seal));
                 level.resize(len, Seal::zeroed());
             }
             for &node in changed.range(..len) {
@@ -113,7 +113,7 @@ impl Map {
                         .zip(self.runs.get(node).into_iter().flatten())
                         .for_each(|(to, entry)| *to = entry.seal),
                 }
-                vault.put(self.area, &mut level[node], &page)?;
+                sealed.put(self.area, &mut level[node], &page)?;
                 above.insert(node / FANOUT);
             }
             changed = above;
@@ -122,9 +122,13 @@ impl Map {
     }
 
     /// Reads the tree of an empty map that has been resized, and takes the slots that it names.
-    pub(super) fn load<C: Cold>(&mut self, root: Seal, vault: &mut Vault<C>) -> Result<()> {
-        let take = |vault: &mut Vault<C>, seal: &Seal| {
-            seal.slot().map_or(Ok(()), |slot| vault.slots(Area::Durable).take(slot))
+    pub(super) fn load<C: Cold>(
+        &mut self,
+        root: Seal,
+        sealed: &mut SealedPageStore<C>,
+    ) -> Result<()> {
+        let take = |sealed: &mut SealedPageStore<C>, seal: &Seal| {
+            seal.slot().map_or(Ok(()), |slot| sealed.slots(Area::Durable).take(slot))
         };
         self.levels = self.level_lengths().map(|len| alloc::vec![Seal::zeroed(); len]).collect();
         self.levels.last_mut().expect("there is a level")[0] = root;
@@ -132,8 +136,8 @@ impl Map {
         for height in (0..self.levels.len()).rev() {
             let (below, rest) = self.levels.split_at_mut(height);
             for (node, seal) in rest[0].iter().enumerate() {
-                take(vault, seal)?;
-                vault.get(self.area, seal, &mut page)?;
+                take(sealed, seal)?;
+                sealed.get(self.area, seal, &mut page)?;
                 let seals = seals_in(&mut page).iter();
                 match below.last_mut() {
                     Some(below) => {
@@ -145,13 +149,17 @@ impl Map {
                 }
             }
         }
-        self.runs.iter().flatten().try_for_each(|entry| take(vault, &entry.seal))
+        self.runs.iter().flatten().try_for_each(|entry| take(sealed, &entry.seal))
     }
 
     /// Moves pages from `limit` on to lower slots, and has the next save do so with the tree.
-    pub(super) fn lower<C: Cold>(&mut self, limit: u32, vault: &mut Vault<C>) -> Result<()> {
+    pub(super) fn lower<C: Cold>(
+        &mut self,
+        limit: u32,
+        sealed: &mut SealedPageStore<C>,
+    ) -> Result<()> {
         for (index, run) in self.runs.iter_mut().enumerate() {
-            run.iter_mut().try_for_each(|entry| vault.lower(&mut entry.seal, limit))?;
+            run.iter_mut().try_for_each(|entry| sealed.lower(&mut entry.seal, limit))?;
             self.changed.insert(index);
         }
         self.changed.insert(0);

@@ -4,9 +4,9 @@ mod commit;
 mod header;
 mod map;
 mod paging;
+mod sealed_store;
 mod seals;
 mod slots;
-mod vault;
 mod warm;
 
 use alloc::sync::Arc;
@@ -23,8 +23,8 @@ use crate::{Cold, Error, Mode, PAGE_BYTES, Protection, Result, Usage};
 use header::Root;
 pub use header::{MAGIC, digest_of_header};
 use map::{Map, pages_of};
+use sealed_store::{Area, SealedPageStore};
 use seals::Sealer;
-use vault::{Area, Vault};
 pub use warm::PaddedPage;
 use warm::Warm;
 
@@ -67,7 +67,7 @@ impl Segment {
 /// Once a page is found altered or a cold store has failed, every call fails, until it is opened again.
 /// A lack of room for temporary segments only fails the call that would extend one.
 pub struct Pages<C> {
-    vault: Vault<C>,
+    sealed: SealedPageStore<C>,
     warm: Warm,
     maps: Vec<Map>,
     removed: Vec<Segment>,
@@ -95,7 +95,7 @@ fn pieces(offset: u64, len: usize) -> impl Iterator<Item = (u32, usize, Range<us
 impl<C: Cold> Pages<C> {
     fn new(stores: [C; 2], key: &Key, random: &[u8; 32], options: Options) -> Result<Self> {
         let pages = Self {
-            vault: Vault::new(stores, Sealer::new(key, random, options.protection)),
+            sealed: SealedPageStore::new(stores, Sealer::new(key, random, options.protection)),
             warm: Warm::new(),
             maps: vec![Map::new(Area::Durable), Map::new(Area::Durable)],
             removed: Vec::new(),
@@ -144,7 +144,7 @@ impl<C: Cold> Pages<C> {
             pages.has_changes |= segment.is_durable();
             pages.maps[segment.0].resize(bytes)?;
             let temporary = pages.temporary_pages();
-            pages.vault.slots(Area::Scratch).trim(temporary);
+            pages.sealed.slots(Area::Scratch).trim(temporary);
             Ok(())
         })
     }
@@ -212,8 +212,8 @@ impl<C: Cold> Pages<C> {
             data_bytes: self.len(Segment::DATA),
             warm_bytes: self.warm.len * Warm::BYTES_PER_FRAME,
             map_bytes: self.pages * Map::BYTES_PER_PAGE,
-            cold_reads: self.vault.reads,
-            cold_writes: self.vault.writes,
+            cold_reads: self.sealed.reads,
+            cold_writes: self.sealed.writes,
         }
     }
 
@@ -224,7 +224,7 @@ impl<C: Cold> Pages<C> {
 
     /// Gives back the cold stores. What has not been committed is lost.
     pub fn close(self) -> [C; 2] {
-        self.vault.areas.map(|slots| slots.cold)
+        self.sealed.areas.map(|slots| slots.cold)
     }
 
     fn grow(&mut self, segment: Segment, bytes: u64) -> Result<()> {
@@ -233,7 +233,7 @@ impl<C: Cold> Pages<C> {
         if !segment.is_durable() {
             // Now, while only the writer is affected. Later it would be whoever evicts one of its pages.
             let temporary = self.temporary_pages() + added;
-            self.vault.slots(Area::Scratch).reserve(temporary).map_err(|_| Error::ScratchFull)?;
+            self.sealed.slots(Area::Scratch).reserve(temporary).map_err(|_| Error::ScratchFull)?;
         }
         self.pages += added;
         self.guard(|pages| pages.maps[segment.0].resize(bytes))

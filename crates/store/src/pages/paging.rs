@@ -37,10 +37,10 @@ impl<C: Cold> Pages<C> {
         }
         let map = &mut self.maps[segment.0];
         match to.as_mut_array() {
-            Some(whole) => self.vault.get(map.area, &map.entry(page).seal, whole),
+            Some(whole) => self.sealed.get(map.area, &map.entry(page).seal, whole),
             None => {
                 let mut whole = [0; PAGE_BYTES];
-                self.vault.get(map.area, &map.entry(page).seal, &mut whole)?;
+                self.sealed.get(map.area, &map.entry(page).seal, &mut whole)?;
                 to.copy_from_slice(&whole[part]);
                 Ok(())
             }
@@ -62,12 +62,12 @@ impl<C: Cold> Pages<C> {
         }
         let map = &mut self.maps[segment.0];
         match from.as_array() {
-            Some(whole) => self.vault.put(map.area, map.seal_to_change(page), whole),
+            Some(whole) => self.sealed.put(map.area, map.seal_to_change(page), whole),
             None => {
                 let mut whole = [0; PAGE_BYTES];
-                self.vault.get(map.area, &map.entry(page).seal, &mut whole)?;
+                self.sealed.get(map.area, &map.entry(page).seal, &mut whole)?;
                 whole[part].copy_from_slice(from);
-                self.vault.put(map.area, map.seal_to_change(page), &whole)
+                self.sealed.put(map.area, map.seal_to_change(page), &whole)
             }
         }
     }
@@ -98,7 +98,7 @@ impl<C: Cold> Pages<C> {
         let (index, map) = (self.warm.add(segment, page), &mut self.maps[segment.0]);
         map.entry(page).frame = index;
         if needs_bytes {
-            self.vault.get(map.area, &map.entry(page).seal, self.warm[index].bytes_mut())?;
+            self.sealed.get(map.area, &map.entry(page).seal, self.warm[index].bytes_mut())?;
         }
         Ok(Some(index))
     }
@@ -107,7 +107,7 @@ impl<C: Cold> Pages<C> {
         let frame = &mut self.warm[index];
         if core::mem::take(&mut frame.is_dirty) {
             let map = &mut self.maps[frame.segment.0];
-            self.vault.put(map.area, map.seal_to_change(frame.page), frame.bytes())?;
+            self.sealed.put(map.area, map.seal_to_change(frame.page), frame.bytes())?;
         }
         Ok(())
     }
@@ -132,7 +132,7 @@ impl<C: Cold> Pages<C> {
     /// Makes it a page of zeros, which is in neither store.
     pub(super) fn discard(&mut self, segment: Segment, page: u32) {
         let map = &mut self.maps[segment.0];
-        self.vault.release(map.area, map.seal_to_change(page));
+        self.sealed.release(map.area, map.seal_to_change(page));
         let Entry { frame, .. } = core::mem::replace(map.entry(page), Entry::zeroed());
         if frame != 0 {
             self.warm.remove(frame);

@@ -6,7 +6,7 @@ use super::{Cells, Evaluator, Vector};
 use crate::expr::Expr;
 use crate::run::Batch;
 use crate::run::lanes::vectorise;
-use crate::store::{Packed, match_distances};
+use crate::store::{Packed, match_offsets};
 use crate::{NO_ROW, Result};
 
 impl Evaluator<'_> {
@@ -14,10 +14,10 @@ impl Evaluator<'_> {
     pub(super) fn column(&self, expr: &Expr, source: usize, batch: &Batch) -> Result<Vector<'_>> {
         let stored = self.view.stored(expr).expect("every column that is used has been stored");
         let (ids, min) = (batch.ids(source), stored.range[0]);
-        let cells = match_distances!(&stored.packed,
-            distances => {
+        let cells = match_offsets!(&stored.packed,
+            offsets => {
                 let mut cells = self.pool.lanes(ids.len())?;
-                gather(self.isa, distances, min, batch, ids, &mut cells);
+                gather(self.isa, offsets, min, batch, ids, &mut cells);
                 Cells::Narrow(cells)
             },
             Packed::Sequence => Cells::Narrow(self.pool.collect(ids.iter().map(|&id| min + i64::from(id)))?),
@@ -30,7 +30,7 @@ impl Evaluator<'_> {
             Some(valid) => {
                 Some(self.pool.collect(ids.iter().map(|&id| valid.contains(id as usize).into()))?)
             }
-            None if batch.padded >> source & 1 == 1 => {
+            None if batch.null_extended >> source & 1 == 1 => {
                 Some(self.pool.collect(ids.iter().map(|&id| (id != NO_ROW).into()))?)
             }
             None => None,
@@ -42,21 +42,21 @@ impl Evaluator<'_> {
 /// An id past the end, such as `NO_ROW`, gets the least cell.
 fn gather<T: Copy + Into<u64>>(
     isa: Isa,
-    distances: &[T],
+    offsets: &[T],
     min: i64,
     batch: &Batch,
     ids: &[u32],
     to: &mut [i64],
 ) {
-    let cell = |distance: &T| min.wrapping_add_unsigned((*distance).into());
+    let cell = |offset: &T| min.wrapping_add_unsigned((*offset).into());
     if let Some(run) = batch.as_run() {
         return vectorise!(
             isa,
-            to.iter_mut().zip(&distances[run]).for_each(|(to, distance)| *to = cell(distance))
+            to.iter_mut().zip(&offsets[run]).for_each(|(to, offset)| *to = cell(offset))
         );
     }
     let (groups, rest) = ids.as_chunks::<8>();
-    let one = |(to, &id): (&mut i64, &u32)| *to = distances.get(id as usize).map_or(min, cell);
+    let one = |(to, &id): (&mut i64, &u32)| *to = offsets.get(id as usize).map_or(min, cell);
     for (to, ids) in to.as_chunks_mut::<8>().0.iter_mut().zip(groups) {
         to.iter_mut().zip(ids).for_each(one);
     }

@@ -3,7 +3,7 @@
 use super::vector::and;
 use super::{Active, Cells, Evaluator, Flags, Vector};
 use crate::Result;
-use crate::expr::{Expr, Op, Risk};
+use crate::expr::{Expr, Fallibility, Op};
 use crate::run::Batch;
 use crate::run::lanes::vectorise;
 
@@ -19,7 +19,7 @@ impl Evaluator<'_> {
         open: &[u8],
         active: Active<'_>,
     ) -> Result<Option<Flags<'_>>> {
-        let narrowed = (expr.risk > Risk::None)
+        let narrowed = (expr.fallibility > Fallibility::None)
             .then(|| self.pool.collect(open.iter().copied()))
             .transpose()?;
         Ok(narrowed.map(|mut flags| {
@@ -56,7 +56,7 @@ impl Evaluator<'_> {
         Ok(Vector { cells: Cells::Narrow(cells), valid: known })
     }
 
-    /// Each row takes the first result whose condition is true, or for `COALESCE` that is not NULL.
+    /// Each row takes the first result whose predicate is true, or for `COALESCE` that is not NULL.
     #[inline(never)]
     pub(super) fn choose(
         &self,
@@ -68,13 +68,13 @@ impl Evaluator<'_> {
         let mut result =
             Vector { cells: Cells::Narrow(self.pool.filled(batch.len(), 0)?), valid: None };
         for branch in expr.args.chunks(if expr.op == Op::Case { 2 } else { 1 }) {
-            let (value, condition) = branch.split_last().expect("a chunk is not empty");
+            let (value, predicate) = branch.split_last().expect("a chunk is not empty");
             let mut taken = self.pool.collect(open.iter().copied())?;
-            for condition in condition {
+            for predicate in predicate {
                 let truths = self.of(
-                    condition,
+                    predicate,
                     batch,
-                    self.active_for(condition, &open, active)?.as_deref(),
+                    self.active_for(predicate, &open, active)?.as_deref(),
                 )?;
                 and(&mut taken, &self.flags_where(&truths, true)?);
             }

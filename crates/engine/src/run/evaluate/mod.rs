@@ -51,11 +51,11 @@ impl<'a> Evaluator<'a> {
         self.of(expr, batch, None)
     }
 
-    /// Keeps the rows of `batch` for which all `conditions` are true.
-    pub(crate) fn filter(&self, conditions: &[Expr], batch: &mut Batch) -> Result<()> {
-        for condition in conditions {
+    /// Keeps the rows of `batch` for which all `predicates` are true.
+    pub(crate) fn filter(&self, predicates: &[Expr], batch: &mut Batch) -> Result<()> {
+        for predicate in predicates {
             if batch.len() > 0 {
-                let passes = self.flags_where(&self.evaluate(condition, batch)?, true)?;
+                let passes = self.flags_where(&self.evaluate(predicate, batch)?, true)?;
                 batch.keep(&self.positions(&passes)?);
             }
         }

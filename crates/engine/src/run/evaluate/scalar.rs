@@ -92,7 +92,7 @@ impl Evaluator<'_> {
             }
             (&Op::Extract(part), _) => {
                 return self.map([operand], active, |[cell]| {
-                    Ok(calendar::extract(part, calendar::moment(cell, from)?))
+                    Ok(calendar::extract(part, calendar::datetime(cell, from)?))
                 });
             }
             _ => unreachable!("no other operation has one operand"),

@@ -90,7 +90,7 @@ impl Place {
         match self {
             Self::Digit { min, base, weight } => (words[0] / weight % base)
                 .checked_sub(1)
-                .map_or(NULL, |distance| i128::from(min) + i128::from(distance)),
+                .map_or(NULL, |offset| i128::from(min) + i128::from(offset)),
             Self::Words { first, .. } => bytemuck::must_cast([words[first], words[first + 1]]),
         }
     }

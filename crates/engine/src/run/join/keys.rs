@@ -1,6 +1,6 @@
 //! Makes one integer, its *code*, of a row's join key.
 //!
-//! Where the build side's ranges allow it, a code has each part's distance from its least value as a
+//! Where the build side's ranges allow it, a code has each part's offset from its least value as a
 //! digit, and equal codes mean equal keys. Otherwise it is a hash, and each match is checked.
 
 use alloc::vec;
@@ -42,7 +42,7 @@ impl Code for u64 {
 #[derive(Clone, Copy)]
 pub(super) struct Digit {
     min: i64,
-    /// The greatest distance from `min`.
+    /// The greatest offset from `min`.
     pub(super) span: u64,
 }
 
@@ -71,10 +71,10 @@ impl Digit {
         vectorise!(
             evaluator.isa,
             rows.for_each(|((code, found), cell)| {
-                let distance = cell.wrapping_sub(min) as u64;
+                let offset = cell.wrapping_sub(min) as u64;
                 (*code, *found) = (
-                    code.wrapping_mul(span.wrapping_add(1)).wrapping_add(distance),
-                    *found & u8::from(distance <= span),
+                    code.wrapping_mul(span.wrapping_add(1)).wrapping_add(offset),
+                    *found & u8::from(offset <= span),
                 );
             })
         );

@@ -1,9 +1,9 @@
 //! A join within a pipeline: its build side is stored, and its probe side streams past.
 
 mod atomic_words;
+mod bitmap_filter;
 mod dictionary;
 mod keys;
-mod sieve;
 mod whole;
 
 use core::iter;
@@ -19,11 +19,11 @@ use super::relation::Relation;
 use super::view::set_aside;
 use super::{BATCH_ROWS, Batch, Evaluator, Meter, View};
 use crate::expr::Sources;
-use crate::plan::{Join, Keeps};
+use crate::plan::{Join, PreservedSide};
 use crate::{NO_ROW, Result};
 use atomic_words::AtomicWords;
+use bitmap_filter::BitmapFilter;
 use keys::Coding;
-use sieve::Sieve;
 pub(crate) use whole::WholeJoin;
 
 /// One thing for either width of key.
@@ -36,12 +36,12 @@ pub(super) struct HashJoin<'a> {
     join: &'a Join,
     build: Relation,
     coding: Coding,
-    sieve: Option<Sieve<'a>>,
+    bitmap_filter: Option<BitmapFilter<'a>>,
     table: ByWidth<LookupTable<u32>, LookupTable<u64>>,
     /// A bit for each build row, if those without a match are kept.
     matched: AtomicWords,
     /// The sources in which a row of the result can have no row.
-    pub(super) padded: Sources,
+    pub(super) null_extended: Sources,
 }
 
 /// One worker's state of a join.
@@ -58,38 +58,39 @@ struct Pending {
 }
 
 impl<'a> HashJoin<'a> {
-    /// `probe_padded` are the sources that can have no row on the probe side.
+    /// `probe_null_extended` are the sources that can have no row on the probe side.
     pub(super) fn build(
         join: &'a Join,
-        probe_padded: Sources,
+        probe_null_extended: Sources,
         meter: &Meter,
         view: View<'a>,
     ) -> Result<Self> {
         let build = Relation::collect(&join.build, usize::MAX, view)?;
         let stopwatch = view.stopwatch();
         let coding = Coding::new(&join.keys[1], &build, view)?;
-        let sieve = Sieve::new(join, &coding, &build, view)?;
-        sieve.iter().for_each(|_| meter.note(format_args!("bitmap")));
+        let bitmap_filter = BitmapFilter::new(join, &coding, &build, view)?;
+        bitmap_filter.iter().for_each(|_| meter.note(format_args!("bitmap")));
         let table = match coding.is_narrow() {
             true => ByWidth::Narrow(coding.table(&join.keys[1], &build, meter, view)?),
             false => ByWidth::Wide(coding.table(&join.keys[1], &build, meter, view)?),
         };
-        let (kept_rows, padded) = match join.keeps {
-            Keeps::Neither => (0, 0),
-            Keeps::Probe => (0, join.build.sources),
-            Keeps::Build => (build.rows(), join.probe.sources),
+        let (kept_rows, null_extended) = match join.preserved {
+            PreservedSide::Neither => (0, 0),
+            PreservedSide::Probe => (0, join.build.sources),
+            PreservedSide::Build => (build.rows(), join.probe.sources),
         };
-        let (matched, padded) = (
+        let (matched, null_extended) = (
             AtomicWords::zeroed(kept_rows.div_ceil(64), view.memory())?,
-            padded | probe_padded | build.padded,
+            null_extended | probe_null_extended | build.null_extended,
         );
         stopwatch.charge(meter, 0);
-        Ok(Self { join, build, coding, sieve, table, matched, padded })
+        Ok(Self { join, build, coding, bitmap_filter, table, matched, null_extended })
     }
 
     pub(super) fn new_state(&self, view: View<'_>) -> Result<Probing> {
         let mut pairs = Batch::new(self.join.probe.sources | self.build.sources, view.memory())?;
-        (pairs.padded, pairs.has_origins) = (self.padded, self.join.keeps != Keeps::Neither);
+        (pairs.null_extended, pairs.has_origins) =
+            (self.null_extended, self.join.preserved != PreservedSide::Neither);
         let prober = match self.table {
             ByWidth::Narrow(_) => ByWidth::Narrow(Prober::new(view.context())?),
             ByWidth::Wide(_) => ByWidth::Wide(Prober::new(view.context())?),
@@ -102,7 +103,7 @@ impl<'a> HashJoin<'a> {
 
     /// The build rows that [`push_unmatched`](Self::push_unmatched) must go through at the end.
     pub(super) fn kept_rows(&self) -> usize {
-        if self.join.keeps == Keeps::Build { self.build.rows() } else { 0 }
+        if self.join.preserved == PreservedSide::Build { self.build.rows() } else { 0 }
     }
 
     pub(super) fn probe(
@@ -112,7 +113,9 @@ impl<'a> HashJoin<'a> {
         evaluator: &Evaluator<'_>,
         next: Next<'_>,
     ) -> Result<()> {
-        self.sieve.iter().try_for_each(|sieve| sieve.filter(batch, evaluator))?;
+        self.bitmap_filter
+            .iter()
+            .try_for_each(|bitmap_filter| bitmap_filter.filter(batch, evaluator))?;
         let Probing { prober, pending } = state;
         match (&self.table, prober) {
             (ByWidth::Narrow(table), ByWidth::Narrow(prober)) => {
@@ -123,7 +126,7 @@ impl<'a> HashJoin<'a> {
             }
             _ => unreachable!("the state was made for this table"),
         }?;
-        if self.join.keeps != Keeps::Probe {
+        if self.join.preserved != PreservedSide::Probe {
             return Ok(());
         }
         self.pass_on(pending, evaluator, next)?;
@@ -131,7 +134,7 @@ impl<'a> HashJoin<'a> {
             pending.matched[..batch.len()].iter_mut().map(|flag| core::mem::take(flag) ^ 1);
         let unmatched = evaluator.positions(&evaluator.pool.collect(unmatched)?)?;
         copy_ids(batch, unmatched.iter().copied(), &mut pending.pairs);
-        pass_on_padded(&mut pending.pairs, unmatched.len(), self.build.sources, next)
+        pass_on_null_extended(&mut pending.pairs, unmatched.len(), self.build.sources, next)
     }
 
     fn find<K: keys::Code>(
@@ -162,8 +165,8 @@ impl<'a> HashJoin<'a> {
             sides.map(|side| side.iter().map(|&position| position.into() as u32));
         copy_ids(batch, probes.clone(), pairs);
         self.build.write_ids(builds.clone(), pairs);
-        if self.join.keeps != Keeps::Neither {
-            let origins = if self.join.keeps == Keeps::Probe { probes } else { builds };
+        if self.join.preserved != PreservedSide::Neither {
+            let origins = if self.join.preserved == PreservedSide::Probe { probes } else { builds };
             pairs.room_for_origins().iter_mut().zip(origins).for_each(|(to, origin)| *to = origin);
         }
         pairs.set_len(pairs.len() + sides[0].len());
@@ -187,10 +190,12 @@ impl<'a> HashJoin<'a> {
     ) -> Result<()> {
         self.coding.confirm(&self.join.keys, pairs, evaluator)?;
         evaluator.filter(&self.join.residual, pairs)?;
-        match self.join.keeps {
-            Keeps::Neither => {}
-            Keeps::Probe => pairs.origins().iter().for_each(|&origin| matched[origin as usize] = 1),
-            Keeps::Build => {
+        match self.join.preserved {
+            PreservedSide::Neither => {}
+            PreservedSide::Probe => {
+                pairs.origins().iter().for_each(|&origin| matched[origin as usize] = 1)
+            }
+            PreservedSide::Build => {
                 mark(&self.matched, pairs.origins().iter().map(|&origin| origin.into()))
             }
         }
@@ -212,7 +217,7 @@ impl<'a> HashJoin<'a> {
             let unmatched =
                 rows.filter(|&row| matched[row as usize / 64].load(Relaxed) >> (row % 64) & 1 == 0);
             self.build.write_ids(unmatched.clone(), pairs);
-            pass_on_padded(pairs, unmatched.count(), self.join.probe.sources, next)
+            pass_on_null_extended(pairs, unmatched.count(), self.join.probe.sources, next)
         })
     }
 }
@@ -237,7 +242,12 @@ fn copy_ids(from: &Batch, positions: impl Iterator<Item = u32> + Clone, to: &mut
 }
 
 /// Passes on `len` rows that have been written to an empty batch, with no row in `absent` sources.
-fn pass_on_padded(batch: &mut Batch, len: usize, absent: Sources, next: Next<'_>) -> Result<()> {
+fn pass_on_null_extended(
+    batch: &mut Batch,
+    len: usize,
+    absent: Sources,
+    next: Next<'_>,
+) -> Result<()> {
     each(absent).for_each(|source| batch.room(source)[..len].fill(NO_ROW));
     batch.set_len(len);
     next(batch)?;

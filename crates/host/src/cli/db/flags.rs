@@ -8,7 +8,7 @@ use sealstone_protocol::Size;
 use sealstone_protocol::store::{Mode, Protection};
 
 use crate::cli::names::Named;
-use crate::runtime::desk::Terms;
+use crate::runtime::switchless::Terms;
 use crate::store::tokens::{TokenOptions, read_token};
 
 #[derive(Args)]

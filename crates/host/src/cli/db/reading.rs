@@ -10,7 +10,7 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::interpreter::Interpreter;
-use crate::runtime::desk::IS_INTERRUPTED;
+use crate::runtime::switchless::IS_INTERRUPTED;
 use crate::terminal::notice;
 
 /// Runs each statement as soon as it has come, and stops at the first that fails. The text is UTF-8, or

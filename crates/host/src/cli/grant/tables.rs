@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use sealstone_crypto::channel::{Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{IdKind, Key, digest};
-use sealstone_protocol::client::{self, Approval, Oblivious, Order, Policy};
+use sealstone_protocol::client::{self, Approval, ClientRequest, Oblivious, Policy};
 use sealstone_protocol::sql::{Keys, TableInfo};
 use sealstone_protocol::store::Refused;
 
@@ -27,7 +27,7 @@ impl Grant {
         let holders = Self::holders(&key, Some(name))?;
         // Noted first, since the host could keep back the answer.
         let is_new = holders.add(enclave, &self.connect)?;
-        let before = match client.order(&Order::Grant(grant)) {
+        let before = match client.request(&ClientRequest::Grant(grant)) {
             Err(error) if error.is::<Refused>() => {
                 if is_new {
                     holders.remove(enclave)?;
@@ -64,7 +64,7 @@ impl Grant {
         };
         files.check_unchanged()?;
         let mut grant = client::Grant { keys, policy };
-        // The order has a byte for its kind.
+        // The request has a byte for its kind.
         let excess_bytes = (1 + postcard::experimental::serialized_size(&grant)?)
             .saturating_sub(MAX_PAYLOAD_BYTES);
         if let Some(approvals) = &mut grant.policy.statements {
@@ -82,7 +82,7 @@ impl Grant {
     pub(super) fn revoke_table(&self, name: &str, key: &Key) -> Result<()> {
         let mut client = self.trust.connect(&self.connect, key, Wanted::Tables)?;
         let enclave = client.enclave();
-        let answer = client.order(&Order::Revoke(name.into()));
+        let answer = client.request(&ClientRequest::Revoke(name.into()));
         let before = answer.context("the enclave has not acknowledged it")?.policies()?;
         let revoked = before.iter().find(|old| old.name == name);
         if let Some(revoked) = revoked {
@@ -113,7 +113,7 @@ fn announce_others(all: &[Policy], this: &Policy) {
 
 pub(super) fn list(mut client: Client, key: &Key) -> Result<()> {
     let owner = Identity::of(key).public();
-    let policies = client.order(&Order::List)?.policies()?;
+    let policies = client.request(&ClientRequest::List)?.policies()?;
     report::print(&Vec::from_iter(
         policies.iter().map(|one| (&*one.name, report::terms_of_table(owner, one))),
     ))

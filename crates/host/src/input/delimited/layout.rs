@@ -10,7 +10,7 @@ use super::records::{Syntax, count_lines, is_line_end};
 use super::sample::{MAX_COLUMNS, Row, Sample};
 use super::tpch_names;
 use crate::input::options::Given;
-use crate::input::spelling::{Habits, is_value, number};
+use crate::input::parsing::{LocaleHints, is_value, number};
 use crate::terminal::{notice, quote};
 
 pub(super) struct Layout {
@@ -24,7 +24,7 @@ pub(super) struct Layout {
     pub(super) widths: RangeInclusive<usize>,
     /// Where the first row of data starts.
     pub(super) body: usize,
-    pub(super) habits: Habits,
+    pub(super) hints: LocaleHints,
 }
 
 impl Layout {
@@ -78,7 +78,7 @@ impl Layout {
             widths: if has_header { first.reach().max(1) } else { names.len() }
                 ..=sample.padded_width().unwrap_or(names.len()),
             body: start + if has_header { first.bytes.end } else { first.bytes.start },
-            habits: Habits::of(sample.delimiter, names.len(), |column| {
+            hints: LocaleHints::of(sample.delimiter, names.len(), |column| {
                 body.iter().filter_map(move |row: &Row| row.cells.get(column)).map(String::as_str)
             }),
             names,
@@ -93,7 +93,7 @@ impl Layout {
             names: tpch_names::of(path).unwrap_or_else(|| vec![String::new()]),
             widths: 1..=1,
             body,
-            habits: Habits::default(),
+            hints: LocaleHints::default(),
         }
     }
 }

@@ -19,8 +19,8 @@ use rayon::prelude::*;
 use super::block::{Arena, Block};
 use super::encoding::{self, Evidence};
 use super::options::Given;
+use super::parsing::LocaleHints;
 use super::source::Stream;
-use super::spelling::Habits;
 use crate::runtime::default_memory_bytes;
 use crate::terminal::notice;
 use chunks::{Chunks, MAX_ROW_BYTES};
@@ -97,8 +97,8 @@ impl Reader {
         &self.layout.names
     }
 
-    pub(super) fn habits(&self) -> Habits {
-        self.layout.habits
+    pub(super) fn hints(&self) -> LocaleHints {
+        self.layout.hints
     }
 
     /// Keeps the wanted columns, and checks all of them.

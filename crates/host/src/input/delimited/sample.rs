@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::records::{Fault, Records, Syntax};
 use crate::input::encoding;
-use crate::input::spelling::is_value;
-use crate::input::spelling::number::is_number;
+use crate::input::parsing::is_value;
+use crate::input::parsing::number::is_number;
 
 const MAX_ROWS: usize = 500;
 const MAX_TITLE_ROWS: usize = 50;

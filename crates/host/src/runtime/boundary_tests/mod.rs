@@ -1,6 +1,5 @@
 //! Plays a hostile host against the real images: `emulated`, and `sim` where the SDK is installed.
 
-mod desk;
 mod entries;
 mod exhaustion;
 mod malformed;
@@ -10,6 +9,7 @@ mod relay;
 mod sdk;
 mod sealing;
 mod serving;
+mod switchless;
 
 use std::ffi::{c_int, c_void};
 use std::ptr;

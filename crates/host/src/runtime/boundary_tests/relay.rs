@@ -9,7 +9,7 @@ use parquet::encryption::encrypt::FileEncryptionProperties;
 use parquet::file::properties::WriterProperties;
 use sealstone_crypto::channel::{self, Channel, Handshake, Identity};
 use sealstone_crypto::{Key, Public, digest};
-use sealstone_protocol::client::{Grant, Order, Policy, Reply};
+use sealstone_protocol::client::{ClientRequest, Grant, Policy, Reply};
 use sealstone_protocol::relay::{Offer, Relay, Relayed};
 use sealstone_protocol::sql::Keys;
 use sealstone_protocol::{Answer, Request, Response, Span, Task};
@@ -121,7 +121,7 @@ impl Host {
         digest::of_table(&[self.file.len() as u64], &blocks(&self.file))
     }
 
-    pub(super) fn grant(&self) -> Order {
+    pub(super) fn grant(&self) -> ClientRequest {
         let keys = Keys { footer: Key::of(OWNER), columns: Vec::new(), aad_prefix: None };
         let analysts = BTreeSet::from([public(ANALYST)]);
         let policy = Policy {
@@ -132,11 +132,11 @@ impl Host {
             others: Vec::new(),
             oblivious: None,
         };
-        Order::Grant(Grant { keys, policy })
+        ClientRequest::Grant(Grant { keys, policy })
     }
 
-    pub(super) fn query(&self, text: &str) -> Order {
-        Order::Query {
+    pub(super) fn query(&self, text: &str) -> ClientRequest {
+        ClientRequest::Query {
             text: text.into(),
             tables: vec![("t".into(), digest::table_id(public(OWNER), self.digest()))],
         }
@@ -144,8 +144,8 @@ impl Host {
 }
 
 impl Client<'_> {
-    pub(super) fn seal(&mut self, order: &Order) -> Vec<u8> {
-        self.channel.seal(&postcard::to_allocvec(order).unwrap()).unwrap()
+    pub(super) fn seal(&mut self, request: &ClientRequest) -> Vec<u8> {
+        self.channel.seal(&postcard::to_allocvec(request).unwrap()).unwrap()
     }
 
     pub(super) fn read(&mut self, frames: Vec<Vec<u8>>) -> Result<Vec<u8>, String> {
@@ -161,10 +161,10 @@ impl Client<'_> {
         Err("no end".into())
     }
 
-    /// Sends an order, as far as the enclave's asking for files.
-    pub(super) fn begin(&mut self, order: &Order) {
+    /// Sends a request, as far as the enclave's asking for files.
+    pub(super) fn begin(&mut self, request: &ClientRequest) {
         assert_eq!(
-            self.host.frame(self.connection, &self.seal(order)).0,
+            self.host.frame(self.connection, &self.seal(request)).0,
             Some(Relayed::Needs(vec!["t".into()]))
         );
     }
@@ -190,8 +190,8 @@ impl Client<'_> {
         self.offer(&[&self.host.file], &blocks(&self.host.file))
     }
 
-    pub(super) fn order(&mut self, order: &Order) -> Result<Vec<u8>, String> {
-        match self.host.frame(self.connection, &self.seal(order)) {
+    pub(super) fn request(&mut self, request: &ClientRequest) -> Result<Vec<u8>, String> {
+        match self.host.frame(self.connection, &self.seal(request)) {
             (Some(Relayed::Needs(_)), _) => self.finish(),
             (_, frames) => self.read(frames),
         }

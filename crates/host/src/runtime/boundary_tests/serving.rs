@@ -2,7 +2,7 @@
 
 use sealstone_crypto::digest;
 use sealstone_operators::join::Method;
-use sealstone_protocol::client::{Approval, Order};
+use sealstone_protocol::client::{Approval, ClientRequest};
 use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay, Relayed};
 use sealstone_protocol::{JoinBench, Span, Task};
 
@@ -17,15 +17,15 @@ fn has(bytes: &[u8], part: &[u8]) -> bool {
 fn no_key_statement_or_value_crosses_and_the_host_gets_no_other_answer() {
     for subject in Subject::all() {
         let host = Host::start(&subject);
-        host.connect(0, OWNER).order(&host.grant()).unwrap();
+        host.connect(0, OWNER).request(&host.grant()).unwrap();
         let mut analyst = host.connect(1, ANALYST);
         assert!(has(
-            &analyst.order(&host.query("SELECT secret FROM t")).unwrap(),
+            &analyst.request(&host.query("SELECT secret FROM t")).unwrap(),
             MARKER.as_bytes()
         ));
         assert!(
             analyst
-                .order(&host.query("SELECT CAST(secret AS INT) FROM t"))
+                .request(&host.query("SELECT CAST(secret AS INT) FROM t"))
                 .unwrap_err()
                 .contains(MARKER)
         );
@@ -49,7 +49,7 @@ fn files_cannot_be_altered_swapped_dropped_or_added() {
     for subject in Subject::all() {
         let (host, other) = (Host::start(&subject), table());
         let (file, hashes) = (&*host.file, blocks(&host.file));
-        host.connect(0, OWNER).order(&host.grant()).unwrap();
+        host.connect(0, OWNER).request(&host.grant()).unwrap();
         let mut analyst = host.connect(1, ANALYST);
         let mut refusal = |parts: &[&[u8]], blocks: &[[u8; 32]]| {
             analyst.begin(&host.query("SELECT max(secret) FROM t"));
@@ -79,17 +79,17 @@ fn files_cannot_be_altered_swapped_dropped_or_added() {
 fn nothing_that_is_held_back_outlasts_a_revocation() {
     for subject in Subject::all() {
         let host = Host::start(&subject);
-        host.connect(0, OWNER).order(&host.grant()).unwrap();
+        host.connect(0, OWNER).request(&host.grant()).unwrap();
         let [mut analyst, mut begun, mut unsent] =
             [(1, ANALYST), (2, OWNER), (3, OWNER)].map(|(at, key)| host.connect(at, key));
         analyst.begin(&host.query("SELECT count(*) FROM t"));
         begun.begin(&host.grant());
-        host.connect(0, OWNER).order(&Order::Revoke("t".into())).unwrap();
+        host.connect(0, OWNER).request(&ClientRequest::Revoke("t".into())).unwrap();
 
         assert!(begun.finish().unwrap_err().contains("has come first"));
-        assert!(unsent.order(&host.grant()).unwrap_err().contains("has come first"));
+        assert!(unsent.request(&host.grant()).unwrap_err().contains("has come first"));
         assert!(analyst.finish().unwrap_err().contains("has been granted"));
-        assert!(analyst.order(&host.grant()).unwrap_err().contains("only under its own key"));
+        assert!(analyst.request(&host.grant()).unwrap_err().contains("only under its own key"));
     }
 }
 
@@ -102,13 +102,13 @@ fn the_enclave_runs_no_approved_statement_that_hides_something() {
             "SELECT count(*) /*! , max(secret) */ FROM t",
             "SELECT count(*) FROM t -- \rWHERE false",
         ];
-        let Order::Grant(mut grant) = host.grant() else { unreachable!() };
+        let ClientRequest::Grant(mut grant) = host.grant() else { unreachable!() };
         let approve =
             |text: &str| Approval { digest: digest::hash(text.as_bytes()), excerpt: String::new() };
         grant.policy.statements = Some(hidden.map(approve).into());
-        host.connect(0, OWNER).order(&Order::Grant(grant)).unwrap();
+        host.connect(0, OWNER).request(&ClientRequest::Grant(grant)).unwrap();
         for text in hidden {
-            let refusal = host.connect(1, ANALYST).order(&host.query(text)).unwrap_err();
+            let refusal = host.connect(1, ANALYST).request(&host.query(text)).unwrap_err();
             assert!(refusal.starts_with("an approved statement cannot have"), "{refusal}");
         }
     }
@@ -121,7 +121,7 @@ fn a_bad_frame_ends_its_own_connection_and_no_other() {
         std::env::var("SEALSTONE_FUZZ_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
     for subject in Subject::all() {
         let (host, mut random) = (Host::start(&subject), Random(3));
-        host.connect(0, OWNER).order(&host.grant()).unwrap();
+        host.connect(0, OWNER).request(&host.grant()).unwrap();
         let (mut analyst, query) =
             (host.connect(1, ANALYST), host.query("SELECT count(*) FROM t WHERE 1 < 2"));
         let closed = (Some(Relayed::Closed), Vec::new());
@@ -129,7 +129,7 @@ fn a_bad_frame_ends_its_own_connection_and_no_other() {
         assert_eq!(host.frame(2, &vec![0; 1 << 16]).0, None);
 
         let mut client = host.connect(2, ANALYST);
-        let frame = client.seal(&Order::Revoke("t".into()));
+        let frame = client.seal(&ClientRequest::Revoke("t".into()));
         assert_eq!(host.frame(2, &frame).0, Some(Relayed::Open));
         assert_eq!(host.frame(2, &frame), closed, "replayed");
         let mut client = host.connect(2, ANALYST);
@@ -137,19 +137,19 @@ fn a_bad_frame_ends_its_own_connection_and_no_other() {
 
         for _ in 0..rounds {
             let mut client = host.connect(2, random.pick(&[ANALYST, OWNER]));
-            let mut order = postcard::to_allocvec(&if random.below(2) == 0 {
+            let mut request = postcard::to_allocvec(&if random.below(2) == 0 {
                 host.query("SELECT 1 FROM t")
             } else {
                 host.grant()
             })
             .unwrap();
-            let (at, byte) = (random.below(order.len()), random.next() as u8 | 1);
+            let (at, byte) = (random.below(request.len()), random.next() as u8 | 1);
             match random.below(3) {
-                0 => order.truncate(at),
-                1 => _ = order.splice(at..at, [0xff, 0xff, 0xff, 0xff, 0x0f]),
-                _ => order[at] ^= byte,
+                0 => request.truncate(at),
+                1 => _ = request.splice(at..at, [0xff, 0xff, 0xff, 0xff, 0x0f]),
+                _ => request[at] ^= byte,
             }
-            let mut frame = client.channel.seal(&order).unwrap();
+            let mut frame = client.channel.seal(&request).unwrap();
             // Authentic, but perhaps nonsense.
             assert!(host.frame(2, &frame).0.is_some());
             let at = random.below(frame.len());
@@ -158,6 +158,6 @@ fn a_bad_frame_ends_its_own_connection_and_no_other() {
             assert_eq!(host.frame(3, &frame[..at]), closed);
             host.crossed.lock().unwrap().clear();
         }
-        assert!(analyst.order(&query).is_ok());
+        assert!(analyst.request(&query).is_ok());
     }
 }

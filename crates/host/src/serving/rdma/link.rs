@@ -11,7 +11,7 @@ use std::{slice, thread};
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::{MmapMut, MmapRaw};
 use sealstone_protocol::Span;
-use sealstone_protocol::store::desk::REPLY_BYTES;
+use sealstone_protocol::store::switchless::REPLY_BYTES;
 
 use super::super::frames;
 

@@ -14,9 +14,9 @@ use sealstone_store::workloads;
 
 use crate::key_file::random_bytes;
 use crate::runtime::Runtime;
-use crate::runtime::desk::{STACK_BYTES, Terms};
+use crate::runtime::switchless::{STACK_BYTES, Terms};
 use crate::serving::{Client, Limits, Transport, Wanted, serve_database};
-use crate::store::local::{self, SharedDesk};
+use crate::store::local::{self, SharedCallArea};
 use crate::store::session::{Session, UNEXPECTED};
 
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -39,7 +39,7 @@ pub(super) enum Route {
 pub(super) struct Contestant {
     session: Session,
     _server: Option<Joined>,
-    pub(super) desk: SharedDesk,
+    pub(super) call_area: SharedCallArea,
     route: Route,
     /// Known only inside.
     pub(super) usage: Option<(Usage, Option<usize>)>,
@@ -62,9 +62,9 @@ impl Contestant {
     ) -> Result<Self> {
         let transport = match route {
             Route::Inside | Route::Call => {
-                let local::Opened { session, desk, .. } =
+                let local::Opened { session, call_area, .. } =
                     local::open(None, protection, runtime, &terms)?;
-                return Ok(Self { session, _server: None, desk, route, usage: None });
+                return Ok(Self { session, _server: None, call_area, route, usage: None });
             }
             Route::Tcp => Transport::Tcp,
             Route::Polled => Transport::Polled,
@@ -76,7 +76,7 @@ impl Contestant {
             statement: PATIENCE,
             result_bytes: usize::MAX,
         };
-        let (server, desk) = serve_database(runtime, None, terms, transport, &limits)?;
+        let (server, call_area) = serve_database(runtime, None, terms, transport, &limits)?;
         let (listener, key) = (TcpListener::bind("127.0.0.1:0")?, Key::of(&*random_bytes()?));
         let (address, own) = (listener.local_addr()?.to_string(), server.greeting.public);
         let serve = move || {
@@ -100,7 +100,7 @@ impl Contestant {
         };
         let (id, _) = session.open(opening)?;
         session.ask(&Ask::Enter { id, tokens: Vec::new() })?;
-        Ok(Self { session, _server: Some(Joined(Some(thread))), desk, route, usage: None })
+        Ok(Self { session, _server: Some(Joined(Some(thread))), call_area, route, usage: None })
     }
 
     /// Returns the phase's checksum.

@@ -17,7 +17,7 @@ use super::{conditions, median, merge, word};
 use crate::cli::Settings;
 use crate::cli::names::Named;
 use crate::cli::report::{Format, Report};
-use crate::runtime::desk::Terms;
+use crate::runtime::switchless::Terms;
 use crate::runtime::{Runtime, default_memory_bytes};
 use contestant::{Contestant, Route};
 
@@ -127,7 +127,7 @@ impl BenchDb {
         let (mut ours, mut plain) =
             (Contestant::start(runtime, terms, protection, route)?, Connection::plain()?);
         let (mut seconds, mut database_bytes, before) =
-            (Vec::new(), 0, ours.desk.lock().runtime().crossings());
+            (Vec::new(), 0, ours.call_area.lock().runtime().crossings());
         for (phase, about) in workloads::phases(workload).iter().enumerate() {
             let (step, start) =
                 (Step { workload, bytes: size.0 as u64, seed: self.seed, phase }, Instant::now());
@@ -147,18 +147,18 @@ impl BenchDb {
                 },
             )?;
         }
-        let (desk, usage) = (ours.desk.lock(), ours.usage.map(|(usage, _)| usage));
-        let after = desk.runtime().crossings();
+        let (call_area, usage) = (ours.call_area.lock(), ours.usage.map(|(usage, _)| usage));
+        let after = call_area.runtime().crossings();
         let fields = json!({
             "threads": 1,
-            "warm_bytes": desk.warm_bytes,
+            "warm_bytes": call_area.warm_bytes,
             "enclave_entries": after.entries - before.entries,
             "enclave_exits": after.exits - before.exits,
             "enclave_bytes": ours.usage.and_then(|(_, heap_bytes)| heap_bytes),
             "cold_reads": usage.map(|usage| usage.cold_reads),
             "cold_writes": usage.map(|usage| usage.cold_writes),
         });
-        Ok(Lap { seconds, database_bytes, fields: merge(conditions(desk.runtime()), fields) })
+        Ok(Lap { seconds, database_bytes, fields: merge(conditions(call_area.runtime()), fields) })
     }
 }
 

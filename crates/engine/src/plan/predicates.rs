@@ -1,4 +1,4 @@
-//! Rewrites conditions into ones that can be tested earlier, or more cheaply.
+//! Rewrites predicates into ones that can be tested earlier, or more cheaply.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -9,7 +9,7 @@ use sealstone_protocol::sql::Type;
 use super::can_sink;
 use crate::bind::Member;
 use crate::expr::like::Pattern;
-use crate::expr::{Expr, Op, Risk};
+use crate::expr::{Expr, Fallibility, Op};
 use crate::run::View;
 
 /// With more ranges than this, a test is left to look at the strings.
@@ -17,15 +17,15 @@ const MAX_RANGES: usize = 256;
 
 /// Takes out of each `OR` what all its branches demand: their common terms, and for each of
 /// `members` the `OR` of their terms on it alone.
-pub(super) fn simplify(conditions: Vec<Expr>, members: &[Member]) -> Vec<Expr> {
+pub(super) fn simplify(predicates: Vec<Expr>, members: &[Member]) -> Vec<Expr> {
     let mut simple = Vec::new();
-    for condition in conditions {
-        if condition.op != Op::Or || condition.risk == Risk::Partial {
-            simple.push(condition);
+    for predicate in predicates {
+        if predicate.op != Op::Or || predicate.fallibility == Fallibility::Partial {
+            simple.push(predicate);
             continue;
         }
         let mut branches: Vec<_> =
-            condition.args.into_iter().map(|branch| branch.into_terms(&Op::And)).collect();
+            predicate.args.into_iter().map(|branch| branch.into_terms(&Op::And)).collect();
         let is_common = |term: &&Expr| {
             branches.iter().all(|terms| terms.iter().any(|other| is_same(term, other)))
         };
@@ -62,19 +62,19 @@ fn is_same(a: &Expr, b: &Expr) -> bool {
         || matches!((&a.op, &b.op), (Op::Compare(one), Op::Compare(other)) if *one == other.swapped() && a.args.iter().eq(b.args.iter().rev()))
 }
 
-/// Puts cheap conditions first. Those that can fail keep their order, after all that guard them.
-pub(super) fn prepare(conditions: Vec<Expr>, view: View<'_>) -> Vec<Expr> {
-    let mut conditions: Vec<_> =
-        conditions.into_iter().map(|condition| with_ranges(condition, view)).collect();
+/// Puts cheap predicates first. Those that can fail keep their order, after all that guard them.
+pub(super) fn prepare(predicates: Vec<Expr>, view: View<'_>) -> Vec<Expr> {
+    let mut predicates: Vec<_> =
+        predicates.into_iter().map(|predicate| with_ranges(predicate, view)).collect();
     let reads_text = |expr: &Expr| {
         matches!(expr.op, Op::Like { .. } | Op::OneOf(_) | Op::Compare(_))
             && expr.args[0].kind == Type::Text
     };
-    conditions.sort_by_cached_key(|condition| match condition.risk {
-        Risk::None => (false, condition.any(&mut |part| reads_text(part)), condition.size),
+    predicates.sort_by_cached_key(|predicate| match predicate.fallibility {
+        Fallibility::None => (false, predicate.any(&mut |part| reads_text(part)), predicate.size),
         _ => (true, false, 0),
     });
-    conditions
+    predicates
 }
 
 /// Turns each test of a column against constants into one of ranges of its cells, which a scan can

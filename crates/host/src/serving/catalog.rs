@@ -11,8 +11,8 @@ use sealstone_protocol::relay::Offer;
 use crate::input::{Mapped, Stamp, folders};
 use crate::terminal::quote;
 
-/// Files are looked for at each order, so that owners can bring or replace them at any time.
-pub(crate) struct Shelf {
+/// Files are looked for at each request, so that owners can bring or replace them at any time.
+pub(crate) struct ServedCatalog {
     named: Vec<(String, PathBuf)>,
     folders: Vec<PathBuf>,
     taken: Mutex<HashMap<PathBuf, Arc<Taken>>>,
@@ -26,7 +26,7 @@ pub(crate) struct Taken {
     blocks: Vec<[u8; 32]>,
 }
 
-impl Shelf {
+impl ServedCatalog {
     pub(crate) fn new(named: Vec<(String, PathBuf)>, folders: Vec<PathBuf>) -> Self {
         Self { named, folders, taken: Mutex::default() }
     }
@@ -43,7 +43,7 @@ impl Shelf {
         let (_, path) = found.with_context(|| format!("there is no table {}", quote(name)))?;
         let describe = |part: &PathBuf| part.metadata().map(|about| Stamp::of(&about));
         let version = folders::parts(&path)?.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
-        // Held throughout, so that many orders make one copy.
+        // Held throughout, so that many requests make one copy.
         let mut all = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         if all.get(&path).is_none_or(|taken| taken.version != version) {
             all.remove(&path);

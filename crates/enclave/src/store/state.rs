@@ -13,12 +13,12 @@ use sealstone_protocol::store::{
 use sealstone_store::sqlite::{AnyPages, Database, Result};
 use sealstone_store::{Error, Options, Pages};
 
-use super::cold::{Errands, HostStore};
+use super::cold::{HostCalls, HostStore};
 use super::sealing::{self, Sealer};
 use crate::Platform;
 
-pub(super) struct Custody {
-    errands: Errands,
+pub(super) struct DatabaseState {
+    host_calls: HostCalls,
     stores: [HostStore; 2],
     options: Options,
     randomness: Key,
@@ -55,14 +55,14 @@ fn check(opening: &Opening, owner: Public, pages: &mut AnyPages) -> Result<Grant
     Ok(Granted { id, clients: opening.clients.clone(), is_sealed: opening.is_sealed })
 }
 
-impl Custody {
+impl DatabaseState {
     pub(super) fn new(
-        errands: Errands,
+        host_calls: HostCalls,
         stores: [HostStore; 2],
         options: Options,
         randomness: Key,
     ) -> Self {
-        Self { errands, stores, options, randomness, changes: 0, held: None }
+        Self { host_calls, stores, options, randomness, changes: 0, held: None }
     }
 
     /// Unless the caller `has_sqlite`, this can only change who uses a database that is open.
@@ -150,7 +150,7 @@ impl Custody {
     }
 
     fn keep(&self, sealed: &[u8]) -> Result<()> {
-        self.errands.keep(sealed).map_err(|_| {
+        self.host_calls.keep(sealed).map_err(|_| {
             Refused::because("the change is in force, but the server cannot update its sealed copy")
         })
     }

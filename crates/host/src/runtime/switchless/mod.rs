@@ -1,7 +1,7 @@
-//! The host's side of the desk of a database.
+//! The host's side of the call area of a database.
 
 mod backing;
-mod keeper;
+mod worker;
 
 use std::iter;
 use std::path::PathBuf;
@@ -13,15 +13,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use sealstone_protocol::relay::Relayed;
-use sealstone_protocol::store::desk::{self, Action, Setup, Standing};
+use sealstone_protocol::store::switchless::{self, Action, Setup, Standing};
 use sealstone_protocol::store::{DEFAULT_WARM_BYTES, Mode};
 use sealstone_protocol::{Answer, Call, Size, Span, Task, VERSION};
 
 use super::{Runtime, store_bypass};
 use crate::key_file::random_bytes;
 pub(crate) use backing::Backing;
-use keeper::Keeper;
-pub(crate) use keeper::{IS_INTERRUPTED, Requester};
+use worker::HostCallWorker;
+pub(crate) use worker::{IS_INTERRUPTED, Requester};
 
 /// So many looks at a polling enclave's answer come before the core is offered to other threads.
 const SPINS: u32 = 2000;
@@ -42,10 +42,10 @@ pub(crate) struct Terms {
 }
 
 /// An enclave that holds a database. The fields are dropped in this order.
-pub(crate) struct Desk {
+pub(crate) struct CallArea {
     runtime: Arc<Runtime>,
-    keeper: Arc<Keeper>,
-    keeping: Option<JoinHandle<()>>,
+    worker: Arc<HostCallWorker>,
+    worker_thread: Option<JoinHandle<()>>,
     resident: Option<JoinHandle<Result<()>>>,
     call: Call,
     posted: u64,
@@ -53,11 +53,11 @@ pub(crate) struct Desk {
 }
 
 /// Where a server's clients are heard until they have entered its database, whatever is running at the
-/// desk. The fields are dropped in this order.
+/// call area. The fields are dropped in this order.
 pub(crate) struct Lobby {
     runtime: Arc<Runtime>,
-    keeper: Arc<Keeper>,
-    keeping: Thread,
+    worker: Arc<HostCallWorker>,
+    worker_thread: Thread,
 }
 
 impl Lobby {
@@ -68,25 +68,25 @@ impl Lobby {
         frame: &[u8],
         on_frame: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Relayed> {
-        self.keeper.lobby_frames.fetch_add(1, Release);
-        self.keeping.unpark();
+        self.worker.lobby_frames.fetch_add(1, Release);
+        self.worker_thread.unpark();
         let relayed = self.runtime.receive(connection, frame, on_frame);
-        self.keeper.lobby_frames.fetch_sub(1, Release);
+        self.worker.lobby_frames.fetch_sub(1, Release);
         relayed
     }
 
-    /// Why an errand has just failed, if one has.
+    /// Why a host call has just failed, if one has.
     pub(crate) fn take_failure(&self) -> Option<Error> {
-        self.keeper.take_failure()
+        self.worker.take_failure()
     }
 }
 
 /// Room for a frame from the enclave.
-pub(crate) struct Tray(Vec<u64>);
+pub(crate) struct ReplyBuffer(Vec<u64>);
 
-impl Tray {
+impl ReplyBuffer {
     pub(crate) fn new() -> Self {
-        Self(vec![0; desk::REPLY_BYTES / 8])
+        Self(vec![0; switchless::REPLY_BYTES / 8])
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -98,7 +98,7 @@ impl Tray {
     }
 }
 
-impl Desk {
+impl CallArea {
     /// With a `target`, a server's answer has a report for it.
     pub(crate) fn new(
         runtime: Runtime,
@@ -122,13 +122,13 @@ impl Desk {
             true => Backing::of(tempfile::tempfile().context("cannot make a temporary file")?)?,
             false => Backing::in_memory()?,
         };
-        let words: Box<_> = iter::repeat_with(AtomicU64::default).take(desk::WORDS).collect();
-        words[desk::SLOTS].store(durable.slots()?, Relaxed);
-        words[desk::STAYS].store(terms.polls.into(), Relaxed);
+        let words: Box<_> = iter::repeat_with(AtomicU64::default).take(switchless::WORDS).collect();
+        words[switchless::SLOTS].store(durable.slots()?, Relaxed);
+        words[switchless::STAYS].store(terms.polls.into(), Relaxed);
         let (address, stores, &Terms { mode, serves, .. }) =
             (Span::of(&words).address, [durable.span(), scratch.span()], terms);
         let setup = Setup {
-            desk: address,
+            call_area: address,
             stores,
             has_files,
             mode,
@@ -137,7 +137,7 @@ impl Desk {
             serves,
             target,
         };
-        // SAFETY: the keeper holds the words and the stores for as long as the runtime lives.
+        // SAFETY: the worker holds the words and the stores for as long as the runtime lives.
         let Answer::Relayed(started) =
             unsafe { runtime.run(Task::Store(setup), &mut |_| Ok(())) }?.answer
         else {
@@ -146,7 +146,7 @@ impl Desk {
 
         let (sealed, time_limit) =
             (terms.sealed.clone(), terms.time_limit.unwrap_or(Duration::MAX));
-        let keeper = Arc::new(Keeper {
+        let worker = Arc::new(HostCallWorker {
             words,
             stores: [durable, scratch],
             sealed,
@@ -158,25 +158,25 @@ impl Desk {
         });
         let call =
             Call { version: VERSION, request: Span::of::<u8>(&[]), mailbox: address, seat: 0 };
-        let mut desk = Self {
+        let mut call_area = Self {
             runtime: Arc::new(runtime),
-            keeper,
-            keeping: None,
+            worker,
+            worker_thread: None,
             resident: None,
             call,
             posted: 0,
             warm_bytes,
         };
-        let (keeper, runtime) = (desk.keeper.clone(), desk.runtime.clone());
-        desk.keeping = Some(thread::Builder::new().spawn(move || keeper.run())?);
+        let (worker, runtime) = (call_area.worker.clone(), call_area.runtime.clone());
+        call_area.worker_thread = Some(thread::Builder::new().spawn(move || worker.run())?);
         if terms.polls {
-            desk.resident = Some(
+            call_area.resident = Some(
                 thread::Builder::new()
                     .stack_size(STACK_BYTES)
                     .spawn(move || runtime.backend.attend(call))?,
             );
         }
-        Ok((desk, started))
+        Ok((call_area, started))
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
@@ -184,18 +184,18 @@ impl Desk {
     }
 
     pub(crate) fn lobby(&self) -> Lobby {
-        let keeping =
-            self.keeping.as_ref().expect("it runs until this is dropped").thread().clone();
-        Lobby { runtime: self.runtime.clone(), keeper: self.keeper.clone(), keeping }
+        let worker_thread =
+            self.worker_thread.as_ref().expect("it runs until this is dropped").thread().clone();
+        Lobby { runtime: self.runtime.clone(), worker: self.worker.clone(), worker_thread }
     }
 
     /// Has the next requests cancelled once `requester` has left.
     pub(crate) fn set_requester(&mut self, requester: Option<Arc<dyn Requester>>) {
-        *self.keeper.requester.lock().unwrap_or_else(PoisonError::into_inner) = requester;
+        *self.worker.requester.lock().unwrap_or_else(PoisonError::into_inner) = requester;
     }
 
     /// Hands over `frame`, and returns the length of what the enclave has put at the start of `room`,
-    /// which must be as that of a [`Tray`].
+    /// which must be as that of a [`ReplyBuffer`].
     ///
     /// # Safety
     ///
@@ -207,39 +207,41 @@ impl Desk {
         frame: Span,
         room: &mut [u8],
     ) -> Result<(Standing, usize)> {
-        let (words, room) = (&self.keeper.words, Span::of_mut(&mut room[..desk::REPLY_BYTES]));
+        let (words, room) =
+            (&self.worker.words, Span::of_mut(&mut room[..switchless::REPLY_BYTES]));
         for (word, value) in [
-            (desk::ACTION, action as u64),
-            (desk::CONNECTION, connection as u64),
-            (desk::FRAME, frame.address),
-            (desk::FRAME + 1, frame.bytes),
-            (desk::REPLY, room.address),
+            (switchless::ACTION, action as u64),
+            (switchless::CONNECTION, connection as u64),
+            (switchless::FRAME, frame.address),
+            (switchless::FRAME + 1, frame.bytes),
+            (switchless::REPLY, room.address),
         ] {
             words[word].store(value, Relaxed);
         }
         self.posted += 1;
-        words[desk::POSTED].store(self.posted, Release);
-        self.keeping.iter().for_each(|keeping| keeping.thread().unpark());
+        words[switchless::POSTED].store(self.posted, Release);
+        self.worker_thread.iter().for_each(|worker_thread| worker_thread.thread().unpark());
         if self.resident.is_none() {
             self.runtime.backend.attend(self.call)?;
         }
         let mut looks = 0;
-        while words[desk::ANSWERED].load(Acquire) != self.posted {
+        while words[switchless::ANSWERED].load(Acquire) != self.posted {
             if looks < SPINS {
                 looks += 1;
                 std::hint::spin_loop();
             } else {
                 ensure!(
                     self.resident.as_ref().is_some_and(|thread| !thread.is_finished()),
-                    "the enclave has left its desk"
+                    "the enclave has left its call area"
                 );
                 thread::yield_now();
             }
         }
         let standing = [Standing::Engaged, Standing::Resting]
             .into_iter()
-            .find(|&one| one as u64 == words[desk::STANDING].load(Relaxed));
-        let len = (words[desk::REPLY_LENGTH].load(Relaxed) as usize).min(desk::REPLY_BYTES);
+            .find(|&one| one as u64 == words[switchless::STANDING].load(Relaxed));
+        let len =
+            (words[switchless::REPLY_LENGTH].load(Relaxed) as usize).min(switchless::REPLY_BYTES);
         Ok((standing.unwrap_or(Standing::Closed), len))
     }
 
@@ -249,23 +251,27 @@ impl Desk {
         action: Action,
         connection: usize,
         frame: &[u8],
-        tray: &mut Tray,
+        reply_buffer: &mut ReplyBuffer,
     ) -> Result<(Standing, usize)> {
         // SAFETY: the frame is borrowed throughout.
-        unsafe { self.exchange(action, connection, Span::of(frame), tray.bytes_mut()) }
+        unsafe { self.exchange(action, connection, Span::of(frame), reply_buffer.bytes_mut()) }
     }
 
-    /// Why an errand has just failed, if one has.
+    /// Why a host call has just failed, if one has.
     pub(crate) fn take_failure(&self) -> Option<Error> {
-        self.keeper.take_failure()
+        self.worker.take_failure()
     }
 }
 
-impl Drop for Desk {
+impl Drop for CallArea {
     fn drop(&mut self) {
-        self.keeper.words[desk::STAYS].store(0, Release);
+        self.worker.words[switchless::STAYS].store(0, Release);
         _ = self.resident.take().map(JoinHandle::join);
-        self.keeper.is_dismissed.store(true, Release);
-        _ = self.keeping.take().inspect(|keeping| keeping.thread().unpark()).map(JoinHandle::join);
+        self.worker.is_dismissed.store(true, Release);
+        _ = self
+            .worker_thread
+            .take()
+            .inspect(|worker_thread| worker_thread.thread().unpark())
+            .map(JoinHandle::join);
     }
 }

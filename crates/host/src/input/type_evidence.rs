@@ -1,6 +1,6 @@
 //! Gives each batch of a text file the types that its whole columns have.
 //!
-//! A first pass keeps *witnesses*: a field of each [`Likeness`] in each column. In the second, each
+//! A first pass keeps *type evidence*: a field of each [`ValueClass`] in each column. In the second, each
 //! batch is typed together with those.
 
 use std::collections::HashSet;
@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use super::column::{Column, Values};
 use super::fields::{Fields, Grid, is_blank};
 use super::options::Kind;
-use super::spelling::{Habits, Likeness, Spelling};
+use super::parsing::{LocaleHints, ParseRules, ValueClass};
 use super::sql_types::SAMPLE_FIELDS;
 use super::watched::{Changed, Stamp};
 use super::{Names, ReadOptions, delimited};
@@ -27,10 +27,10 @@ pub(super) const WINDOW_BYTES: usize = if cfg!(test) { 64 } else { 16 << 20 };
 /// What the first pass has found of all parts so far.
 pub(super) struct Survey<'a> {
     names: &'a Names,
-    columns: Vec<Witnesses>,
+    columns: Vec<TypeEvidence>,
     rows: usize,
     width: usize,
-    habits: Habits,
+    hints: LocaleHints,
 }
 
 pub(super) struct Seen {
@@ -41,27 +41,27 @@ pub(super) struct Seen {
 }
 
 #[derive(Default)]
-struct Witnesses {
+struct TypeEvidence {
     forced: Option<Kind>,
-    likenesses: HashSet<Likeness>,
+    classes: HashSet<ValueClass>,
     rows: Vec<usize>,
     fields: Vec<String>,
 }
 
-impl Witnesses {
+impl TypeEvidence {
     fn add(&mut self, fields: &Fields, first_row: usize) {
         let is_date = matches!(self.forced, Some(Kind::Date | Kind::Timestamp));
-        let (mut last, mut is_settled) = (None, self.likenesses.contains(&Likeness::Text));
+        let (mut last, mut is_settled) = (None, self.classes.contains(&ValueClass::Text));
         for (row, field) in (first_row..).zip(fields.iter()) {
             let is_sample =
                 self.fields.len() < SAMPLE_FIELDS && field.len() < 100 && !is_blank(field);
             if is_settled && !is_sample {
                 break;
             }
-            let likeness = Likeness::of(field, is_date);
+            let value_class = ValueClass::of(field, is_date);
             let is_new =
-                last.replace(likeness) != Some(likeness) && self.likenesses.insert(likeness);
-            is_settled |= likeness == Likeness::Text;
+                last.replace(value_class) != Some(value_class) && self.classes.insert(value_class);
+            is_settled |= value_class == ValueClass::Text;
             if is_new || is_sample {
                 self.rows.push(row);
                 self.fields.push(field.into());
@@ -72,14 +72,16 @@ impl Witnesses {
 
 impl<'a> Survey<'a> {
     pub(super) fn new(names: &'a Names, options: &ReadOptions) -> Self {
-        let column =
-            |name: &String| Witnesses { forced: options.kind_of(name), ..Witnesses::default() };
+        let column = |name: &String| TypeEvidence {
+            forced: options.kind_of(name),
+            ..TypeEvidence::default()
+        };
         Self {
             names,
             columns: names.all().iter().map(column).collect(),
             rows: 0,
             width: 0,
-            habits: Habits::default(),
+            hints: LocaleHints::default(),
         }
     }
 
@@ -87,12 +89,12 @@ impl<'a> Survey<'a> {
         let can_reopen = stamp.is_some();
         let (wanted, mut held, mut first_row) =
             (vec![true; self.columns.len()], Vec::new(), self.rows);
-        self.habits = self.habits.and(reader.habits());
+        self.hints = self.hints.and(reader.hints());
         let window_bytes = if can_reopen { WINDOW_BYTES } else { usize::MAX };
         let extent = reader.read_windows(&wanted, window_bytes, &mut |blocks| {
             let grid = Grid::new(blocks, wanted.len());
-            self.columns.par_iter_mut().enumerate().for_each(|(column, witnesses)| {
-                witnesses.add(&Fields::within_grid(&grid, column), first_row);
+            self.columns.par_iter_mut().enumerate().for_each(|(column, evidence)| {
+                evidence.add(&Fields::within_grid(&grid, column), first_row);
             });
             first_row += grid.rows();
             held.extend((!can_reopen).then_some(grid));
@@ -109,20 +111,20 @@ impl<'a> Survey<'a> {
         options: &ReadOptions,
     ) -> Result<Typer> {
         let given = options.given_for(first_part)?;
-        let spelling =
-            Spelling { point: given.point, date_order: given.date_order, habits: self.habits };
-        let column = |(witnesses, name): (Witnesses, &String)| {
-            let fields = Fields::of(witnesses.fields.iter().map(String::as_str))
-                .picked_from(&witnesses.rows);
+        let rules =
+            ParseRules { point: given.point, date_order: given.date_order, hints: self.hints };
+        let column = |(evidence, name): (TypeEvidence, &String)| {
+            let fields =
+                Fields::of(evidence.fields.iter().map(String::as_str)).picked_from(&evidence.rows);
             let (field, values) =
                 (Arc::new(Field::new(name, DataType::LargeUtf8, true)), Values::Untyped(fields));
             let column =
-                Column { path: path.into(), field, values, spelling, forced: witnesses.forced };
+                Column { path: path.into(), field, values, rules, forced: evidence.forced };
             let (array, warning) = column.for_storing()?;
             warning.inspect(|warning| {
                 notice(format_args!("reading {} as text. {warning}", quote(name)))
             });
-            Ok((Field::new(name, array.data_type().clone(), true), (column, witnesses.fields)))
+            Ok((Field::new(name, array.data_type().clone(), true), (column, evidence.fields)))
         };
         let columns = self.columns.into_iter().zip(self.names.all()).take(self.width).map(column);
         let (fields, columns): (Vec<_>, _) = columns.collect::<Result<_>>()?;
@@ -132,20 +134,20 @@ impl<'a> Survey<'a> {
 
 pub(super) struct Typer {
     pub(super) schema: Arc<Schema>,
-    /// Each with its witnesses.
+    /// Each with its evidence.
     columns: Vec<(Column, Vec<String>)>,
 }
 
 impl Typer {
     pub(super) fn batch(&self, grid: &Arc<Grid>) -> Result<RecordBatch> {
-        let array = |(index, (column, witnesses)): (usize, &(Column, Vec<String>))| {
+        let array = |(index, (column, evidence)): (usize, &(Column, Vec<String>))| {
             let (fields, data_type) =
                 (Fields::within_grid(grid, index), self.schema.field(index).data_type());
             if data_type == &DataType::LargeUtf8 {
                 return Ok(Arc::new(fields.to_strings()) as ArrayRef);
             }
             let values = Values::Untyped(Fields::of(
-                fields.iter().chain(witnesses.iter().map(String::as_str)),
+                fields.iter().chain(evidence.iter().map(String::as_str)),
             ));
             let (array, _) = Column { values, ..column.clone() }.for_storing()?;
             ensure!(array.data_type() == data_type, Changed);

@@ -1,4 +1,4 @@
-//! The thread that runs a database's errands, and watches its enclave.
+//! The thread that runs a database's host calls, and watches its enclave.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Error, Result, bail};
-use sealstone_protocol::store::desk::{self, Errand};
+use sealstone_protocol::store::switchless::{self, HostCall};
 
 use super::Backing;
 use crate::output::Replacement;
@@ -29,42 +29,42 @@ pub(crate) trait Requester: Send + Sync {
     fn has_left(&self) -> bool;
 }
 
-pub(super) struct Keeper {
+pub(super) struct HostCallWorker {
     pub(super) words: Box<[AtomicU64]>,
     pub(super) stores: [Backing; 2],
     /// Where a sealed grant is kept.
     pub(super) sealed: Option<PathBuf>,
     pub(super) time_limit: Duration,
     pub(super) is_dismissed: AtomicBool,
-    /// That of the request at the desk, if it is one that can leave.
+    /// That of the request in the call area, if it is one that can leave.
     pub(super) requester: Mutex<Option<Arc<dyn Requester>>>,
-    /// The frames that are on their way to the lobby, or in it, and may cause errands.
+    /// The frames that are on their way to the lobby, or in it, and may cause host calls.
     pub(super) lobby_frames: AtomicUsize,
-    /// Why the last errand has failed.
+    /// Why the last host call has failed.
     pub(super) failure: Mutex<Option<Error>>,
 }
 
-impl Keeper {
+impl HostCallWorker {
     pub(super) fn run(&self) {
         let (mut seen, mut posted_at, mut active_at) = (0, Instant::now(), Instant::now());
         let mut watched_at = Instant::now();
         while !self.is_dismissed.load(Acquire) {
             exit_if_aborted(&self.words);
-            if let errand @ 1.. = self.words[desk::ERRAND].load(Acquire) {
-                let failure = self.carry_out(errand).err();
-                self.words[desk::HAS_FAILED].store(failure.is_some().into(), Relaxed);
+            if let host_call @ 1.. = self.words[switchless::HOST_CALL].load(Acquire) {
+                let failure = self.carry_out(host_call).err();
+                self.words[switchless::HAS_FAILED].store(failure.is_some().into(), Relaxed);
                 *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
-                self.words[desk::ERRAND].store(0, Release);
+                self.words[switchless::HOST_CALL].store(0, Release);
                 active_at = Instant::now();
             }
-            let posted = self.words[desk::POSTED].load(Acquire);
+            let posted = self.words[switchless::POSTED].load(Acquire);
             if posted != seen {
                 (seen, posted_at, active_at) = (posted, Instant::now(), Instant::now());
             }
             let (is_busy, idle) =
-                (self.words[desk::ANSWERED].load(Acquire) != posted, active_at.elapsed());
+                (self.words[switchless::ANSWERED].load(Acquire) != posted, active_at.elapsed());
             if is_busy && (posted_at.elapsed() > self.time_limit || IS_INTERRUPTED.load(Relaxed)) {
-                self.words[desk::CANCELLED].store(posted, Release);
+                self.words[switchless::CANCELLED].store(posted, Release);
             }
             if is_busy && posted_at.max(watched_at).elapsed() > WATCH_INTERVAL {
                 watched_at = Instant::now();
@@ -80,36 +80,37 @@ impl Keeper {
     }
 
     fn cancel_if_abandoned(&self) {
-        // While this is locked, the request at the desk is that requester's.
+        // While this is locked, the request in the call area is that requester's.
         let requester = self.requester.lock().unwrap_or_else(PoisonError::into_inner);
         if requester.as_ref().is_some_and(|requester| requester.has_left()) {
-            self.words[desk::CANCELLED].store(self.words[desk::POSTED].load(Acquire), Release);
+            self.words[switchless::CANCELLED]
+                .store(self.words[switchless::POSTED].load(Acquire), Release);
         }
     }
 
-    /// Why an errand has just failed, if one has.
+    /// Why a host call has just failed, if one has.
     pub(super) fn take_failure(&self) -> Option<Error> {
         self.failure.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    fn carry_out(&self, errand: u64) -> Result<()> {
+    fn carry_out(&self, host_call: u64) -> Result<()> {
         let [store, amount] =
-            [desk::STORE, desk::AMOUNT].map(|word| self.words[word].load(Relaxed));
+            [switchless::STORE, switchless::AMOUNT].map(|word| self.words[word].load(Relaxed));
         let (name, store) = if store == 0 {
             ("the file", &self.stores[0])
         } else {
             ("a temporary file", &self.stores[1])
         };
-        match errand {
-            _ if errand == Errand::Resize as u64 => {
+        match host_call {
+            _ if host_call == HostCall::Resize as u64 => {
                 let resized = store.resize(amount).with_context(|| format!("cannot resize {name}"));
-                self.words[desk::SLOTS].store(self.stores[0].slots()?, Relaxed);
+                self.words[switchless::SLOTS].store(self.stores[0].slots()?, Relaxed);
                 resized
             }
-            _ if errand == Errand::Sync as u64 => {
+            _ if host_call == HostCall::Sync as u64 => {
                 store.sync().with_context(|| format!("cannot sync {name}"))
             }
-            _ if errand == Errand::Keep as u64 => self.keep(amount as usize),
+            _ if host_call == HostCall::Keep as u64 => self.keep(amount as usize),
             _ => bail!("the enclave has asked for something unknown"),
         }
     }
@@ -119,10 +120,10 @@ impl Keeper {
             return Ok(());
         };
         // Emptied first, since that is durable and a removal is not.
-        let bytes = bytes.min(desk::MAX_SEALED_BYTES);
+        let bytes = bytes.min(switchless::MAX_SEALED_BYTES);
         let kept = Replacement::write_whole(
             path,
-            &bytemuck::cast_slice(&copy_out(&self.words, desk::SEALED, bytes))[..bytes],
+            &bytemuck::cast_slice(&copy_out(&self.words, switchless::SEALED, bytes))[..bytes],
         )
         .and_then(|()| if bytes == 0 { Ok(fs::remove_file(path)?) } else { Ok(()) });
         kept.with_context(|| format!("cannot write {}", path.display()))

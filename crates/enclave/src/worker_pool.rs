@@ -16,7 +16,7 @@ use sealstone_operators::Workers;
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-pub(crate) struct Crew {
+pub(crate) struct WorkerPool {
     is_running: AtomicBool,
     /// Points to a [`Job`] on the leader's stack while `unfinished` is not zero.
     job: AtomicPtr<()>,
@@ -24,7 +24,7 @@ pub(crate) struct Crew {
     unfinished: AtomicUsize,
 }
 
-impl Crew {
+impl WorkerPool {
     pub(crate) const fn new() -> Self {
         Self {
             is_running: AtomicBool::new(false),
@@ -34,13 +34,13 @@ impl Crew {
         }
     }
 
-    /// The crew as `threads` workers.
+    /// The pool as `threads` workers.
     ///
     /// # Safety
     ///
     /// No job may unwind: the other threads would be left with a dangling one.
     pub(crate) unsafe fn of(&self, threads: usize) -> impl Workers {
-        Shift { crew: self, threads }
+        Shift { pool: self, threads }
     }
 
     /// Runs jobs, as they come, until `may_leave` says so between two of them.
@@ -61,7 +61,7 @@ impl Crew {
 }
 
 struct Shift<'a> {
-    crew: &'a Crew,
+    pool: &'a WorkerPool,
     threads: usize,
 }
 
@@ -71,16 +71,16 @@ impl Workers for Shift<'_> {
     }
 
     fn run(&self, jobs: usize, job: Job<'_>) {
-        let crew = self.crew;
-        if crew.is_running.swap(true, Acquire) {
+        let pool = self.pool;
+        if pool.is_running.swap(true, Acquire) {
             // Called from within a job, so the other threads have work already.
             return (0..jobs).for_each(job);
         }
-        crew.job.store(ptr::from_ref(&job).cast_mut().cast(), Relaxed);
-        crew.unfinished.store(jobs, Relaxed);
-        crew.unclaimed.store(jobs, Release);
-        crew.work_until(|| crew.unfinished.load(Acquire) == 0);
-        crew.is_running.store(false, Release);
+        pool.job.store(ptr::from_ref(&job).cast_mut().cast(), Relaxed);
+        pool.unfinished.store(jobs, Relaxed);
+        pool.unclaimed.store(jobs, Release);
+        pool.work_until(|| pool.unfinished.load(Acquire) == 0);
+        pool.is_running.store(false, Release);
     }
 }
 
@@ -94,14 +94,14 @@ mod tests {
     #[test]
     fn each_job_runs_once_however_many_workers_turn_up() {
         for helpers in [0, 1, 9] {
-            let (crew, done) = (Crew::new(), AtomicBool::new(false));
+            let (pool, done) = (WorkerPool::new(), AtomicBool::new(false));
             let runs: Vec<_> = (0..5).map(|_| AtomicUsize::new(0)).collect();
             thread::scope(|scope| {
                 for _ in 0..helpers {
-                    scope.spawn(|| crew.work_until(|| done.load(Relaxed)));
+                    scope.spawn(|| pool.work_until(|| done.load(Relaxed)));
                 }
                 // SAFETY: the jobs do not panic.
-                let workers = unsafe { crew.of(5) };
+                let workers = unsafe { pool.of(5) };
                 for _ in 0..200 {
                     workers.run(5, &|outer| {
                         workers.run(2, &|_| _ = runs[outer].fetch_add(1, Relaxed))
@@ -115,12 +115,12 @@ mod tests {
 
     #[test]
     fn workers_run_jobs_beside_the_leader() {
-        let (crew, started) = (Crew::new(), AtomicUsize::new(0));
+        let (pool, started) = (WorkerPool::new(), AtomicUsize::new(0));
         let threads = std::sync::Mutex::new(std::collections::HashSet::new());
         thread::scope(|scope| {
-            scope.spawn(|| crew.work_until(|| started.load(Relaxed) == 2));
+            scope.spawn(|| pool.work_until(|| started.load(Relaxed) == 2));
             // SAFETY: the job does not panic.
-            unsafe { crew.of(2) }.run(2, &|_| {
+            unsafe { pool.of(2) }.run(2, &|_| {
                 threads.lock().unwrap().insert(thread::current().id());
                 started.fetch_add(1, Relaxed);
                 while started.load(Relaxed) < 2 {

@@ -11,7 +11,7 @@ use arrow_array::{ArrayRef, Decimal128Array};
 use arrow_cast::parse::string_to_time_nanoseconds;
 use chrono::{Month, NaiveDate};
 
-use super::{Cause, Misfit};
+use super::{Cause, ParseError};
 use crate::input::fields::Fields;
 
 pub(in crate::input) const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
@@ -155,7 +155,7 @@ pub(in crate::input) fn column(
     fields: &Fields,
     order: Option<DateOrder>,
     is_known: bool,
-) -> Result<ArrayRef, Misfit> {
+) -> Result<ArrayRef, ParseError> {
     if let Ok(dates) = fields.parse::<Date32Type>(iso_date) {
         return Ok(Arc::new(dates));
     }
@@ -177,7 +177,7 @@ pub(in crate::input) fn column(
     let second = (order.is_none() && needs_order.load(Relaxed)).then(|| read(DateOrder::Mdy));
     let nanos = match (first, second) {
         (Ok(one), Some(Ok(other))) => match one.iter().zip(&other).position(|(a, b)| a != b) {
-            Some(row) => return Err(Misfit { row, cause: Cause::EitherOrder }),
+            Some(row) => return Err(ParseError { row, cause: Cause::EitherOrder }),
             None => one,
         },
         (Ok(nanos), _) | (_, Some(Ok(nanos))) => nanos,
@@ -189,7 +189,7 @@ pub(in crate::input) fn column(
                 Some(_) => Cause::BothOrders,
                 None => Cause::Other,
             };
-            return Err(Misfit { row, cause });
+            return Err(ParseError { row, cause });
         }
     };
     if !has_time.into_inner() {
@@ -199,14 +199,14 @@ pub(in crate::input) fn column(
 }
 
 /// In microseconds, unless one is finer.
-fn timestamps(nanos: &Decimal128Array) -> Result<ArrayRef, Misfit> {
+fn timestamps(nanos: &Decimal128Array) -> Result<ArrayRef, ParseError> {
     if nanos.values().iter().all(|nanos| nanos % 1000 == 0) {
         return Ok(Arc::new(
             nanos.unary::<_, TimestampMicrosecondType>(|nanos| (nanos / 1000) as i64),
         ));
     }
     match nanos.values().iter().position(|&nanos| i64::try_from(nanos).is_err()) {
-        Some(row) => Err(Misfit { row, cause: Cause::TooLong }),
+        Some(row) => Err(ParseError { row, cause: Cause::TooLong }),
         None => Ok(Arc::new(nanos.unary::<_, TimestampNanosecondType>(|nanos| nanos as i64))),
     }
 }

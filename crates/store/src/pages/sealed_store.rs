@@ -13,7 +13,7 @@ pub(super) enum Area {
     Scratch,
 }
 
-pub(super) struct Vault<C> {
+pub(super) struct SealedPageStore<C> {
     pub(super) sealer: Sealer,
     pub(super) areas: [Slots<C>; 2],
     /// A page is sealed here, out of the host's reach, and only then copied out.
@@ -22,7 +22,7 @@ pub(super) struct Vault<C> {
     pub(super) writes: u64,
 }
 
-impl<C: Cold> Vault<C> {
+impl<C: Cold> SealedPageStore<C> {
     pub(super) fn new(stores: [C; 2], sealer: Sealer) -> Self {
         Self {
             sealer,

@@ -1,9 +1,9 @@
 //! Reads a column of text as numbers, dates or truth values. All of its fields decide how.
 
-mod likeness;
-pub(super) mod moments;
+pub(super) mod datetimes;
 pub(super) mod number;
 mod numbers;
+mod value_class;
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use arrow_array::types::{Date32Type, Int32Type, Int64Type, UInt8Type, UInt64Type
 use arrow_array::{ArrayRef, BooleanArray};
 
 use super::fields::Fields;
-pub(super) use likeness::Likeness;
-pub(super) use moments::DateOrder;
-use moments::Written;
+pub(super) use datetimes::DateOrder;
+use datetimes::Written;
 pub(super) use number::Point;
-pub(super) use numbers::{Habits, Numbers};
+pub(super) use numbers::{LocaleHints, Numbers};
+pub(super) use value_class::ValueClass;
 
 /// Pairs of one for false and one for true.
 pub(super) const TRUTH_WORDS: [&str; 10] =
@@ -23,15 +23,15 @@ pub(super) const TRUTH_WORDS: [&str; 10] =
 
 /// What is known of how a file writes its values.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Spelling {
+pub(super) struct ParseRules {
     pub(super) point: Option<Point>,
     pub(super) date_order: Option<DateOrder>,
-    pub(super) habits: Habits,
+    pub(super) hints: LocaleHints,
 }
 
 /// The first row that keeps a column from having a type.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Misfit {
+pub(super) struct ParseError {
     pub(super) row: usize,
     pub(super) cause: Cause,
 }
@@ -51,13 +51,13 @@ pub(super) enum Cause {
     ShortYear,
 }
 
-impl From<usize> for Misfit {
+impl From<usize> for ParseError {
     fn from(row: usize) -> Self {
         Self { row, cause: Cause::Other }
     }
 }
 
-impl Misfit {
+impl ParseError {
     /// Whether all the fields are values, and only their meaning is open.
     pub(super) fn is_ambiguity(self) -> bool {
         matches!(self.cause, Cause::EitherMark | Cause::EitherOrder | Cause::BothOrders)
@@ -65,7 +65,9 @@ impl Misfit {
 
     /// Of two attempts at a type, the one that came nearer.
     pub(super) fn nearer(self, other: Self) -> Self {
-        std::cmp::max_by_key(other, self, |misfit| (misfit.cause != Cause::Other, misfit.row))
+        std::cmp::max_by_key(other, self, |parse_error| {
+            (parse_error.cause != Cause::Other, parse_error.row)
+        })
     }
 }
 
@@ -107,20 +109,21 @@ fn plain_integer<T: TryFrom<u64> + std::str::FromStr>(field: &str) -> Option<T> 
 
 /// Integers or dates, if that loses nothing of how they are written.
 pub(super) fn lossless(fields: &Fields) -> Option<ArrayRef> {
-    let dates = || fields.parse_where::<Date32Type>(str::is_empty, moments::iso_date);
+    let dates = || fields.parse_where::<Date32Type>(str::is_empty, datetimes::iso_date);
     plain_integers(fields).ok().or_else(|| Some(Arc::new(dates().ok()?)))
 }
 
 /// Numbers, or else dates or times: the values by which the fields can be put in order.
-pub(super) fn ordered(fields: &Fields, spelling: Spelling) -> Result<ArrayRef, Misfit> {
-    let numbers = plain_integers(fields).or_else(|_| Numbers::survey(fields, spelling)?.values());
-    numbers.or_else(|misfit| {
-        moments::column(fields, spelling.date_order, false).map_err(|other| misfit.nearer(other))
+pub(super) fn ordered(fields: &Fields, rules: ParseRules) -> Result<ArrayRef, ParseError> {
+    let numbers = plain_integers(fields).or_else(|_| Numbers::survey(fields, rules)?.values());
+    numbers.or_else(|parse_error| {
+        datetimes::column(fields, rules.date_order, false)
+            .map_err(|other| parse_error.nearer(other))
     })
 }
 
 /// `words` are pairs of one for false and one for true.
-pub(super) fn booleans(fields: &Fields, words: &[&str]) -> Result<ArrayRef, Misfit> {
+pub(super) fn booleans(fields: &Fields, words: &[&str]) -> Result<ArrayRef, ParseError> {
     let positions = fields.parse::<UInt8Type>(|field| {
         words.iter().position(|word| field.trim().eq_ignore_ascii_case(word)).map(|at| at as u8)
     })?;

@@ -5,16 +5,16 @@ use alloc::vec::Vec;
 
 use sealstone_crypto::channel::Channel;
 use sealstone_crypto::{Public, Zeroizing, wipe};
-use sealstone_protocol::store::desk::{self, Standing};
+use sealstone_protocol::store::switchless::{self, Standing};
 use sealstone_protocol::store::{Answer, Ask, MAX_MESSAGE_BYTES, PART_BYTES, Part, Refused, Reply};
 use sealstone_store::sqlite::{Connection, Result};
 use sealstone_store::workloads;
 use spin::mutex::SpinMutex;
 
-use super::custody::Custody;
+use super::state::DatabaseState;
 use super::statements::{self, Growing};
 use crate::untrusted::SharedWords;
-use crate::{Platform, door};
+use crate::{Platform, acceptor};
 
 /// Buffers that have grown beyond this are not kept.
 const KEPT_BYTES: usize = 2 * PART_BYTES;
@@ -23,21 +23,21 @@ const NOT_ADMITTED: &str = "the database has been closed, or no longer admits yo
 
 /// What a client's message is answered with.
 pub(super) struct Surroundings<'a> {
-    pub(super) custody: &'a Arc<SpinMutex<Custody>>,
+    pub(super) state: &'a Arc<SpinMutex<DatabaseState>>,
     pub(super) words: SharedWords,
     pub(super) platform: &'a dyn Platform,
     /// Whether this thread has the lock that lets it use SQLite. Only a client that has entered needs it.
     pub(super) has_sqlite: bool,
 }
 
-pub(super) struct Client {
+pub(super) struct Session {
     /// The host, as its own client, has none.
     channel: Option<Channel>,
     /// The opening that it has entered.
     entered: Option<u64>,
     /// Made for its first statement.
     connection: Option<Connection>,
-    /// The changes of custody that it knows of. A host could otherwise hold back a grant until after a
+    /// The grants and revocations that it knows of. A host could otherwise hold back a grant until after a
     /// revocation.
     known_changes: u64,
     incoming: Vec<u8>,
@@ -46,7 +46,7 @@ pub(super) struct Client {
     rows: Vec<u8>,
 }
 
-impl Client {
+impl Session {
     pub(super) fn new(channel: Option<Channel>, known_changes: u64) -> Self {
         let (incoming, outgoing, rows) = Default::default();
         Self {
@@ -74,11 +74,11 @@ impl Client {
     }
 
     /// The caller must have SQLite, since this rolls back.
-    pub(super) fn leave_unless_admitted(&mut self, custody: &SpinMutex<Custody>) {
+    pub(super) fn leave_unless_admitted(&mut self, state: &SpinMutex<DatabaseState>) {
         let peer = self.peer();
         if self
             .entered
-            .take_if(|opening| custody.lock().database_for(peer, *opening).is_none())
+            .take_if(|opening| state.lock().database_for(peer, *opening).is_none())
             .is_some()
         {
             self.connection = None;
@@ -122,7 +122,7 @@ impl Client {
         };
         self.sent_bytes += part.bytes.len();
         *reply = match &mut self.channel {
-            Some(channel) => door::seal_padded(channel, &part)?,
+            Some(channel) => acceptor::seal_padded(channel, &part)?,
             None => postcard::to_extend(&part, core::mem::take(reply)).ok()?,
         };
         let is_done = part.is_last;
@@ -143,7 +143,7 @@ impl Client {
         let is_told = self.has_entered() || matches!(outcome, Ok(Answer::Opened { .. }));
         let reply = Reply {
             outcome,
-            token: is_told.then(|| around.custody.lock().token()).flatten(),
+            token: is_told.then(|| around.state.lock().token()).flatten(),
             is_in_transaction: self.is_in_transaction(),
         };
         postcard::serialize_with_flavor(&reply, Growing(&mut self.outgoing)).ok()?;
@@ -160,22 +160,22 @@ impl Client {
         let peer = self.peer();
         match ask {
             Ask::Open(opening) => {
-                let mut custody = around.custody.lock();
-                if self.known_changes != custody.changes {
+                let mut state = around.state.lock();
+                if self.known_changes != state.changes {
                     return Err(Refused::because(
                         "another grant or revocation has come first; try again",
                     ));
                 }
-                let opened = custody.open(peer, opening, around.has_sqlite, around.platform);
-                self.known_changes = custody.changes;
+                let opened = state.open(peer, opening, around.has_sqlite, around.platform);
+                self.known_changes = state.changes;
                 opened
             }
-            Ask::Close => around.custody.lock().close(peer).and(Ok(Answer::Done)),
-            Ask::List => Ok(Answer::Granted(around.custody.lock().granted_by(peer))),
+            Ask::Close => around.state.lock().close(peer).and(Ok(Answer::Done)),
+            Ask::List => Ok(Answer::Granted(around.state.lock().granted_by(peer))),
             Ask::Enter { id, tokens } => {
                 self.entered = None;
                 self.connection = None;
-                self.entered = Some(around.custody.lock().enter(peer, id, &tokens)?);
+                self.entered = Some(around.state.lock().enter(peer, id, &tokens)?);
                 // The host learns at once of a file that SQLite cannot open.
                 if peer.is_none() {
                     self.connect(None, around)?;
@@ -184,7 +184,7 @@ impl Client {
             }
             ask => {
                 let outcome = self.run(ask, rows, around);
-                self.leave_unless_admitted(around.custody);
+                self.leave_unless_admitted(around.state);
                 if self.has_entered() {
                     return outcome;
                 }
@@ -204,18 +204,18 @@ impl Client {
         let peer = self.peer();
         let not_admitted = || Refused::because(NOT_ADMITTED);
         let opening = self.entered.ok_or_else(not_admitted)?;
-        let database = around.custody.lock().database_for(peer, opening).cloned();
+        let database = around.state.lock().database_for(peer, opening).cloned();
         let database = database.ok_or_else(not_admitted)?;
         unix_ms.inspect(|&unix_ms| database.set_time(unix_ms));
         Ok(match &mut self.connection {
             Some(connection) => connection,
             absent => {
                 let connection = absent.insert(database.connect(peer.is_none())?);
-                let custody = around.custody.clone();
+                let state = around.state.clone();
                 let words = around.words;
                 connection.cancel_when(move || {
-                    words.load(desk::CANCELLED) == words.load(desk::POSTED)
-                        || custody.lock().database_for(peer, opening).is_none()
+                    words.load(switchless::CANCELLED) == words.load(switchless::POSTED)
+                        || state.lock().database_for(peer, opening).is_none()
                 });
                 connection
             }
@@ -248,7 +248,7 @@ impl Client {
             Ask::Stop => self.connect(None, around)?.stop().and(Ok(Answer::Done)),
             Ask::Bench(step) if self.peer().is_none() => {
                 let checksum = workloads::run(step, self.connect(None, around)?)?;
-                let usage = around.custody.lock().usage();
+                let usage = around.state.lock().usage();
                 Ok(Answer::Measured { checksum, usage, heap_bytes: around.platform.heap_bytes() })
             }
             _ => Err(Refused::because("a server runs no benchmarks")),

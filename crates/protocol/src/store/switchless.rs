@@ -1,8 +1,8 @@
-//! The desk: words in host memory at which the host hands a database's enclave one frame at a time.
+//! The switchless call area: words in host memory at which the host hands a database's enclave one frame at a time.
 //!
 //! The host fills in its words, and raises [`POSTED`]. The enclave does the work, either in a call of
 //! its own or on a thread that [`STAYS`] inside, and raises [`ANSWERED`]. Meanwhile it may ask for
-//! [`Errand`]s. The desk begins as a [`mailbox`] does, for the words of an abort.
+//! [`HostCall`]s. The call area begins as a [`mailbox`] does, for the words of an abort.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::{Span, mailbox};
 
 const HOST: usize = mailbox::MESSAGE;
 const ENCLAVE: usize = HOST + 16;
-const KEEPER: usize = ENCLAVE + 16;
+const HOST_CALLS: usize = ENCLAVE + 16;
 
 /// Host: how many requests it has made.
 pub const POSTED: usize = HOST;
@@ -35,22 +35,22 @@ pub const STANDING: usize = ENCLAVE + 1;
 /// Enclave: the length of the frame that is to go back.
 pub const REPLY_LENGTH: usize = ENCLAVE + 2;
 
-/// The enclave sets an [`Errand`], and waits until the host has cleared it.
-pub const ERRAND: usize = KEEPER;
+/// The enclave sets a [`HostCall`], and waits until the host has cleared it.
+pub const HOST_CALL: usize = HOST_CALLS;
 /// Enclave: the cold store that it concerns, 0 for the durable one and 1 for the other.
-pub const STORE: usize = KEEPER + 1;
+pub const STORE: usize = HOST_CALLS + 1;
 /// Enclave: its amount.
-pub const AMOUNT: usize = KEEPER + 2;
+pub const AMOUNT: usize = HOST_CALLS + 2;
 /// Host: if not zero, it has failed.
-pub const HAS_FAILED: usize = KEEPER + 3;
+pub const HAS_FAILED: usize = HOST_CALLS + 3;
 /// Host: the slots of the durable store.
-pub const SLOTS: usize = KEEPER + 4;
+pub const SLOTS: usize = HOST_CALLS + 4;
 /// Enclave: the start of a sealed grant.
-pub const SEALED: usize = KEEPER + 16;
+pub const SEALED: usize = HOST_CALLS + 16;
 
 /// The longest of those.
 pub const MAX_SEALED_BYTES: usize = 40 << 10;
-/// The size of the desk.
+/// The size of the call area.
 pub const WORDS: usize = SEALED + MAX_SEALED_BYTES / 8;
 /// The room for a frame.
 pub const REPLY_BYTES: usize = 64 << 10;
@@ -79,7 +79,7 @@ pub enum Standing {
 
 /// What only the host can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Errand {
+pub enum HostCall {
     /// Give a store this many slots.
     Resize = 1,
     /// Make what has been written to it durable.
@@ -91,8 +91,8 @@ pub enum Errand {
 /// Makes an enclave hold a database, and do nothing else, for the rest of its life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
-    /// The [`WORDS`] of the desk.
-    pub desk: u64,
+    /// The [`WORDS`] of the call area.
+    pub call_area: u64,
     /// The addresses into which each cold store can grow.
     pub stores: [Span; 2],
     /// Whether they are files. If not, the host need not be asked to resize or to sync them.

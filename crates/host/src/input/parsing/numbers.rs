@@ -7,7 +7,7 @@ use arrow_array::types::{Decimal64Type, Decimal128Type, Float64Type, Int64Type};
 use sealstone_protocol::sql::MAX_DIGITS;
 
 use super::number::{Number, Point};
-use super::{Cause, Misfit, Spelling};
+use super::{Cause, ParseError, ParseRules};
 use crate::input::fields::Fields;
 
 /// Numbers with more places were most likely floats when they were written.
@@ -17,13 +17,13 @@ const NARROW_DIGITS: usize = 18;
 
 /// What the rest of a file says of its decimal mark.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(in crate::input) struct Habits {
+pub(in crate::input) struct LocaleHints {
     has_semicolons: bool,
     /// Whether a column can only be read with a decimal point, and one only with a comma.
     needs: [bool; 2],
 }
 
-impl Habits {
+impl LocaleHints {
     /// `cells` gives the first fields of a column.
     pub(in crate::input) fn of<'a, I: Iterator<Item = &'a str>>(
         delimiter: u8,
@@ -115,7 +115,7 @@ impl Shape {
 }
 
 /// The shape of `field`, and whether it can be had as an integer and as a float.
-pub(super) fn likeness(field: &str, point: Point) -> Option<(Shape, [bool; 2])> {
+pub(super) fn value_class(field: &str, point: Point) -> Option<(Shape, [bool; 2])> {
     let (shape, number) = (Shape::of(field, point)?, Number::parse(field, point));
     let is_short = field.len() < 16 && !shape.has_exponent;
     Some((
@@ -139,28 +139,31 @@ fn word(field: &str) -> Option<f64> {
 pub(in crate::input) struct Numbers<'a> {
     fields: &'a Fields,
     point: Point,
-    spelling: Spelling,
+    rules: ParseRules,
     pub(in crate::input) shape: Shape,
 }
 
 impl<'a> Numbers<'a> {
-    pub(in crate::input) fn survey(fields: &'a Fields, spelling: Spelling) -> Result<Self, Misfit> {
+    pub(in crate::input) fn survey(
+        fields: &'a Fields,
+        rules: ParseRules,
+    ) -> Result<Self, ParseError> {
         let survey = |point| {
             let step = |all: &mut Shape, field: &str| {
                 Shape::of(field, point).map(|one| *all = all.and(one))
             };
             let shape = fields.survey(step)?.into_iter().fold(Shape::default(), Shape::and);
-            Ok::<_, usize>(Self { fields, point, spelling, shape })
+            Ok::<_, usize>(Self { fields, point, rules, shape })
         };
-        if let Some(point) = spelling.point {
+        if let Some(point) = rules.point {
             return Ok(survey(point)?);
         }
         let unmarked = fields.survey(|(), field| (!field.contains(['.', ','])).then_some(()));
         let Err(marked) = unmarked else { return Ok(survey(Point::Dot)?) };
         match (survey(Point::Dot), survey(Point::Comma)) {
-            (Ok(dot), Ok(comma)) => match spelling.habits.settle(fields.get(marked)) {
+            (Ok(dot), Ok(comma)) => match rules.hints.settle(fields.get(marked)) {
                 Some(point) => Ok(if point == Point::Dot { dot } else { comma }),
-                None => Err(Misfit { row: marked, cause: Cause::EitherMark }),
+                None => Err(ParseError { row: marked, cause: Cause::EitherMark }),
             },
             (Ok(numbers), Err(_)) | (Err(_), Ok(numbers)) => Ok(numbers),
             (Err(dot), Err(comma)) => Err(dot.max(comma).into()),
@@ -174,8 +177,8 @@ impl<'a> Numbers<'a> {
         let Shape { extents, is_grouped, has_spaces, has_code, has_proof, .. } = self.shape;
         let has_dots = is_grouped && self.point == Point::Comma;
         let is_patterned = match extents {
-            Some([[least, most], [0, 0]]) if most > 6 && self.spelling.point.is_none() => {
-                (has_dots && !self.spelling.habits.has_semicolons)
+            Some([[least, most], [0, 0]]) if most > 6 && self.rules.point.is_none() => {
+                (has_dots && !self.rules.hints.has_semicolons)
                     || (least == most && (has_dots || has_spaces))
             }
             _ => false,
@@ -184,17 +187,17 @@ impl<'a> Numbers<'a> {
     }
 
     /// As integers or decimals if they are written like those, and otherwise as floats.
-    pub(in crate::input) fn values(&self) -> Result<ArrayRef, Misfit> {
+    pub(in crate::input) fn values(&self) -> Result<ArrayRef, ParseError> {
         let Shape { has_exponent, has_word, .. } = self.shape;
         if has_exponent || has_word || self.shape.extent()[1] > MAX_USUAL_PLACES {
             return self
                 .floats(|number| number.to_float())
-                .or_else(|misfit| self.exact().map_err(|_| misfit));
+                .or_else(|parse_error| self.exact().map_err(|_| parse_error));
         }
         self.exact()
     }
 
-    pub(in crate::input) fn exact(&self) -> Result<ArrayRef, Misfit> {
+    pub(in crate::input) fn exact(&self) -> Result<ArrayRef, ParseError> {
         let [whole, places] = self.shape.extent();
         let scale = places.min(MAX_DIGITS.into()) as i8;
         let cell = |field: &str| {
@@ -227,18 +230,18 @@ impl<'a> Numbers<'a> {
     }
 
     /// They must all be whole, though they may be written `12.0`.
-    pub(in crate::input) fn integers(&self) -> Result<ArrayRef, Misfit> {
+    pub(in crate::input) fn integers(&self) -> Result<ArrayRef, ParseError> {
         let integers =
             self.fields.parse::<Int64Type>(|field| integer(&Number::parse(field, self.point)?));
         Ok(Arc::new(integers?))
     }
 
     /// As floats, even if that loses digits.
-    pub(in crate::input) fn rounded(&self) -> Result<ArrayRef, Misfit> {
+    pub(in crate::input) fn rounded(&self) -> Result<ArrayRef, ParseError> {
         self.floats(|number| number.nearest_float())
     }
 
-    fn floats(&self, convert: fn(Number<'_>) -> Option<f64>) -> Result<ArrayRef, Misfit> {
+    fn floats(&self, convert: fn(Number<'_>) -> Option<f64>) -> Result<ArrayRef, ParseError> {
         let floats = self.fields.parse::<Float64Type>(|field| {
             // So short a number has no more digits than a float.
             let is_usual = self.point == Point::Dot && field.len() < 16;
@@ -252,9 +255,9 @@ impl<'a> Numbers<'a> {
         Ok(Arc::new(floats.map_err(|row| self.too_long(row))?))
     }
 
-    fn too_long(&self, row: usize) -> Misfit {
+    fn too_long(&self, row: usize) -> ParseError {
         let cause =
             if word(self.fields.get(row)).is_some() { Cause::Other } else { Cause::TooLong };
-        Misfit { row, cause }
+        ParseError { row, cause }
     }
 }

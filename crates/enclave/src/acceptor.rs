@@ -13,14 +13,14 @@ use serde::Serialize;
 
 use crate::Platform;
 
-pub(crate) struct Door {
+pub(crate) struct Acceptor {
     identity: Identity,
     randomness: Key,
     handshakes: BTreeMap<usize, Box<Handshake>>,
 }
 
 /// What has come of a frame of a handshake.
-pub(crate) enum Knock {
+pub(crate) enum HandshakeStep {
     Answer(Vec<u8>),
     Open(Channel),
 }
@@ -38,7 +38,7 @@ pub(crate) fn seal_padded(channel: &mut Channel, reply: &impl Serialize) -> Opti
     channel.seal(&payload).ok()
 }
 
-impl Door {
+impl Acceptor {
     /// Makes a key, and for any `target` a report of it.
     pub(crate) fn new(
         mut randomness: Key,
@@ -57,16 +57,20 @@ impl Door {
     }
 
     /// `None` ends the connection.
-    pub(crate) fn knock(&mut self, connection: usize, frame: &[u8]) -> Option<Knock> {
+    pub(crate) fn take_message(
+        &mut self,
+        connection: usize,
+        frame: &[u8],
+    ) -> Option<HandshakeStep> {
         let begin = || Box::new(Handshake::respond(&self.identity, self.randomness.draw()));
         let mut handshake = self.handshakes.remove(&connection).unwrap_or_else(begin);
         handshake.read(frame).ok()?;
         if handshake.is_finished() {
-            return handshake.finish().ok().map(Knock::Open);
+            return handshake.finish().ok().map(HandshakeStep::Open);
         }
         let answer = handshake.write().ok()?;
         self.handshakes.insert(connection, handshake);
-        Some(Knock::Answer(answer))
+        Some(HandshakeStep::Answer(answer))
     }
 
     pub(crate) fn forget(&mut self, connection: usize) {

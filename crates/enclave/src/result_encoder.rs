@@ -14,10 +14,10 @@ pub(crate) fn send_rows(
     memory: &Memory,
     send: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<(), Error> {
-    let mut outlet = Outlet { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
-    outlet.write(&rows.fields())?;
-    rows.for_each_value(&mut |value| outlet.write(&value))?;
-    Ok(outlet.flush()?)
+    let mut encoder = ResultEncoder { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
+    encoder.write(&rows.fields())?;
+    rows.for_each_value(&mut |value| encoder.write(&value))?;
+    Ok(encoder.flush()?)
 }
 
 /// The same for an oblivious join, whose parts have lengths that no value changes.
@@ -26,21 +26,21 @@ pub(crate) fn send_fixed_rows(
     memory: &Memory,
     send: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<(), Error> {
-    let mut outlet = Outlet { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
-    outlet.write(&rows.fields)?;
+    let mut encoder = ResultEncoder { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
+    encoder.write(&rows.fields)?;
     rows.for_each_row(&mut |words| {
-        words.iter().try_for_each(|word| outlet.write(&word.to_le_bytes()))
+        words.iter().try_for_each(|word| encoder.write(&word.to_le_bytes()))
     })?;
-    Ok(outlet.flush()?)
+    Ok(encoder.flush()?)
 }
 
-struct Outlet<'a> {
+struct ResultEncoder<'a> {
     buffer: &'a mut [u8],
     len: usize,
     send: &'a mut dyn FnMut(&[u8]) -> Result<()>,
 }
 
-impl Outlet<'_> {
+impl ResultEncoder<'_> {
     fn write(&mut self, value: &impl Serialize) -> Result<(), Error> {
         // Only sending can fail.
         postcard::serialize_with_flavor(value, self)
@@ -52,7 +52,7 @@ impl Outlet<'_> {
     }
 }
 
-impl Flavor for &mut Outlet<'_> {
+impl Flavor for &mut ResultEncoder<'_> {
     type Output = ();
 
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {

@@ -18,7 +18,7 @@ use crate::runtime::Runtime;
 use crate::terminal::{notice, quote};
 
 #[derive(Default)]
-pub(crate) struct Catalogue {
+pub(crate) struct Catalog {
     tables: Vec<(String, Origin)>,
     options: ReadOptions,
     pub(crate) allows_unauthenticated: bool,
@@ -34,7 +34,7 @@ enum Origin {
 /// A table's length, and each column's name with its values if they are wanted.
 type Read = (usize, Vec<(String, Option<Column>)>);
 
-impl Catalogue {
+impl Catalog {
     pub(crate) fn new(options: ReadOptions) -> Self {
         Self { options, ..Self::default() }
     }

@@ -1,10 +1,10 @@
-//! A host that misuses the desk of a database.
+//! A host that misuses the call area of a database.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use sealstone_crypto::Key;
 use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay};
-use sealstone_protocol::store::desk::{self, Action, Setup, Standing};
+use sealstone_protocol::store::switchless::{self, Action, Setup, Standing};
 use sealstone_protocol::store::{Answer, Ask, Mode, Opening, Origin, Part, Protection, Reply};
 use sealstone_protocol::{Call, Entry, Span, Task, VERSION};
 
@@ -19,22 +19,22 @@ struct Host {
 
 impl Host {
     fn new(subject: Subject) -> Self {
-        let words = (0..desk::WORDS).map(|_| AtomicU64::new(0)).collect();
+        let words = (0..switchless::WORDS).map(|_| AtomicU64::new(0)).collect();
         Self {
             subject,
             words,
             stores: [(); 2].map(|()| vec![0; 1 << 18]),
-            room: vec![0; desk::REPLY_BYTES / 8],
+            room: vec![0; switchless::REPLY_BYTES / 8],
         }
     }
 
     fn setup(&mut self, serves: bool) -> Setup {
-        let (desk, stores) = (
+        let (call_area, stores) = (
             Span::of(&self.words).address,
             self.stores.each_mut().map(|store| Span::of_mut(store)),
         );
         Setup {
-            desk,
+            call_area,
             stores,
             has_files: false,
             mode: Mode::Direct,
@@ -49,17 +49,17 @@ impl Host {
     fn post(&mut self, frame: &[u8], changes: &[(usize, u64)]) -> Option<Vec<u8>> {
         let (frame, room) = (Span::of(frame), Span::of_mut(&mut self.room).address);
         let sound = [
-            (desk::ACTION, Action::Frame as u64),
-            (desk::CONNECTION, 0),
-            (desk::FRAME, frame.address),
-            (desk::FRAME + 1, frame.bytes),
-            (desk::REPLY, room),
+            (switchless::ACTION, Action::Frame as u64),
+            (switchless::CONNECTION, 0),
+            (switchless::FRAME, frame.address),
+            (switchless::FRAME + 1, frame.bytes),
+            (switchless::REPLY, room),
         ];
         sound
             .iter()
             .chain(changes)
             .for_each(|&(word, value)| self.words[word].store(value, SeqCst));
-        let posted = self.words[desk::POSTED].fetch_add(1, SeqCst) + 1;
+        let posted = self.words[switchless::POSTED].fetch_add(1, SeqCst) + 1;
         let call = [Call {
             version: VERSION,
             request: frame,
@@ -67,8 +67,9 @@ impl Host {
             seat: 0,
         }];
         assert_eq!(self.subject.enter(Entry::Attend as _, Span::of(&call).address), 0);
-        let [answered, standing, len] = [desk::ANSWERED, desk::STANDING, desk::REPLY_LENGTH]
-            .map(|word| self.words[word].load(SeqCst));
+        let [answered, standing, len] =
+            [switchless::ANSWERED, switchless::STANDING, switchless::REPLY_LENGTH]
+                .map(|word| self.words[word].load(SeqCst));
         assert_eq!(answered, posted);
         (standing != Standing::Closed as u64)
             .then(|| bytemuck::cast_slice(&self.room)[..len as usize].into())
@@ -119,8 +120,8 @@ fn bad_words_and_frames_end_only_their_connection() {
             (host.subject.runtime(1), host.subject.inside & !7, host.setup(false));
         let stores = [Span { address: inside, bytes: 4096 }; 2];
         for bad in [
-            Setup { desk: inside, ..setup.clone() },
-            Setup { desk: setup.desk + 1, ..setup.clone() },
+            Setup { call_area: inside, ..setup.clone() },
+            Setup { call_area: setup.call_area + 1, ..setup.clone() },
             Setup { stores, ..setup.clone() },
         ] {
             assert!(
@@ -139,14 +140,14 @@ fn bad_words_and_frames_end_only_their_connection() {
         host.ask(&run("CREATE TABLE t AS SELECT 'MARKER' || zeroblob(900000) x"), |_| ()).unwrap();
         let frame = frame_of(&run("SELECT count(*), date() FROM t"));
         for change in [
-            (desk::FRAME, inside),
-            (desk::FRAME, 0),
-            (desk::FRAME + 1, 1 << 16),
-            (desk::FRAME + 1, u64::MAX),
-            (desk::REPLY, inside),
-            (desk::CONNECTION, MAX_CONNECTIONS as u64),
-            (desk::ACTION, 9),
-            (desk::ACTION, Action::Unseal as u64),
+            (switchless::FRAME, inside),
+            (switchless::FRAME, 0),
+            (switchless::FRAME + 1, 1 << 16),
+            (switchless::FRAME + 1, u64::MAX),
+            (switchless::REPLY, inside),
+            (switchless::CONNECTION, MAX_CONNECTIONS as u64),
+            (switchless::ACTION, 9),
+            (switchless::ACTION, Action::Unseal as u64),
         ] {
             assert_eq!(host.post(&frame, &[change]), None, "{change:?}");
         }
@@ -156,7 +157,7 @@ fn bad_words_and_frames_end_only_their_connection() {
             damaged[random.below(frame.len())] = random.next() as u8;
             host.enter();
             outcomes[usize::from(host.post(&damaged, &[]).is_some())] += 1;
-            host.post(&[], &[(desk::ACTION, Action::HangUp as u64)]);
+            host.post(&[], &[(switchless::ACTION, Action::HangUp as u64)]);
         }
         assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
 
@@ -178,7 +179,10 @@ fn a_server_takes_nothing_plain_from_its_host() {
         ask(&host.subject.runtime(1), Task::Store(host.setup(true))).unwrap();
         assert_eq!(host.post(&frame_of(&open()), &[]), None);
         assert!(
-            !host.post(&[0; 200], &[(desk::ACTION, Action::Unseal as u64)]).unwrap().is_empty()
+            !host
+                .post(&[0; 200], &[(switchless::ACTION, Action::Unseal as u64)])
+                .unwrap()
+                .is_empty()
         );
         assert!(host.stores[0].iter().all(|&word| word == 0));
     }

@@ -1,14 +1,14 @@
 //! All that one field can contribute to the type of its column.
 
-use super::moments::{self, Written};
+use super::datetimes::{self, Written};
 use super::numbers::{self, Shape};
 use super::{DateOrder, Point, TRUTH_WORDS};
 use crate::input::fields::is_blank;
 
 /// A column gets the same type, and each field the same value, however many fields of each
-/// likeness it has. There are few likenesses, so one field of each can stand for a whole file.
+/// class it has. There are few classes, so one field of each can stand for a whole file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(in crate::input) enum Likeness {
+pub(in crate::input) enum ValueClass {
     Blank {
         is_empty: bool,
     },
@@ -25,14 +25,14 @@ pub(in crate::input) enum Likeness {
         integer: [bool; 3],
         /// With a decimal point, and with a comma.
         number: [Option<(Shape, [bool; 2])>; 2],
-        moment: Option<[bool; 9]>,
+        datetime: Option<[bool; 9]>,
         truth: Option<usize>,
     },
     /// It can be nothing else, and so its column cannot either.
     Text,
 }
 
-impl Likeness {
+impl ValueClass {
     /// `is_date` says that the column is known to hold dates.
     pub(in crate::input) fn of(field: &str, is_date: bool) -> Self {
         match field.as_bytes() {
@@ -41,11 +41,11 @@ impl Likeness {
             all @ [b'1'..=b'9', ..] if all.len() < 8 && all.iter().all(u8::is_ascii_digit) => {
                 return Self::SmallInteger { digits: all.len(), is_truth: false };
             }
-            _ if moments::iso_date(field).is_some() => return Self::IsoDate,
+            _ if datetimes::iso_date(field).is_some() => return Self::IsoDate,
             _ => {}
         }
-        let number = [Point::Dot, Point::Comma].map(|point| numbers::likeness(field, point));
-        let moment = Written::parse(field, is_date).filter(Written::is_possible).map(|written| {
+        let number = [Point::Dot, Point::Comma].map(|point| numbers::value_class(field, point));
+        let datetime = Written::parse(field, is_date).filter(Written::is_possible).map(|written| {
             let [day_first, month_first, year_first] =
                 [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd]
                     .map(|order| written.nanos(Some(order)));
@@ -63,7 +63,7 @@ impl Likeness {
             ]
         });
         let truth = TRUTH_WORDS.iter().position(|word| field.trim().eq_ignore_ascii_case(word));
-        if number == [None; 2] && moment.is_none() && truth.is_none() {
+        if number == [None; 2] && datetime.is_none() && truth.is_none() {
             return Self::Text;
         }
         let plain = super::plain_integer::<i128>(field);
@@ -77,7 +77,7 @@ impl Likeness {
             marks: ['.', ','].map(|mark| field.contains(mark)),
             integer,
             number,
-            moment,
+            datetime,
             truth,
         }
     }

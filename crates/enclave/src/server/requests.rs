@@ -1,4 +1,4 @@
-//! Carries out an order that is allowed, on the files that the host has offered for it.
+//! Carries out a request that is allowed, on the files that the host has offered for it.
 
 use alloc::format;
 use alloc::string::{String, ToString};
@@ -13,7 +13,7 @@ use super::policy::Permit;
 use crate::files::CheckedFile;
 use crate::handler::Job;
 use crate::mailbox::Mailbox;
-use crate::outlet::{send_fixed_rows, send_rows};
+use crate::result_encoder::{send_fixed_rows, send_rows};
 
 pub(crate) struct Work<'a> {
     pub(crate) job: &'a Job<'a>,
