@@ -10,7 +10,7 @@ use sealstone_protocol::relay::Offer;
 use sealstone_protocol::{Failure, Span};
 
 use crate::Platform;
-use crate::handler::{Job, untrusted};
+use crate::job::{Job, untrusted};
 use crate::untrusted::UntrustedSlice;
 
 /// Whatever the host has there at the moment.

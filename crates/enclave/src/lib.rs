@@ -16,21 +16,22 @@ extern crate alloc;
 extern crate std;
 
 mod acceptor;
+#[cfg(feature = "benchmarks")]
 mod bench;
+mod choice;
 mod files;
 mod handler;
 #[cfg(sealstone_image)]
 mod image;
+mod job;
 mod mailbox;
 mod own_join;
 mod platform;
 mod query;
 mod result_encoder;
 mod role;
-mod sealed_join;
 mod server;
 mod statement;
-mod stopwatch;
 mod store;
 mod untrusted;
 #[cfg(any(sealstone_image, test))]

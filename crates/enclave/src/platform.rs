@@ -6,7 +6,7 @@ use sealstone_crypto::{Key, Zeroizing};
 use sealstone_operators::{InstructionSet, Isa, Lock, Memory};
 use sealstone_protocol::{Failure, Identity};
 
-use crate::{OwnJoin, Role};
+use crate::OwnJoin;
 
 /// What Intel calls CPUSVN.
 pub type CpuSvn = [u8; 16];
@@ -63,9 +63,6 @@ pub unsafe trait Platform: Sync {
     fn sealing_key(&self, _name: [u8; 32], _cpu_svn: CpuSvn) -> Option<Key> {
         None
     }
-
-    /// What the enclave keeps between calls. It is always the same one.
-    fn role(&self) -> &Role;
 
     /// Gives SQLite this much of the heap, if the platform has an SQLite of its own.
     fn limit_sqlite(&self, _limit_bytes: usize) {}

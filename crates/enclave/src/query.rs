@@ -7,9 +7,9 @@ use sealstone_operators::BitVector;
 use sealstone_protocol::mailbox::{Kind, MAX_MESSAGE_BYTES};
 use sealstone_protocol::{Answer, ColumnData, Failure, Layout, Query, Response};
 
-use crate::handler::Job;
+use crate::choice::Choice;
+use crate::job::Job;
 use crate::mailbox::Mailbox;
-use crate::stopwatch::Choice;
 
 const _: () = assert!(sealstone_engine::MAX_BATCH_IDS * size_of::<u32>() <= MAX_MESSAGE_BYTES);
 

@@ -8,7 +8,7 @@ use sealstone_protocol::{Answer, Failure, Refusal};
 use spin::Once;
 
 use crate::Platform;
-use crate::handler::Job;
+use crate::job::Job;
 use crate::mailbox::Mailbox;
 use crate::server::{Server, Work};
 use crate::store::CallArea;

@@ -2,15 +2,13 @@
 
 use alloc::string::ToString;
 use alloc::vec::Vec;
-use core::hint::black_box;
 
-use sealstone_engine::{Database, Error, FileColumn, Files, Settings};
-use sealstone_operators::join::Summary;
+use sealstone_engine::{Database, Error, FileColumn, Files, Rows, Settings};
 use sealstone_protocol::sql::{FileTable, Statement, TableInfo};
-use sealstone_protocol::{Answer, ColumnData, Failure, MAX_RUNS, Placement, Response, Run};
+use sealstone_protocol::{Answer, ColumnData, Failure, Placement, Response};
 
 use crate::files::HostFile;
-use crate::handler::Job;
+use crate::job::Job;
 use crate::mailbox::Mailbox;
 use crate::query::{failure, load_column};
 use crate::result_encoder::send_rows;
@@ -55,24 +53,19 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
     };
     let mut database = Database::new(&tables, &open, settings);
 
-    let mut run = |is_first: bool| {
-        let start = platform.ticks();
-        let rows = database.query(&statement.text)?;
-        if is_first {
-            send_rows(&rows, job.context.memory(), &mut |part| mailbox.post_bytes(part))?;
-        } else {
-            rows.for_each_value(&mut |value| Ok(_ = black_box(value)))?;
-        }
-        let summary = Summary { rows: rows.count() as u64, checksum: 0 };
-        Ok(Run { summary, ticks: platform.ticks().wrapping_sub(start), ..Run::default() })
+    let send = |rows: &Rows<'_>| {
+        send_rows(rows, job.context.memory(), &mut |part| mailbox.post_bytes(part))
     };
     match statement.runs {
-        None => run(true).map(|_| Answer::Statement).map_err(failure),
-        Some(runs @ ..=MAX_RUNS) => (0..=runs)
-            .map(|index| run(index == 0))
-            .collect::<Result<Vec<_>, _>>()
-            .map(Answer::Runs)
-            .map_err(failure),
-        Some(_) => Err(Failure::invalid("it asks for too many runs")),
+        None => {
+            database.query(&statement.text).and_then(|rows| send(&rows)).map_err(failure)?;
+            Ok(Answer::Statement)
+        }
+        #[cfg(feature = "benchmarks")]
+        Some(runs) => {
+            crate::bench::statement::run(&job, &mut database, &statement.text, runs, &send)
+        }
+        #[cfg(not(feature = "benchmarks"))]
+        Some(_) => Err(Failure::NoBenchmarks),
     }
 }

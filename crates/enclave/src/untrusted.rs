@@ -242,10 +242,6 @@ mod tests {
             Isa::new(set)
         }
 
-        fn role(&self) -> &crate::Role {
-            unreachable!("these tests make no request")
-        }
-
         fn ticks(&self) -> u64 {
             0
         }

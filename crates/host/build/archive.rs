@@ -1,5 +1,6 @@
 //! Compiles the enclave into a static archive, and links the `emulated` image from that.
 
+use std::fs::File;
 use std::io::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -48,15 +49,27 @@ impl Root {
     }
 }
 
-/// Builds the archive for the image `kind` in `target_dir`, and returns its path.
+/// A static archive, which no other build replaces while this lives.
+pub(crate) struct Archive {
+    pub(crate) path: PathBuf,
+    _lock: File,
+}
+
+/// Builds the archive for the image `kind` in `target_dir`, with these `features` of the enclave.
 ///
 /// Only `rustflags` apply: the caller's flags and wrappers are meant for the host.
 pub(crate) fn build(
     root: &Root,
     target_dir: &Path,
     kind: &str,
+    features: &[&str],
     rustflags: &[String],
-) -> Result<PathBuf> {
+) -> Result<Archive> {
+    // Cargo gives the archives of all sets of features one name.
+    fs::create_dir_all(target_dir)?;
+    let lock = File::create(target_dir.join("archive.lock"))?;
+    lock.lock()?;
+
     let own = [
         // This mangling keeps a kernel's key type and unroll factor in its symbol.
         "-Csymbol-mangling-version=v0".to_owned(),
@@ -64,7 +77,7 @@ pub(crate) fn build(
         format!("--cfg=sealstone_image=\"{kind}\""),
     ];
     let rustflags = [&own, rustflags].concat();
-    let feature = if root.name == Root::ENCLAVE { "sgx" } else { "sealstone-enclave/sgx" };
+    let package = if root.name == Root::ENCLAVE { "" } else { "sealstone-enclave/" };
     let cargo = PathBuf::from(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     let mut command = Command::new(&cargo);
     // Only a build script is told this, and a difference would have xtask compile everything again.
@@ -87,12 +100,19 @@ pub(crate) fn build(
         .args(profile.flat_map(|setting| ["--config", setting]))
         .args(["--profile", "image", "--target", TARGET, "--target-dir"])
         .arg(target_dir)
-        .args((kind == "sgx").then(|| format!("--features={feature}"))))?;
-    Ok(target_dir.join(TARGET).join(format!("image/lib{}.a", root.name)))
+        .args(features.iter().map(|feature| format!("--features={package}{feature}"))))?;
+    let path = target_dir.join(TARGET).join(format!("image/lib{}.a", root.name));
+    Ok(Archive { path, _lock: lock })
+}
+
+/// Builds the archive of an `emulated` image in a folder of `images`. Nobody has to trust that
+/// image, so it always has the benchmarks.
+pub(crate) fn build_emulated(root: &Root, images: &Path) -> Result<Archive> {
+    build(root, &images.join("emulated"), "emulated", &["benchmarks"], &[])
 }
 
 /// Links the `emulated` image in `scratch`, and returns its path.
-pub(crate) fn link_emulated(archive: &Path, scratch: &Path) -> Result<PathBuf> {
+pub(crate) fn link_emulated(archive: &Archive, scratch: &Path) -> Result<PathBuf> {
     let (script, image) = (scratch.join("exports.map"), scratch.join("emulated.so"));
     fs::write(&script, format!("{{ global: {}; local: *; }};", EXPORTS.join("; ")))?;
     run(linker()
@@ -100,7 +120,7 @@ pub(crate) fn link_emulated(archive: &Path, scratch: &Path) -> Result<PathBuf> {
         .args(["-Wl,-Bsymbolic,-z,now,-z,noexecstack", "-Xlinker", "--version-script", "-Xlinker"])
         .arg(script)
         .args(EXPORTS.map(|symbol| format!("-Wl,--undefined={symbol}")))
-        .arg(archive)
+        .arg(&archive.path)
         .arg("-o")
         .arg(&image))?;
     Ok(image)

@@ -37,9 +37,9 @@ fn main() -> io::Result<()> {
     }
 
     let out_dir = PathBuf::from(variable("OUT_DIR"));
-    let target_dir = env::var_os("SEALSTONE_IMAGE_TARGET_DIR").map_or(out_dir.clone(), Into::into);
-    let (root, target_dir) = (archive::Root::enclave(&workspace), target_dir.join("emulated"));
-    archive::link_emulated(&archive::build(&root, &target_dir, "emulated", &[])?, &out_dir)?;
+    let images = env::var_os("SEALSTONE_IMAGE_TARGET_DIR").map_or(out_dir.clone(), Into::into);
+    let root = archive::Root::enclave(&workspace);
+    archive::link_emulated(&archive::build_emulated(&root, &images)?, &out_dir)?;
     // An empty library with this name, which `runtime::sgx::urts` explains.
     archive::run(
         archive::linker()

@@ -5,6 +5,32 @@ use serde::{Deserialize, Serialize};
 
 use crate::Span;
 
+/// An operator to time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Benchmark {
+    /// A join, beside a copy of its inputs.
+    Join(JoinBench),
+    /// A scan, beside a read of its column.
+    Scan(ScanBench),
+    /// Random accesses to an array.
+    Memory(MemoryBench),
+}
+
+/// A scan to time.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ScanBench {
+    /// Unsigned integers.
+    pub column: Span,
+    /// Their width.
+    pub bits: u32,
+    /// The scan selects the values up to this.
+    pub high: u64,
+    /// What it produces.
+    pub output: ScanOutput,
+    /// The runs after the first, at most [`MAX_RUNS`].
+    pub runs: u32,
+}
+
 /// The most timed runs in one benchmark.
 pub const MAX_RUNS: u32 = 1000;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::relay::Relay;
 use crate::sql::Statement;
 use crate::store::switchless::Setup;
-use crate::{JoinBench, MemoryBench, ScanOutput, Span};
+use crate::{Benchmark, Span};
 
 /// One job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,23 +67,8 @@ pub enum Task {
     Serve(Relay),
     /// Answers the same. An enclave that holds a database takes no task at all.
     Store(Setup),
-    /// Times a join beside a copy of its inputs, and answers [`Answer::Runs`](crate::Answer::Runs).
-    BenchJoin(JoinBench),
-    /// Times a scan beside a read of its column, and answers [`Answer::Runs`](crate::Answer::Runs).
-    BenchScan {
-        /// Unsigned integers.
-        column: Span,
-        /// Their width.
-        bits: u32,
-        /// The scan selects the values up to this.
-        high: u64,
-        /// What it produces.
-        output: ScanOutput,
-        /// The runs after the first, at most [`MAX_RUNS`](crate::MAX_RUNS).
-        runs: u32,
-    },
-    /// Times random accesses to an array, and answers [`Answer::Runs`](crate::Answer::Runs).
-    BenchMemory(MemoryBench),
+    /// Answers [`Answer::Runs`](crate::Answer::Runs).
+    Bench(Benchmark),
 }
 
 /// A question about columns in host memory. Its rows are row ids.

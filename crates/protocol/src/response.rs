@@ -80,6 +80,9 @@ pub enum Failure {
     /// A Parquet file cannot be read.
     #[error("{0}")]
     File(String),
+    /// A benchmark was asked of an image that has none.
+    #[error("this image has no benchmarks; build it with --benchmarks")]
+    NoBenchmarks,
     /// A function of Intel's trusted runtime returned this status.
     #[error("the trusted runtime failed with status {0:#06x}")]
     TrustedRuntime(u32),

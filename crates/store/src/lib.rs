@@ -35,7 +35,7 @@ mod error;
 mod pages;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
-#[cfg(feature = "sqlite")]
+#[cfg(feature = "workloads")]
 pub mod workloads;
 
 pub use cold::{Cold, PAGE_BYTES, Page};

@@ -90,7 +90,7 @@ fn the_enclave_reports_the_measurement_that_was_printed() {
 }
 
 #[test]
-fn a_release_image_is_the_same_whether_signed_in_one_step_or_two() {
+fn a_release_image_is_the_same_in_one_step_or_two_and_has_benchmarks_only_if_asked() {
     if !sdk::is_installed() {
         return;
     }
@@ -121,6 +121,20 @@ fn a_release_image_is_the_same_whether_signed_in_one_step_or_two() {
         report.lines().find(|line| line.contains("sim enclave")).unwrap().to_owned()
     });
     assert!(reports[0].ends_with("closed to debuggers") && reports[0] == reports[1], "{reports:?}");
+
+    build(&format!("{release} --benchmarks --key {}", path("key.pem")), &folder.path("timed.so"));
+    for benchmark in [
+        "scan --size 1MiB",
+        "join --build 100 --probe 100",
+        "tpch --scale 0.001 --query 6",
+        "db --workload reads --size 100KiB --warm-mode cache",
+    ] {
+        let command = format!("bench {benchmark} --runs 1 --runtime sim --enclave");
+        let (status, _, errors) = folder.run(&format!("{command} one.so"));
+        assert!(status == Some(1) && errors.contains("build it with --benchmarks"), "{errors}");
+        let (status, _, errors) = folder.run(&format!("{command} timed.so"));
+        assert_eq!(status, Some(0), "{errors}");
+    }
 }
 
 #[test]

@@ -48,14 +48,23 @@ const IMPORTS: &[&str] = &[
 const EXPORTS: [&str; 4] =
     ["g_ecall_table", "g_dyn_entry_table", "sgx_init_crypto_lib", "sgx_rijndael128_cmac_msg"];
 
+/// The modules that only benchmarks use.
+const BENCHMARK_MODULES: [&str; 4] = [
+    "sealstone_enclave::bench::",
+    "sealstone_operators::baseline::",
+    "sealstone_operators::generate::",
+    "sealstone_store::workloads::",
+];
+
 pub(crate) fn run() -> Result<()> {
     let image = link("")?;
     let mut faults = forbidden_instructions(&image)?;
     faults.extend(unexpected_imports(&image)?);
-    if faults.is_empty() {
-        println!("ok  no instruction that faults in an enclave, and no unexpected import");
-    }
     let symbols = Symbols::read(&image)?;
+    faults.extend(benchmark_code(&symbols));
+    if faults.is_empty() {
+        println!("ok  no instruction that faults in an enclave, unexpected import or benchmark");
+    }
     for kernel in kernels::at(Unroll::default()).into_iter().chain(kernels::marking()) {
         match kernel.check(&symbols) {
             Ok(()) => println!(
@@ -69,12 +78,11 @@ pub(crate) fn run() -> Result<()> {
     Ok(())
 }
 
-/// Links our part of the image for hardware, and the assembly `planted`, without Intel's part.
+/// Links our part of the release image for hardware, and the assembly `planted`, without Intel's part.
 fn link(planted: &str) -> Result<Vec<u8>> {
-    let (archive, scratch) = (
-        enclave::compile(&archive::Root::enclave(crate::cargo::workspace()), &TARGET_FEATURES)?,
-        tempfile::tempdir()?,
-    );
+    let root = archive::Root::enclave(crate::cargo::workspace());
+    let archive = enclave::compile(&root, &TARGET_FEATURES, false)?;
+    let scratch = tempfile::tempdir()?;
     let script = format!("{{ global: {}; planted*; local: *; }};", EXPORTS.join("; "));
     fs::write(scratch.path().join("exports.map"), script)?;
     fs::write(scratch.path().join("planted.s"), format!("{planted}\n"))?;
@@ -84,9 +92,15 @@ fn link(planted: &str) -> Result<Vec<u8>> {
             .args(["-shared", "-nostdlib", "-o", "image.so", "planted.s"])
             .arg("-Wl,--gc-sections,-z,noexecstack,--version-script=exports.map")
             .args(EXPORTS.map(|symbol| format!("-Wl,--undefined={symbol}")))
-            .arg(archive),
+            .arg(&archive.path),
     )?;
     Ok(fs::read(scratch.path().join("image.so"))?)
+}
+
+fn benchmark_code(symbols: &Symbols<'_>) -> Vec<String> {
+    let is_linked = |module: &&str| symbols.functions(module).next().is_some();
+    let linked = BENCHMARK_MODULES.into_iter().filter(is_linked);
+    linked.map(|module| format!("it has code of {module}*")).collect()
 }
 
 fn unexpected_imports(image: &[u8]) -> Result<Vec<String>> {

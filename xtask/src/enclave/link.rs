@@ -7,15 +7,19 @@ use std::{env, fs};
 use anyhow::Result;
 use sealstone_protocol::image::{Descriptor, SECTION, TARGET_FEATURES};
 
-use crate::archive::{self, Root};
+use crate::archive::{self, Archive, Root};
 use crate::cargo::{capture, target_dir, workspace};
 
 /// What Intel's loader and debugger look up.
 const VERSION_SCRIPT: &str = "enclave.so { global: g_global_data_sim; g_global_data; \
     enclave_entry; g_peak_heap_used; g_peak_rsrv_mem_committed; local: *; };";
 
-/// Builds the archive of a signed image, and returns its path.
-pub(crate) fn compile(root: &Root, target_features: &[impl AsRef<str>]) -> Result<PathBuf> {
+/// Builds the archive of a signed image.
+pub(crate) fn compile(
+    root: &Root,
+    target_features: &[impl AsRef<str>],
+    has_benchmarks: bool,
+) -> Result<Archive> {
     let features: Vec<_> =
         target_features.iter().map(|name| format!("+{}", name.as_ref())).collect();
     let mut flags = vec![format!("-Ctarget-feature={}", features.join(","))];
@@ -41,13 +45,14 @@ pub(crate) fn compile(root: &Root, target_features: &[impl AsRef<str>]) -> Resul
     );
 
     let name = if features.len() == TARGET_FEATURES.len() { "sgx" } else { "sgx-this-processor" };
-    Ok(archive::build(root, &target_dir()?.join("images").join(name), "sgx", &flags)?)
+    let features: &[_] = if has_benchmarks { &["sgx", "benchmarks"] } else { &["sgx"] };
+    Ok(archive::build(root, &target_dir()?.join("images").join(name), "sgx", features, &flags)?)
 }
 
 /// Links an unsigned image in `scratch`, and returns its path.
 pub(super) fn link(
     sdk: &Path,
-    archive: &Path,
+    archive: Archive,
     descriptor: &Descriptor,
     scratch: &Path,
 ) -> Result<PathBuf> {
@@ -66,7 +71,7 @@ pub(super) fn link(
             .args(["-Wl,--whole-archive", &format!("-lsgx_trts{suffix}"), "-Wl,--no-whole-archive"])
             // Intel's C library comes first, so that its `memcpy` is the one that is used.
             .args(["-Wl,--start-group", "-lsgx_tstdc", &format!("-lsgx_tservice{suffix}")])
-            .arg(archive)
+            .arg(&archive.path)
             .args(["-Wl,--end-group", "descriptor.s"])
             .arg("-Wl,-Bstatic,-Bsymbolic,--no-undefined,-pie,-eenclave_entry,--export-dynamic")
             .arg("-Wl,--defsym,__ImageBase=0,--gc-sections,--build-id=none,--strip-debug")

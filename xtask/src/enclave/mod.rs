@@ -12,7 +12,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::archive::{self, Root};
+use crate::archive::{self, Archive, Root};
 use crate::audit;
 use crate::cargo::{capture, cargo, target_dir, workspace};
 pub(crate) use link::compile;
@@ -74,9 +74,9 @@ impl BuildEnclave {
     }
 }
 
-/// Builds the archive of an `emulated` image where the host's build script does, and returns its path.
-pub(crate) fn compile_emulated(root: &Root) -> Result<PathBuf> {
-    Ok(archive::build(root, &target_dir()?.join("images/emulated"), "emulated", &[])?)
+/// Builds the archive of an `emulated` image where the host's build script does.
+pub(crate) fn compile_emulated(root: &Root) -> Result<Archive> {
+    Ok(archive::build_emulated(root, &target_dir()?.join("images"))?)
 }
 
 /// The library in `folder`, which must be one that calls `own_join!`.
@@ -136,8 +136,10 @@ pub(crate) fn build(
 ) -> Result<String> {
     let sdk = sdk()?;
     let descriptor = shape.descriptor(mode, !signing.release)?;
-    let (archive, scratch) = (compile(root, &descriptor.target_features)?, scratch_beside(output)?);
-    let image = link::link(&sdk, &archive, &descriptor, scratch.path())?;
+    let has_benchmarks = !signing.release || signing.benchmarks;
+    let archive = compile(root, &descriptor.target_features, has_benchmarks)?;
+    let scratch = scratch_beside(output)?;
+    let image = link::link(&sdk, archive, &descriptor, scratch.path())?;
     if mode == Mode::Hw {
         let faults = audit::forbidden_instructions(&fs::read(&image)?)?;
         ensure!(faults.is_empty(), "the image would fault on hardware: {}", faults.join("; "));

@@ -16,9 +16,12 @@ const MEASUREMENT_OFFSET: usize = 128 + 60;
 #[derive(Args, Default)]
 #[command(next_help_heading = "Signing", group(ArgGroup::new("signer").args(["key", "material"])))]
 pub(crate) struct Signing {
-    /// Keep debuggers out, and so protect the data; needs --key or --material
+    /// Keep debuggers and benchmarks out, and so protect the data; needs --key or --material
     #[arg(long, requires = "signer")]
     pub(super) release: bool,
+    /// Keep the benchmarks in a --release image, for bench, tune and experiment
+    #[arg(long, requires = "release")]
+    pub(super) benchmarks: bool,
     /// A 3072-bit RSA key with exponent 3 [default: a development key under target/]
     #[arg(long, value_name = "PEM")]
     key: Option<PathBuf>,

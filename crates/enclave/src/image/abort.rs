@@ -6,7 +6,7 @@ use core::panic::PanicInfo;
 use sealstone_protocol::mailbox::{self, MAX_LAST_WORDS_BYTES};
 use spin::mutex::SpinMutex;
 
-use super::runtime::abort;
+use super::trusted_runtime::abort;
 use crate::untrusted::SharedWords;
 
 /// The mailboxes of the running job, and of the frame that is being taken beside it.

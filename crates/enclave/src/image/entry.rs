@@ -7,11 +7,12 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use sealstone_protocol::{MAX_THREADS, Refusal, mailbox};
 
 use super::abort;
-use super::runtime::Enclave;
+use super::platform::Enclave;
 use crate::untrusted::SharedWords;
 use crate::worker_pool::WorkerPool;
-use crate::{Platform, handler};
+use crate::{Role, handler};
 
+static ROLE: Role = Role::new();
 static POOL: WorkerPool = WorkerPool::new();
 static LEADER: Seat = Seat::new();
 static RECEIVER: Seat = Seat::new();
@@ -43,7 +44,7 @@ fn lead(address: u64) -> Result<(), Refusal> {
     let (call, words) = handler::open(address, &Enclave)?;
     lead_with(words, || {
         // SAFETY: a panic in the image aborts.
-        handler::serve(call, words, &Enclave, |threads| unsafe { POOL.of(threads) })
+        handler::serve(call, words, &Enclave, &ROLE, |threads| unsafe { POOL.of(threads) })
     })
 }
 
@@ -59,12 +60,12 @@ fn work(address: u64) -> Result<(), Refusal> {
 
 fn attend(address: u64) -> Result<(), Refusal> {
     let (_, words) = handler::open(address, &Enclave)?;
-    lead_with(words, || Enclave.role().attend(&Enclave))?
+    lead_with(words, || ROLE.attend(&Enclave))?
 }
 
 fn receive(address: u64) -> Result<(), Refusal> {
     let (call, words) = handler::open(address, &Enclave)?;
-    let work = || handler::take_frame(call, words, &Enclave);
+    let work = || handler::take_frame(call, words, &Enclave, &ROLE);
     RECEIVER.occupy(|| abort::reporting_to(words, abort::RECEIVER, work))
 }
 

@@ -9,7 +9,7 @@ use talc::base::Talc;
 use talc::base::binning::Binning;
 use talc::source::Source;
 
-use super::runtime::{get_heap_size, sbrk};
+use super::trusted_runtime::{get_heap_size, sbrk};
 
 /// What stays with the trusted runtime's own `malloc`.
 const RUNTIME_BYTES: usize = 1 << 20;

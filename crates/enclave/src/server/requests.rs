@@ -11,7 +11,7 @@ use sealstone_protocol::relay::Offer;
 
 use super::policy::Permit;
 use crate::files::CheckedFile;
-use crate::handler::Job;
+use crate::job::Job;
 use crate::mailbox::Mailbox;
 use crate::result_encoder::{send_fixed_rows, send_rows};
 

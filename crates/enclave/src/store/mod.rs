@@ -30,7 +30,7 @@ use spin::mutex::SpinMutex;
 
 use crate::Platform;
 use crate::acceptor::{self, Acceptor};
-use crate::handler::Job;
+use crate::job::Job;
 use crate::mailbox::Mailbox;
 use crate::untrusted::{SharedWords, UntrustedSlice};
 use cold::{HostCalls, HostStore};

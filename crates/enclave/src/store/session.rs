@@ -8,7 +8,6 @@ use sealstone_crypto::{Public, Zeroizing, wipe};
 use sealstone_protocol::store::switchless::{self, Standing};
 use sealstone_protocol::store::{Answer, Ask, MAX_MESSAGE_BYTES, PART_BYTES, Part, Refused, Reply};
 use sealstone_store::sqlite::{Connection, Result};
-use sealstone_store::workloads;
 use spin::mutex::SpinMutex;
 
 use super::state::DatabaseState;
@@ -246,8 +245,11 @@ impl Session {
             }
             Ask::Fetch => statements::fetch(self.connect(None, around)?, false, rows),
             Ask::Stop => self.connect(None, around)?.stop().and(Ok(Answer::Done)),
+            #[cfg(not(feature = "benchmarks"))]
+            Ask::Bench(_) => Err(Refused::because(sealstone_protocol::Failure::NoBenchmarks)),
+            #[cfg(feature = "benchmarks")]
             Ask::Bench(step) if self.peer().is_none() => {
-                let checksum = workloads::run(step, self.connect(None, around)?)?;
+                let checksum = sealstone_store::workloads::run(step, self.connect(None, around)?)?;
                 let usage = around.state.lock().usage();
                 Ok(Answer::Measured { checksum, usage, heap_bytes: around.platform.heap_bytes() })
             }

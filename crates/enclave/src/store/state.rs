@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{IdKind, Key, Public, digest};
 use sealstone_protocol::store::{
-    Answer, Granted, MAX_CLIENTS, Opening, Origin, Refused, Token, Usage,
+    Answer, Granted, MAX_CLIENTS, Opening, Origin, RefusalKind, Refused, Token,
 };
 use sealstone_store::sqlite::{AnyPages, Database, Result};
 use sealstone_store::{Error, Options, Pages};
@@ -113,7 +113,10 @@ impl DatabaseState {
             }
         }
         if !has_sqlite {
-            let refusal = Refused::because("a statement on the closed database has not ended yet");
+            let refusal = Refused::new(
+                RefusalKind::Busy,
+                "a statement on the closed database has not ended yet",
+            );
             return Err(Refused { may_pass: true, ..refusal });
         }
         let stores = self.stores.each_ref().map(HostStore::open);
@@ -190,7 +193,8 @@ impl DatabaseState {
             .map(|held| held.database.with_pages(|pages| pages.token()))
     }
 
-    pub(super) fn usage(&self) -> Usage {
+    #[cfg(feature = "benchmarks")]
+    pub(super) fn usage(&self) -> sealstone_store::Usage {
         self.held
             .as_ref()
             .map(|held| held.database.with_pages(|pages| pages.usage()))

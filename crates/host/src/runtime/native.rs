@@ -25,7 +25,7 @@ impl Backend for Native {
             return Ok(());
         }
         let address = ptr::from_ref(&call).expose_provenance() as u64;
-        sealstone_enclave::handle(address, self, |_| Rayon).map_err(refused)
+        sealstone_enclave::handle(address, self, &self.0, |_| Rayon).map_err(refused)
     }
 
     fn attend(&self, _: Call) -> Result<()> {
@@ -34,7 +34,7 @@ impl Backend for Native {
 
     fn receive(&self, call: Call) -> Result<()> {
         let address = ptr::from_ref(&call).expose_provenance() as u64;
-        sealstone_enclave::receive(address, self).map_err(refused)
+        sealstone_enclave::receive(address, self, &self.0).map_err(refused)
     }
 
     /// There is no boundary.
@@ -51,10 +51,6 @@ unsafe impl Platform for Native {
 
     fn isa(&self, set: InstructionSet) -> Option<Isa> {
         Isa::new(set)
-    }
-
-    fn role(&self) -> &Role {
-        &self.0
     }
 
     fn sleeping_lock(&self) -> Option<&dyn Lock> {

@@ -195,6 +195,8 @@ pub struct Effect {
 pub struct Refused {
     /// The message.
     pub reason: String,
+    /// What a caller can act on.
+    pub kind: RefusalKind,
     /// Whether it is only a lock that is worth waiting for.
     pub may_pass: bool,
     /// Whether a commit has failed midway, and so may have been done after all.
@@ -202,8 +204,36 @@ pub struct Refused {
 }
 
 impl Refused {
-    /// One that will not pass.
+    /// One of the kind `Request`.
     pub fn because(reason: impl Display) -> Self {
-        Self { reason: reason.to_string(), may_pass: false, is_in_doubt: false }
+        Self::new(RefusalKind::Request, reason)
     }
+
+    /// One that will not pass.
+    pub fn new(kind: RefusalKind, reason: impl Display) -> Self {
+        Self { reason: reason.to_string(), kind, may_pass: false, is_in_doubt: false }
+    }
+}
+
+/// What is at fault when a database refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RefusalKind {
+    /// The statement, or whatever else was asked.
+    Request,
+    /// A change would break a constraint of the schema.
+    Constraint,
+    /// Another client holds a lock.
+    Busy,
+    /// The statement was cancelled.
+    Interrupted,
+    /// The memory of the enclave is exhausted.
+    OutOfMemory,
+    /// The host's file has failed, or is full.
+    Storage,
+    /// The file is not a database of the version and the protection that were expected.
+    Format,
+    /// The key is wrong, or the file has been altered.
+    Integrity,
+    /// The file does not descend from a state that has been seen.
+    Rollback,
 }

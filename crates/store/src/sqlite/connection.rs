@@ -8,7 +8,7 @@ use core::ffi::{CStr, c_int};
 use core::ptr;
 
 use libsqlite3_sys::{self as ffi, sqlite3};
-use sealstone_protocol::store::{Effect, MAX_VALUE_BYTES};
+use sealstone_protocol::store::{Effect, MAX_VALUE_BYTES, RefusalKind};
 
 use super::hooks::Hooks;
 use super::{Database, Error, Result, Statement, Value, heap, pragmas, script, vfs};
@@ -260,25 +260,37 @@ impl Connection {
             core::mem::take(&mut database.0.state.lock().has_failed_commit)
         });
         let error = match (status, cause, objection) {
-            (_, Some((failure, true)), _) => {
-                Error::because(format_args!("the database has stopped, since {failure}"))
-            }
+            (_, Some((failure, true)), _) => Error {
+                reason: format!("the database has stopped, since {failure}"),
+                ..failure.into()
+            },
             (ffi::SQLITE_FULL, Some((cause, _)), _) => cause.into(),
             (ffi::SQLITE_AUTH, _, Some(objection)) => Error::because(objection),
             (ffi::SQLITE_CONSTRAINT, ..) if self.hooks.is_cancelled() => {
-                Error::because("interrupted")
+                Error::new(RefusalKind::Interrupted, "interrupted")
             }
             (ffi::SQLITE_BUSY, ..) => Error {
                 may_pass,
-                ..Error::because("the database is locked by another client's transaction")
+                ..Error::new(
+                    RefusalKind::Busy,
+                    "the database is locked by another client's transaction",
+                )
             },
-            (ffi::SQLITE_NOMEM, ..) => {
-                Error::because("out of memory; in an image, SQLite has a quarter of --memory")
-            }
-            // SAFETY: the connection is open or null, and the message is copied at once.
-            _ => Error::because(
-                unsafe { CStr::from_ptr(ffi::sqlite3_errmsg(self.raw)) }.to_string_lossy(),
+            (ffi::SQLITE_NOMEM, ..) => Error::new(
+                RefusalKind::OutOfMemory,
+                "out of memory; in an image, SQLite has a quarter of --memory",
             ),
+            _ => {
+                let kind = match status {
+                    ffi::SQLITE_CONSTRAINT => RefusalKind::Constraint,
+                    ffi::SQLITE_INTERRUPT => RefusalKind::Interrupted,
+                    ffi::SQLITE_FULL | ffi::SQLITE_IOERR => RefusalKind::Storage,
+                    _ => RefusalKind::Request,
+                };
+                // SAFETY: the connection is open or null, and the message is copied at once.
+                let message = unsafe { CStr::from_ptr(ffi::sqlite3_errmsg(self.raw)) };
+                Error::new(kind, message.to_string_lossy())
+            }
         };
         Error { is_in_doubt, ..error }
     }

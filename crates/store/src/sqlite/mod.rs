@@ -29,6 +29,7 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 pub use connection::Connection;
+use sealstone_protocol::store::RefusalKind;
 pub use sealstone_protocol::store::{Refused as Error, Value};
 pub use statement::Statement;
 
@@ -67,8 +68,19 @@ impl Database {
     }
 }
 
+fn refusal_kind(error: crate::Error) -> RefusalKind {
+    use crate::Error::*;
+    match error {
+        Foreign | Version(_) | Protection(_) => RefusalKind::Format,
+        Key | Truncated | Altered(_) => RefusalKind::Integrity,
+        RolledBack { .. } | Forked => RefusalKind::Rollback,
+        Cold | ScratchFull | TooLarge => RefusalKind::Storage,
+        OutOfMemory => RefusalKind::OutOfMemory,
+    }
+}
+
 impl From<crate::Error> for Error {
     fn from(error: crate::Error) -> Self {
-        Self::because(error)
+        Self::new(refusal_kind(error), error)
     }
 }

@@ -38,8 +38,8 @@ fn heap() -> Range<usize> {
     HEAP.get().cloned().unwrap_or_default()
 }
 
-/// Unsafe only to have the type of the real one.
-pub(super) unsafe fn sgx_is_outside_enclave(address: *const c_void, bytes: usize) -> c_int {
+#[unsafe(no_mangle)]
+extern "C" fn sgx_is_outside_enclave(address: *const c_void, bytes: usize) -> c_int {
     // The linker defines these as the first byte of the image and the one after its last.
     unsafe extern "C" {
         static __ehdr_start: u8;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 use sealstone_operators::join::Summary;
-use sealstone_protocol::{MemoryBench, Size, Task};
+use sealstone_protocol::{Benchmark, MemoryBench, Size, Task};
 use serde_json::json;
 
 use super::{Common, Report, Timings};
@@ -32,7 +32,8 @@ impl BenchMemory {
         let checksum = bench.positions().fold(0_u64, |sum, at| sum.wrapping_add(at as u64));
         let expected = Summary { rows: MemoryBench::ACCESSES, checksum };
         // SAFETY: the task points to nothing.
-        let timings = unsafe { Timings::measure(runtime, Task::BenchMemory(bench), expected) }?;
+        let timings =
+            unsafe { Timings::measure(runtime, Task::Bench(Benchmark::Memory(bench)), expected) }?;
 
         let fields = json!({
             "access": self.access,

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use sealstone_operators::generate::RandomWords;
 use sealstone_operators::join::Summary;
 use sealstone_operators::{Context, Input};
-use sealstone_protocol::{ScanOutput, Size, Span, Task};
+use sealstone_protocol::{Benchmark, ScanBench, ScanOutput, Size, Span, Task};
 use serde_json::json;
 
 use super::{Common, Named, Report, Timings};
@@ -58,7 +58,13 @@ impl BenchScan {
         };
         let expected = Summary { rows: words.par_iter().map(selected_in).sum(), checksum: 0 };
         let (column, runs) = (Span::of(&words), self.common.runs);
-        let task = Task::BenchScan { column, bits, high, output: self.output, runs };
+        let task = Task::Bench(Benchmark::Scan(ScanBench {
+            column,
+            bits,
+            high,
+            output: self.output,
+            runs,
+        }));
         // SAFETY: `words` lives until the end of this function.
         let timings = unsafe { Timings::measure(runtime, task, expected) }?;
 

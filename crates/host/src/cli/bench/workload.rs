@@ -10,7 +10,7 @@ use sealstone_operators::generate::{Keys, Workload};
 use sealstone_operators::join::Summary;
 use sealstone_operators::{Context, Input, Key, MAX_ROWS, Tuple};
 use sealstone_protocol::Sealing;
-use sealstone_protocol::{JoinBench, Size, Span, Task};
+use sealstone_protocol::{Benchmark, JoinBench, Size, Span, Task};
 use serde_json::{Value, json};
 
 use super::{Named, Timings};
@@ -201,7 +201,7 @@ impl JoinData {
     ) -> Result<Timings> {
         let (sides, is_wide) =
             (self.tuples.each_ref().map(|side| Span::of(side.bytes())), self.is_wide);
-        let task = Task::BenchJoin(JoinBench { sides, is_wide, ..describe(sides) });
+        let task = Task::Bench(Benchmark::Join(JoinBench { sides, is_wide, ..describe(sides) }));
         // SAFETY: both sides are borrowed for the whole call.
         unsafe { Timings::measure(runtime, task, self.expected) }
     }
@@ -234,11 +234,11 @@ impl JoinData {
         let sides = sealed_sides.each_ref().map(|side| Span::of(side));
         let sealing =
             Sealing { key, chunk_bytes: slots.chunk_bytes, output: Span::of_mut(&mut output) };
-        let task = Task::BenchJoin(JoinBench {
+        let task = Task::Bench(Benchmark::Join(JoinBench {
             is_wide: self.is_wide,
             sealing: Some(sealing),
             ..describe(sides)
-        });
+        }));
         // SAFETY: both sides and the output are alive, and untouched, for the whole call.
         let mut timings =
             unsafe { Timings::measure(runtime, task, Summary { checksum: 0, ..self.expected }) }?;

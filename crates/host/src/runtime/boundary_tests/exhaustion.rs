@@ -9,8 +9,8 @@ use sealstone_enclave::{Platform, Role};
 use sealstone_operators::join::Method;
 use sealstone_operators::{Error, InstructionSet, Isa, JoinKind, Memory, Serial, Tuple};
 use sealstone_protocol::{
-    Bounds, Call, ColumnData, Failure, JoinBench, Layout, Query, Request, Response, ScanOutput,
-    Span, Task, VERSION, mailbox,
+    Benchmark, Bounds, Call, ColumnData, Failure, JoinBench, Layout, Query, Request, Response,
+    ScanBench, ScanOutput, Span, Task, VERSION, mailbox,
 };
 
 use super::{Subject, THREAD_SLOTS, ask, self_join};
@@ -81,11 +81,6 @@ unsafe impl Platform for Failing<'_> {
         self.memory.clone()
     }
 
-    fn role(&self) -> &Role {
-        static UNUSED: Role = Role::new();
-        &UNUSED
-    }
-
     fn ticks(&self) -> u64 {
         0
     }
@@ -118,8 +113,14 @@ fn failing_each_reservation_in_turn_always_gives_an_error() {
         },
     ];
     let tasks = queries.map(|query| Task::Query { query, count_only: false }).into_iter().chain([
-        Task::BenchJoin(JoinBench { runs: 1, ..JoinBench::new([side; 2], algorithm) }),
-        Task::BenchScan { column: side, bits: 8, high: 9, output: ScanOutput::RowIds, runs: 1 },
+        Task::Bench(Benchmark::Join(JoinBench { runs: 1, ..JoinBench::new([side; 2], algorithm) })),
+        Task::Bench(Benchmark::Scan(ScanBench {
+            column: side,
+            bits: 8,
+            high: 9,
+            output: ScanOutput::RowIds,
+            runs: 1,
+        })),
     ]);
 
     let mut settings = *Runtime::start(&Options::new(Kind::Native)).unwrap().settings();
@@ -133,9 +134,12 @@ fn failing_each_reservation_in_turn_always_gives_an_error() {
                 Failing { reservations: &reservations, memory: Memory::unlimited(), words: &words };
             let mailbox = Span::of(&words).address;
             let call = Call { version: VERSION, request: Span::of(&request), mailbox, seat: 0 };
-            sealstone_enclave::handle(Span::of(slice::from_ref(&call)).address, &platform, |_| {
-                Serial
-            })
+            sealstone_enclave::handle(
+                Span::of(slice::from_ref(&call)).address,
+                &platform,
+                &Role::new(),
+                |_| Serial,
+            )
             .unwrap();
             assert_eq!(platform.memory.used_bytes(), 0);
 

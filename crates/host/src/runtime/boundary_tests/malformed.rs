@@ -12,8 +12,9 @@ use sealstone_operators::JoinKind;
 use sealstone_operators::join::Method;
 use sealstone_protocol::sql::{ColumnInfo, FileTable, Statement, TableInfo, Type};
 use sealstone_protocol::{
-    Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, MemoryBench, Placement, Query,
-    Refusal, Request, Response, ScanOutput, Settings, Span, Task, VERSION, mailbox,
+    Benchmark, Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, MemoryBench, Placement,
+    Query, Refusal, Request, Response, ScanBench, ScanOutput, Settings, Span, Task, VERSION,
+    mailbox,
 };
 
 use super::{Random, Subject};
@@ -125,23 +126,28 @@ impl Attacker {
             // A run that is not refused takes too long to be made so often.
             9 => {
                 let (words, runs) = self.random.pick(&[(0, 1), (usize::MAX, 1), (9, u32::MAX)]);
-                Task::BenchMemory(MemoryBench { words, is_write: count_only, seed: 0, runs })
+                Task::Bench(Benchmark::Memory(MemoryBench {
+                    words,
+                    is_write: count_only,
+                    seed: 0,
+                    runs,
+                }))
             }
             8 => Task::Sql(self.statement(rows, runs)),
-            0 => Task::BenchJoin(JoinBench {
+            0 => Task::Bench(Benchmark::Join(JoinBench {
                 runs,
                 is_own: !count_only,
                 ..JoinBench::new([self.span(8 * rows), self.span(80)], algorithm)
-            }),
+            })),
             1 => {
                 let (bits, high) = (self.random.pick(&[8, 16, 32, 64, 0]), self.random.next());
-                Task::BenchScan {
+                Task::Bench(Benchmark::Scan(ScanBench {
                     column: self.span(8 * rows),
                     bits,
                     high,
                     output: ScanOutput::RowIds,
                     runs,
-                }
+                }))
             }
             2 | 3 => {
                 let bounds = [
@@ -238,10 +244,10 @@ impl Attacker {
             // Two would end the enclave's obedience, and the last have it write anywhere.
             Task::Serve(_)
             | Task::Store(_)
-            | Task::BenchJoin(JoinBench { sealing: Some(_), .. }) => return true,
-            Task::BenchMemory(_) => Vec::new(),
-            Task::BenchJoin(bench) => bench.sides.to_vec(),
-            Task::BenchScan { column, .. } => vec![*column],
+            | Task::Bench(Benchmark::Join(JoinBench { sealing: Some(_), .. })) => return true,
+            Task::Bench(Benchmark::Memory(_)) => Vec::new(),
+            Task::Bench(Benchmark::Join(bench)) => bench.sides.to_vec(),
+            Task::Bench(Benchmark::Scan(ScanBench { column, .. })) => vec![*column],
             Task::Query { query: Query::Scan { column, .. }, .. } => of_column(column).collect(),
             Task::Query { query: Query::Join { keys, .. }, .. } => {
                 keys.iter().flatten().flat_map(of_column).collect()

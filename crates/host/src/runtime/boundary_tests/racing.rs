@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::thread;
 
 use sealstone_operators::join::Method;
-use sealstone_protocol::{JoinBench, Placement, Span, Task};
+use sealstone_protocol::{Benchmark, JoinBench, Placement, Span, Task};
 
 use super::{Random, Subject, ask, self_join};
 
@@ -33,7 +33,7 @@ fn input_that_changes_during_a_join_corrupts_nothing() {
                 // Every join but the nested loop, which comes last and would take too long.
                 let method = Method::ALL[joins % (Method::ALL.len() - 1)].tuned();
                 let method = if joins % 2 == 0 { method } else { method.with_scratch_bytes(0) };
-                let bench = Task::BenchJoin(JoinBench::new([data; 2], method));
+                let bench = Task::Bench(Benchmark::Join(JoinBench::new([data; 2], method)));
                 let outcome =
                     ask(&runtime, if joins % 7 == 0 { self_join(data, true) } else { bench });
                 (joins, noticed) = (joins + 1, noticed + usize::from(outcome.is_err()));

@@ -3,7 +3,7 @@
 use sealstone_crypto::Key;
 use sealstone_crypto::sealed::Slots;
 use sealstone_operators::join::Method;
-use sealstone_protocol::{Answer, JoinBench, Sealing, Span, Task};
+use sealstone_protocol::{Answer, Benchmark, JoinBench, Sealing, Span, Task};
 
 use super::{Subject, ask};
 
@@ -26,7 +26,7 @@ fn a_sealed_relation_must_be_whole_and_in_order() {
                 sealing,
                 ..JoinBench::new([Span::of(&intact), Span::of(side)], Method::RadixHash.tuned())
             };
-            ask(&subject.runtime(2), Task::BenchJoin(bench))
+            ask(&subject.runtime(2), Task::Bench(Benchmark::Join(bench)))
         };
         assert!(matches!(join(&other).unwrap(), Answer::Runs(runs) if runs[0].summary.rows == 35));
         for (index, side) in [

@@ -4,7 +4,7 @@ use sealstone_crypto::digest;
 use sealstone_operators::join::Method;
 use sealstone_protocol::client::{Approval, ClientRequest};
 use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay, Relayed};
-use sealstone_protocol::{JoinBench, Span, Task};
+use sealstone_protocol::{Benchmark, JoinBench, Span, Task};
 
 use super::relay::{ANALYST, Host, MARKER, OWNER, blocks, table};
 use super::{Random, Subject, ask, self_join};
@@ -36,8 +36,10 @@ fn no_key_statement_or_value_crosses_and_the_host_gets_no_other_answer() {
         );
 
         let (keys, start) = ([1_u32, 2], Relay::Start { entropy: [0; 32], target: None });
-        let bench =
-            Task::BenchJoin(JoinBench::new([Span::of(&keys); 2], Method::RadixHash.tuned()));
+        let bench = Task::Bench(Benchmark::Join(JoinBench::new(
+            [Span::of(&keys); 2],
+            Method::RadixHash.tuned(),
+        )));
         for task in [Task::Identify, self_join(Span::of(&keys), true), bench, Task::Serve(start)] {
             assert!(ask(&host.runtime, task).unwrap_err().to_string().contains("it serves"));
         }

@@ -10,14 +10,14 @@ use sealstone_operators::join::{Algorithm, Sink, Summary};
 use sealstone_operators::{Buffer, Error, Join, Key, Result, Source, Tuple, baseline};
 use sealstone_protocol::{Failure, JoinBench, Response, Run, Sealing, Span};
 
+use super::timing::{repeat, time};
 use crate::Platform;
-use crate::bench::{repeat, time};
-use crate::handler::{Job, untrusted};
+use crate::job::{Job, untrusted};
 use crate::untrusted::SharedWords;
 
 const FORGED: &str = "a sealed relation has been altered or cut short, or has another key";
 
-pub(crate) fn run<K: Key>(
+pub(super) fn run<K: Key>(
     job: &Job<'_>,
     bench: JoinBench,
     algorithm: &dyn Algorithm<K>,

@@ -1,6 +1,5 @@
 //! The image's platform, on top of the trusted runtime.
 
-use core::ffi::c_void;
 use core::ptr;
 
 use sealstone_operators::{InstructionSet, Isa, Memory};
@@ -12,19 +11,10 @@ use {
     alloc::vec::Vec,
     sealstone_crypto::Key,
     sealstone_protocol::{Failure, Identity},
-    sgx_types::sgx_is_outside_enclave,
 };
 
-#[cfg(sealstone_image = "emulated")]
-use super::stand_in::sgx_is_outside_enclave;
-use crate::{Platform, Role};
-
-unsafe extern "C" {
-    pub(super) safe fn get_heap_size() -> usize;
-    /// Extends the heap by whole pages, or returns -1. Not for two threads at once.
-    pub(super) fn sbrk(bytes: isize) -> *mut c_void;
-    pub(super) safe fn abort() -> !;
-}
+use super::trusted_runtime::{get_heap_size, sgx_is_outside_enclave};
+use crate::Platform;
 
 pub(super) struct Enclave;
 
@@ -32,8 +22,7 @@ pub(super) struct Enclave;
 // mapped is a page fault, which the host has brought upon itself.
 unsafe impl Platform for Enclave {
     fn is_host_memory(&self, address: usize, bytes: usize) -> bool {
-        // SAFETY: the function only compares addresses.
-        unsafe { sgx_is_outside_enclave(ptr::without_provenance(address), bytes) == 1 }
+        sgx_is_outside_enclave(ptr::without_provenance(address), bytes) == 1
     }
 
     fn isa(&self, set: InstructionSet) -> Option<Isa> {
@@ -73,11 +62,6 @@ unsafe impl Platform for Enclave {
     #[cfg(sealstone_image = "sgx")]
     fn sealing_key(&self, name: [u8; 32], cpu_svn: CpuSvn) -> Option<Key> {
         Key::new(&*sgx::sealing_key(name, cpu_svn).ok()?).ok()
-    }
-
-    fn role(&self) -> &Role {
-        static ROLE: Role = Role::new();
-        &ROLE
     }
 
     fn limit_sqlite(&self, limit_bytes: usize) {

@@ -1,6 +1,6 @@
 //! Notes what an operator chooses, and adds up the time that workers spend in each of its phases.
 
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::{fmt, iter};
 
@@ -8,25 +8,10 @@ use sealstone_operators::Observer;
 use spin::mutex::SpinMutex;
 
 use crate::Platform;
+use crate::choice::Choice;
 
-/// The last plan that was chosen. Unlike a [`Stopwatch`], this never reads the clock.
-#[derive(Default)]
-pub(crate) struct Choice(SpinMutex<Option<String>>);
-
-impl Choice {
-    pub(crate) fn take(&self) -> Option<String> {
-        self.0.lock().take()
-    }
-}
-
-impl Observer for Choice {
-    fn chose(&self, plan: fmt::Arguments<'_>) {
-        *self.0.lock() = Some(plan.to_string());
-    }
-}
-
-pub(crate) struct Stopwatch<'a> {
-    pub(crate) choice: Choice,
+pub(super) struct Stopwatch<'a> {
+    pub(super) choice: Choice,
     platform: &'a dyn Platform,
     /// Each worker locks only its own.
     laps: Vec<SpinMutex<Laps>>,
@@ -47,13 +32,13 @@ fn add(totals: &mut Vec<(&'static str, u64)>, phase: &'static str, ticks: u64) {
 }
 
 impl<'a> Stopwatch<'a> {
-    pub(crate) fn new(platform: &'a dyn Platform, threads: usize) -> Self {
+    pub(super) fn new(platform: &'a dyn Platform, threads: usize) -> Self {
         let laps = iter::repeat_with(SpinMutex::default).take(threads).collect();
         Self { choice: Choice::default(), platform, laps }
     }
 
     /// Each phase's ticks per worker since the last call.
-    pub(crate) fn take(&self) -> Vec<(String, u64)> {
+    pub(super) fn take(&self) -> Vec<(String, u64)> {
         let mut totals = Vec::new();
         for laps in &self.laps {
             laps.lock().totals.drain(..).for_each(|(phase, ticks)| add(&mut totals, phase, ticks));
