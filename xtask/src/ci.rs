@@ -15,7 +15,8 @@ const CHECKS: &[&str] = &[
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="emulated""#,
     r#"clippy --package sealstone-enclave --features sgx -- -D warnings
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="sgx""#,
-    // These two come last, since they wait for the emulated image.
+    // These come last, since they wait for the emulated image.
+    "clippy --package sealstone --no-default-features -- -D warnings",
     "clippy --locked --workspace --all-targets --features rdma -- -D warnings",
     // With the examples, the dependencies have the features with which clippy has checked them.
     "doc --workspace --no-deps --features rdma --lib --examples --bin xtask --bin peers",

@@ -1,6 +1,6 @@
 //! Commands for working on Sealstone: `cargo xtask --help`.
 
-#[path = "../../crates/host/build/archive.rs"]
+#[path = "../../crates/runtime/build/archive.rs"]
 mod archive;
 mod audit;
 mod cargo;

@@ -13,6 +13,8 @@
 //! assert!(stream.open(0, &header, &mut chunk).is_ok() && header.is_last() && chunk == *b"rows");
 //! ```
 
+use alloc::vec::Vec;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::{Cipher, Forged, Key, NONCE_BYTES, TAG_BYTES};
@@ -65,6 +67,22 @@ impl Slots {
         self.start(plain_bytes / self.chunk_bytes)
             + size_of::<Header>()
             + plain_bytes % self.chunk_bytes
+    }
+
+    /// Seals all of `plain` in this layout. No two streams may have the same `key` and `id`.
+    pub fn seal(self, plain: &[u8], key: &Key, id: &StreamId) -> Vec<u8> {
+        let stream = Stream::new(key, id);
+        let last = plain.len() / self.chunk_bytes;
+        let mut sealed = Vec::with_capacity(self.sealed_bytes(plain.len()));
+        sealed.extend(id);
+        let chunks = plain.chunks(self.chunk_bytes).chain([&[][..]]).take(last + 1);
+        for (position, chunk) in chunks.enumerate() {
+            sealed.extend([0; size_of::<Header>()].iter().chain(chunk));
+            let (room, chunk) = sealed[self.start(position)..].split_at_mut(size_of::<Header>());
+            let header = stream.seal(position as u64, position == last, chunk);
+            room.copy_from_slice(bytemuck::bytes_of(&header));
+        }
+        sealed
     }
 
     /// The inverse of [`sealed_bytes`](Self::sealed_bytes).

@@ -13,6 +13,7 @@ mod experiments;
 mod failures;
 mod folder;
 mod joins;
+mod library;
 #[cfg(unix)]
 mod outputs;
 mod outside_data;

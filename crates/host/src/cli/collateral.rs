@@ -7,11 +7,11 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use sealstone_files::{Replacement, check_output};
+use sealstone_runtime::flags::Settings;
+use sealstone_terminal::notice;
 
-use super::Settings;
-use crate::output::{Replacement, check_output};
 use crate::serving::{collateral, verify_quote};
-use crate::terminal::notice;
 
 /// A quote travels in one frame.
 const MAX_QUOTE_BYTES: u64 = 64 << 10;
@@ -62,7 +62,7 @@ fn read_quote(path: &Path) -> Result<Vec<u8>> {
 
 #[cfg(has_images)]
 fn own_quote(settings: &Settings) -> Result<Vec<u8>> {
-    use crate::runtime::{Kind, Options, Runtime};
+    use sealstone_runtime::{Kind, Options, Runtime};
     crate::serving::quoting::trial_quote(Runtime::start(&Options {
         kind: Kind::Hw,
         ..settings.options()

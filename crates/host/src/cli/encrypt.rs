@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use parquet::encryption::encrypt::FileEncryptionProperties;
+use sealstone_files::input::{self, Batches, ReadOptions};
+use sealstone_files::output::{Codec, Destination, Pages};
+use sealstone_files::{check_output, key_file};
 use sealstone_parquet::{MAX_FIELDS, MAX_NAME_BYTES};
 use sealstone_protocol::Size;
 
 use super::keys::KeyOptions;
 use super::query::write_result;
 use super::rows::OutputOptions;
-use crate::input::{self, Batches, ReadOptions};
-use crate::key_file;
-use crate::output::{Codec, Destination, Pages, check_output};
 
 /// The length of a key that the `parquet` crate lacks.
 const MIDDLE_KEY_BYTES: usize = 24;

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::TypedValueParser;
+use sealstone_files::input::{ReadOptions, Shared, TableFile, fold, key_names, key_pair};
+use sealstone_files::output::Pick;
 use sealstone_operators::JoinKind;
 use sealstone_operators::join::Method;
 use sealstone_protocol::Query;
+use sealstone_runtime::flags::{
+    Named, Settings, hopeless, method_parser, padding_parser, with_padding,
+};
+use sealstone_terminal::notice;
 
-use super::Settings;
-use super::algorithms::{hopeless, method_parser, padding_parser, with_padding};
-use super::names::Named;
 use super::rows::RowOptions;
-use crate::input::{Names, ReadOptions, Shared, TableFile, fold, key_pair};
-use crate::output::Pick;
-use crate::terminal::notice;
 
 const MAX_KEY_COLUMNS: usize = 256;
 
@@ -68,7 +68,10 @@ impl Join {
         let (left, right) = (left?, right?);
         let pairs: Vec<_> =
             keys.iter().map(|key| [left.column(key[0]), right.column(key[1])]).collect();
-        let shared = pairs.iter().map(|&pair| key_pair(pair)).collect::<Result<Vec<_>>>()?;
+        let shared = pairs
+            .iter()
+            .map(|&pair| key_pair(pair, &self.reading.notices))
+            .collect::<Result<Vec<_>>>()?;
 
         let table_rows = [left.rows, right.rows];
         if let Some(warning) = hopeless(self.algorithm, table_rows) {
@@ -95,22 +98,5 @@ impl Join {
         unsafe {
             self.rows.deliver(&settings.start_runtime()?, query, table_rows, &picks, &destination)
         }
-    }
-}
-
-/// Splits one `--on` into pairs of names. A name may itself hold a comma or an equals sign, so
-/// text that names columns as it stands is never split further.
-pub(super) fn key_names<'a>(list: &'a str, [left, right]: [&Names; 2]) -> Vec<[&'a str; 2]> {
-    let existing = |text: &'a str| {
-        let cuts = text.match_indices('=').map(|(at, _)| [&text[..at], &text[at + 1..]]);
-        [[text, text]].into_iter().chain(cuts).find(|[l, r]| left.has(l) && right.has(r))
-    };
-    let guess = |text: &'a str| {
-        let (left, right) = text.split_once('=').unwrap_or((text, text));
-        [left.trim(), right.trim()]
-    };
-    match existing(list) {
-        Some(pair) => vec![pair],
-        None => list.split(',').map(|text| existing(text).unwrap_or_else(|| guess(text))).collect(),
     }
 }

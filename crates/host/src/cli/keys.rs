@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{IdKind, Key, digest};
+use sealstone_files::input::Mapped;
+use sealstone_files::key_file;
 use sealstone_protocol::sql::Keys;
+use sealstone_terminal::print_line;
 
 use super::pairs::pair;
-use crate::input::Mapped;
-use crate::key_file;
-use crate::output::print_line;
 use crate::store::local;
 
 /// Make a key of 256 bits, for a table or for an analyst
@@ -25,7 +25,7 @@ pub(super) struct Keygen {
 
 impl Keygen {
     pub(super) fn run(self) -> Result<()> {
-        key_file::create(&self.output, &Key::of(&*key_file::random_bytes()?))
+        key_file::create(&self.output, &Key::of(&*sealstone_runtime::random_bytes()?))
     }
 }
 

@@ -1,38 +1,31 @@
 //! The command line.
 
-mod algorithms;
-mod bench;
 mod collateral;
+mod contestant;
 mod db;
 mod doctor;
 mod encrypt;
-mod experiment;
 mod grant;
 mod join;
 mod keys;
-mod names;
 mod pairs;
 mod query;
 mod remote;
-mod report;
 mod rows;
 mod scan;
 mod serve;
-mod settings;
 #[cfg(unix)]
 mod signals;
 
-use std::io;
 use std::process::ExitCode;
+use std::{io, panic};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-
-use crate::output::print_line;
-use crate::progress;
-use crate::terminal::notice;
-use settings::Settings;
+use sealstone_experiments::{Bench, Experiments, Tune};
+use sealstone_runtime::flags::Settings;
+use sealstone_terminal::{bars, notice, print_line};
 
 /// Joins, scans and queries CSV and Parquet files inside an Intel SGX enclave.
 #[derive(Parser)]
@@ -62,9 +55,9 @@ enum Command {
     Collateral(collateral::Collateral),
     /// Time an operator on generated data
     #[command(subcommand, after_help = "Example:\n  sealstone bench join --dataset cache-fit")]
-    Bench(bench::Bench),
-    Experiment(experiment::Experiments),
-    Tune(bench::Tune),
+    Bench(Bench),
+    Experiment(Experiments),
+    Tune(Tune),
     /// Report what this machine offers, and what to do about whatever is missing
     #[command(after_help = "Example:\n  sealstone doctor")]
     Doctor,
@@ -89,7 +82,8 @@ pub fn main() -> ExitCode {
     let Cli { command, settings } = Cli::parse();
     #[cfg(unix)]
     signals::tidy_up_on_signals();
-    progress::enable();
+    report_panics();
+    bars::enable();
     let result = settings.apply_to_host().and_then(|()| match command {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
@@ -102,13 +96,13 @@ pub fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(&settings),
         Command::Grant(grant) => grant.run(),
         Command::Collateral(collateral) => collateral.run(&settings),
-        Command::Bench(bench) => bench.run(&settings),
-        Command::Experiment(experiments) => experiments.run(&settings),
+        Command::Bench(bench) => bench.run(&settings, contestant::start),
+        Command::Experiment(experiments) => experiments.run(&settings, crate::serving::rdma::check),
         Command::Tune(tune) => tune.run(&settings),
         Command::Doctor => doctor::run(&settings),
         Command::Completions { shell } => print_completions(shell),
     });
-    progress::disable();
+    bars::disable();
     let is_closed_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
     };
@@ -119,6 +113,18 @@ pub fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+/// Keeps quiet about the panics that become errors, and words that of an enclave as an error.
+fn report_panics() {
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if sealstone_runtime::has_aborted() {
+            notice(format_args!("error: {}", info.payload_as_str().unwrap_or_default()));
+        } else if !sealstone_files::panics::is_expected() {
+            usual(info);
+        }
+    }));
 }
 
 fn print_completions(shell: Shell) -> Result<()> {

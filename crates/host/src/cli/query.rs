@@ -8,20 +8,20 @@ use arrow_array::RecordBatch;
 use clap::Args;
 use sealstone_crypto::IdKind;
 use sealstone_engine::Mentions;
+use sealstone_files::input::{ReadOptions, folders};
+use sealstone_files::key_file;
+use sealstone_files::output::{Destination, Format, Writer};
 use sealstone_protocol::client::ClientRequest;
+use sealstone_runtime::OnBatch;
+use sealstone_runtime::flags::Settings;
+use sealstone_terminal::{Progress, quote};
 
-use super::Settings;
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
 use super::rows::OutputOptions;
-use crate::database::{Catalog, OnBatch};
-use crate::input::{ReadOptions, folders};
-use crate::key_file;
-use crate::output::{Destination, Format, Writer};
-use crate::progress::Progress;
+use crate::database::Catalog;
 use crate::serving::Wanted;
-use crate::terminal::quote;
 
 /// Run a SELECT statement on files
 #[derive(Args)]
@@ -73,7 +73,10 @@ impl Query {
         write_result(&destination, |on_batch| {
             match self.connect.as_ref().zip(self.identity.as_ref()) {
                 Some((address, identity)) => self.ask_server(address, identity, on_batch),
-                None => self.catalog()?.query(&self.sql, &settings.start_runtime()?, on_batch),
+                None => {
+                    self.catalog()?
+                        .query(&self.sql, &settings.start_runtime()?, on_batch, &|| Ok(()))
+                }
             }
         })
     }

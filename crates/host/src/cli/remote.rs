@@ -8,9 +8,9 @@ use clap::{Args, value_parser};
 use dcap_qvl::QuoteCollateralV3;
 use sealstone_crypto::{Key, Public, channel};
 use sealstone_protocol::client::Greeting;
+use sealstone_terminal::{notice, quote};
 
 use crate::serving::{Client, Expectations, Wanted, collateral, verify_quote};
-use crate::terminal::{notice, quote};
 
 /// Those that a client can choose to accept. `Revoked` is not among them.
 const STATUSES: [&str; 5] = [

@@ -4,12 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use sealstone_files::check_output;
+use sealstone_files::output::{Destination, Format, Formulas, Gatherer, Pick};
 use sealstone_protocol::{Answer, Query, Task};
-
-use crate::output::{Destination, Format, Formulas, Gatherer, Pick, check_output, print_line};
-use crate::progress::Progress;
-use crate::runtime::Runtime;
-use crate::terminal::notice;
+use sealstone_runtime::Runtime;
+use sealstone_terminal::{Progress, notice, print_line};
 
 #[derive(Args)]
 pub(super) struct OutputOptions {

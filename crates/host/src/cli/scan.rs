@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use sealstone_files::input::{ReadOptions, TableFile, scan_column};
+use sealstone_files::output::Pick;
 use sealstone_protocol::Query;
+use sealstone_runtime::flags::Settings;
 
-use super::Settings;
 use super::rows::RowOptions;
-use crate::input::{ReadOptions, TableFile, scan_column};
-use crate::output::Pick;
 
 /// Select the rows of a file whose value is in a range
 #[derive(Args)]

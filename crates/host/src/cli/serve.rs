@@ -8,17 +8,17 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, Args, value_parser};
+use sealstone_files::{Replacement, check_output};
 use sealstone_protocol::Size;
+use sealstone_runtime::flags::Settings;
+use sealstone_terminal::{notice, print_line};
 
-use super::Settings;
 use super::db::flags::Warmth;
 use super::pairs::pair;
-use crate::output::{Replacement, check_output, print_line};
 use crate::serving::{
     Limits, MAX_SEATS, ServedCatalog, Transport, collateral, serve_database, serve_tables,
     verify_quote,
 };
-use crate::terminal::notice;
 
 /// Answer approved statements on encrypted tables, or hold a database; only the enclave is given keys
 #[derive(Args)]

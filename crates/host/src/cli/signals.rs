@@ -1,14 +1,14 @@
 //! Ctrl-C, and other signals that end the process.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr, thread};
 
+use sealstone_runtime::switchless::IS_INTERRUPTED;
+use sealstone_terminal::bars;
 use signal_hook::consts::{SIGBUS, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, register};
-
-use crate::runtime::switchless::IS_INTERRUPTED;
-use crate::{output, progress};
 
 /// Whether Ctrl-C only stops the statement that a database is running.
 pub(super) static INTERRUPTS_STATEMENTS: AtomicBool = AtomicBool::new(false);
@@ -38,8 +38,8 @@ pub(super) fn tidy_up_on_signals() {
             {
                 continue;
             }
-            progress::disable();
-            output::discard_all(|| _ = emulate_default_handler(signal));
+            bars::disable();
+            sealstone_files::discard_all(|| _ = emulate_default_handler(signal));
         }
     });
 }

@@ -8,22 +8,24 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use rayon::iter::Either;
 use rayon::prelude::*;
 use sealstone_engine::Mentions;
+use sealstone_files::input::{
+    Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders,
+};
 use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Statement, TableInfo};
 use sealstone_protocol::{ColumnData, Failure};
+use sealstone_runtime::{OnBatch, Runtime, Watch};
+use sealstone_terminal::{Notices, Progress, quote};
 
-use super::OnBatch;
-use crate::input::{Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders};
-use crate::progress::Progress;
-use crate::runtime::Runtime;
-use crate::terminal::{notice, quote};
+use crate::error::Unreadable;
 
-#[derive(Default)]
+#[derive(Clone)]
 pub(crate) struct Catalog {
     tables: Vec<(String, Origin)>,
     options: ReadOptions,
     pub(crate) allows_unauthenticated: bool,
 }
 
+#[derive(Clone)]
 enum Origin {
     Path(PathBuf),
     Encrypted(PathBuf, Keys),
@@ -36,7 +38,7 @@ type Read = (usize, Vec<(String, Option<Column>)>);
 
 impl Catalog {
     pub(crate) fn new(options: ReadOptions) -> Self {
-        Self { options, ..Self::default() }
+        Self { tables: Vec::new(), options, allows_unauthenticated: false }
     }
 
     fn add(&mut self, name: &str, origin: Origin) -> Result<()> {
@@ -87,7 +89,13 @@ impl Catalog {
 
     /// The enclave reads plain Parquet too, since it is faster at that. What it cannot read, the
     /// host reads for it, or else explains.
-    pub(crate) fn query(&self, sql: &str, runtime: &Runtime, on_batch: OnBatch<'_>) -> Result<()> {
+    pub(crate) fn query(
+        &self,
+        sql: &str,
+        runtime: &Runtime,
+        on_batch: OnBatch<'_>,
+        watch: Watch<'_>,
+    ) -> Result<()> {
         let mentions = Mentions::of(sql)?;
         let encrypted = |(name, origin): &(String, Origin)| match origin {
             Origin::Encrypted(path, _) if mentions.has_name(name) => Mapped::open(path).map(Some),
@@ -101,12 +109,13 @@ impl Catalog {
             }
             _ => None,
         };
-        let encrypted = self.tables.iter().map(encrypted).collect::<Result<Vec<_>>>()?;
+        let encrypted =
+            self.tables.iter().map(encrypted).collect::<Result<Vec<_>>>().map_err(Unreadable)?;
         let plain: Vec<_> = self.tables.iter().map(plain).collect();
         if plain.iter().any(Option::is_some) {
             let all =
                 encrypted.iter().zip(&plain).map(|(one, other)| one.as_ref().or(other.as_ref()));
-            match self.run(sql, &mentions, &all.collect::<Vec<_>>(), runtime, on_batch) {
+            match self.run(sql, &mentions, &all.collect::<Vec<_>>(), runtime, on_batch, watch) {
                 // This comes before any row.
                 Err(error) if matches!(error.downcast_ref(), Some(Failure::File(_))) => {}
                 result => return result,
@@ -118,6 +127,7 @@ impl Catalog {
             &Vec::from_iter(encrypted.iter().map(Option::as_ref)),
             runtime,
             on_batch,
+            watch,
         )
     }
 
@@ -129,6 +139,7 @@ impl Catalog {
         mapped: &[Option<&Mapped>],
         runtime: &Runtime,
         on_batch: OnBatch<'_>,
+        watch: Watch<'_>,
     ) -> Result<()> {
         let (files, others): (Vec<_>, Vec<_>) =
             self.tables.par_iter().zip(mapped).partition_map(|(table, mapped)| {
@@ -149,9 +160,13 @@ impl Catalog {
         };
         // Of several errors, always the first.
         let read = Vec::from_par_iter(others.par_iter().map(read));
-        let read = read.into_iter().collect::<Result<Vec<_>>>()?;
-        let (tables, _alive): (Vec<_>, Vec<_>) =
-            others.iter().zip(read).map(|((name, _), read)| share(name, read, mentions)).unzip();
+        let read = read.into_iter().collect::<Result<Vec<_>>>().map_err(Unreadable)?;
+        watch()?;
+        let (tables, _alive): (Vec<_>, Vec<_>) = others
+            .iter()
+            .zip(read)
+            .map(|((name, _), read)| share(name, read, mentions, &self.options.notices))
+            .unzip();
         if tables.iter().all(|table| mentions.has_name(&table.name)) {
             let columns = tables.iter().flat_map(|table| &table.columns);
             self.options.check_types(columns.map(|column| &*column.name))?;
@@ -165,17 +180,21 @@ impl Catalog {
             runs: None,
         };
         let _progress = Progress::of_time("running the statement");
-        let check_files = || mapped.iter().flatten().try_for_each(|files| files.check_unchanged());
+        let check_files = || {
+            let checked = mapped.iter().flatten().try_for_each(|files| files.check_unchanged());
+            anyhow::Ok(checked.map_err(Unreadable)?)
+        };
         let mut has_rows = false;
         // The enclave has read all that it needs by the time of the first batch.
         let mut pass_on = |batch| {
             if !std::mem::replace(&mut has_rows, true) {
                 check_files()?;
             }
+            watch()?;
             on_batch(batch)
         };
         // SAFETY: `_alive` holds the columns until the end of this function, and `mapped` the files.
-        match unsafe { super::run(runtime, statement, &mut pass_on) } {
+        match unsafe { runtime.query(statement, &mut pass_on, watch) } {
             Ok(_) => Ok(()),
             Err(error) => check_files().and(Err(error)),
         }
@@ -187,7 +206,7 @@ impl Catalog {
         for (index, name) in names.iter().enumerate().filter(|(_, name)| mentions.has_name(name)) {
             if let Some(repeat) = file.names().repeats_of(index).min() {
                 let [first, second] = [name, &names[repeat]].map(|name| quote(name));
-                notice(format_args!(
+                self.options.notices.give(format_args!(
                     "{}: {first} is the first column of that name, and {second} the next",
                     path.display()
                 ));
@@ -206,6 +225,7 @@ fn share(
     name: &str,
     (rows, columns): Read,
     mentions: &Mentions,
+    notices: &Notices,
 ) -> (TableInfo<ColumnData>, Vec<Shared>) {
     let typed =
         |(name, column): (String, Option<Column>)| (name, column.map(|column| column.for_sql()));
@@ -222,7 +242,7 @@ fn share(
             continue;
         };
         if let Some(warning) = warning.filter(|_| mentions.has_name(&name)) {
-            notice(format_args!("reading {} as text. {warning}", quote(&name)));
+            notices.give(format_args!("reading {} as text. {warning}", quote(&name)));
         }
         let reading_of = Some(infos.len());
         readings.extend(

@@ -1,20 +1,24 @@
 //! SQL for Rust programs.
 
+mod batches;
 mod catalog;
-mod results;
+mod interrupt;
 
-use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
-use sealstone_crypto::Key;
-use sealstone_protocol::sql::{Keys, Statement};
-use sealstone_protocol::{MAX_THREADS, Task};
+use sealstone_files::input::ReadOptions;
+use sealstone_protocol::sql::Keys;
+use sealstone_runtime::{Kind, Runtime};
+use sealstone_terminal::Notice;
 
-use crate::runtime::{Kind, Options, Outcome, Runtime, bytes_of};
+use crate::config::{Config, key_of};
+use crate::error::Error;
+use crate::inbox::Inbox;
+pub use batches::Batches;
 pub(crate) use catalog::Catalog;
-pub(crate) use results::Decoder;
+pub use interrupt::InterruptHandle;
 
 /// Named tables, and a runtime that queries them.
 ///
@@ -35,76 +39,24 @@ pub(crate) use results::Decoder;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Database {
-    runtime: Runtime,
-    catalog: Catalog,
+    // These two are shared with the thread of a statement that streams.
+    runtime: Arc<Runtime>,
+    catalog: Arc<Catalog>,
+    interrupt: InterruptHandle,
+    inbox: Inbox,
 }
-
-/// How a [`Database`] runs. The defaults are those of the command line.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Config(Options);
-
-impl Default for Config {
-    fn default() -> Self {
-        Self(Options::new(Kind::Auto))
-    }
-}
-
-impl Config {
-    /// Runs in this runtime, and never falls back to another.
-    pub fn with_runtime(self, kind: Kind) -> Self {
-        Self(Options { kind, ..self.0 })
-    }
-
-    /// Uses this many workers, from 1 to 1,024.
-    pub fn with_threads(self, threads: usize) -> Self {
-        Self(Options { threads: Some(threads), ..self.0 })
-    }
-
-    /// Lets a query use this much memory, beside that of the tables as they were given.
-    pub fn with_memory_bytes(self, bytes: usize) -> Self {
-        Self(Options { memory_bytes: Some(bytes), ..self.0 })
-    }
-
-    /// Loads this image, which `cargo xtask build-enclave` has made for the runtime.
-    pub fn with_enclave(self, image: impl AsRef<Path>) -> Self {
-        Self(Options { image: Some(image.as_ref().into()), ..self.0 })
-    }
-
-    pub(crate) fn start(&self) -> Result<Runtime, Error> {
-        let start = || {
-            let has_threads =
-                self.0.threads.is_none_or(|threads| (1..=MAX_THREADS).contains(&threads));
-            ensure!(has_threads, "there must be from 1 to {MAX_THREADS} threads");
-            Runtime::start(&self.0)
-        };
-        start().map_err(Error)
-    }
-}
-
-/// Why something could not be done. Its message names the cause.
-#[derive(Debug)]
-pub struct Error(pub(crate) anyhow::Error);
-
-impl Error {
-    /// Whether a [`Store`](crate::store::Store)'s commit has failed midway, and may have been done after all.
-    pub fn is_outcome_unknown(&self) -> bool {
-        self.0.is::<crate::store::session::OutcomeUnknown>()
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", self.0)
-    }
-}
-
-impl std::error::Error for Error {}
 
 impl Database {
     /// Starts the runtime.
     pub fn new(config: &Config) -> Result<Self, Error> {
-        Ok(Self { runtime: config.start()?, catalog: Catalog::default() })
+        let inbox = Inbox::default();
+        let catalog = Catalog::new(ReadOptions::default().with_notices(inbox.notices()));
+        Ok(Self {
+            runtime: Arc::new(config.start(inbox.notices())?),
+            catalog: Arc::new(catalog),
+            interrupt: InterruptHandle::new(),
+            inbox,
+        })
     }
 
     /// The runtime that was started, which is never `Auto`. Only `Hw` protects data.
@@ -118,13 +70,13 @@ impl Database {
         name: &str,
         batches: impl RecordBatchReader,
     ) -> Result<(), Error> {
-        self.catalog.add_batches(name, batches).map_err(Error)
+        self.catalog_mut().add_batches(name, batches).map_err(Error::of_setup)
     }
 
     /// Makes a CSV or Parquet file, or a folder of such parts, the table `name`. Each query reads
     /// from it the columns that it uses.
     pub fn add_path(&mut self, name: &str, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.catalog.add_path(name, path.as_ref()).map_err(Error)
+        self.catalog_mut().add_path(name, path.as_ref()).map_err(Error::of_setup)
     }
 
     /// As [`add_path`](Self::add_path), for encrypted Parquet whose `key` has 16, 24 or 32 bytes.
@@ -136,23 +88,22 @@ impl Database {
         path: impl AsRef<Path>,
         key: &[u8],
     ) -> Result<(), Error> {
-        let footer =
-            Key::new(key).ok().context("a key must have 16, 24 or 32 bytes").map_err(Error)?;
+        let footer = key_of(key)?;
         self.add_path(name, path)?;
-        self.catalog
+        self.catalog_mut()
             .set_keys(name, Keys { footer, columns: Vec::new(), aad_prefix: None })
-            .map_err(Error)
+            .map_err(Error::of_setup)
     }
 
     /// Lets queries read columns of encrypted files that are in the clear or under AES-CTR. Anyone
     /// could have altered those, so by default that is an error.
     pub fn allow_unauthenticated(&mut self) {
-        self.catalog.allows_unauthenticated = true;
+        self.catalog_mut().allows_unauthenticated = true;
     }
 
     /// Makes each CSV file, Parquet file and folder in `folder` a table of its name.
     pub fn add_folder(&mut self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        self.catalog.add_folder(folder.as_ref()).map_err(Error)
+        self.catalog_mut().add_folder(folder.as_ref()).map_err(Error::of_setup)
     }
 
     /// Runs a statement. There is at least one batch, which has the schema even if it has no rows.
@@ -162,28 +113,49 @@ impl Database {
             batches.push(batch);
             Ok(())
         };
-        self.catalog.query(sql, &self.runtime, &mut keep).map_err(Error)?;
+        self.interrupt.reset();
+        let ran = self.catalog.query(sql, &self.runtime, &mut keep, &|| self.interrupt.check());
+        ran.map_err(Error::of_statement)?;
         Ok(batches)
     }
-}
 
-/// Takes a result, one batch or more.
-pub(crate) type OnBatch<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+    /// Runs a statement until its first batch has come, and returns the batches one by one. To drop
+    /// them stops the statement.
+    ///
+    /// ```
+    /// use sealstone::{Config, Database};
+    ///
+    /// let mut database = Database::new(&Config::default())?;
+    /// database.add_folder(concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples"))?;
+    /// let batches = database.stream("SELECT claim, amount FROM claims")?;
+    /// assert_eq!(batches.schema().field(1).name(), "amount");
+    /// for batch in batches {
+    ///     println!("{} more rows", batch?.num_rows());
+    /// }
+    /// # Ok::<(), sealstone::Error>(())
+    /// ```
+    ///
+    /// Nothing sleeps inside an enclave, so one core stays busy while a batch waits to be taken.
+    pub fn stream(&mut self, sql: &str) -> Result<Batches<'_>, Error> {
+        let runtime = self.runtime.clone();
+        let catalog = self.catalog.clone();
+        let sql = sql.to_owned();
+        Batches::start(&self.interrupt, move |on_batch, watch| {
+            catalog.query(&sql, &runtime, on_batch, watch)
+        })
+    }
 
-/// Runs `statement`, and passes its result on.
-///
-/// # Safety
-///
-/// The columns and the files that it points to must be alive.
-pub(crate) unsafe fn run(
-    runtime: &Runtime,
-    statement: Statement,
-    on_batch: OnBatch<'_>,
-) -> Result<Outcome> {
-    let mut decoder = Decoder::new(on_batch);
-    // SAFETY: the caller vouches for the columns.
-    let outcome = unsafe {
-        runtime.run(Task::Sql(statement), &mut |message| decoder.push(bytes_of(message)?))
-    }?;
-    decoder.finish().map(|()| outcome)
+    /// A handle with which another thread can stop this database's statements.
+    pub fn interrupt_handle(&self) -> InterruptHandle {
+        self.interrupt.clone()
+    }
+
+    /// The notices since the last call, such as that a column is read as text because of one value.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.inbox.take()
+    }
+
+    fn catalog_mut(&mut self) -> &mut Catalog {
+        Arc::make_mut(&mut self.catalog)
+    }
 }

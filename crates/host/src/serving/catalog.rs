@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use sealstone_files::input::{Mapped, Stamp, folders};
 use sealstone_protocol::Span;
 use sealstone_protocol::relay::Offer;
-
-use crate::input::{Mapped, Stamp, folders};
-use crate::terminal::quote;
+use sealstone_terminal::quote;
 
 /// Files are looked for at each request, so that owners can bring or replace them at any time.
 pub(crate) struct ServedCatalog {

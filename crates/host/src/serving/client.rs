@@ -7,10 +7,9 @@ use sealstone_crypto::channel::{Channel, Handshake, Identity, MAX_PAYLOAD_BYTES}
 use sealstone_crypto::{Key, Public, Zeroizing};
 use sealstone_protocol::client::{ClientRequest, Greeting, Policy, Reply};
 use sealstone_protocol::store::Refused;
+use sealstone_runtime::{Decoder, OnBatch, random_bytes};
 
 use super::wire::Wire;
-use crate::database::{Decoder, OnBatch};
-use crate::key_file::random_bytes;
 use crate::store::session::Line;
 
 const UNDECODABLE: &str = "the enclave's reply cannot be decoded";

@@ -3,15 +3,12 @@
 //! A connection needs one of the limited *seats* only once the enclave has allowed it some work. Until
 //! then it waits among the rest, so that an owner can revoke a grant even when the server is full.
 
-use std::io::ErrorKind;
 use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use sealstone_protocol::relay::MAX_CONNECTIONS;
-
-use crate::runtime::switchless::Requester;
 
 pub(crate) const MAX_SEATS: usize = MAX_CONNECTIONS / 2;
 pub(super) const BUSY: &str = "it is busy; try again later";
@@ -145,15 +142,5 @@ impl Drop for Connection<'_> {
     fn drop(&mut self) {
         self.all.occupants()[self.number] = None;
         self.all.has_freed.notify_one();
-    }
-}
-
-/// No other thread may use the stream meanwhile.
-impl Requester for TcpStream {
-    fn has_left(&self) -> bool {
-        let peeked = self.set_nonblocking(true).and_then(|()| self.peek(&mut [0]));
-        let is_open =
-            peeked.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |len| len > 0);
-        self.set_nonblocking(false).is_err() || !is_open
     }
 }

@@ -4,21 +4,24 @@
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use sealstone_files::Replacement;
 use sealstone_protocol::Span;
 use sealstone_protocol::relay::Relayed;
 use sealstone_protocol::store::switchless::{Action, MAX_SEALED_BYTES, Standing};
+use sealstone_runtime::Runtime;
+use sealstone_runtime::switchless::{
+    Backing, CallArea, Lobby, ReplyBuffer, SealedFile, SharedCallArea, Terms,
+};
+use sealstone_terminal::notice;
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
 use super::turn::Turns;
 use super::{frames, rdma};
-use crate::runtime::Runtime;
-use crate::runtime::switchless::{Backing, CallArea, Lobby, ReplyBuffer, Terms};
-use crate::store::local::SharedCallArea;
-use crate::terminal::notice;
 
 /// How long a client that keeps nobody waiting may be idle.
 const REST: Duration = Duration::from_secs(24 * 3600);
@@ -63,14 +66,14 @@ pub(crate) fn serve_database(
     let terms = Terms {
         polls: transport != Transport::Tcp,
         serves: true,
-        sealed,
+        sealed: sealed.clone().map(|path| Arc::new(SealedGrant(path)) as _),
         time_limit: Some(limits.statement),
         ..terms
     };
     let mut shared = None;
     let server = Server::start(runtime.kind(), true, limits, |target| {
         let (mut call_area, started) = CallArea::new(runtime, backing, &terms, target)?;
-        terms.sealed.iter().for_each(|path| unseal(&mut call_area, path));
+        sealed.iter().for_each(|path| unseal(&mut call_area, path));
         let lobby = call_area.lobby();
         let call_area = shared.insert(SharedCallArea::new(call_area)).clone();
         Ok((
@@ -81,11 +84,28 @@ pub(crate) fn serve_database(
     Ok((server, shared.expect("the server has started")))
 }
 
+/// The file beside a database.
+#[derive(Debug)]
+struct SealedGrant(PathBuf);
+
+impl SealedFile for SealedGrant {
+    fn keep(&self, bytes: &[u8]) -> Result<()> {
+        let Self(path) = self;
+        if bytes.is_empty() && !path.exists() {
+            return Ok(());
+        }
+        // Emptied first, since that is durable and a removal is not.
+        let kept = Replacement::write_whole(path, bytes)
+            .and_then(|()| if bytes.is_empty() { Ok(fs::remove_file(path)?) } else { Ok(()) });
+        kept.with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
 /// It is only a cache, so the server does without.
 fn unseal(call_area: &mut CallArea, path: &PathBuf) {
     let mut unseal = || {
         ensure!(path.metadata()?.len() <= MAX_SEALED_BYTES as u64, "it is too long");
-        let mut reply_buffer = ReplyBuffer::new();
+        let mut reply_buffer = ReplyBuffer::default();
         let (_, len) =
             call_area.hand_over(Action::Unseal, 0, &fs::read(path)?, &mut reply_buffer)?;
         ensure!(len == 0, "{}", String::from_utf8_lossy(&reply_buffer.bytes()[..len]));
@@ -104,7 +124,7 @@ fn unseal(call_area: &mut CallArea, path: &PathBuf) {
 impl Service for Database {
     fn converse(&self, connection: &Connection<'_>) -> Result<()> {
         let mut client = Client { connection, has_entered: false, patience: self.idle };
-        let mut reply_buffer = ReplyBuffer::new();
+        let mut reply_buffer = ReplyBuffer::default();
         let ended = self.relay_all(&mut client, &mut reply_buffer);
         if client.has_entered {
             // The call area may be busy for long.

@@ -8,12 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use sealstone_protocol::client::{BANNER, Greeting};
 use sealstone_protocol::relay::Relayed;
+use sealstone_runtime::{Kind, STACK_BYTES};
+use sealstone_terminal::notice;
 
 use super::connections::{BUSY, Connection, Connections};
 use super::{collateral, frames};
-use crate::runtime::Kind;
-use crate::runtime::switchless::STACK_BYTES;
-use crate::terminal::notice;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {

@@ -5,10 +5,8 @@ use dcap_qvl::quote::Quote;
 use libloading::Library;
 use sealstone_protocol::relay::{Relay, Relayed};
 use sealstone_protocol::{Answer, Task};
+use sealstone_runtime::{Runtime, random_bytes};
 use sgx_types::{sgx_report_t, sgx_target_info_t};
-
-use crate::key_file::random_bytes;
-use crate::runtime::Runtime;
 
 const LIBRARY: &str = "libsgx_dcap_ql.so.1";
 pub(crate) const NO_PRIVILEGE: &str = "join the group that owns /dev/sgx_provision \

@@ -6,15 +6,14 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_protocol::relay::{Relay, Relayed};
 use sealstone_protocol::{Answer, Size, Task};
+use sealstone_runtime::switchless::Requester;
+use sealstone_runtime::{Runtime, bytes_of, random_bytes};
+use sealstone_terminal::notice;
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
 use super::turn::{HAS_LEFT, Turns};
 use super::{ServedCatalog, frames};
-use crate::key_file::random_bytes;
-use crate::runtime::switchless::Requester;
-use crate::runtime::{Runtime, bytes_of};
-use crate::terminal::notice;
 
 /// Beyond this, a sealed result waits in a file that has no name.
 const SPOOL_MEMORY_BYTES: usize = 4 << 20;

@@ -5,8 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-
-use crate::runtime::switchless::Requester;
+use sealstone_runtime::switchless::Requester;
 
 pub(super) const HAS_LEFT: &str = "the client has left";
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);

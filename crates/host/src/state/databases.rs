@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
 use sealstone_crypto::{IdKind, Public, digest};
+use sealstone_files::resolve;
 
 use super::{State, cannot_keep, list, read, write};
-use crate::output::resolve;
 
 const HAS_OTHERS: &str = "has-others";
 

@@ -12,6 +12,7 @@
 //! | `grants/OWNER/HASH OF A NAME/ENCLAVE` | The address at which that enclave was given that grant |
 
 mod databases;
+#[cfg(feature = "cli")]
 mod holders;
 mod token;
 
@@ -19,11 +20,11 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
-use sealstone_crypto::Public;
-
-use crate::output::Replacement;
 pub(crate) use databases::Databases;
+#[cfg(feature = "cli")]
 pub(crate) use holders::Holders;
+use sealstone_crypto::Public;
+use sealstone_files::Replacement;
 pub(crate) use token::KeptToken;
 
 /// The folder of all records.

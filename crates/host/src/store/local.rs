@@ -4,34 +4,21 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Error, Result, ensure};
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{Key, Public, digest};
 use sealstone_protocol::store::switchless::{Action, Standing};
-use sealstone_protocol::store::{Ask, Opening, Origin, Part, Protection};
+use sealstone_protocol::store::{Ask, Opening, Origin, Part, Protection, RefusalKind, Refused};
+use sealstone_runtime::switchless::{Backing, CallArea, ReplyBuffer, SharedCallArea, Terms};
+use sealstone_runtime::{Runtime, random_bytes};
 use sealstone_store::{PAGE_BYTES, digest_of_header};
 
 use super::session::{Line, Session};
 use super::tokens::{TokenOptions, Tokens};
-use crate::key_file::random_bytes;
-use crate::runtime::Runtime;
-use crate::runtime::switchless::{Backing, CallArea, ReplyBuffer, Terms};
 
-/// A call area that several threads, or a benchmark and its session, take turns at.
-#[derive(Clone)]
-pub(crate) struct SharedCallArea(Arc<Mutex<CallArea>>);
-
-impl SharedCallArea {
-    pub(crate) fn new(call_area: CallArea) -> Self {
-        Self(Arc::new(call_area.into()))
-    }
-
-    pub(crate) fn lock(&self) -> MutexGuard<'_, CallArea> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(crate) const REPAIRED: &str =
+    "one copy of its header was torn or altered, and has been restored from the other";
 
 struct Local {
     call_area: SharedCallArea,
@@ -44,7 +31,10 @@ impl Line for Local {
             self.call_area.lock().hand_over(Action::Frame, 0, part, &mut self.reply_buffer)?;
         ensure!(
             standing != Standing::Closed,
-            "the enclave has run out of memory for a message, and has rolled back"
+            Refused::new(
+                RefusalKind::OutOfMemory,
+                "the enclave has run out of memory for a message, and has rolled back"
+            )
         );
         Ok(&self.reply_buffer.bytes()[..len])
     }
@@ -76,8 +66,20 @@ pub(crate) struct Opened {
     pub(crate) call_area: SharedCallArea,
     pub(crate) is_new: bool,
     /// Whether it is new, and another has had its path before.
-    pub(crate) replaces_another: bool,
-    pub(crate) was_repaired: bool,
+    replaces_another: bool,
+    was_repaired: bool,
+}
+
+impl Opened {
+    /// What the owner of the file at `path` should know of how it was found.
+    pub(crate) fn warning(&self, path: &Path) -> Option<String> {
+        let path = path.display();
+        if self.replaces_another {
+            Some(format!("created {path}; the database that was there before is gone"))
+        } else {
+            self.was_repaired.then(|| format!("warning: {path}: {REPAIRED}"))
+        }
+    }
 }
 
 /// Opens or creates `source`, or without one a database in memory.
@@ -89,8 +91,10 @@ pub(crate) fn open(
 ) -> Result<Opened> {
     let start = |backing, key, origin| {
         let call_area = SharedCallArea::new(CallArea::new(runtime, backing, terms, None)?.0);
-        let mut session =
-            Session::new(Local { call_area: call_area.clone(), reply_buffer: ReplyBuffer::new() });
+        let mut session = Session::new(Local {
+            call_area: call_area.clone(),
+            reply_buffer: ReplyBuffer::default(),
+        });
         let (id, was_repaired) = session.open(Opening {
             key,
             protection,

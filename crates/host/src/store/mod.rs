@@ -24,21 +24,27 @@
 //! This process sees the key and the rows, and only the file is protected from others. On a machine
 //! that you do not trust, use `sealstone serve`.
 
+#[cfg(feature = "cli")]
 pub(crate) mod import;
 pub(crate) mod local;
 pub(crate) mod session;
 pub(crate) mod tokens;
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use sealstone_crypto::Key;
 use sealstone_protocol::store::Protection;
 pub use sealstone_protocol::store::{Mode, Token, Value};
+use sealstone_runtime::Kind as RuntimeKind;
+use sealstone_runtime::switchless::Terms;
 use sealstone_store::sqlite::script::Script;
+use sealstone_terminal::Notice;
 
-use crate::runtime::switchless::Terms;
-use crate::{Config, Error, RuntimeKind};
+use crate::config::{Config, key_of};
+use crate::error::{Error, Interrupted};
+use crate::inbox::Inbox;
 use local::Source;
 use session::Session;
 use tokens::TokenOptions;
@@ -93,6 +99,7 @@ impl Options {
 pub struct Store {
     session: Session,
     runtime: RuntimeKind,
+    inbox: Inbox,
 }
 
 /// A valid statement. A [`Store`] keeps the 64 that it has last used compiled.
@@ -120,9 +127,7 @@ impl Store {
     ///
     /// Fails if the file is older than one that this user has opened on this machine.
     pub fn open(path: impl AsRef<Path>, key: &[u8], options: &Options) -> Result<Self, Error> {
-        let key =
-            Key::new(key).ok().context("a key must have 16, 24 or 32 bytes").map_err(Error)?;
-        Self::start(Some(Source { path: path.as_ref(), key, tokens: &options.tokens }), options)
+        Self::start(Some((path.as_ref(), key_of(key)?)), options)
     }
 
     /// A new database in the host's memory, under a random key.
@@ -130,12 +135,24 @@ impl Store {
         Self::start(None, options)
     }
 
-    fn start(source: Option<Source<'_>>, options: &Options) -> Result<Self, Error> {
-        let runtime = options.config.start()?;
+    fn start(file: Option<(&Path, Key)>, options: &Options) -> Result<Self, Error> {
+        let inbox = Inbox::default();
+        let runtime = options.config.start(inbox.notices())?;
         let kind = runtime.kind();
-        let opened =
-            local::open(source, options.protection, runtime, &options.terms).map_err(Error)?;
-        Ok(Self { session: opened.session, runtime: kind })
+        let tokens = &TokenOptions { notices: inbox.notices(), ..options.tokens.clone() };
+        let path = file.as_ref().map(|&(path, _)| path);
+        let source = file.map(|(path, key)| Source { path, key, tokens });
+        let opened = local::open(source, options.protection, runtime, &options.terms)
+            .map_err(Error::of_setup)?;
+        if let Some(warning) = path.and_then(|path| opened.warning(path)) {
+            inbox.notices().give(warning);
+        }
+        Ok(Self { session: opened.session, runtime: kind, inbox })
+    }
+
+    /// The notices since the last call, such as that a damaged copy of the file's header was repaired.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.inbox.take()
     }
 
     /// The runtime that was started, which is never `Auto`.
@@ -145,13 +162,16 @@ impl Store {
 
     /// Compiles one statement.
     pub fn prepare(&mut self, sql: &str) -> Result<Statement, Error> {
-        let (parameters, columns) = self.session.prepare(sql).map_err(Error)?;
+        let (parameters, columns) = self.session.prepare(sql).map_err(Error::of_statement)?;
         Ok(Statement { sql: sql.into(), parameters, columns })
     }
 
     /// Runs it with `values` for its parameters, and returns how many rows it has changed.
     pub fn execute(&mut self, statement: &Statement, values: &[Value<'_>]) -> Result<u64, Error> {
-        self.session.execute(&statement.sql, values).map(|effect| effect.changes).map_err(Error)
+        self.session
+            .execute(&statement.sql, values)
+            .map(|effect| effect.changes)
+            .map_err(Error::of_statement)
     }
 
     /// Runs it, and returns its rows.
@@ -174,14 +194,31 @@ impl Store {
         values: &[Value<'_>],
         mut on_row: impl FnMut(&[Value<'_>]),
     ) -> Result<(), Error> {
+        self.try_for_each(statement, values, |row| {
+            on_row(row);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// The same, until `on_row` breaks. To stop a statement that is still changing rows undoes it, and
+    /// is an error.
+    pub fn try_for_each(
+        &mut self,
+        statement: &Statement,
+        values: &[Value<'_>],
+        mut on_row: impl FnMut(&[Value<'_>]) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
         let mut width = 1;
         let ran = self.session.run(&statement.sql, values, true, &mut |names, rows| {
             width = width.max(names.len());
-            rows.values()
-                .collect::<anyhow::Result<Vec<_>>>()
-                .map(|values| values.chunks(width).for_each(&mut on_row))
+            let values = rows.values().collect::<anyhow::Result<Vec<_>>>()?;
+            ensure!(values.chunks(width).try_for_each(&mut on_row).is_continue(), Interrupted);
+            Ok(())
         });
-        ran.map(drop).map_err(Error)
+        match ran {
+            Err(error) if !error.is::<Interrupted>() => Err(Error::of_statement(error)),
+            _ => Ok(()),
+        }
     }
 
     /// Runs statements that have no parameters, up to the first that fails, and drops their rows.
@@ -192,7 +229,7 @@ impl Store {
             self.session
                 .execute(sql, &[])
                 .with_context(|| format!("line {line}"))
-                .map_err(Error)?;
+                .map_err(Error::of_statement)?;
         }
         Ok(())
     }

@@ -2,19 +2,19 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
-use std::{fmt, iter, mem, thread};
+use std::{iter, mem, thread};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use sealstone_crypto::{Public, Zeroizing, wipe};
 use sealstone_protocol::store::{
-    Answer, Ask, Effect, Granted, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, Refused, Reply,
-    Token, Value,
+    Answer, Ask, Effect, Granted, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, RefusalKind,
+    Refused, Reply, Token, Value,
 };
+use sealstone_runtime::switchless::IS_INTERRUPTED;
 use sealstone_store::sqlite::script::first_keyword;
-use sealstone_store::workloads::Sql;
 
 use super::tokens::Tokens;
-use crate::runtime::switchless::IS_INTERRUPTED;
+use crate::error::{Interrupted, OutcomeUnknown};
 
 const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
 pub(crate) const UNEXPECTED: &str = "the enclave answered another question";
@@ -47,30 +47,6 @@ impl<'a> Encoded<'a> {
     }
 }
 
-/// A statement has failed in a way that leaves open whether it was committed.
-#[derive(Debug)]
-pub(crate) struct OutcomeUnknown {
-    cause: Error,
-    /// That of the last commit before it.
-    token: Option<Token>,
-}
-
-impl fmt::Display for OutcomeUnknown {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:#}; the outcome is unknown, so before you repeat anything, \
-             open the database again and look for the changes",
-            self.cause
-        )?;
-        self.token.map_or(Ok(()), |token| {
-            write!(f, " (there are none if PRAGMA state_token gives {token})")
-        })
-    }
-}
-
-impl std::error::Error for OutcomeUnknown {}
-
 /// Whether `sql` can end in a commit.
 fn may_commit(sql: &str, is_in_transaction: bool) -> bool {
     match first_keyword(sql) {
@@ -95,6 +71,11 @@ pub(crate) struct Session {
     tokens: Option<Tokens>,
     /// Whether a reply has failed to come, so that any other would be taken for it.
     is_lost: bool,
+}
+
+/// A statement has been stopped by `error`, and its changes `undone`.
+fn undone_after(error: &Error, undone: &Error) -> Error {
+    Refused::new(RefusalKind::Interrupted, format_args!("{error:#}; {undone}")).into()
 }
 
 fn unix_ms() -> i64 {
@@ -165,15 +146,15 @@ impl Session {
             let Answer::Rows { names, values, effect } = answer else { bail!(UNEXPECTED) };
             let taken = on_rows(names, Encoded(values));
             match (effect, taken) {
-                (Some(effect), Err(error)) if effect.changes > 0 => {
+                (Some(effect), Err(error)) if effect.changes > 0 && !error.is::<Interrupted>() => {
                     bail!("the statement has changed {} rows, but {error:#}", effect.changes)
                 }
                 (Some(effect), taken) => return taken.and(Ok(effect)),
                 (None, Ok(())) if !IS_INTERRUPTED.load(Relaxed) => {}
                 (None, taken) => {
-                    let error = taken.err().unwrap_or_else(|| anyhow!("interrupted"));
+                    let error = taken.err().unwrap_or_else(|| anyhow!(Interrupted));
                     // If it was undone, even a closed pipe is a failure.
-                    self.ask(&Ask::Stop).map_err(|undone| anyhow!("{error:#}; {undone}"))?;
+                    self.ask(&Ask::Stop).map_err(|undone| undone_after(&error, &undone))?;
                     return Err(error);
                 }
             }
@@ -187,7 +168,7 @@ impl Session {
 
     /// Runs `sql` for each group of the encoded `values`.
     pub(crate) fn repeat(&mut self, sql: &str, values: &[u8]) -> Result<()> {
-        ensure!(!IS_INTERRUPTED.load(Relaxed), "interrupted");
+        ensure!(!IS_INTERRUPTED.load(Relaxed), Interrupted);
         self.ask(&Ask::Repeat { sql, values, unix_ms: unix_ms() }).map(drop)
     }
 
@@ -206,7 +187,7 @@ impl Session {
         *self.message = postcard::to_extend(ask, mem::take(&mut *self.message))?;
         ensure!(
             self.message.len() <= MAX_MESSAGE_BYTES,
-            "the statement and its values are longer than the limit of 64 MiB"
+            Refused::because("the statement and its values are longer than the limit of 64 MiB")
         );
         let mut first_try = None;
         loop {
@@ -242,7 +223,7 @@ impl Session {
         outcome.map_err(|refused| {
             let is_in_doubt = refused.is_in_doubt && may_commit();
             let cause = match self.line.cause() {
-                Some(cause) => anyhow!("{refused}: {cause:#}"),
+                Some(cause) => cause.context(refused),
                 None => refused.into(),
             };
             self.is_in_transaction &= !is_in_doubt;
@@ -268,21 +249,5 @@ impl Session {
                 return Ok(());
             }
         }
-    }
-}
-
-impl Sql for Session {
-    fn run(
-        &mut self,
-        sql: &str,
-        values: &[Value<'_>],
-        on_value: &mut dyn FnMut(Value<'_>),
-    ) -> Result<(), Refused> {
-        let on_rows = &mut |_, rows: Encoded<'_>| {
-            rows.values().try_for_each(|value| value.map(&mut *on_value))
-        };
-        self.run(sql, values, false, on_rows)
-            .map(drop)
-            .map_err(|error| Refused::because(format_args!("{error:#}")))
     }
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, bail};
 use sealstone_crypto::Public;
-use sealstone_protocol::store::Token;
+use sealstone_files::Replacement;
+use sealstone_protocol::store::{RefusalKind, Refused, Token};
+use sealstone_terminal::Notices;
 
-use crate::output::Replacement;
 use crate::state::{Databases, KeptToken, State};
-use crate::terminal::notice;
 
 /// What the user has said.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,8 @@ pub(crate) struct TokenOptions {
     pub(crate) accepts_rollback: bool,
     /// In place of `$XDG_STATE_HOME`.
     pub(crate) state_home: Option<PathBuf>,
+    /// Told if fewer tokens are checked than usual.
+    pub(crate) notices: Notices,
 }
 
 /// `None` if the file is not there yet.
@@ -67,7 +69,9 @@ impl Tokens {
     pub(crate) fn of(database: Public, options: &TokenOptions) -> Result<Self> {
         let kept = match options.state().and_then(|state| KeptToken::open(&state, database)) {
             Err(error) if options.given.is_some() || options.file.is_some() => {
-                notice(format_args!("only the token that you give is checked: {error:#}"));
+                options
+                    .notices
+                    .give(format_args!("only the token that you give is checked: {error:#}"));
                 None
             }
             kept => Some(kept?),
@@ -95,10 +99,9 @@ impl Tokens {
             && let Some(databases) = self.databases(owner)?
             && databases.last_at(path)?.is_some_and(|last| last != id)
         {
-            bail!(
-                "it is another database than the one that was last there; \
-                 if you have replaced it yourself, pass --accept-rollback"
-            );
+            let reason = "it is another database than the one that was last there; \
+                if you have replaced it yourself, pass --accept-rollback";
+            bail!(Refused::new(RefusalKind::Rollback, reason));
         }
         Ok(())
     }

@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::Args;
 use sealstone_protocol::Size;
 use sealstone_protocol::store::{Mode, Protection};
+use sealstone_runtime::flags::Named;
+use sealstone_runtime::switchless::Terms;
+use sealstone_terminal::Notices;
 
-use crate::cli::names::Named;
-use crate::runtime::switchless::Terms;
 use crate::store::tokens::{TokenOptions, read_token};
 
 #[derive(Args)]
@@ -56,6 +57,7 @@ impl Expected {
             file: self.token.clone(),
             accepts_rollback: self.accept_rollback,
             state_home: None,
+            notices: Notices::printed(),
         })
     }
 }

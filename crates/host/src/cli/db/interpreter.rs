@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use sealstone_files::check_output;
+use sealstone_files::input::ReadOptions;
+use sealstone_files::output::Destination;
 use sealstone_protocol::store::MAX_VALUE_BYTES;
 use sealstone_store::sqlite::script::Script;
+use sealstone_terminal::{notice, print_line, quote};
 
 use super::rows;
-use crate::input::ReadOptions;
-use crate::output::{Destination, check_output, print_line};
 use crate::store::import::import;
 use crate::store::session::Session;
-use crate::terminal::{notice, quote};
 
 const HELP: &str = "\
 SQL ends with a semicolon. Besides:

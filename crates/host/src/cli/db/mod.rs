@@ -13,26 +13,24 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use sealstone_crypto::IdKind;
+use sealstone_files::input::ReadOptions;
+use sealstone_files::output::Destination;
+use sealstone_files::{Replacement, check_output, key_file};
+use sealstone_runtime::flags::Settings;
 use sealstone_store::sqlite::script::first_keyword;
+use sealstone_terminal::{notice, quote};
 
-use super::Settings;
 use super::pairs::pair;
 use super::remote::Trust;
 use super::rows::OutputOptions;
-use crate::input::ReadOptions;
-use crate::key_file;
-use crate::output::{Destination, Replacement, check_output};
 use crate::serving::Wanted;
 use crate::store::local::{self, Source};
 use crate::store::session::Session;
 use crate::store::tokens::{TokenOptions, Tokens};
-use crate::terminal::{notice, quote};
 use flags::{Expected, Warmth};
 use interpreter::Interpreter;
 
 const MEMORY: &str = ":memory:";
-pub(super) const REPAIRED: &str =
-    "one copy of its header was torn or altered, and has been restored from the other";
 
 /// Run SQLite inside the enclave, on a database that others can neither read nor alter unnoticed
 #[derive(Args)]
@@ -193,15 +191,9 @@ impl Db {
             settings.start_runtime()?,
             &self.warmth.terms(),
         )?;
-        match self.path().map(Path::display) {
-            Some(path) if opened.replaces_another => {
-                notice(format_args!("created {path}; the database that was there before is gone"))
-            }
-            Some(path) if opened.is_new => notice(format_args!("created {path}")),
-            Some(path) if opened.was_repaired => {
-                notice(format_args!("warning: {path}: {REPAIRED}"))
-            }
-            _ => {}
+        if let Some(path) = self.path() {
+            let created = || opened.is_new.then(|| format!("created {}", path.display()));
+            opened.warning(path).or_else(created).into_iter().for_each(notice);
         }
         Ok(opened.session)
     }

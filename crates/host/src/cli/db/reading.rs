@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs::{DecoderResult, UTF_8};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use sealstone_runtime::switchless::IS_INTERRUPTED;
+use sealstone_terminal::notice;
 
 use super::interpreter::Interpreter;
-use crate::runtime::switchless::IS_INTERRUPTED;
-use crate::terminal::notice;
 
 /// Runs each statement as soon as it has come, and stops at the first that fails. The text is UTF-8, or
 /// UTF-16 with a mark.

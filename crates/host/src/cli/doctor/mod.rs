@@ -4,14 +4,13 @@
 mod sgx;
 
 use std::fs;
+use std::io::ErrorKind;
 
 use anyhow::Result;
 use sealstone_operators::{InstructionSet, Isa};
-
-use super::Settings;
-use crate::output::print_line;
-use crate::runtime::store_bypass;
-use crate::terminal::escape;
+use sealstone_runtime::flags::Settings;
+use sealstone_runtime::{Counters, store_bypass};
+use sealstone_terminal::{escape, print_line};
 
 /// One thing that was looked for.
 struct Finding {
@@ -94,25 +93,22 @@ fn huge_pages() -> Finding {
     }
 }
 
-#[cfg(target_os = "linux")]
 fn counters() -> Finding {
-    use perf_event::events::Hardware;
-    match perf_event::Builder::new().kind(Hardware::INSTRUCTIONS).build() {
-        Ok(_) => Finding::present("Hardware counters", "available"),
-        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Finding::missing(
-            "Hardware counters",
+    const SUBJECT: &str = "Hardware counters";
+    match Counters::check_hardware().map_err(|error| error.kind()) {
+        Ok(()) => Finding::present(SUBJECT, "available"),
+        Err(_) if cfg!(not(target_os = "linux")) => {
+            Finding::missing(SUBJECT, "none", "They are read only on Linux.")
+        }
+        Err(ErrorKind::PermissionDenied) => Finding::missing(
+            SUBJECT,
             "not permitted",
             "As root: sysctl kernel.perf_event_paranoid=2",
         ),
         Err(_) => Finding::missing(
-            "Hardware counters",
+            SUBJECT,
             "none",
             "In a virtual machine, have the hypervisor pass on the performance monitoring unit.",
         ),
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn counters() -> Finding {
-    Finding::missing("Hardware counters", "none", "They are read only on Linux.")
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use sealstone_crypto::Public;
 use sealstone_protocol::{Identity, Size};
+use sealstone_runtime::{Kind, Options, Runtime, sgx};
 
 use super::Finding;
-use crate::runtime::{Kind, Options, Runtime, sgx};
 use crate::serving::quoting;
 
 pub(super) fn examine(options: &Options) -> Vec<Finding> {

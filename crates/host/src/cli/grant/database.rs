@@ -7,17 +7,17 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, bail};
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{IdKind, Key, Public};
+use sealstone_files::check_output;
 use sealstone_protocol::store::{Ask, Granted, Opening, Origin};
+use sealstone_terminal::{notice, print_line};
 
 use super::{Grant, report};
-use crate::cli::db::REPAIRED;
-use crate::output::{check_output, print_line};
 use crate::serving::{Client, Wanted};
 use crate::state::Databases;
 use crate::store::local;
+use crate::store::local::REPAIRED;
 use crate::store::session::Session;
 use crate::store::tokens::{TokenOptions, Tokens};
-use crate::terminal::notice;
 
 /// How long to wait for the last statement on a database that has just been closed.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -12,15 +12,15 @@ use clap::{ArgGroup, Args};
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{IdKind, Key, Public};
 use sealstone_protocol::client::Pin;
+use sealstone_runtime::flags::padding_parser;
+use sealstone_terminal::notice;
 
-use super::algorithms::padding_parser;
 use super::db::flags::Expected;
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
 use crate::serving::Wanted;
 use crate::state::{Holders, State};
-use crate::terminal::notice;
 
 /// Give a server's enclave the key of your table or database, and say who may run what; prints its id
 #[derive(Args)]

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use sealstone_crypto::{IdKind, Public, digest};
+use sealstone_files::output::{Destination, Writer};
 use sealstone_protocol::client::Policy;
 use sealstone_protocol::store::Granted;
-
-use crate::output::{Destination, Writer};
-use crate::terminal::notice;
+use sealstone_terminal::notice;
 
 /// One thing that a grant says.
 pub(super) struct Term {

@@ -11,8 +11,7 @@ use sealstone_engine::{
 };
 use sealstone_protocol::client::{Approval, Pin};
 use sealstone_protocol::sql::TableInfo;
-
-use crate::terminal::{notice, quote};
+use sealstone_terminal::{notice, quote};
 
 /// Ends an excerpt that is not the whole statement.
 const ELLIPSIS: &str = "…";

@@ -5,15 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use sealstone_crypto::channel::{Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{IdKind, Key, digest};
+use sealstone_files::input::Mapped;
 use sealstone_protocol::client::{self, Approval, ClientRequest, Oblivious, Policy};
 use sealstone_protocol::sql::{Keys, TableInfo};
 use sealstone_protocol::store::Refused;
+use sealstone_terminal::{notice, print_line, quote};
 
 use super::{Grant, report, statements};
-use crate::input::Mapped;
-use crate::output::print_line;
 use crate::serving::{Client, Wanted};
-use crate::terminal::{notice, quote};
 
 impl Grant {
     pub(super) fn grant_table(&self, name: &str, path: &Path, keys: Keys) -> Result<()> {

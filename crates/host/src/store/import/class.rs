@@ -7,11 +7,10 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, LargeStringArray};
 use arrow_schema::{DataType, Field};
+use sealstone_files::input::ReadOptions;
+use sealstone_files::output::column_as_text;
 use sealstone_protocol::store::Value;
-
-use crate::input::ReadOptions;
-use crate::output::column_as_text;
-use crate::terminal::quote;
+use sealstone_terminal::quote;
 
 /// How a column's values are stored.
 #[derive(Clone, Copy, PartialEq, Eq)]

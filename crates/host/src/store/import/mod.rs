@@ -9,13 +9,13 @@ use std::path::Path;
 use anyhow::Result;
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
+use sealstone_files::input::{Batches, ReadOptions};
 use sealstone_protocol::store::PART_BYTES;
+use sealstone_terminal::{Progress, quote};
 
-use super::session::{OutcomeUnknown, Session};
+use super::session::Session;
 use super::tokens::Unnoted;
-use crate::input::{Batches, ReadOptions};
-use crate::progress::Progress;
-use crate::terminal::quote;
+use crate::error::OutcomeUnknown;
 use class::Class;
 use target::Target;
 

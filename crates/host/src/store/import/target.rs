@@ -1,12 +1,12 @@
 //! The columns of a table that exists, and what SQLite would make of values that are put there.
 
 use anyhow::{Result, ensure};
+use sealstone_files::input::Kind;
 use sealstone_protocol::store::Value;
+use sealstone_terminal::quote;
 
 use super::class::{Class, lossless_float};
-use crate::input::Kind;
 use crate::store::session::Session;
-use crate::terminal::quote;
 
 pub(super) struct Target {
     pub(super) name: String,

@@ -1,0 +1,130 @@
+//! Reads the bounds of a scan as values of its column.
+
+use anyhow::{Context, Result, bail};
+use arrow_array::new_null_array;
+use arrow_schema::{DataType, TimeUnit};
+use sealstone_protocol::Bounds;
+use sealstone_protocol::sql::MAX_DIGITS;
+use sealstone_terminal::quote;
+
+use super::column::Values;
+use super::parsing::datetimes::{self, NANOS_PER_DAY, Written};
+use super::parsing::number::Number;
+use super::parsing::{self, Point};
+use super::{Column, Shared};
+
+/// `--min` and `--max`, as they were typed.
+#[derive(Clone, Copy)]
+struct Limits<'a> {
+    texts: [Option<&'a str>; 2],
+    column: &'a Column,
+}
+
+/// Prepares `column` for the enclave to scan between `--min` and `--max`.
+pub fn scan_column(column: &Column, texts: [Option<&str>; 2]) -> Result<(Shared, Bounds)> {
+    let array = match column.settled()? {
+        Values::Typed(array) => array,
+        Values::Untyped(fields)
+            if texts.into_iter().flatten().any(|text| datetime(text).is_some()) =>
+        {
+            datetimes::column(&fields, column.rules.date_order, true).map_err(|parse_error| {
+                column.explain(&fields, parse_error, "dates, as a bound is one")
+            })?
+        }
+        Values::Untyped(fields) => {
+            parsing::ordered(&fields, column.rules).map_err(|parse_error| {
+                column.explain(&fields, parse_error, "only numbers, only dates or only times")
+            })?
+        }
+    };
+    let (limits, cast) = (Limits { texts, column }, |data_type| column.cast(&array, &data_type));
+    let (array, bounds) = match *array.data_type() {
+        // No value says what type the bounds should have, and none can be selected.
+        _ if array.logical_null_count() == array.len() => {
+            (new_null_array(&DataType::Int8, array.len()), Bounds::Integers(0, 0))
+        }
+        ref integer if integer.is_integer() => (array.clone(), limits.fixed_point(0)?),
+        DataType::Decimal32(_, scale)
+        | DataType::Decimal64(_, scale)
+        | DataType::Decimal128(_, scale) => (array.clone(), limits.fixed_point(scale)?),
+        DataType::Decimal256(_, scale) => {
+            (cast(DataType::Decimal128(MAX_DIGITS, scale))?, limits.fixed_point(scale)?)
+        }
+        DataType::Float16 | DataType::Float32 => {
+            // A bound of 0.1 is meant to include the column's own 0.1.
+            let parse = |text: &str| text.parse::<f32>().ok().map(f64::from);
+            (cast(DataType::Float32)?, limits.floats(parse)?)
+        }
+        DataType::Float64 => (array.clone(), limits.floats(|text| text.parse().ok())?),
+        ref data_type @ (DataType::Date32 | DataType::Timestamp(..)) => {
+            let unit = nanos_per_unit(data_type);
+            let parse = |text: &str, is_min| {
+                Some((datetime(text)? + if is_min { unit - 1 } else { 0 }).div_euclid(unit))
+            };
+            (array.clone(), limits.integers("like 2024-02-29 or 2024-02-29T13:00:00", parse)?)
+        }
+        _ => bail!(
+            "{column} is {}, but a scan needs numbers, dates or times",
+            column.type_name(&array)
+        ),
+    };
+    Ok((Shared::new(array).expect("each of these types has a layout"), bounds))
+}
+
+/// The unit of a timestamp, or else a day.
+pub(super) fn nanos_per_unit(data_type: &DataType) -> i128 {
+    match data_type {
+        DataType::Timestamp(TimeUnit::Second, _) => 1_000_000_000,
+        DataType::Timestamp(TimeUnit::Millisecond, _) => 1_000_000,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => 1_000,
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1,
+        _ => NANOS_PER_DAY,
+    }
+}
+
+/// The nanoseconds since 1970 of a date that has one reading.
+fn datetime(text: &str) -> Option<i128> {
+    Written::parse(text, false)?.nanos(None)
+}
+
+impl Limits<'_> {
+    /// Parses those that are given. `parse` is told whether it has the lower one.
+    fn parse<T>(
+        self,
+        expected: &str,
+        parse: impl Fn(&str, bool) -> Option<T>,
+    ) -> Result<[Option<T>; 2]> {
+        let one = |limit: Option<&str>, flag: &str| {
+            let parse = |text: &str| {
+                parse(text.trim(), flag == "--min").with_context(|| {
+                    format!("{flag} must be {expected} for {}, not {}", self.column, quote(text))
+                })
+            };
+            limit.map(parse).transpose()
+        };
+        Ok([one(self.texts[0], "--min")?, one(self.texts[1], "--max")?])
+    }
+
+    fn integers(
+        self,
+        expected: &str,
+        parse: impl Fn(&str, bool) -> Option<i128>,
+    ) -> Result<Bounds> {
+        let [low, high] = self.parse(expected, parse)?;
+        Ok(Bounds::Integers(low.unwrap_or(i128::MIN), high.unwrap_or(i128::MAX)))
+    }
+
+    fn floats(self, parse: impl Fn(&str) -> Option<f64>) -> Result<Bounds> {
+        let [low, high] =
+            self.parse("a number", |text, _| parse(text).filter(|value| !value.is_nan()))?;
+        Ok(Bounds::Floats(low.unwrap_or(f64::NEG_INFINITY), high.unwrap_or(f64::INFINITY)))
+    }
+
+    /// A bound has a decimal point, whatever the file has, and so `1,500` is refused.
+    fn fixed_point(self, scale: i8) -> Result<Bounds> {
+        self.integers("a number", |text, is_min| {
+            let number = Number::parse(text, Point::Dot).filter(|number| !number.is_grouped);
+            Some(number?.scaled(scale, is_min))
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! Writes CSV, quoting only what needs it.
+
+use std::borrow::Cow;
+
+use anyhow::{Result, bail};
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::Schema;
+use sealstone_terminal::{escape, quote};
+
+use super::fields;
+use crate::spreadsheet;
+
+/// What the fields must not act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Csv {
+    /// For a spreadsheet.
+    pub formulas: Formulas,
+    /// Whether control characters are spelled out.
+    pub is_for_terminal: bool,
+}
+
+/// What becomes of a field that a spreadsheet would run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Formulas {
+    /// It is an error.
+    Refuse,
+    /// It gets a `'` before it.
+    Escape,
+    /// It is written as it is.
+    Keep,
+}
+
+impl Csv {
+    pub(super) fn header(self, schema: &Schema) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.record(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub(super) fn rows(self, batch: &RecordBatch) -> Result<Vec<u8>> {
+        let (columns, mut bytes) = (fields::as_text(batch)?, Vec::new());
+        for row in 0..batch.num_rows() {
+            let fields =
+                columns.iter().map(|column| column.is_valid(row).then(|| column.value(row)));
+            self.record(fields, &mut bytes)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Whether a field that needs no quotes, and is no formula, is always written as it is.
+    pub(super) fn copies_plain_fields(self) -> bool {
+        !self.is_for_terminal && self.formulas != Formulas::Escape
+    }
+
+    /// NULL is an empty field, and empty text is a pair of quotes.
+    fn record<'a>(
+        self,
+        fields: impl Iterator<Item = Option<&'a str>>,
+        bytes: &mut Vec<u8>,
+    ) -> Result<()> {
+        let start = bytes.len();
+        for field in fields {
+            match field {
+                Some("") => bytes.extend(b"\"\""),
+                Some(field) => self.field(field, bytes)?,
+                None => {}
+            }
+            bytes.push(b',');
+        }
+        end_record(bytes, start);
+        Ok(())
+    }
+
+    pub(super) fn field(self, field: &str, bytes: &mut Vec<u8>) -> Result<()> {
+        let mut field = if self.is_for_terminal { escape(field) } else { Cow::from(field) };
+        match self.formulas {
+            Formulas::Refuse if spreadsheet::is_formula(&field) => bail!(
+                "a spreadsheet would run the field {} as a formula; \
+                 --excel-safe puts ' before it, and --verbatim writes it as it is",
+                quote(&field)
+            ),
+            Formulas::Escape => field = spreadsheet::escape(&field).map_or(field, Cow::from),
+            Formulas::Refuse | Formulas::Keep => {}
+        }
+        let needs_quotes = field.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n'))
+            || (self.formulas == Formulas::Escape && field.contains([';', '\t']));
+        if !needs_quotes {
+            bytes.extend_from_slice(field.as_bytes());
+            return Ok(());
+        }
+        bytes.push(b'"');
+        for piece in field.split_inclusive('"') {
+            bytes.extend_from_slice(piece.as_bytes());
+            bytes.extend(piece.ends_with('"').then_some(b'"'));
+        }
+        bytes.push(b'"');
+        Ok(())
+    }
+}
+
+/// Ends the record that begins at `start`, and has a comma after each field. A NULL that is alone on
+/// its line gets quotes, or many readers would skip it.
+#[inline]
+pub(super) fn end_record(bytes: &mut Vec<u8>, start: usize) {
+    bytes.pop();
+    if bytes.len() == start {
+        bytes.extend(b"\"\"");
+    }
+    bytes.push(b'\n');
+}

@@ -1,0 +1,199 @@
+//! A host that serves one table step by step, and its clients.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::{RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use parquet::encryption::encrypt::FileEncryptionProperties;
+use parquet::file::properties::WriterProperties;
+use sealstone_crypto::channel::{self, Channel, Handshake, Identity};
+use sealstone_crypto::{Key, Public, digest};
+use sealstone_protocol::client::{ClientRequest, Grant, Policy, Reply};
+use sealstone_protocol::relay::{Offer, Relay, Relayed};
+use sealstone_protocol::sql::Keys;
+use sealstone_protocol::{Answer, Request, Response, Span, Task};
+
+use super::{Kind, Runtime, Subject};
+use crate::bytes_of;
+
+pub(super) const MARKER: &str = "a value that only its analyst may see";
+pub(super) const OWNER: &[u8; 32] = b"thirty-two bytes of the owner's ";
+pub(super) const ANALYST: &[u8; 32] = b"and as many of the analyst's key";
+
+fn public(key: &[u8; 32]) -> Public {
+    Identity::of(&Key::of(key)).public()
+}
+
+/// Of several blocks, all of which a query reads.
+pub(super) fn table() -> Vec<u8> {
+    let values = StringArray::from_iter_values((0..5000).map(|row| format!("{MARKER} {row}")));
+    let batch = RecordBatch::try_from_iter([("secret", Arc::new(values) as _)]).unwrap();
+    let keys = FileEncryptionProperties::builder(OWNER.into()).build().unwrap();
+    let properties = WriterProperties::builder().with_file_encryption_properties(keys).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+pub(super) fn blocks(file: &[u8]) -> Vec<[u8; 32]> {
+    file.chunks(digest::BLOCK_BYTES).map(|block| digest::hash(block).0).collect()
+}
+
+pub(super) struct Host {
+    pub(super) runtime: Runtime,
+    public: Public,
+    pub(super) file: Vec<u8>,
+    /// Every request, message and response.
+    pub(super) crossed: Mutex<Vec<u8>>,
+}
+
+pub(super) struct Client<'a> {
+    host: &'a Host,
+    connection: usize,
+    pub(super) channel: Channel,
+}
+
+impl Host {
+    pub(super) fn start(subject: &Subject) -> Self {
+        let mut host = Self {
+            runtime: subject.runtime(2),
+            public: Public([0; 32]),
+            file: table(),
+            crossed: Mutex::default(),
+        };
+        let target = (subject.kind == Kind::Sim).then(|| vec![0; 512]);
+        let (Some(Relayed::Started { public, report }), _) =
+            host.relay(Relay::Start { entropy: [0; 32], target })
+        else {
+            panic!("it has not started")
+        };
+        assert_eq!(report.is_some(), subject.kind == Kind::Sim);
+        report.inspect(|report| assert_eq!(report[320..384], channel::report_data(public)));
+        host.public = public;
+        host
+    }
+
+    /// What the enclave says, unless it refuses the request, and the frames that it posts.
+    pub(super) fn relay(&self, relay: Relay) -> (Option<Relayed>, Vec<Vec<u8>>) {
+        let request = Request { settings: self.runtime.settings, task: Task::Serve(relay) };
+        let (request, mut frames) = (postcard::to_allocvec(&request).unwrap(), Vec::new());
+        let mut keep = |message: &[u32]| {
+            self.crossed.lock().unwrap().extend(bytemuck::cast_slice(message));
+            bytes_of(message).map(|frame| frames.push(frame.to_vec()))
+        };
+        // SAFETY: the tests keep their frames and files alive.
+        let response =
+            unsafe { self.runtime.exchange(Span::of(&request), &mut keep, &|| Ok(())) }.unwrap();
+        self.crossed.lock().unwrap().extend(request.iter().chain(&response));
+        let answer = postcard::from_bytes::<Response>(&response).unwrap().ok();
+        (
+            answer.map(
+                |answer| if let Answer::Relayed(relayed) = answer { relayed } else { panic!() },
+            ),
+            frames,
+        )
+    }
+
+    pub(super) fn frame(&self, connection: usize, frame: &[u8]) -> (Option<Relayed>, Vec<Vec<u8>>) {
+        let mut frames = Vec::new();
+        let relayed = self.runtime.receive(connection, frame, &mut |reply| {
+            frames.push(reply.to_vec());
+            Ok(())
+        });
+        self.crossed.lock().unwrap().extend(frame.iter().chain(frames.iter().flatten()));
+        (relayed.ok(), frames)
+    }
+
+    pub(super) fn connect(&self, connection: usize, key: &[u8; 32]) -> Client<'_> {
+        self.frame(connection, &[]);
+        let mut handshake =
+            Handshake::initiate(&Identity::of(&Key::of(key)), self.public, Key::of(&[1; 32]));
+        let (_, frames) = self.frame(connection, &handshake.write().unwrap());
+        handshake.read(&frames[0]).unwrap();
+        let (_, frames) = self.frame(connection, &handshake.write().unwrap());
+        let mut client = Client { host: self, connection, channel: handshake.finish().unwrap() };
+        assert_eq!(client.read(frames), Ok(Vec::new()));
+        client
+    }
+
+    pub(super) fn digest(&self) -> Public {
+        digest::of_table(&[self.file.len() as u64], &blocks(&self.file))
+    }
+
+    pub(super) fn grant(&self) -> ClientRequest {
+        let keys = Keys { footer: Key::of(OWNER), columns: Vec::new(), aad_prefix: None };
+        let analysts = BTreeSet::from([public(ANALYST)]);
+        let policy = Policy {
+            name: "t".into(),
+            digest: self.digest(),
+            analysts,
+            statements: None,
+            others: Vec::new(),
+            oblivious: None,
+        };
+        ClientRequest::Grant(Grant { keys, policy })
+    }
+
+    pub(super) fn query(&self, text: &str) -> ClientRequest {
+        ClientRequest::Query {
+            text: text.into(),
+            tables: vec![("t".into(), digest::table_id(public(OWNER), self.digest()))],
+        }
+    }
+}
+
+impl Client<'_> {
+    pub(super) fn seal(&mut self, request: &ClientRequest) -> Vec<u8> {
+        self.channel.seal(&postcard::to_allocvec(request).unwrap()).unwrap()
+    }
+
+    pub(super) fn read(&mut self, frames: Vec<Vec<u8>>) -> Result<Vec<u8>, String> {
+        let mut rows = Vec::new();
+        for frame in frames {
+            match postcard::from_bytes(&self.channel.open(&frame).unwrap()).unwrap() {
+                Reply::Rows(part) | Reply::FixedRows(part) => rows.extend(part),
+                Reply::Policies(_) => {}
+                Reply::Done => return Ok(rows),
+                Reply::Refused(reason) => return Err(reason.into()),
+            }
+        }
+        Err("no end".into())
+    }
+
+    /// Sends a request, as far as the enclave's asking for files.
+    pub(super) fn begin(&mut self, request: &ClientRequest) {
+        assert_eq!(
+            self.host.frame(self.connection, &self.seal(request)).0,
+            Some(Relayed::Needs(vec!["t".into()]))
+        );
+    }
+
+    pub(super) fn offer(
+        &mut self,
+        parts: &[&[u8]],
+        blocks: &[[u8; 32]],
+    ) -> Result<Vec<u8>, String> {
+        let offer = Offer {
+            parts: parts.iter().map(|part| Span::of(part)).collect(),
+            blocks: Span::of(blocks),
+        };
+        let files = Relay::Files {
+            connection: self.connection,
+            tables: vec![Some(offer)],
+            ticks_per_second: 1e9,
+        };
+        self.read(self.host.relay(files).1)
+    }
+
+    pub(super) fn finish(&mut self) -> Result<Vec<u8>, String> {
+        self.offer(&[&self.host.file], &blocks(&self.host.file))
+    }
+
+    pub(super) fn request(&mut self, request: &ClientRequest) -> Result<Vec<u8>, String> {
+        match self.host.frame(self.connection, &self.seal(request)) {
+            (Some(Relayed::Needs(_)), _) => self.finish(),
+            (_, frames) => self.read(frames),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Remarks that do not stop the work, such as that a line of a file was taken for its header.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::text::escape;
+
+/// A remark on something that was decided or worked around, and that a person may want to check.
+///
+/// Control characters in it are spelled out, so it is safe to show on a terminal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice(String);
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Where notices go. By default they are dropped.
+#[derive(Clone, Default)]
+pub struct Notices(Option<Arc<dyn Fn(Notice) + Send + Sync>>);
+
+impl Notices {
+    /// They are passed to `receive`, on any thread.
+    pub fn to(receive: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(receive)))
+    }
+
+    /// Gives one notice.
+    pub fn give(&self, message: impl fmt::Display) {
+        if let Some(receive) = &self.0 {
+            receive(Notice(escape(&message.to_string()).into_owned()));
+        }
+    }
+}
+
+impl fmt::Debug for Notices {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Notices").finish_non_exhaustive()
+    }
+}
