@@ -1,6 +1,6 @@
 """What the Python peers share: their task, its columns, and the exchange with the harness.
 
-The exchange is described in `benches/src/process.rs`.
+The exchange is described in `benches/peers/src/process.rs`.
 """
 
 import json

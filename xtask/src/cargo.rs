@@ -14,6 +14,13 @@ pub(crate) fn workspace() -> &'static Path {
 pub(crate) fn cargo(arguments: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(workspace()).args(arguments.split_whitespace());
+    // `cargo run` has set these for xtask. Some build scripts watch them, and would run again.
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in
+        names.filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        command.env_remove(name);
+    }
     command
 }
 
@@ -38,7 +45,9 @@ pub(crate) fn capture(command: &mut Command) -> Result<String> {
 
 /// Builds the optimised `sealstone` command, and returns its path.
 pub(crate) fn build_host() -> Result<PathBuf> {
-    let build = "build --release --package sealstone --message-format json-render-diagnostics";
+    // With the features of the whole workspace, this shares its work with `cargo build --release`.
+    let build =
+        "build --release --workspace --bin sealstone --message-format json-render-diagnostics";
     let executable = |line: &str| {
         Some(PathBuf::from(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?))
     };

@@ -19,7 +19,7 @@ pub(crate) struct Peers {
 impl Peers {
     pub(crate) fn run(self) -> Result<()> {
         let python = Environment::install("peers")?.interpreter;
-        let mut command = cargo("run --release --package sealstone-benches --bin peers --");
+        let mut command = cargo("run --profile peers --package sealstone-peers --bin peers --");
         command.env("SEALSTONE_PYTHON", python).current_dir(std::env::current_dir()?);
         command.env("SEALSTONE_PROGRAM", cargo::build_host()?);
         cargo::run(command.args(self.arguments))

@@ -9,7 +9,7 @@ use sealstone_protocol::sql::{Field, TableInfo, Value};
 use crate::bind::{self, Bound, Source};
 use crate::run::{Execution, Output};
 use crate::store::{Heap, Stored, Table};
-use crate::{Column, Result, Settings, syntax};
+use crate::{Column, Result, Settings};
 
 /// Tables, each column of which is loaded when a statement first uses it.
 pub struct Database<'a, C> {
@@ -42,7 +42,7 @@ impl<'a, C> Database<'a, C> {
         if let Some(&TableInfo { rows, .. }) = self.tables.iter().find(|t| t.rows > MAX_ROWS) {
             return Err(Error::TooManyRows { rows }.into());
         }
-        let bound = bind::bind(&syntax::parse(text)?, self.tables, self.settings)?;
+        let bound = bind::statement(text, self.tables, self.settings)?;
         self.load(&bound)?;
         let output = Execution::new(&self.heaps, self.settings).run(bound, &self.loaded)?;
         Ok(Rows(output))

@@ -7,7 +7,7 @@ use sealstone_protocol::sql::{TableInfo, Type};
 use crate::bind::{self, JoinGraph, Member, Source};
 use crate::expr::{Expr, Op};
 use crate::store::NULL;
-use crate::{Result, Settings, syntax};
+use crate::{Result, Settings};
 
 /// For a column, its least and greatest cell in some rows, if those are known.
 type Ranges<'a> = &'a dyn Fn(usize) -> Option<[i128; 2]>;
@@ -27,8 +27,7 @@ impl Outline {
         tables: &[TableInfo<C>],
         settings: Settings<'_>,
     ) -> Result<Self> {
-        let (bound, mut outline) =
-            (bind::bind(&syntax::parse(text)?, tables, settings)?, Self(Vec::new()));
+        let (bound, mut outline) = (bind::statement(text, tables, settings)?, Self(Vec::new()));
         let stages = bound.sources.iter().filter_map(Source::as_stage);
         stages
             .chain([&bound.result])

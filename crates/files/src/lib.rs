@@ -18,6 +18,7 @@
     expect(dead_code, reason = "`output` uses more of the same modules")
 )]
 
+mod arrays;
 mod guard;
 pub mod input;
 pub mod key_file;

@@ -20,7 +20,7 @@ const PROFILE: [&str; 5] = [
     "profile.image.inherits='release'",
     "profile.image.codegen-units=1",
     "profile.image.panic='abort'",
-    "profile.image.package.sqlparser.opt-level=1",
+    "profile.image.package.sqlparser.opt-level='z'",
     "profile.image.package.libsqlite3-sys.opt-level=2",
 ];
 

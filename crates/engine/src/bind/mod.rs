@@ -23,7 +23,7 @@ use sealstone_protocol::sql::{Field, TableInfo, Type};
 use super::Settings;
 use super::expr::{Expr, Op, Sources};
 use super::store::{MadeText, Strings, TextBuilder};
-use super::syntax::{Mode, Parsed};
+use super::syntax::{self, Mode, Parsed};
 use crate::Result;
 use crate::error::refuse;
 
@@ -185,11 +185,33 @@ struct Binder<'a> {
     depth: usize,
 }
 
+/// Parses `text`, and binds it.
+pub(crate) fn statement<C>(
+    text: &str,
+    tables: &[TableInfo<C>],
+    settings: Settings<'_>,
+) -> Result<Bound> {
+    // Not generic, or each caller's crate would compile the code that drops a syntax tree.
+    #[inline(never)]
+    fn parse_and_bind(
+        text: &str,
+        schemas: Vec<Schema<'_>>,
+        settings: Settings<'_>,
+    ) -> Result<Bound> {
+        bind_to(&syntax::parse(text)?, schemas, settings)
+    }
+    parse_and_bind(text, schemas(tables), settings)
+}
+
 pub(crate) fn bind<C>(
     parsed: &Parsed,
     tables: &[TableInfo<C>],
     settings: Settings<'_>,
 ) -> Result<Bound> {
+    bind_to(parsed, schemas(tables), settings)
+}
+
+fn schemas<C>(tables: &[TableInfo<C>]) -> Vec<Schema<'_>> {
     let schemas = tables.iter().map(|table| {
         let columns = table.columns.iter().map(|column| Heading {
             name: &column.name,
@@ -198,8 +220,12 @@ pub(crate) fn bind<C>(
         });
         Schema { name: &table.name, columns: columns.collect() }
     });
+    schemas.collect()
+}
+
+fn bind_to(parsed: &Parsed, schemas: Vec<Schema<'_>>, settings: Settings<'_>) -> Result<Bound> {
     let mut binder = Binder {
-        schemas: schemas.collect(),
+        schemas,
         settings,
         sources: Vec::new(),
         names: BTreeMap::new(),

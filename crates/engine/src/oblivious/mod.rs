@@ -16,7 +16,7 @@ use sealstone_protocol::sql::TableInfo;
 
 use crate::bind::{self, Source};
 use crate::error::require;
-use crate::{Column, Result, Settings, syntax};
+use crate::{Column, Result, Settings};
 use columns::Fixed;
 use plan::{Plan, Test, refusal};
 
@@ -49,8 +49,7 @@ impl FixedRows {
         padded_rows: Option<usize>,
         settings: Settings<'_>,
     ) -> Result<Self> {
-        let (bound, context) =
-            (bind::bind(&syntax::parse(text)?, tables, settings)?, settings.context);
+        let (bound, context) = (bind::statement(text, tables, settings)?, settings.context);
         let mut plan = Plan::of(&bound)?;
         if bound.fields.len() > MAX_FIELDS || plan.sides[0].keys.len() > MAX_KEYS {
             return Err(refusal(&format!(

@@ -22,6 +22,7 @@ use sealstone_protocol::sql::Keys;
 use sealstone_terminal::Progress;
 
 use super::watched::WatchedFile;
+use crate::arrays::concat;
 use crate::panics::as_error;
 
 const BATCH_ROWS: usize = 1 << 16;
@@ -105,7 +106,7 @@ impl Reader {
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         let concatenate = |column| {
             let parts: Vec<_> = batches.iter().map(|batch| &**batch.column(column)).collect();
-            Ok(arrow_select::concat::concat(&parts)?)
+            concat(&parts)
         };
         Ok((
             rows,

@@ -17,6 +17,7 @@ use super::parsing::{LocaleHints, ParseRules};
 use super::source::{self, Contents};
 use super::watched::Stamp;
 use super::{delimited, folders, parquet};
+use crate::arrays::concat;
 
 /// A table whose column names are known, and whose rows have not been read yet.
 pub struct TableFile<'a> {
@@ -221,7 +222,7 @@ fn join_parts(parts: Vec<Rows>, names: &[&str]) -> Result<Joined> {
         let arrays = arrays.map(|array| arrow_cast::cast(array, data_type));
         let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
         let arrays: Vec<_> = arrays.iter().map(|array| &**array).collect();
-        joined.values.push(Values::Typed(arrow_select::concat::concat(&arrays)?));
+        joined.values.push(Values::Typed(concat(&arrays)?));
     }
     Ok(joined)
 }

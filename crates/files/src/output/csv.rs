@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::{Result, bail};
 use arrow_array::{Array, RecordBatch};
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Schema};
 use sealstone_terminal::{escape, quote};
 
 use super::fields;
@@ -33,16 +33,24 @@ pub enum Formulas {
 impl Csv {
     pub(super) fn header(self, schema: &Schema) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.record(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut bytes)?;
+        let names = schema.fields().iter().map(|field| (Some(field.name().as_str()), false));
+        self.record(names, &mut bytes)?;
         Ok(bytes)
     }
 
     pub(super) fn rows(self, batch: &RecordBatch) -> Result<Vec<u8>> {
-        let (columns, mut bytes) = (fields::as_text(batch)?, Vec::new());
+        let columns = fields::as_text(batch)?;
+        // The text of these types needs no quotes, and is no formula.
+        let is_plain = |kind: &DataType| {
+            self.copies_plain_fields() && (kind.is_numeric() || *kind == DataType::Date32)
+        };
+        let are_plain =
+            Vec::from_iter(batch.columns().iter().map(|column| is_plain(column.data_type())));
+        let mut bytes = Vec::new();
         for row in 0..batch.num_rows() {
             let fields =
                 columns.iter().map(|column| column.is_valid(row).then(|| column.value(row)));
-            self.record(fields, &mut bytes)?;
+            self.record(fields.zip(are_plain.iter().copied()), &mut bytes)?;
         }
         Ok(bytes)
     }
@@ -52,16 +60,18 @@ impl Csv {
         !self.is_for_terminal && self.formulas != Formulas::Escape
     }
 
-    /// NULL is an empty field, and empty text is a pair of quotes.
+    /// NULL is an empty field, and empty text is a pair of quotes. Each field comes with whether it is
+    /// known to be plain.
     fn record<'a>(
         self,
-        fields: impl Iterator<Item = Option<&'a str>>,
+        fields: impl Iterator<Item = (Option<&'a str>, bool)>,
         bytes: &mut Vec<u8>,
     ) -> Result<()> {
         let start = bytes.len();
-        for field in fields {
+        for (field, is_plain) in fields {
             match field {
                 Some("") => bytes.extend(b"\"\""),
+                Some(field) if is_plain => bytes.extend_from_slice(field.as_bytes()),
                 Some(field) => self.field(field, bytes)?,
                 None => {}
             }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch, UInt32Array, new_null_array};
+use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use arrow_select::take::take;
 use sealstone_protocol::mailbox::NO_ROW;
 
 use super::csv::{Csv, end_record};
 use super::window::Ids;
+use crate::arrays::take;
 use crate::input::{Column, Fields, Neighbours, Values};
 
 /// The rows whose cache misses overlap.
@@ -76,22 +76,17 @@ impl Picks {
     }
 
     pub(super) fn batch(&self, rows: &[Ids]) -> Result<RecordBatch> {
-        let ids: [UInt32Array; 2] = [0, 1].map(|side| {
-            rows.iter().map(|row| Some(row.of(side)).filter(|&id| id != NO_ROW)).collect()
-        });
+        let ids = [0, 1].map(|side| Vec::from_iter(rows.iter().map(|row| row.of(side))));
         let fetch = |&(side, ref values): &(usize, Values)| match values {
-            Values::Typed(array) if ids[side].null_count() == rows.len() => {
-                Ok(new_null_array(array.data_type(), rows.len()))
-            }
-            Values::Typed(array) => take(array, &ids[side], None),
+            Values::Typed(array) => take(array, &ids[side]),
             Values::Untyped(fields) => {
-                let field = |id: Option<u32>| {
-                    Some(fields.get(id? as usize)).filter(|text| !text.is_empty())
+                let field = |&id: &u32| {
+                    (id != NO_ROW).then(|| fields.get(id as usize)).filter(|text| !text.is_empty())
                 };
                 Ok(Arc::new(ids[side].iter().map(field).collect::<LargeStringArray>()) as ArrayRef)
             }
         };
-        let columns = self.columns.iter().map(fetch).collect::<Result<_, _>>()?;
+        let columns = self.columns.iter().map(fetch).collect::<Result<_>>()?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 

@@ -1,6 +1,6 @@
 //! Twelve queries of TPC-H at scale 1, on tables that both engines have loaded.
 
-#[path = "../../crates/experiments/src/bench/tpch/workload.rs"]
+#[path = "../../../crates/experiments/src/bench/tpch/workload.rs"]
 #[expect(dead_code, reason = "the scale is never above 1 here")]
 pub(crate) mod workload;
 

@@ -54,7 +54,8 @@ impl Peer {
             command.args(arguments);
             command
         };
-        let script = format!("{}/python/peer_{}.py", env!("CARGO_MANIFEST_DIR"), word.get_name());
+        let script =
+            format!("{}/../python/peer_{}.py", env!("CARGO_MANIFEST_DIR"), word.get_name());
         Ok(match self {
             Self::Duckdb | Self::Polars => {
                 options.python.as_ref().map(|python| with(python, &["-B", &script]))

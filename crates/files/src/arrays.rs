@@ -1,0 +1,145 @@
+//! Gathers and concatenates Arrow arrays.
+//!
+//! `arrow-select` has both, but is built unoptimised: to optimise all of its kernels for these two would
+//! take a twentieth of a cold build.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow_array::builder::GenericByteBuilder;
+use arrow_array::cast::AsArray;
+use arrow_array::types::ByteArrayType;
+use arrow_array::{Array, ArrayRef, GenericByteArray, make_array};
+use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
+use arrow_data::ArrayData;
+use arrow_data::transform::MutableArrayData;
+use arrow_schema::DataType;
+use sealstone_protocol::mailbox::NO_ROW;
+
+/// The values of `parts`, which have one type, one after another. There must be a part.
+pub(crate) fn concat(parts: &[&dyn Array]) -> Result<ArrayRef> {
+    // A single part needs no copy, and nested ones may hold dictionaries that must be merged.
+    if parts.len() == 1 || parts[0].data_type().is_nested() {
+        return Ok(arrow_select::concat::concat(parts)?);
+    }
+    let parts = Vec::from_iter(parts.iter().map(|part| part.to_data()));
+    let rows = parts.iter().map(ArrayData::len).sum();
+    let mut whole = MutableArrayData::try_new(parts.iter().collect(), false, rows)?;
+    for (index, part) in parts.iter().enumerate() {
+        whole.try_extend(index, 0, part.len())?;
+    }
+    Ok(make_array(whole.freeze()))
+}
+
+/// The value of each of `rows`, which is NULL for [`NO_ROW`].
+pub(crate) fn take(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
+    match (array.data_type(), array.data_type().primitive_width()) {
+        (DataType::LargeUtf8, _) => Ok(take_bytes(array.as_string::<i64>(), rows)),
+        (DataType::LargeBinary, _) => Ok(take_bytes(array.as_binary::<i64>(), rows)),
+        (_, Some(4)) => take_fixed::<u32>(array, rows),
+        (_, Some(8)) => take_fixed::<u64>(array, rows),
+        (DataType::Decimal128(..), _) => take_fixed::<i128>(array, rows),
+        _ => take_any(array, rows),
+    }
+}
+
+fn take_fixed<T: ArrowNativeType>(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
+    let data = array.to_data();
+    let values = &data.buffer::<T>(0)[..array.len()];
+    let taken = rows.iter().map(|&row| values.get(row as usize).copied().unwrap_or_default());
+    let nulls = array.nulls();
+    let is_valid =
+        |&row: &u32| row != NO_ROW && nulls.is_none_or(|nulls| nulls.is_valid(row as usize));
+    let has_nulls = nulls.is_some() || rows.contains(&NO_ROW);
+    let builder = ArrayData::builder(array.data_type().clone())
+        .len(rows.len())
+        .add_buffer(ScalarBuffer::from_iter(taken).into_inner())
+        .nulls(has_nulls.then(|| NullBuffer::from_iter(rows.iter().map(is_valid))));
+    Ok(make_array(builder.build()?))
+}
+
+fn take_bytes<T: ByteArrayType>(array: &GenericByteArray<T>, rows: &[u32]) -> ArrayRef {
+    // All offsets are read before any value, so that their cache misses overlap.
+    let value = |&row: &u32| {
+        (row != NO_ROW && array.is_valid(row as usize)).then(|| array.value(row as usize))
+    };
+    let values = Vec::from_iter(rows.iter().map(value));
+    let bytes = values.iter().flatten().map(|value| size_of_val(*value)).sum();
+    let mut taken = GenericByteBuilder::<T>::with_capacity(rows.len(), bytes);
+    taken.extend(values);
+    Arc::new(taken.finish())
+}
+
+fn take_any(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
+    let data = array.to_data();
+    let mut taken = MutableArrayData::try_new(vec![&data], true, rows.len())?;
+    for &row in rows {
+        match row {
+            NO_ROW => taken.try_extend_nulls(1)?,
+            _ => taken.try_extend(0, row as usize, row as usize + 1)?,
+        }
+    }
+    Ok(make_array(taken.freeze()))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::types::Int32Type;
+    use arrow_array::{Int64Array, ListArray, NullArray, StructArray, UInt32Array};
+    use arrow_schema::{Field, TimeUnit};
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// An array of each layout, with a value for each of `numbers`.
+    fn arrays(numbers: &[Option<i8>]) -> Vec<ArrayRef> {
+        let plain = Int64Array::from_iter(numbers.iter().map(|number| number.map(i64::from)));
+        let types = [
+            DataType::Boolean,
+            DataType::Int16,
+            DataType::Date32,
+            DataType::Float64,
+            DataType::Timestamp(TimeUnit::Microsecond, Some("+01:00".into())),
+            DataType::Decimal128(12, 2),
+            DataType::LargeUtf8,
+            DataType::LargeBinary,
+        ];
+        let mut all = Vec::from(types.map(|kind| arrow_cast::cast(&plain, &kind).unwrap()));
+        let list = |number: &Option<i8>| number.map(|len| vec![Some(1); len as usize % 4]);
+        all.push(Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(
+            numbers.iter().map(list),
+        )));
+        let field = Arc::new(Field::new("text", DataType::LargeUtf8, true));
+        all.push(Arc::new(StructArray::from(vec![(field, all[6].clone())])));
+        all.push(Arc::new(NullArray::new(numbers.len())));
+        all
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 200,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn both_agree_with_arrow_select(
+            numbers in prop_oneof![vec(any::<Option<i8>>(), 12), vec(any::<i8>().prop_map(Some), 12)],
+            rows in prop_oneof![vec(proptest::option::of(0..9_u32), 0..20), vec((0..9_u32).prop_map(Some), 0..20)],
+            start in 0..3_usize,
+        ) {
+            let ids = Vec::from_iter(rows.iter().map(|row| row.unwrap_or(NO_ROW)));
+            for whole in arrays(&numbers) {
+                let part = whole.slice(start, 9);
+                let expected = arrow_select::take::take(&part, &UInt32Array::from(rows.clone()), None);
+                prop_assert_eq!(&take(&part, &ids).unwrap(), &expected.unwrap());
+                let empty = whole.slice(0, 0);
+                let parts = &[&*part, &*whole, &*empty][..=start];
+                prop_assert_eq!(&concat(parts).unwrap(), &arrow_select::concat::concat(parts).unwrap());
+            }
+        }
+    }
+}
