@@ -36,3 +36,7 @@ pub use sealstone_runtime::Kind as RuntimeKind;
 pub use sealstone_terminal::Notice;
 // The version of Arrow that the library takes and returns.
 pub use {arrow_array, arrow_schema};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;

@@ -24,7 +24,7 @@ const PROFILE: [&str; 5] = [
     "profile.image.package.libsqlite3-sys.opt-level=2",
 ];
 
-/// If this is set, the SQL parser and SQLite are optimised less, which saves a quarter of the
+/// If this is set, the SQL parser and SQLite are optimised less, which shortens the
 /// build. The parser may then need more stack than a signed image has, so this is for CI alone.
 pub(crate) const QUICK: &str = "SEALSTONE_QUICK_IMAGE";
 const QUICK_PROFILE: [&str; 2] = [

@@ -63,10 +63,14 @@ fn traces<K: Key>(method: Tuned, isa: Isa, inputs: &[Keys]) -> Vec<Trace> {
     (1..).zip(inputs).map(trace).collect()
 }
 
+/// All that the machine has, in release code. A step takes microseconds, and other code has many.
+fn instruction_sets() -> impl Iterator<Item = Isa> {
+    Isa::available().take(if cfg!(debug_assertions) { 1 } else { usize::MAX })
+}
+
 #[test]
 fn inputs_of_equal_sizes_leave_the_same_trace() {
-    // A step takes microseconds, and unoptimised code has many.
-    for isa in Isa::available().take(if cfg!(debug_assertions) { 1 } else { usize::MAX }) {
+    for isa in instruction_sets() {
         for (name, traces) in [
             ("narrow", traces::<u32>(Method::Oblivious.tuned(), isa, &INPUTS[1..4])),
             ("wide", traces::<u64>(Method::Oblivious.tuned().with_padding(12), isa, &INPUTS[3..])),
@@ -87,8 +91,10 @@ fn a_small_oram_join_leaves_the_same_trace_for_any_order() {
     let (mut left, mut right) = INPUTS[4];
     left.rotate_left(3);
     right.reverse();
-    let traces = traces::<u32>(Method::RadixOram.tuned(), Isa::best(), &[INPUTS[4], (left, right)]);
-    assert_eq!(traces[0], traces[1]);
+    for isa in instruction_sets() {
+        let traces = traces::<u32>(Method::RadixOram.tuned(), isa, &[INPUTS[4], (left, right)]);
+        assert_eq!(traces[0], traces[1], "{isa:?}");
+    }
 }
 
 #[test]
