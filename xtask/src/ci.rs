@@ -37,7 +37,7 @@ pub(crate) fn run() -> Result<()> {
     outcomes.into_iter().collect()
 }
 
-/// Compiles what the host's build script would otherwise start late.
+/// Compiles what the runtime's build script would otherwise start late.
 fn prepare_emulated() -> Result<()> {
     enclave::compile_emulated(&Root::enclave(cargo::workspace())).map(drop)
 }

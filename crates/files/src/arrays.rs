@@ -9,8 +9,8 @@ use anyhow::Result;
 use arrow_array::builder::GenericByteBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::ByteArrayType;
-use arrow_array::{Array, ArrayRef, GenericByteArray, make_array};
-use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
+use arrow_array::{Array, ArrayRef, BooleanArray, GenericByteArray, make_array};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
 use arrow_schema::DataType;
@@ -18,8 +18,8 @@ use sealstone_protocol::mailbox::NO_ROW;
 
 /// The values of `parts`, which have one type, one after another. There must be a part.
 pub(crate) fn concat(parts: &[&dyn Array]) -> Result<ArrayRef> {
-    // A single part needs no copy, and nested ones may hold dictionaries that must be merged.
-    if parts.len() == 1 || parts[0].data_type().is_nested() {
+    // A single part needs no copy, and dictionaries must be merged.
+    if parts.len() == 1 || has_dictionary(&parts[0].to_data()) {
         return Ok(arrow_select::concat::concat(parts)?);
     }
     let parts = Vec::from_iter(parts.iter().map(|part| part.to_data()));
@@ -31,11 +31,19 @@ pub(crate) fn concat(parts: &[&dyn Array]) -> Result<ArrayRef> {
     Ok(make_array(whole.freeze()))
 }
 
+fn has_dictionary(data: &ArrayData) -> bool {
+    matches!(data.data_type(), DataType::Dictionary(..))
+        || data.child_data().iter().any(has_dictionary)
+}
+
 /// The value of each of `rows`, which is NULL for [`NO_ROW`].
 pub(crate) fn take(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
     match (array.data_type(), array.data_type().primitive_width()) {
         (DataType::LargeUtf8, _) => Ok(take_bytes(array.as_string::<i64>(), rows)),
         (DataType::LargeBinary, _) => Ok(take_bytes(array.as_binary::<i64>(), rows)),
+        (DataType::Boolean, _) => Ok(take_booleans(array.as_boolean(), rows)),
+        (_, Some(1)) => take_fixed::<u8>(array, rows),
+        (_, Some(2)) => take_fixed::<u16>(array, rows),
         (_, Some(4)) => take_fixed::<u32>(array, rows),
         (_, Some(8)) => take_fixed::<u64>(array, rows),
         (DataType::Decimal128(..), _) => take_fixed::<i128>(array, rows),
@@ -47,15 +55,25 @@ fn take_fixed<T: ArrowNativeType>(array: &dyn Array, rows: &[u32]) -> Result<Arr
     let data = array.to_data();
     let values = &data.buffer::<T>(0)[..array.len()];
     let taken = rows.iter().map(|&row| values.get(row as usize).copied().unwrap_or_default());
+    let builder = ArrayData::builder(array.data_type().clone())
+        .len(rows.len())
+        .add_buffer(ScalarBuffer::from_iter(taken).into_inner())
+        .nulls(take_nulls(array, rows));
+    Ok(make_array(builder.build()?))
+}
+
+fn take_booleans(array: &BooleanArray, rows: &[u32]) -> ArrayRef {
+    let is_true = |index: usize| rows[index] != NO_ROW && array.value(rows[index] as usize);
+    let values = BooleanBuffer::collect_bool(rows.len(), is_true);
+    Arc::new(BooleanArray::new(values, take_nulls(array, rows)))
+}
+
+fn take_nulls(array: &dyn Array, rows: &[u32]) -> Option<NullBuffer> {
     let nulls = array.nulls();
     let is_valid =
         |&row: &u32| row != NO_ROW && nulls.is_none_or(|nulls| nulls.is_valid(row as usize));
     let has_nulls = nulls.is_some() || rows.contains(&NO_ROW);
-    let builder = ArrayData::builder(array.data_type().clone())
-        .len(rows.len())
-        .add_buffer(ScalarBuffer::from_iter(taken).into_inner())
-        .nulls(has_nulls.then(|| NullBuffer::from_iter(rows.iter().map(is_valid))));
-    Ok(make_array(builder.build()?))
+    has_nulls.then(|| NullBuffer::from_iter(rows.iter().map(is_valid)))
 }
 
 fn take_bytes<T: ByteArrayType>(array: &GenericByteArray<T>, rows: &[u32]) -> ArrayRef {
@@ -98,6 +116,7 @@ mod tests {
         let plain = Int64Array::from_iter(numbers.iter().map(|number| number.map(i64::from)));
         let types = [
             DataType::Boolean,
+            DataType::Int8,
             DataType::Int16,
             DataType::Date32,
             DataType::Float64,
@@ -112,7 +131,7 @@ mod tests {
             numbers.iter().map(list),
         )));
         let field = Arc::new(Field::new("text", DataType::LargeUtf8, true));
-        all.push(Arc::new(StructArray::from(vec![(field, all[6].clone())])));
+        all.push(Arc::new(StructArray::from(vec![(field, all[7].clone())])));
         all.push(Arc::new(NullArray::new(numbers.len())));
         all
     }

@@ -7,9 +7,11 @@ use sealstone_protocol::Failure;
 use sealstone_protocol::store::{RefusalKind, Refused, Token};
 use sealstone_runtime::NoRoom;
 
+use crate::store::tokens::Unnoted;
+
 /// Why something could not be done.
 ///
-/// Its message is complete, with every cause. Its [`source`](std::error::Error::source) is the first
+/// Its message is complete, with every cause. Its [`source`](std::error::Error::source) is the deepest
 /// of those causes, such as an [`io::Error`].
 ///
 /// ```
@@ -51,7 +53,7 @@ pub enum ErrorKind {
     Integrity,
     /// A store is older than one that has been seen, or another store has taken its place.
     Rollback,
-    /// A store's commit has failed midway, and may have been done after all.
+    /// A store's commit may have been done, although it failed midway or its token could not be kept.
     OutcomeUnknown,
 }
 
@@ -93,7 +95,9 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.causes.root_cause())
+        let causes =
+            self.causes.downcast_ref().map_or(&self.causes, |OutcomeUnknown { cause, .. }| cause);
+        Some(causes.root_cause())
     }
 }
 
@@ -140,7 +144,7 @@ impl std::error::Error for OutcomeUnknown {}
 
 fn kind_of(error: &anyhow::Error) -> Option<ErrorKind> {
     let system = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
-    Some(if error.is::<OutcomeUnknown>() {
+    Some(if error.is::<OutcomeUnknown>() || error.is::<Unnoted>() {
         ErrorKind::OutcomeUnknown
     } else if error.is::<Interrupted>() {
         ErrorKind::Interrupted

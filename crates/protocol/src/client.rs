@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::sql::Keys;
 
 /// The first frame from a server, in the clear. It changes whenever anything here does.
-pub const BANNER: &[u8] = b"sealstone 2";
+pub const BANNER: &[u8] = b"sealstone 3";
 
 /// Every reply is padded with zeros to a multiple of this, which only those with rows exceed.
 pub const PADDED_REPLY_BYTES: usize = 1024;

@@ -74,7 +74,7 @@ impl BuildEnclave {
     }
 }
 
-/// Builds the archive of an `emulated` image where the host's build script does.
+/// Builds the archive of an `emulated` image where the runtime's build script does.
 pub(crate) fn compile_emulated(root: &Root) -> Result<Archive> {
     Ok(archive::build_emulated(root, &target_dir()?.join("images"))?)
 }

@@ -244,7 +244,7 @@ impl Session {
                 statements::repeat(connection, sql, values).and(Ok(Answer::Done))
             }
             Ask::Fetch => statements::fetch(self.connect(None, around)?, false, rows),
-            Ask::Stop => self.connect(None, around)?.stop().and(Ok(Answer::Done)),
+            Ask::Stop => statements::stop(self.connect(None, around)?),
             #[cfg(not(feature = "benchmarks"))]
             Ask::Bench(_) => Err(Refused::because(sealstone_protocol::Failure::NoBenchmarks)),
             #[cfg(feature = "benchmarks")]

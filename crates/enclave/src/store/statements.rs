@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use postcard::ser_flavors::Flavor;
-use sealstone_protocol::store::{Answer, MAX_VALUE_BYTES, PART_BYTES, Refused};
+use sealstone_protocol::store::{Answer, MAX_VALUE_BYTES, PART_BYTES, RefusalKind, Refused};
 use sealstone_store::sqlite::{Connection, Result, Value};
 
 /// A statement pauses once it has given this much, which with a last row of usual length fills a part.
@@ -42,8 +42,11 @@ pub(super) fn fetch<'a>(
             is_whole &= postcard::serialize_with_flavor(&value, Growing(rows)).is_ok()
         })?;
         if !is_whole || rows.len() > MAX_VALUE_BYTES + PAUSE_BYTES {
-            _ = connection.stop();
-            return Err(Refused::because("a row is longer than 64 MiB, or than memory allows"));
+            let stays = connection.stop().is_ok() && connection.effect().changes > 0;
+            let changes = if stays { "; the statement's changes stay" } else { "" };
+            let reason =
+                format_args!("a row is longer than 64 MiB, or than memory allows{changes}");
+            return Err(Refused::new(RefusalKind::OutOfMemory, reason));
         }
     }
     // Only now, since a step compiles the statement again if the schema has changed.
@@ -54,6 +57,12 @@ pub(super) fn fetch<'a>(
         values: rows,
         effect: (!has_more).then(|| connection.effect()),
     })
+}
+
+/// Ends the statement that is running. Inside a transaction, what it has changed stays.
+pub(super) fn stop(connection: &mut Connection) -> Result<Answer<'static>> {
+    connection.stop()?;
+    Ok(Answer::Rows { names: Vec::new(), values: &[], effect: Some(connection.effect()) })
 }
 
 /// Runs `sql` for each group of the `encoded` values.

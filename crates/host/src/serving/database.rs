@@ -122,7 +122,7 @@ fn unseal(call_area: &mut CallArea, path: &PathBuf) {
 }
 
 impl Service for Database {
-    fn converse(&self, connection: &Connection<'_>) -> Result<()> {
+    fn run_session(&self, connection: &Connection<'_>) -> Result<()> {
         let mut client = Client { connection, has_entered: false, patience: self.idle };
         let mut reply_buffer = ReplyBuffer::default();
         let ended = self.relay_all(&mut client, &mut reply_buffer);

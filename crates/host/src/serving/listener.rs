@@ -24,7 +24,7 @@ pub(crate) struct Limits {
 
 /// Passes the frames of a connection that has been greeted to an enclave, and back.
 pub(crate) trait Service: Send + Sync {
-    fn converse(&self, connection: &Connection<'_>) -> Result<()>;
+    fn run_session(&self, connection: &Connection<'_>) -> Result<()>;
 }
 
 pub(crate) struct Server {
@@ -104,7 +104,8 @@ impl Server {
     }
 
     fn attend(&self, connection: &Connection<'_>) {
-        let ended = self.greet(&connection.stream).and_then(|()| self.service.converse(connection));
+        let ended =
+            self.greet(&connection.stream).and_then(|()| self.service.run_session(connection));
         match ended {
             _ if connection.is_evicted() => frames::hang_up(&connection.stream, BUSY),
             Err(error) => frames::hang_up(&connection.stream, &format!("{error:#}")),

@@ -44,7 +44,7 @@ fn relayed(answer: Answer) -> Result<Relayed> {
 }
 
 impl Service for Tables {
-    fn converse(&self, connection: &Connection<'_>) -> Result<()> {
+    fn run_session(&self, connection: &Connection<'_>) -> Result<()> {
         let ended = self.relay_all(connection);
         self.runtime.receive(connection.number, &[], &mut |_| Ok(()))?;
         ended

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result};
 use sealstone_crypto::Public;
-use sealstone_protocol::store::Token;
+use sealstone_protocol::store::{RefusalKind, Refused, Token};
 
 use super::{State, cannot_keep, create_folder_of};
 
@@ -68,7 +68,9 @@ impl KeptToken {
         (&self.file).rewind()?;
         (&self.file).take(LINE_BYTES as u64).read_to_string(&mut line)?;
         let text = Some(line.trim()).filter(|text| !text.is_empty());
-        text.map(str::parse).transpose().map_err(Error::msg)
+        text.map(str::parse)
+            .transpose()
+            .map_err(|cause| Refused::new(RefusalKind::Format, cause).into())
     }
 
     fn write(&self, token: Token) -> Result<()> {

@@ -200,8 +200,11 @@ impl Store {
         })
     }
 
-    /// The same, until `on_row` breaks. To stop a statement that is still changing rows undoes it, and
-    /// is an error.
+    /// The same, until `on_row` breaks.
+    ///
+    /// A statement with `RETURNING` makes all its changes before its first row. They stay if this returns
+    /// `Ok`. If it is stopped before it could commit them, they are undone, which is an error of the
+    /// kind [`Interrupted`](crate::ErrorKind::Interrupted).
     pub fn try_for_each(
         &mut self,
         statement: &Statement,

@@ -7,8 +7,8 @@ use std::{iter, mem, thread};
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use sealstone_crypto::{Public, Zeroizing, wipe};
 use sealstone_protocol::store::{
-    Answer, Ask, Effect, Granted, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, RefusalKind,
-    Refused, Reply, Token, Value,
+    Answer, Ask, Effect, Granted, MAX_MESSAGE_BYTES, Opening, PART_BYTES, Part, Refused, Reply,
+    Token, Value,
 };
 use sealstone_runtime::switchless::IS_INTERRUPTED;
 use sealstone_store::sqlite::script::first_keyword;
@@ -71,11 +71,6 @@ pub(crate) struct Session {
     tokens: Option<Tokens>,
     /// Whether a reply has failed to come, so that any other would be taken for it.
     is_lost: bool,
-}
-
-/// A statement has been stopped by `error`, and its changes `undone`.
-fn undone_after(error: &Error, undone: &Error) -> Error {
-    Refused::new(RefusalKind::Interrupted, format_args!("{error:#}; {undone}")).into()
 }
 
 fn unix_ms() -> i64 {
@@ -145,20 +140,33 @@ impl Session {
             let answer = self.ask_to_commit(&ask, &|| may_commit(sql, was_in_transaction))?;
             let Answer::Rows { names, values, effect } = answer else { bail!(UNEXPECTED) };
             let taken = on_rows(names, Encoded(values));
-            match (effect, taken) {
-                (Some(effect), Err(error)) if effect.changes > 0 && !error.is::<Interrupted>() => {
-                    bail!("the statement has changed {} rows, but {error:#}", effect.changes)
+            let is_cancelled = effect.is_none() && IS_INTERRUPTED.load(Relaxed);
+            let (effect, error) = match (effect, taken) {
+                (Some(effect), Ok(())) => return Ok(effect),
+                (None, Ok(())) if !is_cancelled => {
+                    ask = Ask::Fetch;
+                    continue;
                 }
-                (Some(effect), taken) => return taken.and(Ok(effect)),
-                (None, Ok(())) if !IS_INTERRUPTED.load(Relaxed) => {}
+                (Some(effect), Err(error)) => (effect, error),
                 (None, taken) => {
                     let error = taken.err().unwrap_or_else(|| anyhow!(Interrupted));
-                    // If it was undone, even a closed pipe is a failure.
-                    self.ask(&Ask::Stop).map_err(|undone| undone_after(&error, &undone))?;
-                    return Err(error);
+                    // If it is undone, even a closed pipe is a failure.
+                    (self.stop().with_context(|| format!("{error:#}"))?, error)
                 }
+            };
+            // A caller that has only had enough rows need not be told that the changes stay.
+            if effect.changes == 0 || (error.is::<Interrupted>() && !is_cancelled) {
+                return Err(error);
             }
-            ask = Ask::Fetch;
+            bail!("the statement has changed {} rows, but then: {error:#}", effect.changes);
+        }
+    }
+
+    /// Ends the statement that is running, and returns what remains of it.
+    fn stop(&mut self) -> Result<Effect> {
+        match self.ask(&Ask::Stop)? {
+            Answer::Rows { effect: Some(effect), .. } => Ok(effect),
+            _ => bail!(UNEXPECTED),
         }
     }
 
@@ -191,7 +199,7 @@ impl Session {
         );
         let mut first_try = None;
         loop {
-            if let Err(cause) = self.converse() {
+            if let Err(cause) = self.send_and_receive() {
                 self.is_lost = true;
                 if !may_commit() {
                     return Err(cause);
@@ -232,7 +240,7 @@ impl Session {
     }
 
     /// Sends the message, and gathers the reply.
-    fn converse(&mut self) -> Result<()> {
+    fn send_and_receive(&mut self) -> Result<()> {
         let mut parts = self.message.chunks(PART_BYTES).peekable();
         self.reply.clear();
         loop {

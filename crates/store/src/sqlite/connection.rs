@@ -213,7 +213,9 @@ impl Connection {
         let status = self.statement().reset();
         self.hooks.forbids_commit.set(false);
         match status {
-            ffi::SQLITE_CONSTRAINT => Err(Error::because("the statement has been undone")),
+            ffi::SQLITE_CONSTRAINT => {
+                Err(Error::new(RefusalKind::Interrupted, "the statement has been undone"))
+            }
             status => self.check(status),
         }
     }

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::time::Duration;
 use std::{fs, thread};
 
-use super::{Conversation, KEY, OTHER_KEY, db};
+use super::{KEY, OTHER_KEY, Shell, db};
 use crate::folder::{Folder, runtimes};
 
 const FILL: &str = "CREATE TABLE t AS WITH n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 30) SELECT i, printf('MARKER%.3000d', i) s FROM n";
@@ -126,7 +126,7 @@ fn each_way_of_spoiling_a_file_is_named() {
 #[test]
 fn a_second_process_is_refused() {
     let folder = Folder::with(&[KEY]);
-    let mut first = Conversation::start(&folder, "db a.db --key key --runtime native");
+    let mut first = Shell::start(&folder, "db a.db --key key --runtime native");
     first.run(FILL);
     assert_eq!(
         folder.error(&db("a.db", SUM, "--key key")),
@@ -170,7 +170,7 @@ fn two_hundred_kills_lose_no_acknowledged_commit() {
     let (mut acknowledged, mut unacknowledged) = (0, 0);
     for round in 0..=200 {
         let mode = ["direct", "cache", "pinning"][round % 3];
-        let mut process = Conversation::start(
+        let mut process = Shell::start(
             &folder,
             &format!(
                 "db a.db --key key --token token --warm-mode {mode} --warm-size 0 --runtime {runtime}"

@@ -121,6 +121,12 @@ fn rows_can_be_stopped_and_errors_told_apart() {
         |rows| format!("{COUNTING} LIMIT {rows}) INSERT INTO t SELECT i FROM n RETURNING a");
     assert_eq!(take_three(&insert(100_000)), Err(ErrorKind::Interrupted));
     assert_eq!(take_three(&insert(5)), Ok(3));
+    // Inside a transaction there is nothing to commit, so the changes stay.
+    assert_eq!(take_three("BEGIN"), Ok(0));
+    assert_eq!(take_three("DELETE FROM t"), Ok(0));
+    assert_eq!(take_three(&insert(100_000)), Ok(3));
+    assert_eq!(take_three("SELECT a FROM t WHERE a > 99998"), Ok(2));
+    assert_eq!(take_three("ROLLBACK"), Ok(0));
 
     let count = store.prepare("SELECT count(*) FROM t").unwrap();
     assert_eq!(store.query(&count, &[]).unwrap(), [[Value::from(5)]]);

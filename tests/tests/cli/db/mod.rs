@@ -21,12 +21,12 @@ fn db(file: &str, sql: &str, flags: &str) -> String {
 }
 
 /// A process that is given its script bit by bit.
-struct Conversation {
+struct Shell {
     child: Child,
     output: BufReader<ChildStdout>,
 }
 
-impl Conversation {
+impl Shell {
     fn start(folder: &Folder, arguments: &str) -> Self {
         let mut command = folder.command(arguments);
         let mut child = command
@@ -65,7 +65,7 @@ impl Conversation {
     }
 }
 
-impl Drop for Conversation {
+impl Drop for Shell {
     fn drop(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();

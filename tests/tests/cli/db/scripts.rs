@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::{Decimal128Array, TimestampMillisecondArray};
 use arrow_schema::DataType;
 
-use super::{Conversation, KEY, db};
+use super::{KEY, Shell, db};
 use crate::folder::{Folder, runtimes};
 use crate::terminals::{heed_ctrl_c, terminal, wait_for};
 
@@ -72,9 +72,9 @@ fn sqlites_extensions_and_limits_work_in_every_runtime() {
 fn a_script_stops_at_its_first_error_and_says_what_was_lost() {
     let folder = Folder::with(&[KEY]);
     let run = |script: &[u8]| {
-        let mut conversation = Conversation::start(&folder, "db a.db --key key --runtime native");
-        conversation.say(script);
-        conversation.finish()
+        let mut shell = Shell::start(&folder, "db a.db --key key --runtime native");
+        shell.say(script);
+        shell.finish()
     };
     let windows =
         "\u{feff}CREATE TABLE t (a);\r\n.tables\r\nINSERT INTO t VALUES ('é')".encode_utf16();
@@ -127,7 +127,7 @@ fn an_import_alters_no_value_and_is_whole_or_absent() {
             .contains("nothing has been imported into \"once\": UNIQUE")
     );
     let mut piped =
-        Conversation::start(&folder, "db a.db --key key --import kept=plain.csv --runtime native");
+        Shell::start(&folder, "db a.db --key key --import kept=plain.csv --runtime native");
     piped.say("SELECT (SELECT count(*) FROM once) n, count(*) m FROM kept");
     assert_eq!(piped.finish().1, "n,m\n0,6\n");
 }

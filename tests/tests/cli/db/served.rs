@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Conversation, KEY, OTHER_KEY, db};
+use super::{KEY, OTHER_KEY, Shell, db};
 use crate::folder::{Folder, runtimes};
 use crate::sdk;
 use crate::serving::wire::{DOWN, Meddle, Server, UP, pass, proxy};
@@ -55,8 +55,8 @@ impl Scene {
         self.run(&db(&self.id, sql, &format!("--identity other{flags}")))
     }
 
-    fn converse(&self, flags: &str) -> Conversation {
-        Conversation::start(
+    fn shell(&self, flags: &str) -> Shell {
+        Shell::start(
             &self.folder,
             &self.server.client(&format!("db {} --identity other{flags}", self.id)),
         )
@@ -87,7 +87,7 @@ fn transactions_are_apart_and_rolled_back_on_disconnect_by_every_transport() {
         .take(2 + usize::from(cfg!(feature = "rdma")))
     {
         let scene = Scene::new(&format!(" --transport {transport}"));
-        let mut first = scene.converse(flag);
+        let mut first = scene.shell(flag);
         first.run(
             "INSERT INTO t VALUES (1); BEGIN; INSERT INTO t VALUES (2); CREATE TEMP TABLE own (a)",
         );
@@ -95,7 +95,7 @@ fn transactions_are_apart_and_rolled_back_on_disconnect_by_every_transport() {
         assert_refused(scene.sql("SELECT a FROM own", flag), "no such table");
         assert_refused(scene.sql("DELETE FROM t", " --busy-timeout 0"), "locked by another client");
 
-        let mut second = scene.converse(flag);
+        let mut second = scene.shell(flag);
         second.run("PRAGMA foreign_keys = ON");
         let long = "é".repeat(100_000);
         second.say(format!("INSERT INTO t VALUES ('{long}'); SELECT a FROM t;\n"));
@@ -125,7 +125,7 @@ fn only_the_owner_opens_it_and_only_its_clients_use_it() {
     assert_refused(scene.run("grant --revoke t --key key"), "serves a database, not tables");
     assert_refused(scene.sql("SELECT 1", " --rdma"), "RDMA");
 
-    let mut client = scene.converse("");
+    let mut client = scene.shell("");
     client.run("BEGIN; INSERT INTO t VALUES (1)");
     assert_eq!(scene.run("grant --database --key key").unwrap().trim(), scene.id);
     client.say("COMMIT;\n");
@@ -140,7 +140,7 @@ fn only_the_owner_opens_it_and_only_its_clients_use_it() {
 #[test]
 fn a_client_that_stalls_or_never_ends_holds_up_nobody_for_long() {
     let scene = Scene::new(" --max-idle 1 --max-time 1");
-    let [mut resting, mut stalled] = [(); 2].map(|()| scene.converse(""));
+    let [mut resting, mut stalled] = [(); 2].map(|()| scene.shell(""));
     resting.run("INSERT INTO t VALUES (1)");
     stalled.run("BEGIN EXCLUSIVE; DELETE FROM t");
     assert_eq!(scene.sql("SELECT a FROM t", "").unwrap(), "a\n1\n");
@@ -320,7 +320,7 @@ fn a_client_that_is_dropped_during_its_statement_commits_and_learns_nothing() {
 #[test]
 fn a_client_that_leaves_the_queue_frees_its_seat_and_changes_nothing() {
     let scene = Scene::new(" --max-connections 2");
-    let mut queued = scene.converse("");
+    let mut queued = scene.shell("");
     queued.run("BEGIN; COMMIT");
     let endless = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n";
     let mut running =
@@ -352,7 +352,7 @@ fn not_even_a_slow_function_holds_up_a_revocation() {
 fn of_a_hundred_clients_64_are_served_and_the_rest_are_told_that_it_is_busy() {
     let scene =
         Scene::in_folder(Folder::with(&[KEY, OTHER_KEY]).with_large_heap(), " --max-idle 3600");
-    let mut clients = Vec::from_iter((0..100).map(|_| scene.converse("")));
+    let mut clients = Vec::from_iter((0..100).map(|_| scene.shell("")));
     clients.iter_mut().for_each(|client| client.say("SELECT 7;\n"));
     let (mut served, mut others): (Vec<_>, Vec<_>) = (Vec::new(), Vec::new());
     for mut client in clients {
