@@ -4,21 +4,54 @@ use alloc::vec::Vec;
 
 use sealstone_crypto::Public;
 use sealstone_crypto::digest::{self, BLOCK_BYTES};
+use sealstone_engine::Files;
 use sealstone_operators::{Buffer, Memory, Source};
 use sealstone_parquet::{Error, Storage};
 use sealstone_protocol::relay::Offer;
+use sealstone_protocol::sql::{Keys, MAX_PATH_BYTES, Parts};
 use sealstone_protocol::{Failure, Span};
 
-use crate::Platform;
 use crate::job::{Job, untrusted};
 use crate::untrusted::UntrustedSlice;
+
+/// The files of a table, and their paths.
+pub(crate) struct PartFiles<F> {
+    files: Vec<F>,
+    paths: Buffer<u8>,
+}
+
+impl<F: Storage> PartFiles<F> {
+    /// Adds them to `tables`.
+    pub(crate) fn add_to<'a>(
+        &'a self,
+        tables: &mut Files<'a>,
+        name: &str,
+        keys: &'a [Keys],
+    ) -> sealstone_engine::Result<()> {
+        let paths = str::from_utf8(&self.paths).unwrap_or_default().split_terminator('\0');
+        if paths.clone().count() != self.files.len() {
+            return Err(sealstone_engine::Error::Invalid("each part must have a path"));
+        }
+        let parts = paths.zip(self.files.iter().map(|file| file as &dyn Storage));
+        tables.add(name, &Vec::from_iter(parts), keys)
+    }
+}
+
+/// Copies in the paths of `parts`.
+fn paths_of(parts: &Parts, job: &Job<'_>) -> Result<Buffer<u8>, Failure> {
+    if parts.paths.bytes > MAX_PATH_BYTES as u64 {
+        return Err(Failure::invalid("a table's paths are too long"));
+    }
+    job.copy_in(parts.paths)
+}
 
 /// Whatever the host has there at the moment.
 pub(crate) struct HostFile(UntrustedSlice<u8>);
 
 impl HostFile {
-    pub(crate) fn new(span: Span, platform: &dyn Platform) -> Result<Self, Failure> {
-        untrusted(span, platform).map(Self)
+    pub(crate) fn all(parts: &Parts, job: &Job<'_>) -> Result<PartFiles<Self>, Failure> {
+        let files = parts.files.iter().map(|&span| untrusted(span, job.platform).map(Self));
+        Ok(PartFiles { files: files.collect::<Result<_, _>>()?, paths: paths_of(parts, job)? })
     }
 }
 
@@ -41,15 +74,16 @@ pub(crate) struct CheckedFile {
 }
 
 impl CheckedFile {
-    /// The parts of `offer`, unless their lengths and hashes do not give `expected`.
+    /// The parts of `offer`, unless their lengths, paths and hashes do not give `expected`.
     pub(crate) fn all(
         offer: &Offer,
         expected: Public,
         job: &Job<'_>,
-    ) -> Result<Option<Vec<Self>>, Failure> {
+    ) -> Result<Option<PartFiles<Self>>, Failure> {
         let (all, memory) = (job.copy_in::<[u8; 32]>(offer.blocks)?, job.context.memory());
-        let lengths: Vec<_> = offer.parts.iter().map(|part| part.bytes).collect();
-        if digest::of_table(&lengths, &all) != expected {
+        let lengths: Vec<_> = offer.parts.files.iter().map(|part| part.bytes).collect();
+        let paths = paths_of(&offer.parts, job)?;
+        if digest::of_table(&lengths, &paths, &all) != expected {
             return Ok(None);
         }
         let mut rest = &*all;
@@ -61,7 +95,8 @@ impl CheckedFile {
             blocks.copy_from_slice(own);
             Ok(Self { file, blocks, memory: memory.clone() })
         };
-        offer.parts.iter().map(part).collect::<Result<_, _>>().map(Some)
+        let files = offer.parts.files.iter().map(part).collect::<Result<_, Failure>>()?;
+        Ok(Some(PartFiles { files, paths }))
     }
 
     fn read_block(&self, index: usize, to: &mut [u8]) -> Result<(), Error> {

@@ -23,12 +23,11 @@ pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -
     // The engine makes its own, narrower copy of each column, and needs no other.
     let in_place = sealstone_protocol::Settings { placement: Placement::Outside, ..*job.settings };
     let (job, platform) = (job.with(&in_place), job.platform);
-    let parts =
-        |table: &FileTable| table.parts.iter().map(|&part| HostFile::new(part, platform)).collect();
-    let parts = statement.files.iter().map(parts).collect::<Result<Vec<Vec<_>>, _>>()?;
+    let parts = statement.files.iter().map(|table| HostFile::all(&table.parts, &job));
+    let parts = parts.collect::<Result<Vec<_>, _>>()?;
     let mut files = Files::new(&job.context);
     for (FileTable { name, keys, .. }, parts) in statement.files.iter().zip(&parts) {
-        files.add(name, parts.iter().map(|part| part as _), keys.as_ref()).map_err(failure)?;
+        parts.add_to(&mut files, name, keys).map_err(failure)?;
     }
     let in_memory = |table: &TableInfo<ColumnData>| table.map(|&data| Origin::Memory(data));
     let mut tables = statement.tables.iter().map(in_memory).collect();

@@ -57,7 +57,9 @@ pub use column::{Column, Data, Text, Values};
 pub use command::Command;
 pub use database::{Database, Rows};
 pub use error::{Error, Missing, Result};
-pub use files::{FileColumn, Files};
+pub use files::{
+    FileColumn, Files, Layout, PartInfo, Partition, Place, annotations, folder_name, widen,
+};
 pub use oblivious::FixedRows;
 pub use run::{Emit, MAX_BATCH_IDS};
 use sealstone_protocol::mailbox::NO_ROW;

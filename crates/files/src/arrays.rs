@@ -1,6 +1,6 @@
-//! Gathers and concatenates Arrow arrays.
+//! Gathers, concatenates and casts Arrow arrays.
 //!
-//! `arrow-select` has both, but is built unoptimised: to optimise all of its kernels for these two would
+//! `arrow-select` has the first two, but is built unoptimised: to optimise all of its kernels for them would
 //! take a twentieth of a cold build.
 
 use std::sync::Arc;
@@ -11,10 +11,19 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::ByteArrayType;
 use arrow_array::{Array, ArrayRef, BooleanArray, GenericByteArray, make_array};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
+use arrow_cast::{CastOptions, cast_with_options};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
 use arrow_schema::DataType;
 use sealstone_protocol::mailbox::NO_ROW;
+
+/// The values of `array` as `data_type`. All of them must fit.
+pub(crate) fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == data_type {
+        return Ok(array.clone());
+    }
+    Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
 
 /// The values of `parts`, which have one type, one after another. There must be a part.
 pub(crate) fn concat(parts: &[&dyn Array]) -> Result<ArrayRef> {

@@ -41,19 +41,22 @@ pub(super) fn check_contents(path: &Path) -> Result<()> {
 }
 
 fn check_apart(output: &Path, input: &Path) -> Result<()> {
-    let mut files = vec![input.to_owned()];
-    if input.is_dir() {
-        let target = resolve(output);
-        let is_inside = target.parent().is_some_and(|folder| is_same(folder, input));
-        ensure!(
-            !is_inside,
-            "it would become a part of the table in {}; write it to another folder",
-            input.display()
-        );
-        // A part may be a link to elsewhere. A folder that is no table is refused when it is read.
-        files = folders::parts(input).unwrap_or_default();
-    }
-    match files.iter().find(|file| is_same(output, file)) {
+    let target = resolve(output);
+    let is_inside =
+        input.is_dir() && target.ancestors().skip(1).any(|folder| is_same(folder, input));
+    ensure!(
+        !is_inside && !folders::would_match(input, &target),
+        "it would become a part of the table in {}; write it to another folder",
+        input.display()
+    );
+    // A part may be a link to elsewhere. A folder that is no table is refused when it is read.
+    let parts = folders::parts(input).unwrap_or_default().into_iter().map(|part| part.path);
+    let files = Vec::from_iter(parts.chain([input.to_owned()]));
+    let is_folder = output.is_dir();
+    let overlaps = |file: &&PathBuf| {
+        is_same(output, file) || (is_folder && resolve(file).starts_with(&target))
+    };
+    match files.iter().find(overlaps) {
         Some(file) => bail!("this command also uses it, as {}; name another file", file.display()),
         None => Ok(()),
     }

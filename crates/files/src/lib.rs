@@ -4,8 +4,7 @@
 //! use sealstone_files::input::{ReadOptions, TableFile};
 //!
 //! let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/claims.csv");
-//! let options = ReadOptions::default();
-//! let file = TableFile::open(path.as_ref(), &options)?;
+//! let file = TableFile::open(path.as_ref(), &ReadOptions::default())?;
 //! let amount = file.find("Amount")?;
 //! assert_eq!(file.read(|column| column == amount)?.column(amount).name(), "amount");
 //! # anyhow::Ok(())
@@ -19,6 +18,7 @@
 )]
 
 mod arrays;
+mod field_metadata;
 mod guard;
 pub mod input;
 pub mod key_file;
@@ -27,6 +27,7 @@ pub mod output;
 pub mod panics;
 mod replacement;
 mod spreadsheet;
+mod staging;
 
 pub use guard::{check_output, resolve};
 pub use replacement::Replacement;

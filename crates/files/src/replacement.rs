@@ -94,5 +94,6 @@ pub fn discard_all(exit: impl FnOnce()) {
     let slots: Vec<_> = unfinished.iter().filter_map(Weak::upgrade).collect();
     let mut files: Vec<_> = slots.iter().map(|slot| lock(slot)).collect();
     files.iter_mut().for_each(|file| **file = None);
+    let _folders = crate::staging::discard_all();
     exit();
 }

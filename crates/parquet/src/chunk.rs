@@ -46,9 +46,7 @@ impl Scratch {
         decode: Decode<'_, T>,
     ) -> Result<Option<Buffer<u64>>> {
         let Self { stored, decompressor, levels, memory } = self;
-        let end = chunk.info.start.checked_add(chunk.info.stored_bytes as u64);
-        end.is_some_and(|end| end <= storage.bytes()).or_damaged("the place of a chunk")?;
-        let stored = stored.reset(chunk.info.stored_bytes)?;
+        let stored = stored.reset(chunk.stored_bytes(storage)?)?;
         storage.read(chunk.info.start, stored)?;
 
         let mut pages = Pages::new(stored, chunk, is_optional);

@@ -55,6 +55,7 @@ struct Heap {
 struct Reading<'a> {
     table: &'a Table<'a>,
     column: usize,
+    physical: Physical,
     groups: &'a [RowGroup],
     rows: usize,
     context: &'a Context<'a>,
@@ -64,9 +65,10 @@ struct Reading<'a> {
 type Read<'a, T> = &'a mut dyn FnMut(Decode<'_, T>) -> Result<()>;
 
 impl Table<'_> {
-    /// Reads the field at this position, in `groups` alone.
+    /// Reads the field at the position `column` of `schema`, in `groups`, which all have that schema.
     pub fn read(
         &self,
+        schema: usize,
         column: usize,
         groups: &[RowGroup],
         context: &Context<'_>,
@@ -75,8 +77,8 @@ impl Table<'_> {
         if rows > MAX_ROWS {
             return Err(sealstone_operators::Error::TooManyRows { rows }.into());
         }
-        let reading = Reading { table: self, column, groups, rows, context };
-        let Field { kind, physical, .. } = self.fields()[column];
+        let Field { kind, physical, .. } = self.schemas()[schema][column];
+        let reading = Reading { table: self, column, physical, groups, rows, context };
         match (physical, kind) {
             (_, Kind::Nested) => Err(Error::Unsupported("nested values")),
             (_, Kind::Null) => Ok(Column {
@@ -96,7 +98,7 @@ impl Table<'_> {
             (Physical::Int96, _) => {
                 reading.converted(Values::I64, |bytes| Some(int96_micros(bytes.try_into().ok()?)))
             }
-            (_, Kind::Float) => {
+            (_, Kind::Float { .. }) => {
                 reading.converted(Values::F32, |bytes| Some(half_float(bytes.try_into().ok()?)))
             }
             (_, Kind::Decimal { precision: ..=18, .. }) => {
@@ -109,10 +111,6 @@ impl Table<'_> {
 }
 
 impl Reading<'_> {
-    fn physical(&self) -> Physical {
-        self.table.fields()[self.column].physical
-    }
-
     fn numbers<const N: usize, T: Pod>(&self, wrap: fn(Buffer<T>) -> Values) -> Result<Column>
     where
         [u8; N]: Pod,
@@ -120,9 +118,7 @@ impl Reading<'_> {
         let mut values = self.context.memory().buffer::<T>(self.rows)?;
         let validity =
             self.chunks::<[u8; N]>(bytemuck::cast_slice_mut(&mut values), &|_, read| {
-                read(&mut |encoding, data, to| {
-                    encoding::numbers(encoding, self.physical(), data, to)
-                })
+                read(&mut |encoding, data, to| encoding::numbers(encoding, self.physical, data, to))
             })?;
         Ok(Column { values: wrap(values), validity })
     }
@@ -133,7 +129,7 @@ impl Reading<'_> {
         wrap: fn(Buffer<T>) -> Values,
         convert: impl Fn(&[u8]) -> Option<T> + Sync,
     ) -> Result<Column> {
-        let (memory, width) = (self.context.memory(), self.physical().width());
+        let (memory, width) = (self.context.memory(), self.physical.width());
         let convert =
             |bytes: &[u8]| convert(bytes).ok_or(Error::Unsupported("a number that is too long"));
         let mut values = memory.buffer(self.rows)?;
@@ -146,7 +142,7 @@ impl Reading<'_> {
     }
 
     fn strings(&self) -> Result<Column> {
-        let (memory, width) = (self.context.memory(), self.physical().width());
+        let (memory, width) = (self.context.memory(), self.physical.width());
         let heaps: Vec<_> = self.groups.iter().map(|_| SpinMutex::<_>::new(None)).collect();
         let mut codes = memory.buffer::<u32>(self.rows)?;
         let validity = self.chunks(&mut codes, &|index, read| {

@@ -1,6 +1,5 @@
 //! Parquet's modular encryption. Each module is bound to its file, kind and place.
 
-use alloc::string::String;
 use alloc::vec::Vec;
 
 use sealstone_crypto::{Cipher, NONCE_BYTES, TAG_BYTES};
@@ -13,26 +12,10 @@ use crate::{Error, Result};
 /// The prefix and the file's own part together. This is outside the budget.
 const MAX_AAD_BYTES: usize = 512;
 
-pub(crate) struct Ciphers {
-    pub(crate) footer: Cipher,
-    columns: Vec<(String, Cipher)>,
-    aad_prefix: Option<Vec<u8>>,
-}
-
-impl Ciphers {
-    pub(crate) fn new(keys: &Keys) -> Result<Self> {
-        if keys.columns.len() > Keys::MAX_COLUMNS {
-            return Err(Error::Keys("it has been given too many column keys"));
-        }
-        let columns = keys.columns.iter().map(|(name, key)| (name.clone(), Cipher::new(key)));
-        let (footer, aad_prefix) = (Cipher::new(&keys.footer), keys.aad_prefix.clone());
-        Ok(Self { footer, columns: columns.collect(), aad_prefix })
-    }
-
-    /// A column that has not been given a key may well have that of the footer.
-    pub(crate) fn of_column(&self, name: &str) -> &Cipher {
-        self.columns.iter().find(|(own, _)| own == name).map_or(&self.footer, |(_, cipher)| cipher)
-    }
+/// The cipher of a column that has its own key. One that has been given none may well have the footer's.
+pub(crate) fn column_cipher(keys: &Keys, name: &str) -> Cipher {
+    let own = keys.columns.iter().find(|(own, _)| own == name);
+    Cipher::new(own.map_or(&keys.footer, |(_, key)| key))
 }
 
 /// How one file is encrypted.
@@ -69,7 +52,7 @@ impl Module {
 
 impl Scheme {
     /// Reads an `EncryptionAlgorithm`.
-    pub(crate) fn read(union: Value<'_, '_>, ciphers: Option<&Ciphers>) -> Result<Self> {
+    pub(crate) fn read(union: Value<'_, '_>, keys: Option<&Keys>) -> Result<Self> {
         let (mut algorithm, mut stored, mut unique, mut needs_prefix) = (0, None, &[][..], false);
         union.fields(|member, value| {
             algorithm = member;
@@ -83,11 +66,11 @@ impl Scheme {
                 Ok(())
             })
         })?;
-        let given = ciphers.and_then(|ciphers| ciphers.aad_prefix.as_deref());
+        let given = keys.and_then(|keys| keys.aad_prefix.as_deref());
         if given.zip(stored).is_some_and(|(given, stored)| given != stored) {
             return Err(Error::Keys("it has another AAD prefix than the one given"));
         }
-        if needs_prefix && given.is_none() && ciphers.is_some() {
+        if needs_prefix && given.is_none() && keys.is_some() {
             return Err(Error::Keys("it needs its AAD prefix, which --aad-prefix gives"));
         }
         let prefix = given.or(stored).unwrap_or_default();

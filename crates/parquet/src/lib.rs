@@ -33,6 +33,6 @@ mod thrift;
 
 pub use column::{Column, Strings, Values};
 pub use error::{Error, Result};
-pub use footer::Storage;
+pub use footer::{Storage, footer_key_metadata};
 pub use schema::{Field, Kind, MAX_FIELDS, MAX_NAME_BYTES};
-pub use table::{RowGroup, Table, Weakness};
+pub use table::{ColumnKey, MAX_PARTS, RowGroup, Table, Weakness};

@@ -20,6 +20,10 @@ pub(crate) struct Entry<'a> {
     /// Where its metadata starts, in the clear.
     pub(crate) plain: &'a [u8],
     pub(crate) encrypted: Option<&'a [u8]>,
+    /// If it has its own key, where the list of the names in its path starts.
+    pub(crate) key_path: &'a [u8],
+    /// What it says of that key.
+    pub(crate) key_metadata: Option<&'a [u8]>,
 }
 
 impl<'a> Entry<'a> {
@@ -31,10 +35,17 @@ impl<'a> Entry<'a> {
                     return Err(Error::Unsupported("columns in other files"));
                 }
                 3 => entry.plain = value.rest(),
-                8 => value.fields(|member, _| {
+                8 => value.fields(|member, value| {
                     entry.protection =
                         if member == 1 { Protection::FooterKey } else { Protection::ColumnKey };
-                    Ok(())
+                    value.fields(|id, value| {
+                        match id {
+                            1 => entry.key_path = value.rest(),
+                            2 => entry.key_metadata = Some(value.binary()?),
+                            _ => {}
+                        }
+                        Ok(())
+                    })
                 })?,
                 9 => entry.encrypted = Some(value.binary()?),
                 _ => {}

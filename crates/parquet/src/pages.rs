@@ -62,8 +62,8 @@ impl<'a> Pages<'a> {
         Ok(Page { header, levels, values })
     }
 
-    fn next_stored(&mut self) -> Result<(PageHeader, &'a [u8])> {
-        let Some((scheme, cipher, place @ [group, leaf])) = self.chunk.encryption else {
+    pub(crate) fn next_stored(&mut self) -> Result<(PageHeader, &'a [u8])> {
+        let Some((scheme, ref cipher, place @ [group, leaf])) = self.chunk.encryption else {
             let mut after = &*self.rest;
             let header = PageHeader::read(&mut after)?;
             let start = self.rest.len() - after.len();

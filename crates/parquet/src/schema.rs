@@ -55,12 +55,16 @@ pub enum Kind {
         precision: u8,
         scale: u8,
     },
-    Float,
+    /// If it is wide, it has 64 bits.
+    Float {
+        is_wide: bool,
+    },
     Date,
     Time,
     /// `INT96` is read as microseconds.
     Timestamp {
         nanos_per_unit: u32,
+        is_utc: bool,
     },
     Text,
     Binary,
@@ -163,8 +167,8 @@ impl<'a> Element<'a> {
             Some(5) => Some(decimal(self.digits)?),
             Some(6) => Some(Kind::Date),
             Some(7 | 8) => Some(Kind::Time),
-            Some(9) => Some(Kind::Timestamp { nanos_per_unit: 1_000_000 }),
-            Some(10) => Some(Kind::Timestamp { nanos_per_unit: 1000 }),
+            Some(9) => Some(Kind::Timestamp { nanos_per_unit: 1_000_000, is_utc: true }),
+            Some(10) => Some(Kind::Timestamp { nanos_per_unit: 1000, is_utc: true }),
             Some(11..=14) => Some(Kind::Unsigned { is_wide: false }),
             Some(21) => Some(Kind::Interval),
             _ => None,
@@ -179,14 +183,14 @@ impl<'a> Element<'a> {
             | (Some(kind @ Kind::Date), Int32)
             | (Some(kind @ Kind::Timestamp { .. }), Int64)
             | (Some(kind @ Kind::Text), Bytes | Fixed(_))
-            | (Some(kind @ Kind::Float), Fixed(2))
+            | (Some(kind @ Kind::Float { .. }), Fixed(2))
             | (Some(kind @ Kind::Interval), Fixed(12))
             | (Some(kind @ Kind::Uuid), Fixed(16)) => kind,
-            (_, Int96) => Kind::Timestamp { nanos_per_unit: 1000 },
+            (_, Int96) => Kind::Timestamp { nanos_per_unit: 1000, is_utc: false },
             (Some(_), _) => return Err(Error::Damaged(PART)),
             (None, Boolean) => Kind::Boolean,
             (None, Int32 | Int64) => Kind::Signed,
-            (None, Float | Double) => Kind::Float,
+            (None, Float | Double) => Kind::Float { is_wide: physical == Double },
             (None, Bytes | Fixed(_)) => Kind::Binary,
         };
         Ok(Field { name, kind, physical, leaf })
@@ -202,11 +206,12 @@ fn decimal([precision, scale]: [i32; 2]) -> Result<Kind> {
 fn logical(union: Value<'_, '_>) -> Result<Option<Kind>> {
     let mut kind = None;
     union.fields(|member, value| {
-        let (mut digits, mut is_signed, mut unit) = ([0; 2], true, 0);
+        let (mut digits, mut is_signed, mut unit, mut is_utc) = ([0; 2], true, 0, false);
         value.fields(|id, value| {
             match (member, id) {
                 (5, 1) => digits[1] = value.integer()?,
                 (5, 2) => digits[0] = value.integer()?,
+                (8, 1) => is_utc = value.boolean()?,
                 (8, 2) => value.fields(|id, _| {
                     unit = id;
                     Ok(())
@@ -221,13 +226,15 @@ fn logical(union: Value<'_, '_>) -> Result<Option<Kind>> {
             (5, _) => Some(decimal(digits)?),
             (6, _) => Some(Kind::Date),
             (7, _) => Some(Kind::Time),
-            (8, 1..=3) => Some(Kind::Timestamp { nanos_per_unit: 1000_u32.pow(3 - unit as u32) }),
+            (8, 1..=3) => {
+                Some(Kind::Timestamp { nanos_per_unit: 1000_u32.pow(3 - unit as u32), is_utc })
+            }
             (10, _) => {
                 Some(if is_signed { Kind::Signed } else { Kind::Unsigned { is_wide: false } })
             }
             (11, _) => Some(Kind::Null),
             (14, _) => Some(Kind::Uuid),
-            (15, _) => Some(Kind::Float),
+            (15, _) => Some(Kind::Float { is_wide: false }),
             _ => None,
         };
         Ok(())

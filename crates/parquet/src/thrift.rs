@@ -33,6 +33,11 @@ pub(crate) fn root<'r, 'a>(rest: &'r mut &'a [u8]) -> Value<'r, 'a> {
     Value { rest, kind: STRUCT, depth: 0 }
 }
 
+/// The same, for a list.
+pub(crate) fn list<'r, 'a>(rest: &'r mut &'a [u8]) -> Value<'r, 'a> {
+    Value { rest, kind: LIST, depth: 0 }
+}
+
 impl<'a> Value<'_, 'a> {
     /// The bytes from this value on.
     pub(crate) fn rest(&self) -> &'a [u8] {

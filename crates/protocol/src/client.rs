@@ -34,11 +34,13 @@ pub struct Greeting {
 /// A table's name in statements, and its id.
 pub type Pin = (String, Public);
 
-/// What a client asks. All but a query are answered with [`Reply::Policies`].
+/// What a client asks. A grant, a revocation and a list are answered with [`Reply::Policies`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ClientRequest {
     /// Replaces whatever the client has granted under the same name.
     Grant(Grant),
+    /// Brings the keys of some parts ahead of a grant, whose frame has no room for them all.
+    Keys(Vec<Keys>),
     /// Takes back what the client has granted under this name.
     Revoke(String),
     /// Changes nothing.
@@ -52,11 +54,11 @@ pub enum ClientRequest {
     },
 }
 
-/// A table's keys, and what may be done with them. Only the identity of its footer's key can give one.
+/// A table's keys, and what may be done with them. Whoever gives it is the table's owner.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Grant {
-    /// The keys.
-    pub keys: Keys,
+    /// Those that all parts share, or those of each part whose keys have not come ahead.
+    pub keys: Vec<Keys>,
     /// The rest, which the owner can read back.
     pub policy: Policy,
 }

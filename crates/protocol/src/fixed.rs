@@ -47,7 +47,7 @@ pub fn encode_text(text: &[u8], to: &mut [u64]) {
 pub fn decode<'a>(words: &[u64], kind: Type, text: &'a mut Vec<u8>) -> Option<Value<'a>> {
     Some(match (words, kind) {
         ([0, ..], _) => Value::Null,
-        (&[1, bits], Type::Float) => Value::Float(f64::from_bits(bits)),
+        (&[1, bits], Type::Real | Type::Float) => Value::Float(f64::from_bits(bits)),
         ([1, words @ .., len], Type::Text) => {
             *text = words.iter().flat_map(|word| word.to_be_bytes()).collect();
             Value::Text(text.get(..usize::try_from(*len).ok()?)?)

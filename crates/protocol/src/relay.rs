@@ -7,6 +7,7 @@ use sealstone_crypto::Public;
 use serde::{Deserialize, Serialize};
 
 use crate::Span;
+use crate::sql::Parts;
 
 /// Connections have numbers below this.
 pub const MAX_CONNECTIONS: usize = 256;
@@ -37,7 +38,7 @@ pub enum Relay {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {
     /// The files.
-    pub parts: Vec<Span>,
+    pub parts: Parts,
     /// The hash of each block of each.
     pub blocks: Span,
 }

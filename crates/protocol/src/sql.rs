@@ -23,14 +23,53 @@ pub enum Type {
     Integer,
     /// An integer of up to [`MAX_DIGITS`] digits, this many of which follow the point.
     Decimal(u8),
-    /// 64 bits.
+    /// A float of 32 bits.
+    Real,
+    /// A float of 64 bits.
     Float,
     /// Days since 1970.
     Date,
-    /// Microseconds since 1970, in UTC.
-    Timestamp,
+    /// The time since 1970.
+    Timestamp {
+        /// Whether it counts nanoseconds, and not microseconds.
+        has_nanos: bool,
+        /// Whether it is marked as UTC. One that is not is taken for UTC all the same.
+        is_utc: bool,
+    },
     /// UTF-8.
     Text,
+}
+
+impl Type {
+    /// Microseconds, with no mark of a time zone.
+    pub const TIMESTAMP: Self = Self::Timestamp { has_nanos: false, is_utc: false };
+
+    /// Whether it is a float of either width.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Real | Self::Float)
+    }
+
+    /// Whether it is a date or a timestamp.
+    pub fn is_datetime(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp { .. })
+    }
+
+    /// The type that the values of both can be converted to.
+    pub fn common(self, other: Self) -> Option<Self> {
+        use Type::{Date, Decimal, Float, Integer, Null, Real, Timestamp};
+        Some(match (self, other) {
+            (Null, kind) | (kind, Null) => kind,
+            _ if self == other => self,
+            (Decimal(a), Decimal(b)) => Decimal(a.max(b)),
+            (Integer, kind @ Decimal(_)) | (kind @ Decimal(_), Integer) => kind,
+            (Integer | Decimal(_) | Real | Float, Integer | Decimal(_) | Real | Float) => Float,
+            (Date, kind @ Timestamp { .. }) | (kind @ Timestamp { .. }, Date) => kind,
+            (Timestamp { has_nanos: a, is_utc: x }, Timestamp { has_nanos: b, is_utc: y }) => {
+                Timestamp { has_nanos: a || b, is_utc: x || y }
+            }
+            _ => return None,
+        })
+    }
 }
 
 impl fmt::Display for Type {
@@ -40,9 +79,9 @@ impl fmt::Display for Type {
             Self::Boolean => "boolean",
             Self::Integer => "integer",
             Self::Decimal(_) => "decimal",
-            Self::Float => "float",
+            Self::Real | Self::Float => "float",
             Self::Date => "date",
-            Self::Timestamp => "timestamp",
+            Self::Timestamp { .. } => "timestamp",
             Self::Text => "text",
         })
     }
@@ -87,12 +126,13 @@ pub struct TableInfo<C> {
 impl<C> TableInfo<C> {
     /// The same table, with what `convert` makes of the contents of each column.
     pub fn map<D>(&self, convert: impl Fn(&C) -> D) -> TableInfo<D> {
-        let column = |ColumnInfo { name, contents, reading_of }: &ColumnInfo<C>| {
+        let column = |ColumnInfo { name, contents, number, doubt }: &ColumnInfo<C>| {
             let contents = contents.as_ref().map(|(kind, values)| (*kind, convert(values)));
             ColumnInfo {
                 name: name.clone(),
                 contents: contents.map_err(String::clone),
-                reading_of: *reading_of,
+                number: *number,
+                doubt: doubt.clone(),
             }
         };
         TableInfo {
@@ -110,15 +150,16 @@ pub struct ColumnInfo<C> {
     pub name: String,
     /// Its type and where its values are, or why a statement cannot use it.
     pub contents: Result<(Type, C), String>,
-    /// If given, no statement can name this column. It holds what the text of the column at this
-    /// position is where a number or a date is needed.
-    pub reading_of: Option<usize>,
+    /// For text such as `007`, the type that it is cast to where a statement needs a number.
+    pub number: Option<Type>,
+    /// For text that may be meant as numbers or dates, why no statement can put it in order.
+    pub doubt: Option<String>,
 }
 
 impl<C> ColumnInfo<C> {
-    /// A column that statements can name.
+    /// A column that is nothing but what its type says.
     pub fn new(name: &str, contents: Result<(Type, C), String>) -> Self {
-        Self { name: name.into(), contents, reading_of: None }
+        Self { name: name.into(), contents, number: None, doubt: None }
     }
 }
 
@@ -127,15 +168,32 @@ impl<C> ColumnInfo<C> {
 pub struct Keys {
     /// The key of the footer, and of each column that has none of its own.
     pub footer: Key,
-    /// At most [`MAX_COLUMNS`](Self::MAX_COLUMNS) columns, each with its own key.
+    /// The columns that have their own.
     pub columns: Vec<(String, Key)>,
     /// What the file must be bound to. It is needed if the file does not hold it.
     pub aad_prefix: Option<Vec<u8>>,
 }
 
 impl Keys {
-    /// The most columns with a key of their own.
-    pub const MAX_COLUMNS: usize = 64;
+    /// The most keys of one table, counting those of all its parts.
+    pub const MAX_COUNT: usize = 20_000;
+
+    /// The number of keys.
+    pub fn count(&self) -> usize {
+        1 + self.columns.len()
+    }
+}
+
+/// The most bytes in all the [paths](Parts::paths) of a table.
+pub const MAX_PATH_BYTES: usize = 4 << 20;
+
+/// Parquet files in host memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parts {
+    /// The files.
+    pub files: Vec<Span>,
+    /// The path of each within its table, with `/` after a folder and a zero byte at its end.
+    pub paths: Span,
 }
 
 /// A table that the enclave reads from Parquet files in host memory.
@@ -144,9 +202,9 @@ pub struct FileTable {
     /// Its name.
     pub name: String,
     /// The files.
-    pub parts: Vec<Span>,
-    /// If they are encrypted.
-    pub keys: Option<Keys>,
+    pub parts: Parts,
+    /// None if they are plain, and otherwise those that all parts share, or those of each.
+    pub keys: Vec<Keys>,
 }
 
 /// A statement to run.

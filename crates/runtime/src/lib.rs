@@ -52,5 +52,5 @@ pub use machine::{
 };
 pub use mailbox::{OnRows, Watch, bytes_of};
 pub use options::{Kind, Options};
-pub use results::{Decoder, OnBatch};
+pub use results::{Decoder, OnBatch, data_type};
 pub use runtime::{Outcome, Runtime};

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::RecordBatch;
 use arrow_array::builder::{
-    ArrayBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder,
-    LargeStringBuilder, NullBuilder, TimestampMicrosecondBuilder, make_builder,
+    ArrayBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float32Builder, Float64Builder,
+    Int64Builder, LargeStringBuilder, NullBuilder, TimestampMicrosecondBuilder,
+    TimestampNanosecondBuilder, make_builder,
 };
 use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
 use sealstone_protocol::fixed::{self, FixedField};
@@ -98,15 +99,20 @@ impl<'a> Decoder<'a> {
     }
 }
 
-fn data_type(kind: Type) -> DataType {
+/// The Arrow type of a result's column.
+pub fn data_type(kind: Type) -> DataType {
     match kind {
         Type::Null => DataType::Null,
         Type::Boolean => DataType::Boolean,
         Type::Integer => DataType::Int64,
         Type::Decimal(scale) => DataType::Decimal128(MAX_DIGITS, scale.min(MAX_DIGITS) as i8),
+        Type::Real => DataType::Float32,
         Type::Float => DataType::Float64,
         Type::Date => DataType::Date32,
-        Type::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+        Type::Timestamp { has_nanos, is_utc } => {
+            let unit = if has_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+            DataType::Timestamp(unit, is_utc.then(|| "UTC".into()))
+        }
         Type::Text => DataType::LargeUtf8,
     }
 }
@@ -138,12 +144,12 @@ impl Batch {
         let (kind, builder) = &mut self.columns[self.values % width];
         let (exact, float, text) = match (value, *kind) {
             (Value::Null, _) => (None, None, None),
-            (Value::Float(float), Type::Float) => (None, Some(float), None),
+            (Value::Float(float), Type::Real | Type::Float) => (None, Some(float), None),
             (Value::Text(bytes), Type::Text) => {
                 (None, None, Some(str::from_utf8(bytes).context(GARBLED)?))
             }
             (Value::Exact(cell), kind)
-                if !matches!(kind, Type::Null | Type::Float | Type::Text) =>
+                if !matches!(kind, Type::Null | Type::Real | Type::Float | Type::Text) =>
             {
                 (Some(cell), None, None)
             }
@@ -157,10 +163,19 @@ impl Batch {
             }
             Type::Integer => as_a::<Int64Builder>(builder).append_option(narrow()?),
             Type::Decimal(_) => as_a::<Decimal128Builder>(builder).append_option(exact),
+            Type::Real => {
+                as_a::<Float32Builder>(builder).append_option(float.map(|float| float as f32))
+            }
             Type::Float => as_a::<Float64Builder>(builder).append_option(float),
             Type::Date => as_a::<Date32Builder>(builder)
                 .append_option(exact.map(i32::try_from).transpose().context(GARBLED)?),
-            Type::Timestamp => {
+            Type::Timestamp { has_nanos: true, .. } => {
+                let nanos = exact.map(i64::try_from).transpose().ok();
+                let nanos = nanos
+                    .context("a timestamp with nanoseconds must be from the years 1678 to 2261")?;
+                as_a::<TimestampNanosecondBuilder>(builder).append_option(nanos)
+            }
+            Type::Timestamp { .. } => {
                 as_a::<TimestampMicrosecondBuilder>(builder).append_option(narrow()?)
             }
             Type::Text => as_a::<LargeStringBuilder>(builder).append_option(text),

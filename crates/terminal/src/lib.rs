@@ -13,7 +13,7 @@ mod printing;
 mod progress;
 mod text;
 
-pub use notices::{Notice, Notices};
+pub use notices::{Notice, Notices, Said};
 #[cfg(feature = "cli")]
 pub use printing::{notice, print, print_line};
 pub use progress::Progress;

@@ -77,7 +77,7 @@ fn keys_are_numbers_or_dates_only_where_both_sides_are() {
     for (left, right, matches) in [
         ("1.0\n20.0", "1\n20", 2),
         ("1\n1.0\n1.00", "1", 1),
-        ("1.10\n1.20", "1.1\n1.2", 0),
+        ("1.5\n2.25", "1.5\n3.5", 1),
         ("\"1,234,567\"\n5", "1234567", 1),
         ("31.01.2024", "2024-01-31", 1),
         ("1/31/2024 1:30 PM", "2024-01-31T14:30:00+01:00", 1),
@@ -92,6 +92,13 @@ fn keys_are_numbers_or_dates_only_where_both_sides_are() {
             assert_eq!(folder.native(join), format!("{matches}\n"), "{left} with {right}");
         }
     }
+    let folder = Folder::with(&[("l.csv", "k\n1.10\n1.20\n"), ("r.csv", "k\n1.1\n1.2\n")]);
+    assert!(folder.error("join l.csv r.csv --on k").contains("--type k=decimal makes them equal"));
+    assert_eq!(
+        ["decimal", "text"]
+            .map(|kind| folder.count(&format!("join l.csv r.csv --on k --type k={kind}"))),
+        [2, 0]
+    );
     let folder = Folder::with(&[("l.csv", "k\n01/02/2024\n"), ("r.csv", "k\n02/01/2024\n")]);
     assert!(folder.error("join l.csv r.csv --on k").contains("--date-order"));
     let both = "join l.csv r.csv --on k --date-order dmy --date-order r.csv=mdy";

@@ -1,9 +1,7 @@
 //! `keygen`, `encrypt`, `decrypt` and `query --key`.
 
-use std::env;
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 
 use arrow_array::builder::{Int32Builder, ListBuilder};
@@ -17,7 +15,6 @@ use parquet::file::properties::WriterProperties;
 
 use crate::data;
 use crate::folder::Folder;
-use crate::sdk::skipped;
 
 const PEOPLE: &str = "id,name,zip,cost,born,seen,paid,none\n\
     1,\"Zoë, J\",01067,12.50,1980-02-29,2025-01-02T03:04:05,true,\n\
@@ -201,12 +198,10 @@ fn the_enclave_gives_columns_the_types_that_the_host_does() {
     folder.write_parquet("plain.parquet", &columns);
     folder.native("encrypt plain.parquet -o t.parquet --key key");
     let query = |columns: &str| ALL.replace('*', columns);
-    let flat = "u,w,d,day,s,ns,n";
+    let flat = "u,w,d,day,s,ns,n,fine";
     let by_host = folder.native(&format!("query SELECT~{flat}~FROM~t --table t=plain.parquet"));
     assert_eq!(folder.output(&query(flat)), by_host);
-    for (column, cause) in
-        [("fine", "finer than a microsecond"), ("bytes", "not UTF-8"), ("list", "nested values")]
-    {
+    for (column, cause) in [("bytes", "not UTF-8"), ("list", "nested values")] {
         assert!(folder.error(&query(column)).contains(cause), "{column}");
     }
 }
@@ -306,23 +301,10 @@ fn published_files_with_column_keys_and_ctr() {
 
 #[test]
 fn files_pass_both_ways_with_pyarrow() {
-    let Some(python) = env::var_os("SEALSTONE_PYTHON") else {
-        return skipped("the exchange with pyarrow, since SEALSTONE_PYTHON is not set");
-    };
-    let (folder, script) =
-        (Folder::with(&[]), Path::new(env!("CARGO_MANIFEST_DIR")).join("python/pyarrow_files.py"));
-    let pyarrow = |step| {
-        assert!(
-            Command::new(&python)
-                .arg(&script)
-                .arg(step)
-                .current_dir(folder.path(""))
-                .status()
-                .unwrap()
-                .success()
-        );
-    };
-    pyarrow("write");
+    let folder = Folder::with(&[]);
+    if !folder.python("pyarrow_files.py", "write") {
+        return;
+    }
     // The host reads this one, with the `parquet` crate.
     let expected = folder.native("scan plain.parquet --column id");
     for name in ["gcm", "ctr", "signed", "bound"] {
@@ -340,7 +322,7 @@ fn files_pass_both_ways_with_pyarrow() {
         );
     }
     folder.native("encrypt large.parquet -o ours.parquet --key gcm.key --aad-prefix april");
-    pyarrow("check");
+    folder.python("pyarrow_files.py", "check");
 }
 
 /// Owners keep files, and policies keep identities and ids.

@@ -17,7 +17,7 @@ fn mistakes_are_named() {
     for (arguments, message) in [
         (
             "scan long.csv --column k",
-            r#"column "k" of long.csv has too many digits to compare exactly: row 2 has "1234567890123456789012345678901234567.01""#,
+            r#"column "k" of long.csv has numbers with more digits than any type keeps; --type k=float rounds them, or --type k=text keeps the text"#,
         ),
         (
             "scan nowhere.csv --column k",
@@ -40,10 +40,13 @@ fn mistakes_are_named() {
             "join orders.csv ragged.csv --on total=k --count",
             "cannot read ragged.csv: line 3 has 3 fields, but the header has 2",
         ),
-        ("scan open.csv --column k", "cannot read open.csv: the quote on line 2 is never closed"),
+        (
+            "scan open.csv --column k",
+            r#"cannot read open.csv: the quote on line 2 is never closed; --quoting backslash reads \" as a quote, and --quoting none reads every quote as text"#,
+        ),
         (
             "scan words.csv --column k",
-            r#"column "k" of words.csv must hold only numbers, only dates or only times, but row 2 has "\u{1b}[2J"; if that means no value, pass --null '\u{1b}[2J'"#,
+            r#"column "k" of words.csv must hold only numbers, but row 2 has "\u{1b}[2J"; if that means no value, pass --null '\u{1b}[2J'"#,
         ),
         (
             "scan orders.csv --column total --max 1,5",

@@ -1,7 +1,8 @@
 //! A scratch folder in which to run the command.
 
+use std::env;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use arrow_array::{ArrayRef, RecordBatch};
@@ -30,7 +31,7 @@ impl Folder {
     pub(crate) fn with(files: &[(&str, &str)]) -> Self {
         let folder =
             Self { folder: TempDir::new().unwrap(), state: TempDir::new().unwrap(), heap_mib: 64 };
-        files.iter().for_each(|(name, text)| fs::write(folder.path(name), text).unwrap());
+        files.iter().for_each(|(name, text)| fs::write(folder.new_path(name), text).unwrap());
         folder
     }
 
@@ -40,6 +41,31 @@ impl Folder {
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    /// The same, once the folders above it have been made.
+    pub(crate) fn new_path(&self, name: &str) -> PathBuf {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        self.path(name)
+    }
+
+    /// Runs a step of a script in `tests/python` here, and tells whether there is an interpreter for that.
+    pub(crate) fn python(&self, script: &str, step: &str) -> bool {
+        let Some(python) = env::var_os("SEALSTONE_PYTHON") else {
+            sdk::skipped(&format!("{script}, since SEALSTONE_PYTHON is not set"));
+            return false;
+        };
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("python").join(script);
+        assert!(
+            Command::new(python)
+                .arg(script)
+                .arg(step)
+                .current_dir(&self.folder)
+                .status()
+                .unwrap()
+                .success()
+        );
+        true
     }
 
     pub(crate) fn text(&self, name: &str) -> String {
@@ -61,7 +87,7 @@ impl Folder {
     }
 
     pub(crate) fn write_batch(&self, name: &str, batch: &RecordBatch) {
-        let file = File::create(self.path(name)).unwrap();
+        let file = File::create(self.new_path(name)).unwrap();
         let mut writer = ArrowWriter::try_new(file, batch.schema(), None).unwrap();
         writer.write(batch).unwrap();
         writer.close().unwrap();
@@ -143,6 +169,11 @@ impl Folder {
         assert_eq!((status, &*output, errors.lines().count()), (Some(1), "", 1), "{errors}");
         errors.trim_end().strip_prefix("sealstone: error: ").unwrap().to_owned()
     }
+}
+
+/// The command that runs `sql`, as yet without tables.
+pub(crate) fn query(sql: &str) -> String {
+    format!("query {}", sql.replace(' ', "~"))
 }
 
 /// A CSV file with the one column `k`.

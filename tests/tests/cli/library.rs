@@ -206,7 +206,7 @@ fn notices_are_values_and_nothing_is_printed_or_hooked() {
         database.query("SELECT name, k FROM old, new").unwrap();
     }
     let [notice] = &database.take_notices()[..] else { panic!("the same notice waits once") };
-    assert!(notice.to_string().contains("old.csv: reading as Windows-1252"), "{notice}");
+    assert!(notice.to_string().contains("old.csv: reading as windows-1252"), "{notice}");
     assert_eq!(database.take_notices(), []);
 
     let path = folder.path("a.db");

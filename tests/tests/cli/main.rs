@@ -13,12 +13,16 @@ mod experiments;
 mod failures;
 mod folder;
 mod joins;
+mod lakes;
+mod layouts;
 mod library;
 #[cfg(unix)]
 mod outputs;
 mod outside_data;
 mod parquet_files;
+mod parts;
 mod queries;
+mod round_trips;
 mod saved_forms;
 mod scans;
 #[path = "../../support/sdk.rs"]
@@ -30,3 +34,4 @@ mod streaming;
 mod terminals;
 mod text_files;
 mod tuning;
+mod types;

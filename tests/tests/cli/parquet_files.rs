@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, Date64Array, Decimal128Array,
-    DictionaryArray, FixedSizeBinaryArray, Int16Array, Int64Array, IntervalYearMonthArray,
-    LargeStringArray, ListArray, NullArray, RecordBatch, StringArray, TimestampMicrosecondArray,
+    Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, Date64Array, Decimal64Array,
+    Decimal128Array, DictionaryArray, FixedSizeBinaryArray, Int16Array, Int64Array,
+    IntervalYearMonthArray, LargeStringArray, ListArray, NullArray, RecordBatch, StringArray,
+    TimestampMicrosecondArray,
 };
 use arrow_schema::{Field, Schema};
 
@@ -46,14 +47,14 @@ fn other_columns_pass_through_with_their_types() {
 }
 
 #[test]
-fn text_becomes_typed_in_parquet_only_where_nothing_is_lost() {
+fn text_gets_the_types_in_parquet_that_it_has_in_a_query() {
     let folder = Folder::with(&[("t.csv", "n,zip,day,x\n1,01067,1970-01-02,1.50\n-2,80331,,2\n")]);
     folder.output("scan t.csv --column n -o out.parquet");
     let expected: [ArrayRef; 4] = [
         Arc::new(Int64Array::from(vec![1, -2])),
         Arc::new(LargeStringArray::from(vec!["01067", "80331"])),
         Arc::new(Date32Array::from(vec![Some(1), None])),
-        Arc::new(LargeStringArray::from(vec!["1.50", "2"])),
+        Arc::new(Decimal64Array::from(vec![150, 200]).with_precision_and_scale(18, 2).unwrap()),
     ];
     assert_eq!(folder.read_parquet("out.parquet").columns(), expected);
 }
@@ -81,7 +82,7 @@ fn a_csv_key_is_read_as_the_type_of_its_parquet_partner() {
     assert_eq!(
         folder.error("join t.parquet t.csv --on n=code"),
         "cannot join column \"code\" of t.csv, which is text (row 2 has \"07\"), \
-         with column \"n\" of t.parquet, which is decimal128(38, 0); \
+         with column \"n\" of t.parquet, which is decimal(38,0); \
          --type code=decimal compares them as numbers"
     );
 }
@@ -93,7 +94,7 @@ fn keys_of_different_types_are_an_error_naming_both() {
     folder.write_parquet("r.parquet", &[("code", Arc::new(StringArray::from(vec!["1"])))]);
     assert_eq!(
         folder.error("join l.parquet r.parquet --on id=code"),
-        "cannot join column \"id\" of l.parquet, which is int64, \
+        "cannot join column \"id\" of l.parquet, which is integer, \
          with column \"code\" of r.parquet, which is text"
     );
 }

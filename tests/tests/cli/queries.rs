@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::types::Int8Type;
 use arrow_array::{
-    Decimal128Array, DictionaryArray, Int32Array, TimestampNanosecondArray, UInt64Array,
+    Decimal128Array, DictionaryArray, Int32Array, Time64NanosecondArray, TimestampNanosecondArray,
+    UInt64Array,
 };
 use serde_json::Value;
 
-use crate::folder::{Folder, key_file, runtimes};
-
-fn query(sql: &str) -> String {
-    format!("query {}", sql.replace(' ', "~"))
-}
+use crate::folder::{Folder, key_file, query, runtimes};
 
 #[test]
 fn files_and_folders_of_parts_are_tables() {
@@ -45,8 +42,12 @@ fn files_and_folders_of_parts_are_tables() {
         "Id,zip,born\n"
     );
 
-    fs::write(folder.path("claims/c.csv"), "id,price\n").unwrap();
-    assert!(folder.error(&format!("{sql} --tables .")).contains("c.csv has other columns than"));
+    fs::write(folder.path("claims/c.csv"), "key,price\n").unwrap();
+    assert!(
+        folder
+            .error(&format!("{sql} --tables ."))
+            .contains("c.csv has no column in common with a.csv")
+    );
 }
 
 #[test]
@@ -66,7 +67,7 @@ fn parquet_types_come_through_and_one_that_cannot_matters_only_when_used() {
             ),
             ("tag", Arc::new(["b", "a"].into_iter().collect::<DictionaryArray<Int8Type>>())),
             ("at", Arc::new(TimestampNanosecondArray::from(vec![1_000, 86_400_000_000_000]))),
-            ("fine", Arc::new(TimestampNanosecondArray::from(vec![1, 2]))),
+            ("time", Arc::new(Time64NanosecondArray::from(vec![1, 2]))),
             ("n", Arc::new(Int32Array::from(vec![3, -4]))),
         ],
     );
@@ -78,7 +79,9 @@ fn parquet_types_come_through_and_one_that_cannot_matters_only_when_used() {
     folder.output(&format!("{sql} -o out.parquet"));
     assert_eq!(folder.output(&(query("SELECT * FROM out") + " --tables .")), folder.output(&sql));
     assert!(
-        folder.error(&(query("SELECT fine FROM t") + " --tables .")).contains("has nanoseconds")
+        folder
+            .error(&(query("SELECT t.time FROM t") + " --tables ."))
+            .contains("which a query cannot use")
     );
 }
 

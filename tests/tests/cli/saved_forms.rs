@@ -90,14 +90,21 @@ fn encodings_and_line_endings() {
         marked.clone().into_bytes(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
-        utf16(&format!("名 前\n{CLEAN}"), u16::to_be_bytes),
         windows,
         CLEAN.replace('\n', "\r").into_bytes(),
         CLEAN.replacen('\n', "\r\n", 2).into_bytes(),
         CLEAN.trim_end().into(),
     ] {
         assert_twin(bytes, "t.csv", "", true);
+    }
+    for (bytes, name) in [
+        (utf16(CLEAN, u16::to_le_bytes), "utf-16le"),
+        (utf16(&format!("名 前\n{CLEAN}"), u16::to_be_bytes), "utf-16be"),
+    ] {
+        let folder = Folder::with(&[]);
+        fs::write(folder.path("t.csv"), &bytes).unwrap();
+        assert!(folder.error("scan t.csv --column id").contains("--encoding"));
+        assert_twin(bytes, "t.csv", &format!(" --encoding t.csv={name}"), true);
     }
     let latin_9 = Vec::from_iter(CLEAN.chars().map(|c| if c == '€' { 0xa4 } else { c as u8 }));
     assert_twin(latin_9, "t.csv", " --encoding t.csv=iso-8859-15", true);

@@ -23,7 +23,12 @@ fn long_numbers_are_never_rounded() {
 #[test]
 fn only_an_empty_field_is_null() {
     let folder = Folder::with(&[("t.csv", "k,v\nNA,1\nNULL,2\n,3\n\"\",4\n")]);
-    assert_eq!(folder.output("join t.csv t.csv --on k --how semi"), "k,v\nNA,1\nNULL,2\n");
+    let join = "join t.csv t.csv --on k --how semi";
+    assert_eq!(folder.output(join), "k,v\nNA,1\nNULL,2\n\"\",4\n");
+    assert_eq!(folder.output(&format!("{join} --null=")), "k,v\nNA,1\nNULL,2\n");
+    // A writer that quotes everything has no other way to write NULL.
+    let folder = Folder::with(&[("t.csv", "\"k\",\"v\"\n\"NA\",\"1\"\n\"\",\"4\"\n")]);
+    assert_eq!(folder.output(join), "k,v\nNA,1\n");
 }
 
 #[test]

@@ -20,6 +20,7 @@ use sealstone_operators::Error;
 use sealstone_protocol::Failure;
 use sealstone_protocol::client::{ClientRequest, Grant, PADDED_REPLY_BYTES, Pin, Reply};
 use sealstone_protocol::relay::Relayed;
+use sealstone_protocol::sql::Keys;
 use spin::mutex::SpinMutex;
 
 use crate::Platform;
@@ -35,6 +36,9 @@ const _: () = assert!(
     (PART_BYTES + REPLY_HEAD_BYTES).next_multiple_of(PADDED_REPLY_BYTES)
         <= channel::MAX_PAYLOAD_BYTES
 );
+
+/// The most memory that keys take, for all clients together, while they wait for their grants.
+const MAX_EARLY_KEY_BYTES: usize = 4 << 20;
 
 /// What a request has come to. An error is the reason that the client is given.
 type Outcome = Result<(), String>;
@@ -54,6 +58,8 @@ struct Client {
     channel: Channel,
     /// The request for which the host has been asked for files.
     pending: Option<ClientRequest>,
+    /// The keys that have come ahead of its next grant.
+    early_keys: Vec<Keys>,
     /// Whether its owner's grants have changed since it connected. A host could otherwise hold back
     /// a grant until after a revocation.
     is_outdated: bool,
@@ -103,7 +109,10 @@ impl Server {
         let mut state = self.0.lock();
         let client = state.clients.get_mut(&connection)?;
         let peer = client.channel.peer();
-        let request = client.pending.take()?;
+        let mut request = client.pending.take()?;
+        if let ClientRequest::Grant(grant) = &mut request {
+            grant.keys.splice(..0, core::mem::take(&mut client.early_keys));
+        }
         state.running = Some(connection);
         drop(state);
         match request {
@@ -112,7 +121,7 @@ impl Server {
                 refusal => Some(refusal),
             },
             ClientRequest::Query { text, tables } => Some(self.query(peer, &text, &tables, work)),
-            ClientRequest::Revoke(_) | ClientRequest::List => None,
+            ClientRequest::Keys(_) | ClientRequest::Revoke(_) | ClientRequest::List => None,
         }
     }
 
@@ -164,6 +173,11 @@ impl State {
         let Ok((request, [])) = postcard::take_from_bytes(&payload) else { return None };
         let peer = client.channel.peer();
         let needs = match &request {
+            ClientRequest::Keys(keys) => {
+                client.early_keys.extend_from_slice(keys);
+                let kept = self.limit_early_keys(connection);
+                return self.clients.get_mut(&connection)?.conclude(kept, mailbox);
+            }
             ClientRequest::List => {
                 client.send_policies(&self.grants.encoded_policies(peer), mailbox)?;
                 return client.conclude(Ok(()), mailbox);
@@ -175,9 +189,7 @@ impl State {
                     .announce_change(connection, &before, mailbox)?
                     .conclude(Ok(()), mailbox);
             }
-            ClientRequest::Grant(grant) => {
-                policy::check_owner(peer, grant).map(|()| vec![grant.policy.name.clone()])
-            }
+            ClientRequest::Grant(grant) => Ok(vec![grant.policy.name.clone()]),
             ClientRequest::Query { text, tables } => (self.grants.allow(peer, text, tables))
                 .map(|_| Vec::from_iter(tables.iter().map(|(name, _)| name.clone()))),
         };
@@ -190,6 +202,21 @@ impl State {
         }
     }
 
+    /// Drops the keys of whoever has sent the most, if that must be. A stranger cannot keep the room so.
+    fn limit_early_keys(&mut self, connection: usize) -> Outcome {
+        let bytes = |client: &Client| policy::bytes_of_keys(&client.early_keys);
+        while self.clients.values().map(|client| bytes(client)).sum::<usize>() > MAX_EARLY_KEY_BYTES
+            && let Some((&greediest, client)) =
+                self.clients.iter_mut().max_by_key(|(_, client)| bytes(client))
+        {
+            client.early_keys = Vec::new();
+            if greediest == connection {
+                return Err("the server has no room for so many keys".into());
+            }
+        }
+        Ok(())
+    }
+
     fn shake_hands(
         &mut self,
         connection: usize,
@@ -199,7 +226,8 @@ impl State {
         match self.acceptor.take_message(connection, frame)? {
             HandshakeStep::Answer(frame) => mailbox.post_bytes(&frame).ok()?,
             HandshakeStep::Open(channel) => {
-                let mut client = Client { channel, pending: None, is_outdated: false };
+                let mut client =
+                    Client { channel, pending: None, early_keys: Vec::new(), is_outdated: false };
                 // A client waits for this, so no request exists before its connection can be outdated.
                 client.conclude(Ok(()), mailbox)?;
                 self.clients.insert(connection, Box::new(client));

@@ -6,13 +6,14 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{IdKind, Public, digest};
 use sealstone_engine::canonical_statement;
 use sealstone_protocol::Size;
 use sealstone_protocol::client::{Grant, Pin, Policy};
+use sealstone_protocol::sql::Keys;
 
-/// Grants are outside the budget. Each counts with its encoded length, and as at least the last.
+/// Grants are outside the budget. Each counts with the encoded length of its policy, and as at least the
+/// last. Its keys count towards the first alone.
 const MAX_BYTES: usize = 8 << 20;
 const MAX_OWNER_BYTES: usize = 1 << 20;
 const MIN_GRANT_BYTES: usize = 4 << 10;
@@ -52,15 +53,21 @@ impl Permit {
     }
 }
 
-pub(super) fn check_owner(client: Public, grant: &Grant) -> Result<(), String> {
-    let is_owner = Identity::of(&grant.keys.footer).public() == client;
-    is_owner.then_some(()).ok_or_else(|| "a table can be granted only under its own key".into())
+/// About the memory that `keys` take.
+pub(super) fn bytes_of_keys(keys: &[Keys]) -> usize {
+    /// Beside the key itself and a name, whose allocation has a least size.
+    const KEY_BYTES: usize = 96;
+    let of_file = |keys: &Keys| {
+        let names = keys.columns.iter().map(|(name, _)| name.len()).sum::<usize>();
+        KEY_BYTES * keys.count() + names + keys.aad_prefix.as_ref().map_or(0, Vec::len)
+    };
+    keys.iter().map(of_file).sum()
 }
 
 impl Grants {
     pub(super) fn add(&mut self, owner: Public, grant: Grant) -> Result<(), String> {
-        let bytes =
-            postcard::experimental::serialized_size(&grant).map_err(|error| error.to_string())?;
+        let bytes = postcard::experimental::serialized_size(&grant.policy)
+            .map_err(|error| error.to_string())?;
         let bytes = bytes.max(MIN_GRANT_BYTES);
         let name = &grant.policy.name;
         let rivals: Vec<_> = self.0.iter().filter(|held| held.grant.policy.name == *name).collect();
@@ -79,7 +86,8 @@ impl Grants {
                 "the grants under this key would exceed the limit of {limit}; revoke one"
             ));
         }
-        if bytes + kept.map(|held| held.bytes).sum::<usize>() > MAX_BYTES {
+        let others = kept.map(|held| held.bytes + bytes_of_keys(&held.grant.keys)).sum::<usize>();
+        if bytes + bytes_of_keys(&grant.keys) + others > MAX_BYTES {
             return Err(format!(
                 "the server's grants would exceed the limit of {}",
                 Size(MAX_BYTES)

@@ -10,7 +10,7 @@ use sealstone_protocol::client::{Grant, Policy, Reply};
 use sealstone_protocol::relay::Offer;
 
 use super::policy::Permit;
-use crate::files::CheckedFile;
+use crate::files::{CheckedFile, PartFiles};
 use crate::job::Job;
 use crate::mailbox::Mailbox;
 use crate::result_encoder::{send_fixed_rows, send_rows};
@@ -29,8 +29,8 @@ fn check_stored_plainly(files: &Files<'_>, column: FileColumn) -> Result<(), Err
         return Ok(());
     }
     Err(Error::Oblivious(format!(
-        "an oblivious join cannot read {}, which is compressed or coded, since decoding it would show \
-         the host its values; its owner must encrypt the table with --compression none",
+        "an oblivious join cannot read {}, which is compressed or coded, or differs in type between \
+         parts, since decoding it would show the host its values; its owner must encrypt the table with --compression none",
         files.name(column)
     )))
 }
@@ -108,7 +108,7 @@ impl Work<'_> {
         })
     }
 
-    fn parts(&self, grants: &[&Grant]) -> Result<Vec<Vec<CheckedFile>>, String> {
+    fn parts(&self, grants: &[&Grant]) -> Result<Vec<PartFiles<CheckedFile>>, String> {
         let parts = |(index, grant): (usize, &Grant)| {
             let Policy { name, digest, .. } = &grant.policy;
             let parts = self
@@ -127,14 +127,16 @@ impl Work<'_> {
 
     fn open<'a>(
         &'a self,
-        grants: &[&Grant],
-        parts: &'a [Vec<CheckedFile>],
+        grants: &[&'a Grant],
+        parts: &'a [PartFiles<CheckedFile>],
     ) -> Result<Files<'a>, String> {
         let mut files = Files::new(&self.job.context);
         for (Grant { keys, policy }, parts) in grants.iter().zip(parts) {
-            files
-                .add(&policy.name, parts.iter().map(|part| part as _), Some(keys))
-                .map_err(|error| error.to_string())?;
+            // Without keys, the files would be taken for plain ones.
+            if keys.is_empty() {
+                return Err("a grant must have keys".into());
+            }
+            parts.add_to(&mut files, &policy.name, keys).map_err(|error| error.to_string())?;
         }
         Ok(files)
     }

@@ -65,7 +65,10 @@ impl Binder<'_> {
         });
         let mut args = args.collect::<Result<Vec<_>>>()?;
         if matches!(&*name, "sum" | "avg" | "abs" | "round") {
-            args = args.into_iter().map(|arg| self.as_value(arg)).collect::<Result<_>>()?;
+            args = args.into_iter().map(|arg| self.as_number(arg)).collect::<Result<_>>()?;
+        }
+        if matches!(aggregate, Some(Function::Min | Function::Max)) {
+            args.iter().try_for_each(|arg| self.check_undoubted(arg))?;
         }
         match aggregate {
             Some(function) => aggregate_of(function, is_distinct, &name, args),
@@ -107,7 +110,7 @@ impl Binder<'_> {
                 };
                 let value = args.remove(0);
                 match value.kind {
-                    Type::Float => {
+                    Type::Real | Type::Float => {
                         Ok(self.fold(Expr::new(Op::Round(places), vec![value], Type::Float)))
                     }
                     Type::Decimal(scale) => self.cast(value, Type::Decimal(scale.min(places))),
@@ -140,8 +143,8 @@ impl Binder<'_> {
             _ => unsupported!("EXTRACT of {field}"),
         };
         let datetime = self.expression(datetime, place)?;
-        let datetime = self.as_value(datetime)?;
-        if !matches!(datetime.kind, Type::Date | Type::Timestamp | Type::Null) {
+        self.check_undoubted(&datetime)?;
+        if !matches!(datetime.kind, Type::Date | Type::Timestamp { .. } | Type::Null) {
             refuse!("EXTRACT needs a date or timestamp, not {}; CAST it AS DATE", datetime.kind);
         }
         Ok(self.fold(Expr::new(Op::Extract(part), vec![datetime], Type::Integer)))
@@ -149,7 +152,7 @@ impl Binder<'_> {
 }
 
 fn is_number(kind: Type) -> bool {
-    matches!(kind, Type::Integer | Type::Decimal(_) | Type::Float | Type::Null)
+    matches!(kind, Type::Integer | Type::Decimal(_) | Type::Real | Type::Float | Type::Null)
 }
 
 fn aggregate_of(

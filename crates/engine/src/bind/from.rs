@@ -175,15 +175,12 @@ impl Binder<'_> {
         let source = self.add_source(Source::Table { table, name: shown })?;
         self.spend(self.schemas[table].columns.len())?;
         let mut scope = Scope::default();
-        for (column, &Heading { name: heading, kind, reading_of }) in
+        for (column, &Heading { name: heading, kind, .. }) in
             self.schemas[table].columns.iter().enumerate()
         {
             let shown =
                 alias.map_or(heading.into(), |alias| format!("{}.{heading}", alias.name.value));
             self.names.insert((source, column), shown);
-            if reading_of.is_some() {
-                continue;
-            }
             let value = kind.map(|kind| Expr::column(source, column, kind)).map_err(String::from);
             scope.0.push(Entry {
                 table: name.into(),

@@ -109,7 +109,11 @@ impl Binder<'_> {
     }
 }
 
-/// Integers are summed to 38 digits.
+/// Integers are summed to 38 digits, and floats in 64 bits.
 pub(super) fn sum_type(kind: Type) -> Type {
-    if kind == Type::Integer { Type::Decimal(0) } else { kind }
+    match kind {
+        Type::Integer => Type::Decimal(0),
+        Type::Real => Type::Float,
+        _ => kind,
+    }
 }

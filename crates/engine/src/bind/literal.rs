@@ -11,7 +11,7 @@ use super::Binder;
 use super::expression::Place;
 use crate::Result;
 use crate::error::{refuse, unsupported};
-use crate::expr::calendar::MICROS_PER_DAY;
+use crate::expr::calendar::{self, MICROS_PER_DAY};
 use crate::expr::number::{fits, float_cell, parse_exact};
 use crate::expr::{Arithmetic, Expr, Op};
 
@@ -100,7 +100,12 @@ impl Binder<'_> {
             Bool | Boolean => Type::Boolean,
             Date => Type::Date,
             Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
-            | Datetime(None) => Type::Timestamp,
+            | Datetime(None) => {
+                // No digit of a timestamp is dropped.
+                let own = self.quoted(&expr).and_then(calendar::type_of).unwrap_or(expr.kind);
+                let has_nanos = matches!(own, Type::Timestamp { has_nanos: true, .. });
+                Type::Timestamp { has_nanos, is_utc: false }
+            }
             Varchar(_) | Char(_) | Character(_) => unsupported!("a length in the type {name}"),
             Array(_) => unsupported!("an array"),
             _ => unsupported!("the type {name}"),
@@ -117,22 +122,31 @@ impl Binder<'_> {
         is_back: bool,
         place: Place<'_>,
     ) -> Result<Expr> {
-        let datetime = self.expression(datetime, place)?;
-        let mut datetime = self.as_value(datetime)?;
-        if !matches!(datetime.kind, Type::Date | Type::Timestamp | Type::Null) {
+        let mut datetime = self.expression(datetime, place)?;
+        self.check_undoubted(&datetime)?;
+        if !matches!(datetime.kind, Type::Date | Type::Timestamp { .. } | Type::Null) {
             refuse!(
                 "an INTERVAL goes with a date or timestamp, not with {}; write DATE '2024-02-29'",
                 datetime.kind
             );
         }
+        let units = |micros: i64, kind| 1000 * micros / calendar::nanos_per_unit(kind) as i64;
         for (count, unit) in self.amounts(interval, place)? {
             let (kind, size) = match (unit, datetime.kind) {
                 (_, Type::Null) => break,
-                (Unit::Days(days), Type::Timestamp) => (Type::Timestamp, days * MICROS_PER_DAY),
-                (Unit::Months(size) | Unit::Days(size), kind) => (kind, size),
-                (Unit::Micros(micros), _) => (Type::Timestamp, micros),
+                (Unit::Months(size), kind) | (Unit::Days(size), kind @ Type::Date) => (kind, size),
+                (Unit::Days(days), kind) => (kind, units(days * MICROS_PER_DAY, kind)),
+                (Unit::Micros(micros), Type::Date) => (Type::TIMESTAMP, micros),
+                (Unit::Micros(micros), kind) => (kind, units(micros, kind)),
             };
             let size = Expr::of_cell((if is_back { -size } else { size }).into(), Type::Integer);
+            // In 64 bits, nanoseconds reach only 292 years.
+            let size = match (unit, kind) {
+                (Unit::Days(_) | Unit::Micros(_), Type::Timestamp { has_nanos: true, .. }) => {
+                    self.cast(size, Type::Decimal(0))?
+                }
+                _ => size,
+            };
             let args = vec![
                 self.cast(datetime, kind)?,
                 self.arithmetic(Arithmetic::Multiply, count, size)?,

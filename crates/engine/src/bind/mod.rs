@@ -9,7 +9,7 @@ mod expression;
 mod from;
 mod grouping;
 mod literal;
-mod reading;
+mod lookalikes;
 mod scope;
 mod select;
 mod typing;
@@ -170,7 +170,8 @@ struct Heading<'a> {
     name: &'a str,
     /// Or why it has none.
     kind: Result<Type, &'a str>,
-    reading_of: Option<usize>,
+    number: Option<Type>,
+    doubt: Option<&'a str>,
 }
 
 struct Binder<'a> {
@@ -216,7 +217,8 @@ fn schemas<C>(tables: &[TableInfo<C>]) -> Vec<Schema<'_>> {
         let columns = table.columns.iter().map(|column| Heading {
             name: &column.name,
             kind: column.contents.as_ref().map(|contents| contents.0).map_err(|reason| &**reason),
-            reading_of: column.reading_of,
+            number: column.number,
+            doubt: column.doubt.as_deref(),
         });
         Schema { name: &table.name, columns: columns.collect() }
     });

@@ -253,6 +253,7 @@ impl Binder<'_> {
             }
             None => self.key(expr, place)?,
         };
+        self.check_undoubted(&expr)?;
         Ok(SortKey {
             expr,
             is_descending: matches!(sort, Some(OrderBySort::Desc)),

@@ -9,20 +9,23 @@ use super::Binder;
 use crate::Result;
 use crate::error::refuse;
 use crate::expr::number::scale_of;
-use crate::expr::{Arithmetic, Comparison, Expr, Op, cast};
+use crate::expr::{Arithmetic, Comparison, Expr, Op, calendar, cast};
 use crate::run::evaluate_constant;
 use crate::store::NULL;
 
-/// The type that both can be converted to.
+/// The type in which both are compared or combined. A float of 32 bits keeps its width beside an exact
+/// number, so that its 2.7 equals `2.7`.
 fn common(a: Type, b: Type) -> Option<Type> {
-    use Type::{Date, Decimal, Float, Integer, Null, Timestamp};
-    Some(match (a, b) {
-        (Null, kind) | (kind, Null) => kind,
-        _ if a == b => a,
-        (Float, Integer | Decimal(_)) | (Integer | Decimal(_), Float) => Float,
-        (Date, Timestamp) | (Timestamp, Date) => Timestamp,
-        _ => Decimal(scale_of(a)?.max(scale_of(b)?)),
-    })
+    let is_real = [a, b].contains(&Type::Real) && ![a, b].contains(&Type::Float);
+    a.common(b).map(|kind| if is_real { Type::Real } else { kind })
+}
+
+/// Whether each value has the same cell in both types.
+fn has_same_cells(a: Type, b: Type) -> bool {
+    match (a, b) {
+        (Type::Timestamp { has_nanos: a, .. }, Type::Timestamp { has_nanos: b, .. }) => a == b,
+        _ => a == b,
+    }
 }
 
 /// Text in quotes takes the type of what it stands beside, as in `placed > '2024-02-29'`.
@@ -31,6 +34,12 @@ fn is_quoted(expr: &Expr) -> bool {
 }
 
 impl Binder<'_> {
+    /// The text of `expr`, if it is in quotes, without the spaces around it.
+    pub(super) fn quoted(&self, expr: &Expr) -> Option<&str> {
+        let cell = expr.constant().filter(|_| is_quoted(expr))?;
+        str::from_utf8(self.strings().get(cell)).ok().map(str::trim)
+    }
+
     /// Computes `expr` if its arguments are constants. If that fails it is left for the rows that
     /// reach it, of which there may be none.
     pub(super) fn fold(&self, expr: Expr) -> Expr {
@@ -48,7 +57,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn cast_within(&self, expr: Expr, kind: Type, digits: u8) -> Result<Expr> {
-        if expr.kind == kind && digits == MAX_DIGITS {
+        if has_same_cells(expr.kind, kind) && digits == MAX_DIGITS {
             return Ok(expr);
         }
         if !cast::is_possible(expr.kind, kind) {
@@ -75,7 +84,7 @@ impl Binder<'_> {
 
     /// Gives all of `exprs` one type.
     pub(super) fn unify(&self, exprs: Vec<Expr>, place: &str) -> Result<Vec<Expr>> {
-        let mut exprs = self.as_values(exprs, false)?;
+        let mut exprs = self.for_equality(exprs)?;
         let mut typed = exprs.iter().filter(|expr| !is_quoted(expr));
         let mut kind = typed.try_fold(Type::Null, |kind, expr| match common(kind, expr.kind) {
             Some(kind) => Ok(kind),
@@ -85,16 +94,17 @@ impl Binder<'_> {
             ),
         })?;
         for quoted in exprs.iter_mut().filter(|expr| is_quoted(expr)) {
-            let text = str::from_utf8(self.strings().get(quoted.constant().unwrap_or(0)))
-                .unwrap_or_default();
+            let text = self.quoted(quoted).unwrap_or_default();
             // Read by its own spelling, or '1.5' beside an integer would be rounded.
             match kind {
                 Type::Integer | Type::Decimal(_)
-                    if let Ok(number) = super::literal::number(text.trim()) =>
+                    if let Ok(number) = super::literal::number(text) =>
                 {
                     *quoted = number
                 }
-                Type::Date if text.trim().len() > "2024-02-29".len() => kind = Type::Timestamp,
+                Type::Date | Type::Timestamp { .. } => {
+                    kind = calendar::type_of(text).and_then(|own| kind.common(own)).unwrap_or(kind)
+                }
                 _ => {}
             }
             kind = common(kind, quoted.kind).unwrap_or(kind);
@@ -104,20 +114,21 @@ impl Binder<'_> {
 
     pub(super) fn compare(&self, comparison: Comparison, left: Expr, right: Expr) -> Result<Expr> {
         let [less, _, greater] = comparison.0;
-        let sides =
-            self.unify(self.as_values(vec![left, right], less != greater)?, "a comparison")?;
+        let sides = if less == greater { [left, right] } else { self.for_order([left, right])? };
+        let sides = self.unify(sides.into(), "a comparison")?;
         Ok(self.fold(Expr::test(Op::Compare(comparison), sides)))
     }
 
     pub(super) fn arithmetic(&self, op: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
         use Arithmetic::{Add, Divide, Multiply, Subtract};
-        use Type::{Date, Decimal, Float, Integer, Null};
-        let (left, right) = (self.as_value(left)?, self.as_value(right)?);
+        use Type::{Date, Decimal, Float, Integer, Null, Real};
+        let (left, right) = (self.as_number(left)?, self.as_number(right)?);
         let (kinds, kind) = match (op, left.kind, right.kind) {
             (Add | Subtract, Date, Integer | Null) => ([Date, Integer], Date),
             (Add, Integer | Null, Date) => ([Integer, Date], Date),
             (Subtract, Date | Null, Date) => ([Date; 2], Integer),
             (_, a, b) => match common(a, b).map(|kind| if kind == Null { Integer } else { kind }) {
+                Some(Real) => ([Real; 2], Real),
                 Some(Integer | Decimal(_) | Float) if op == Divide => ([Float; 2], Float),
                 Some(Decimal(_)) if op == Multiply => {
                     let scale = scale_of(a).unwrap_or(0) + scale_of(b).unwrap_or(0);

@@ -7,6 +7,18 @@ use super::number::overflow;
 use crate::Result;
 
 pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
+/// The type whose cells are the finest.
+const NANOSECONDS: Type = Type::Timestamp { has_nanos: true, is_utc: false };
+
+/// The length of one unit of a date or a timestamp.
+pub(crate) fn nanos_per_unit(kind: Type) -> i128 {
+    match kind {
+        Type::Timestamp { has_nanos: true, .. } => 1,
+        Type::Timestamp { .. } => 1000,
+        _ => 1000 * i128::from(MICROS_PER_DAY),
+    }
+}
 
 /// What `EXTRACT` can give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +43,11 @@ pub(crate) enum Part {
 pub(crate) fn datetime(cell: i128, kind: Type) -> Result<NaiveDateTime> {
     let datetime = match kind {
         Type::Date => NaiveDate::from_epoch_days(cell as i32).map(NaiveDateTime::from),
+        Type::Timestamp { has_nanos: true, .. } => {
+            let seconds = cell.div_euclid(NANOS_PER_SECOND) as i64;
+            let nanos = cell.rem_euclid(NANOS_PER_SECOND) as u32;
+            DateTime::from_timestamp(seconds, nanos).map(|time| time.naive_utc())
+        }
         _ => DateTime::from_timestamp_micros(cell as i64).map(|time| time.naive_utc()),
     };
     datetime.ok_or_else(|| overflow(kind))
@@ -39,6 +56,10 @@ pub(crate) fn datetime(cell: i128, kind: Type) -> Result<NaiveDateTime> {
 fn cell_of(datetime: NaiveDateTime, kind: Type) -> i128 {
     match kind {
         Type::Date => datetime.date().to_epoch_days().into(),
+        Type::Timestamp { has_nanos: true, .. } => {
+            let seconds = i128::from(datetime.and_utc().timestamp());
+            seconds * NANOS_PER_SECOND + i128::from(datetime.nanosecond())
+        }
         _ => datetime.and_utc().timestamp_micros().into(),
     }
 }
@@ -88,5 +109,11 @@ pub(crate) fn parse(text: &str, kind: Type) -> Option<i128> {
         Ok(time) => date.and_time(time),
         Err(_) => text.parse::<DateTime<chrono::FixedOffset>>().ok()?.naive_utc(),
     };
-    (kind == Type::Timestamp && datetime.nanosecond() % 1000 == 0).then(|| cell_of(datetime, kind))
+    let is_exact = i128::from(datetime.nanosecond()) % nanos_per_unit(kind) == 0;
+    (kind != Type::Date && is_exact).then(|| cell_of(datetime, kind))
+}
+
+/// The coarsest type that holds `text`, if it is a date or a timestamp.
+pub(crate) fn type_of(text: &str) -> Option<Type> {
+    [Type::Date, Type::TIMESTAMP, NANOSECONDS].into_iter().find(|&kind| parse(text, kind).is_some())
 }

@@ -6,9 +6,9 @@ use core::fmt::{self, Write};
 use sealstone_protocol::sql::{MAX_DIGITS, Type};
 
 use super::Op;
-use super::calendar::{self, MICROS_PER_DAY};
+use super::calendar::{self, nanos_per_unit};
 use super::number::{
-    checked, fits, float_cell, float_of, parse_exact, power_of_ten, rescale, scale_of,
+    checked, fits, float_cell, float_of, parse_exact, power_of_ten, rescale, round_to, scale_of,
 };
 use crate::Result;
 use crate::error::refuse;
@@ -18,13 +18,13 @@ use crate::store::Strings;
 pub(crate) const MAX_WRITTEN_BYTES: usize = 42;
 
 fn is_number(kind: Type) -> bool {
-    matches!(kind, Type::Integer | Type::Decimal(_) | Type::Float)
+    matches!(kind, Type::Integer | Type::Decimal(_) | Type::Real | Type::Float)
 }
 
 pub(crate) fn is_possible(from: Type, to: Type) -> bool {
     match (from, to) {
         (Type::Null | Type::Text, _) | (_, Type::Text) => true,
-        (Type::Date | Type::Timestamp, Type::Date | Type::Timestamp) => true,
+        _ if from.is_datetime() => to.is_datetime(),
         (Type::Boolean, _) => is_number(to) || to == Type::Boolean,
         (_, Type::Boolean) => from == Type::Integer,
         _ => is_number(from) && is_number(to),
@@ -33,7 +33,7 @@ pub(crate) fn is_possible(from: Type, to: Type) -> bool {
 
 /// Whether the cast `op` takes all ordinary values.
 pub(super) fn is_widening(from: Type, to: Type, op: &Op) -> bool {
-    let from_float = from == Type::Float && to != Type::Text;
+    let from_float = from.is_float() && !matches!(to, Type::Text | Type::Float);
     from != Type::Text && !from_float && *op == Op::Cast { digits: MAX_DIGITS }
 }
 
@@ -51,11 +51,15 @@ pub(crate) fn convert(
         (Type::Text, _) => {
             str::from_utf8(strings.get(cell)).ok().and_then(|text| parse(text.trim(), to))
         }
-        (Type::Date, _) => return checked(cell.checked_mul(MICROS_PER_DAY.into()), to),
-        (Type::Timestamp, _) => Some(cell.div_euclid(MICROS_PER_DAY.into())),
+        (Type::Date | Type::Timestamp { .. }, _) => {
+            return checked(Some((cell * nanos_per_unit(from)).div_euclid(nanos_per_unit(to))), to);
+        }
         (_, Type::Boolean) => Some((cell != 0).into()),
-        (_, Type::Float) => return Ok(float_cell(to_float(cell, scale))),
-        (Type::Float, _) => {
+        (Type::Real, Type::Float) => return Ok(cell),
+        (_, Type::Real | Type::Float) => {
+            return Ok(float_cell(round_to(to, to_float(cell, scale))));
+        }
+        (Type::Real | Type::Float, _) => {
             // By its shortest digits, so that 1.005 is rounded as it is written.
             let mut text = String::new();
             write(&mut text, cell, from)?;
@@ -89,13 +93,15 @@ fn to_float(cell: i128, scale: u8) -> f64 {
     }
 }
 
-fn parse(text: &str, to: Type) -> Option<i128> {
+/// The cell of `text` in a type other than text, which it may not fit.
+pub(crate) fn parse(text: &str, to: Type) -> Option<i128> {
     match to {
-        Type::Float => {
+        Type::Real | Type::Float => {
             let is_spelled_out = !text.bytes().any(|byte| byte.is_ascii_digit());
             text.parse()
                 .ok()
-                .filter(|value: &f64| value.is_finite() || is_spelled_out)
+                .map(|value| round_to(to, value))
+                .filter(|value| value.is_finite() || is_spelled_out)
                 .map(float_cell)
         }
         Type::Boolean => {
@@ -106,7 +112,7 @@ fn parse(text: &str, to: Type) -> Option<i128> {
                 .position(is_one_of)
                 .map(|truth| truth as i128)
         }
-        Type::Date | Type::Timestamp => calendar::parse(text, to),
+        Type::Date | Type::Timestamp { .. } => calendar::parse(text, to),
         _ => parse_exact(text, scale_of(to)?),
     }
 }
@@ -115,9 +121,10 @@ fn parse(text: &str, to: Type) -> Option<i128> {
 pub(crate) fn write(to: &mut dyn Write, cell: i128, kind: Type) -> Result<()> {
     _ = match kind {
         Type::Boolean => write!(to, "{}", cell != 0),
+        Type::Real => write!(to, "{:?}", float_of(cell) as f32),
         Type::Float => write!(to, "{:?}", float_of(cell)),
         Type::Date => write!(to, "{}", calendar::datetime(cell, kind)?.date()),
-        Type::Timestamp => write!(to, "{}", calendar::datetime(cell, kind)?),
+        Type::Timestamp { .. } => write!(to, "{}", calendar::datetime(cell, kind)?),
         Type::Decimal(scale @ 1..) => {
             let (unit, sign, width) =
                 (power_of_ten(scale), if cell < 0 { "-" } else { "" }, scale.into());

@@ -19,6 +19,12 @@ pub(crate) fn float_of(cell: i128) -> f64 {
     f64::from_bits(cell.unsigned_abs() | (cell & i64::MIN) as u64)
 }
 
+/// The nearest value of `kind`, which is a float.
+#[inline]
+pub(crate) fn round_to(kind: Type, value: f64) -> f64 {
+    if kind == Type::Real { f64::from(value as f32) } else { value }
+}
+
 /// The places after the point of an exact number.
 pub(crate) fn scale_of(kind: Type) -> Option<u8> {
     match kind {
@@ -40,6 +46,8 @@ pub(crate) fn fits(cell: i128, kind: Type) -> bool {
         Type::Boolean => cell == 0 || cell == 1,
         Type::Decimal(_) => cell.unsigned_abs() < const { 10_u128.pow(MAX_DIGITS as u32) },
         Type::Date => i32::try_from(cell).is_ok(),
+        // The same years as in microseconds, so that it compares with any other timestamp.
+        Type::Timestamp { has_nanos: true, .. } => cell.unsigned_abs() <= 1000 << 63,
         _ => i64::try_from(cell).is_ok(),
     }
 }
@@ -69,7 +77,7 @@ pub(crate) fn calculate(op: Arithmetic, [a, b]: [i128; 2], kind: Type) -> Result
     if b == 0 && matches!(op, Arithmetic::Divide | Arithmetic::Remainder) {
         refuse!("division by zero; NULLIF(divisor, 0) gives NULL instead");
     }
-    if kind == Type::Float {
+    if kind.is_float() {
         let (a, b) = (float_of(a), float_of(b));
         let result = match op {
             Arithmetic::Add => a + b,
@@ -78,6 +86,7 @@ pub(crate) fn calculate(op: Arithmetic, [a, b]: [i128; 2], kind: Type) -> Result
             Arithmetic::Divide => a / b,
             Arithmetic::Remainder => libm::fmod(a, b),
         };
+        let result = round_to(kind, result);
         let has_overflowed = result.is_infinite() && a.is_finite() && b.is_finite();
         return checked((!has_overflowed).then(|| float_cell(result)), kind);
     }

@@ -8,6 +8,9 @@ use uuid::fmt::Hyphenated;
 
 use crate::{Data, Text, Values};
 
+/// In nanoseconds.
+const MILLISECOND: u32 = 1_000_000;
+
 /// Or what the column holds, if SQL has no type for that.
 pub(super) fn type_of(kind: Kind) -> Result<Type, &'static str> {
     Ok(match kind {
@@ -16,9 +19,12 @@ pub(super) fn type_of(kind: Kind) -> Result<Type, &'static str> {
         Kind::Unsigned { is_wide: true } => Type::Decimal(0),
         Kind::Signed | Kind::Unsigned { .. } => Type::Integer,
         Kind::Decimal { scale: scale @ ..=MAX_DIGITS, .. } => Type::Decimal(scale),
-        Kind::Float => Type::Float,
+        Kind::Float { is_wide: false } => Type::Real,
+        Kind::Float { is_wide: true } => Type::Float,
         Kind::Date => Type::Date,
-        Kind::Timestamp { .. } => Type::Timestamp,
+        Kind::Timestamp { nanos_per_unit, is_utc } => {
+            Type::Timestamp { has_nanos: nanos_per_unit == 1, is_utc }
+        }
         Kind::Text | Kind::Binary | Kind::Uuid => Type::Text,
         Kind::Decimal { .. } => return Err("decimals with too many places"),
         Kind::Time => return Err("times of day"),
@@ -30,8 +36,8 @@ pub(super) fn type_of(kind: Kind) -> Result<Type, &'static str> {
 /// The range of the cells of values that are stored within `range`.
 pub(super) fn cells(range: [i128; 2], kind: Kind) -> Option<[i128; 2]> {
     match kind {
-        Kind::Timestamp { nanos_per_unit } => {
-            Some(range.map(|units| (units * i128::from(nanos_per_unit)).div_euclid(1000)))
+        Kind::Timestamp { nanos_per_unit: MILLISECOND, .. } => {
+            Some(range.map(|millis| millis * 1000))
         }
         Kind::Null => None,
         _ => Some(range),
@@ -45,8 +51,8 @@ pub(super) fn convert(
 ) -> Result<Values> {
     use parquet::Values as Read;
     Ok(match (values, kind) {
-        (Read::I64(units), Kind::Timestamp { nanos_per_unit }) => {
-            Values::I64(Data::Owned(microseconds(units, nanos_per_unit)?))
+        (Read::I64(millis), Kind::Timestamp { nanos_per_unit: MILLISECOND, .. }) => {
+            Values::I64(Data::Owned(microseconds(millis)?))
         }
         (Read::Strings(strings), Kind::Uuid) => text(spell_uuids(strings, context)?)?,
         (Read::Strings(strings), _) => text(strings)?,
@@ -61,20 +67,11 @@ pub(super) fn convert(
     })
 }
 
-fn microseconds(mut times: Buffer<i64>, nanos_per_unit: u32) -> Result<Buffer<i64>> {
-    let mut convert = |exactly: fn(i64) -> Option<i64>, otherwise| {
-        let all = times.iter_mut().try_for_each(|time| exactly(*time).map(|exact| *time = exact));
-        all.ok_or(Error::Unsupported(otherwise))
-    };
-    match nanos_per_unit {
-        1 => convert(
-            |nanos| (nanos % 1000 == 0).then_some(nanos / 1000),
-            "times finer than a microsecond",
-        )?,
-        1000 => {}
-        _ => convert(|millis| millis.checked_mul(1000), "a time too far from ours")?,
+fn microseconds(mut millis: Buffer<i64>) -> Result<Buffer<i64>> {
+    for time in &mut *millis {
+        *time = time.checked_mul(1000).ok_or(Error::Unsupported("a time too far from ours"))?;
     }
-    Ok(times)
+    Ok(millis)
 }
 
 fn text(Strings { codes, offsets, bytes }: Strings) -> Result<Values> {

@@ -129,7 +129,7 @@ impl Plan {
                 (&predicate.op, &predicate.args[..], may_be_key)
                 && let Some((one, other)) =
                     column(a).zip(column(b)).filter(|(one, other)| one.0 != other.0)
-                && a.kind != Type::Float
+                && !a.kind.is_float()
             {
                 [one, other].iter().for_each(|&(source, key)| {
                     sides[usize::from(source == sources[1])].keys.push(key)
@@ -153,7 +153,7 @@ impl Test {
     fn of(test: &Expr, strings: Strings<'_>) -> Option<Self> {
         let compare = |value: &Expr, comparison, cell| {
             let constant = match value.kind {
-                _ if cell == NULL || value.kind == Type::Float => return None,
+                _ if cell == NULL || value.kind.is_float() => return None,
                 Type::Text => Constant::Text(strings.get(cell).into()),
                 _ => Constant::Exact(cell),
             };

@@ -83,7 +83,7 @@ impl<'a> Output<'a> {
                     for (vector, column) in vectors.iter().zip(columns) {
                         visit(match (vector.cell(row), column.kind) {
                             (NULL, _) => Value::Null,
-                            (cell, Type::Float) => Value::Float(float_of(cell)),
+                            (cell, Type::Real | Type::Float) => Value::Float(float_of(cell)),
                             (cell, Type::Text) => Value::Text(strings.get(cell)),
                             (cell, _) => Value::Exact(cell),
                         })?;

@@ -31,7 +31,7 @@ impl Stored {
         )?;
         let is_float = matches!(values, Values::F32(_) | Values::F64(_));
         let is_text = matches!(values, Values::Text(_) | Values::Coded(..));
-        if is_float != (kind == Type::Float) || is_text != (kind == Type::Text) {
+        if is_float != kind.is_float() || is_text != (kind == Type::Text) {
             return Err(Error::Invalid("a column's values must be of its type"));
         }
         let numbers = |validity| Numbers { kind, validity, context };

@@ -61,6 +61,15 @@ pub(crate) struct Strings<'a> {
     pub(crate) made: &'a MadeText,
 }
 
+impl Strings<'static> {
+    /// For work on anything but text.
+    pub(crate) fn none() -> Self {
+        static NONE: MadeText =
+            MadeText { levels: [const { Once::new() }; LEVELS], len: AtomicU32::new(0) };
+        Self { loaded: &[], made: &NONE }
+    }
+}
+
 impl<'a> Strings<'a> {
     /// The string of `cell`. A NULL can have any cell, so one that refers to nothing is empty.
     #[inline]

@@ -72,7 +72,8 @@ impl From<Value<'_>> for Cell {
 pub(crate) fn typed(tables: &[Table]) -> Vec<TableInfo<(Type, Vec<Cell>)>> {
     let column = |one: &ColumnInfo<Vec<Cell>>| ColumnInfo {
         name: one.name.clone(),
-        reading_of: one.reading_of,
+        number: one.number,
+        doubt: one.doubt.clone(),
         contents: one.contents.clone().map(|(kind, cells)| (kind, (kind, cells))),
     };
     let typed = |table: &Table| TableInfo {

@@ -59,9 +59,43 @@ pub(super) fn advise_huge_pages<T>(values: &mut [T]) {
     }
 }
 
-/// An empty field is NULL.
+/// What follows empty text in place of a comma, which tells it from NULL.
+const AFTER_EMPTY_TEXT: u8 = b'"';
+
+/// Makes a [`Block`], one field at a time.
+pub(super) struct Builder {
+    /// The next field is appended to this, and must be UTF-8.
+    pub(super) text: Vec<u8>,
+    starts: Vec<u32>,
+}
+
+impl Builder {
+    pub(super) fn with_capacity(bytes: usize, fields: usize) -> Self {
+        let mut starts = Vec::with_capacity(fields + 1);
+        starts.push(0);
+        Self { text: Vec::with_capacity(bytes), starts }
+    }
+
+    /// Ends a field, which is NULL if it is empty. All fields together must be shorter than 4 GiB.
+    #[inline]
+    pub(super) fn end_field(&mut self) {
+        self.text.push(b',');
+        self.starts.push(self.text.len() as u32);
+    }
+
+    pub(super) fn push(&mut self, value: Option<&str>) {
+        self.text.extend(value.unwrap_or_default().as_bytes());
+        self.text.push(if value == Some("") { AFTER_EMPTY_TEXT } else { b',' });
+        self.starts.push(self.text.len() as u32);
+    }
+
+    pub(super) fn finish(self, rows: usize, arena: &Arena) -> Block {
+        Block::new(&self.text, &self.starts, rows, arena)
+    }
+}
+
 pub(super) struct Block {
-    /// Each field, and a comma after it. This is UTF-8.
+    /// Each field, and a comma or [`AFTER_EMPTY_TEXT`] after it. This is UTF-8.
     text: Bytes,
     /// Where each field starts, and where the next would.
     starts: ScalarBuffer<u32>,
@@ -73,7 +107,7 @@ pub(super) struct Block {
 
 impl Block {
     /// `text` must be UTF-8.
-    pub(super) fn new(text: &[u8], starts: &[u32], rows: usize, arena: &Arena) -> Self {
+    fn new(text: &[u8], starts: &[u32], rows: usize, arena: &Arena) -> Self {
         str::from_utf8(text).expect("text that is cut at ASCII stays UTF-8");
         let row_starts = starts.iter().step_by(((starts.len() - 1) / rows.max(1)).max(1));
         let lens = row_starts.clone().zip(row_starts.skip(1)).map(|(start, end)| end - start);
@@ -97,6 +131,24 @@ impl Block {
                 && memchr::memchr3(b'"', b'\r', b'\n', text).is_none()
                 && !spreadsheet::include_formula(text, (0..fields).map(|index| self.field(index)))
         })
+    }
+
+    /// The same rows, which have `width` fields, with the fields at `picks`, or NULL for none.
+    pub(super) fn rearranged(&self, width: usize, picks: &[Option<usize>], arena: &Arena) -> Self {
+        let mut to = Builder::with_capacity(self.text.len(), self.rows * picks.len());
+        for row in 0..self.rows {
+            picks
+                .iter()
+                .for_each(|pick| to.push(pick.and_then(|pick| self.value(row * width + pick))));
+        }
+        to.finish(self.rows, arena)
+    }
+
+    /// As [`field`](Self::field), with `None` for NULL.
+    #[inline]
+    pub(super) fn value(&self, index: usize) -> Option<&str> {
+        let is_empty_text = || self.text[self.starts[index] as usize] == AFTER_EMPTY_TEXT;
+        Some(self.field(index)).filter(|field| !field.is_empty() || is_empty_text())
     }
 
     /// The field of this number, counting through all rows.
@@ -148,7 +200,7 @@ impl<'a> Neighbours<'a> {
         true
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &'a str> {
-        self.fields.clone().map(|index| self.block.field(index))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Option<&'a str>> {
+        self.fields.clone().map(|index| self.block.value(index))
     }
 }

@@ -7,11 +7,15 @@ use sealstone_protocol::Bounds;
 use sealstone_protocol::sql::MAX_DIGITS;
 use sealstone_terminal::quote;
 
-use super::column::Values;
-use super::parsing::datetimes::{self, NANOS_PER_DAY, Written};
-use super::parsing::number::Number;
-use super::parsing::{self, Point};
+use super::column::Typed;
+use super::fields::Fields;
+use super::inference::Remarks;
+use super::options::Kind;
+use super::parsing::datetime::{DEFAULT_EARLIEST_YEAR, NANOS_PER_DAY, Written};
+use super::parsing::number::{Number, Point};
 use super::{Column, Shared};
+use crate::arrays;
+use crate::field_metadata::type_name;
 
 /// `--min` and `--max`, as they were typed.
 #[derive(Clone, Copy)]
@@ -22,22 +26,13 @@ struct Limits<'a> {
 
 /// Prepares `column` for the enclave to scan between `--min` and `--max`.
 pub fn scan_column(column: &Column, texts: [Option<&str>; 2]) -> Result<(Shared, Bounds)> {
-    let array = match column.settled()? {
-        Values::Typed(array) => array,
-        Values::Untyped(fields)
-            if texts.into_iter().flatten().any(|text| datetime(text).is_some()) =>
-        {
-            datetimes::column(&fields, column.rules.date_order, true).map_err(|parse_error| {
-                column.explain(&fields, parse_error, "dates, as a bound is one")
-            })?
-        }
-        Values::Untyped(fields) => {
-            parsing::ordered(&fields, column.rules).map_err(|parse_error| {
-                column.explain(&fields, parse_error, "only numbers, only dates or only times")
-            })?
-        }
+    let Typed { field, array, .. } =
+        ordered(column, texts.into_iter().flatten().any(|text| datetime(text).is_some()))?;
+    let limits = Limits { texts, column };
+    let cast = |data_type| {
+        arrays::cast(&array, &data_type)
+            .with_context(|| format!("cannot read {column} as {data_type}"))
     };
-    let (limits, cast) = (Limits { texts, column }, |data_type| column.cast(&array, &data_type));
     let (array, bounds) = match *array.data_type() {
         // No value says what type the bounds should have, and none can be selected.
         _ if array.logical_null_count() == array.len() => {
@@ -63,12 +58,36 @@ pub fn scan_column(column: &Column, texts: [Option<&str>; 2]) -> Result<(Shared,
             };
             (array.clone(), limits.integers("like 2024-02-29 or 2024-02-29T13:00:00", parse)?)
         }
-        _ => bail!(
-            "{column} is {}, but a scan needs numbers, dates or times",
-            column.type_name(&array)
-        ),
+        _ => bail!("{column} is {}, but a scan needs numbers, dates or times", type_name(&field)),
     };
     Ok((Shared::new(array).expect("each of these types has a layout"), bounds))
+}
+
+/// `column` with its type. Where that is text, as for `007`, it is read as what the scan needs, and so is
+/// `20240229` if the scan `needs_dates`.
+fn ordered(column: &Column, needs_dates: bool) -> Result<Typed> {
+    let typed = column.typed()?;
+    match (typed.array.data_type(), &typed.remarks) {
+        (_, Remarks { doubt: Some(doubt), number: None, .. }) => bail!("{doubt}"),
+        (own, _) if needs_dates && !own.is_temporal() => column.typed_as(Some(Kind::Timestamp)),
+        (DataType::LargeUtf8, _) => {
+            // Where dates come before a word, that word is what is wrong.
+            let is_date = |fields: &Fields| {
+                fields
+                    .values()
+                    .flatten()
+                    .next()
+                    .is_some_and(|first| Written::parse(first, false).is_some())
+            };
+            let kind = if column.open_fields().is_some_and(is_date) {
+                Kind::Timestamp
+            } else {
+                Kind::Number
+            };
+            column.typed_as(Some(kind))
+        }
+        _ => Ok(typed),
+    }
 }
 
 /// The unit of a timestamp, or else a day.
@@ -84,7 +103,7 @@ pub(super) fn nanos_per_unit(data_type: &DataType) -> i128 {
 
 /// The nanoseconds since 1970 of a date that has one reading.
 fn datetime(text: &str) -> Option<i128> {
-    Written::parse(text, false)?.nanos(None)
+    Written::parse(text, false)?.nanos(None, DEFAULT_EARLIEST_YEAR)
 }
 
 impl Limits<'_> {
@@ -123,7 +142,8 @@ impl Limits<'_> {
     /// A bound has a decimal point, whatever the file has, and so `1,500` is refused.
     fn fixed_point(self, scale: i8) -> Result<Bounds> {
         self.integers("a number", |text, is_min| {
-            let number = Number::parse(text, Point::Dot).filter(|number| !number.is_grouped);
+            let number = Number::parse(text, Point::Dot)
+                .filter(|number| !number.is_grouped && number.unit.is_none());
             Some(number?.scaled(scale, is_min))
         })
     }

@@ -1,203 +1,147 @@
-//! A column of a file.
+//! Whole columns of a table, in memory.
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
-use arrow_cast::{CastOptions, cast_with_options};
+use anyhow::Result;
+use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, FieldRef};
-use sealstone_terminal::quote;
+use sealstone_terminal::{Notices, quote};
 
-use super::fields::{Fields, is_blank};
-use super::options::{Kind, ReadOptions};
-use super::parsing::{self, Cause, Numbers, ParseError, ParseRules, datetimes};
+use super::Names;
+use super::fields::Fields;
+use super::inference::{Format, Reading, Remarks, Rules, Survey};
+use super::names::Label;
+use super::options::Kind;
+use crate::field_metadata;
 
-/// The values of one column of a table, and the rules by which its text is parsed.
+/// Some columns of a table.
+pub struct Table {
+    /// The number of its rows.
+    pub rows: usize,
+    pub(super) names: Names,
+    /// By position, and `None` where not read.
+    pub(super) columns: Vec<Option<Column>>,
+    /// Whether each has a name or a value.
+    pub(super) is_used: Vec<bool>,
+}
+
+impl Table {
+    /// The column at `index`, which must have been read.
+    pub fn column(&self, index: usize) -> &Column {
+        self.columns[index].as_ref().expect("the column was asked for")
+    }
+
+    /// The position and the name of each column that has a name or a value, and the column if it was read.
+    pub fn columns(&self) -> impl Iterator<Item = (usize, &str, Option<&Column>)> {
+        let used = (0..self.columns.len()).filter(|&index| self.is_used[index]);
+        used.map(|index| (index, &*self.names.all()[index], self.columns[index].as_ref()))
+    }
+}
+
+/// The values of one column of a table.
 #[derive(Clone)]
 pub struct Column {
-    pub(super) path: PathBuf,
-    /// The name, and any annotation of the type.
-    pub(crate) field: FieldRef,
+    pub(super) label: Label,
     pub(crate) values: Values,
-    pub(super) rules: ParseRules,
-    /// What `--type` says of it.
-    pub(super) forced: Option<Kind>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Values {
-    Typed(ArrayRef),
-    /// From a file that has no types.
-    Untyped(Fields),
+    Typed(FieldRef, ArrayRef),
+    /// Fields that have yet to be given a type, by these rules.
+    Text(Fields, Rules),
+}
+
+/// A column with its type.
+pub(crate) struct Typed {
+    pub(crate) field: FieldRef,
+    pub(crate) array: ArrayRef,
+    pub(super) remarks: Remarks,
+    /// If it has been read from text, how.
+    pub(super) format: Option<Format>,
 }
 
 impl Column {
     /// A typed column of the table `table`, whatever that is read from.
     pub fn in_memory(table: impl Into<PathBuf>, field: FieldRef, array: ArrayRef) -> Self {
-        let (values, rules) = (Values::Typed(array), ParseRules::default());
-        Self { path: table.into(), field, values, rules, forced: None }
+        Self {
+            label: Label { table: table.into(), name: field.name().clone() },
+            values: Values::Typed(field, array),
+        }
     }
 
     /// Its name, which no other column of its table has.
     pub fn name(&self) -> &str {
-        self.field.name()
+        &self.label.name
     }
 
-    pub(super) fn has_values(&self) -> bool {
+    /// Its fields, if it is text whose type `--type` does not give.
+    pub(super) fn open_fields(&self) -> Option<&Fields> {
         match &self.values {
-            Values::Typed(array) => array.logical_null_count() < array.len(),
-            Values::Untyped(fields) => fields.iter().any(|field| !field.is_empty()),
-        }
-    }
-
-    /// The values with the type that `--type` gives them, or else as they are.
-    pub(super) fn settled(&self) -> Result<Values> {
-        let (Some(kind), rules) = (self.forced, self.rules) else {
-            return Ok(self.values.clone());
-        };
-        let fields = match &self.values {
-            Values::Untyped(fields) => fields.clone(),
-            Values::Typed(array) => {
-                let text = self.cast(array, &DataType::LargeUtf8)?;
-                if kind == Kind::Text {
-                    return Ok(Values::Typed(text));
-                }
-                let fields = text.as_string::<i64>().iter().map(Option::unwrap_or_default);
-                ensure!(fields.clone().all(|field| field.len() < 1 << 16), "{self} has long text");
-                Fields::of(fields)
-            }
-        };
-        let numbers = || Numbers::survey(&fields, rules);
-        let datetimes = || datetimes::column(&fields, rules.date_order, true);
-        let (array, wanted) = match kind {
-            Kind::Text => return Ok(Values::Typed(std::sync::Arc::new(fields.to_strings()))),
-            Kind::Integer => (numbers().and_then(|all| all.integers()), "only integers"),
-            Kind::Decimal => (numbers().and_then(|all| all.exact()), "only numbers"),
-            Kind::Float => (numbers().and_then(|all| all.rounded()), "only numbers"),
-            Kind::Date | Kind::Timestamp => (datetimes(), "only dates"),
-            Kind::Boolean => {
-                (parsing::booleans(&fields, &parsing::TRUTH_WORDS), "only truth values")
-            }
-        };
-        let array = array.map_err(|parse_error| self.explain(&fields, parse_error, wanted))?;
-        Ok(Values::Typed(match (kind, array.data_type()) {
-            (Kind::Decimal, DataType::Int64) => self.cast(&array, &DataType::Decimal128(38, 0))?,
-            (Kind::Timestamp, DataType::Date32) => {
-                self.cast(&array, &DataType::Timestamp(arrow_schema::TimeUnit::Microsecond, None))?
-            }
-            (Kind::Date, DataType::Timestamp(..)) => {
-                let dates = self.cast(&array, &DataType::Date32)?;
-                let is_whole = *self.cast(&dates, array.data_type())? == *array;
-                ensure!(is_whole, "{self} has times of day, so its --type must be timestamp");
-                dates
-            }
-            _ => array,
-        }))
-    }
-
-    /// A batch of a typed column with the type that `--type` gives it, if it is given one. No value has a
-    /// say in that type, since the next batch must have the same.
-    pub(super) fn retyped(self, options: &ReadOptions) -> Result<Option<ArrayRef>> {
-        let forced = options.forced_kind(self.name());
-        ensure!(
-            matches!(forced, None | Some(Kind::Text | Kind::Float)),
-            "{self} is in a Parquet file, so here its --type can only be text or float"
-        );
-        Ok(match (Self { forced, ..self }).settled()? {
-            Values::Typed(array) if forced.is_some() => Some(array),
+            Values::Text(fields, Rules { forced: None, .. }) => Some(fields),
             _ => None,
-        })
+        }
     }
 
-    /// The values for a file that has types. A text column gets one if that loses nothing of its text.
-    pub(crate) fn for_typed_file(&self) -> Result<Values> {
-        Ok(match self.settled()? {
-            Values::Untyped(fields) if self.has_values() => match parsing::lossless(&fields) {
-                Some(array) if array.data_type() == &DataType::Int32 => {
-                    Values::Typed(self.cast(&array, &DataType::Int64)?)
-                }
-                array => array.map_or(Values::Untyped(fields), Values::Typed),
-            },
-            values => values,
-        })
+    /// Its values, with the type that they have in every command.
+    pub(crate) fn typed(&self) -> Result<Typed> {
+        self.typed_as(None)
     }
 
-    /// Says why the `fields` of this column are not what is `wanted`, and what would settle it.
-    pub(super) fn explain(
-        &self,
-        fields: &Fields,
-        ParseError { row, cause }: ParseError,
-        wanted: &str,
-    ) -> Error {
-        let (example, field) = (example(fields, row), fields.get(row));
-        let or_text =
-            format!("or --type {} keeps the text", shell_word(&format!("{}=text", self.name())));
-        match cause {
-            Cause::Other if parsing::is_value(field) || is_blank(field) || field.len() > 20 => {
-                anyhow!("{self} must hold {wanted}, but {example}")
+    /// The same, with `kind` in place of a type that would be inferred.
+    pub(super) fn typed_as(&self, kind: Option<Kind>) -> Result<Typed> {
+        let (fields, rules) = match &self.values {
+            Values::Typed(field, array) => {
+                let remarks =
+                    Remarks { number: field_metadata::number(field), ..Remarks::default() };
+                return Ok(Typed {
+                    field: field.clone(),
+                    array: array.clone(),
+                    remarks,
+                    format: None,
+                });
             }
-            Cause::Other => anyhow!(
-                "{self} must hold {wanted}, but {example}; if that means no value, pass --null {}",
-                shell_word(field.trim())
-            ),
-            Cause::TooLong => anyhow!("{self} has too many digits to compare exactly: {example}"),
-            Cause::EitherMark => anyhow!(
-                "in {self} {example}, which may have a fraction or thousands; \
-                 --decimal point or --decimal comma says which, {or_text}"
-            ),
-            Cause::EitherOrder => anyhow!(
-                "in {self} {example}, which may start with the day or the month; \
-                 --date-order dmy or --date-order mdy says which, {or_text}"
-            ),
-            Cause::BothOrders => anyhow!(
-                "in {self} {example}, but an earlier date has day and month the other way round; \
-                 mend the file, {or_text}"
-            ),
-            Cause::ShortYear => anyhow!(
-                "in {self} {example}, whose year has two digits; \
-                 --date-order dmy, mdy or ymd reads it as one from 1969 to 2068"
-            ),
+            Values::Text(fields, rules) => {
+                (fields, Rules { forced: rules.forced.or(kind), ..*rules })
+            }
+        };
+        // A survey would find the same, but these are most keys, and need only one pass.
+        if let Some(array) = rules.forced.is_none().then(|| fields.plain_integers()).flatten() {
+            let field = Arc::new(Field::new(self.name(), array.data_type().clone(), true));
+            return Ok(Typed { field, array, remarks: Remarks::default(), format: None });
         }
+        let reading = Survey::new(self.label.clone(), rules).of_all(fields)?;
+        let (field, array) =
+            (Arc::new(reading.field(self.name())), reading.convert(fields, 0, &self.label)?);
+        let Reading { format, remarks, .. } = reading;
+        Ok(Typed { field, array, remarks, format: Some(format) })
     }
 
-    /// The values of `array`, which are this column's, as `data_type`. All of them must fit.
-    pub(super) fn cast(&self, array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        cast_with_options(array, data_type, &strict)
-            .with_context(|| format!("cannot read {self} as {data_type}"))
-    }
-
-    /// The type of `array`, which has this column's values.
-    pub(super) fn type_name(&self, array: &ArrayRef) -> String {
-        match array.data_type() {
-            DataType::FixedSizeBinary(_) if is_uuid(&self.field) => "uuid".into(),
-            DataType::LargeUtf8 => "text".into(),
-            DataType::LargeBinary | DataType::FixedSizeBinary(_) => "binary".into(),
-            DataType::Date32 => "date".into(),
-            other => other.to_string().to_lowercase(),
+    /// Its field and its values for a Parquet file.
+    pub(crate) fn for_typed_file(&self, notices: &Notices) -> Result<Values> {
+        let Typed { field, array, remarks, .. } = self.typed()?;
+        remarks.warning(&self.label).inspect(|warning| notices.give(warning));
+        // Another part of the same table may need more.
+        if self.open_fields().is_some() && field.data_type() == &DataType::Int32 {
+            let wide = Field::clone(&field).with_data_type(DataType::Int64);
+            return Ok(Values::Typed(wide.into(), crate::arrays::cast(&array, &DataType::Int64)?));
         }
+        Ok(Values::Typed(field, array))
     }
 }
 
-/// Shows one field.
-pub(super) fn example(fields: &Fields, row: usize) -> String {
-    format!("row {} has {}", fields.row_in_file(row) + 1, quote(fields.get(row)))
-}
-
-/// `text` as a shell would need it.
-pub(super) fn shell_word(text: &str) -> String {
-    let is_bare = text.chars().all(|c| c.is_alphanumeric() || "-_=/.".contains(c));
-    if is_bare { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
-pub(crate) fn is_uuid(field: &Field) -> bool {
-    field.extension_type_name() == Some("arrow.uuid")
+impl Remarks {
+    /// What whoever uses the column is told if it is text, and they may not expect that.
+    pub(super) fn warning(&self, label: &Label) -> Option<String> {
+        let reason = self.doubt.as_ref().or(self.note.as_ref().filter(|_| self.may_surprise))?;
+        Some(format!("reading {} as text: {reason}", quote(&label.name)))
+    }
 }
 
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "column {} of {}", quote(self.name()), self.path.display())
+        self.label.fmt(f)
     }
 }

@@ -1,30 +1,24 @@
-//! Turns bytes into text, and never replaces a character that it cannot read.
+//! Turns bytes into UTF-8, with encoding_rs and chardetng.
+//!
+//! What cannot be decoded comes out as a byte that is not UTF-8, for the parser to refuse with its line.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::mem;
+use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Decoder, DecoderResult, Encoding, ISO_8859_2, UTF_8, WINDOWS_1252};
+use sealstone_terminal::Notices;
 
 use super::source::Stream;
 
 const BUFFER_BYTES: usize = 64 << 10;
-
-/// The encoding that a byte-order mark names, or that the zero bytes of UTF-16 give away, at its
-/// start or at the end of its first line.
-pub(super) fn declared_by(head: &[u8]) -> Option<&'static Encoding> {
-    // Where zeros abound, a lone byte that looks like the end of a line is half of a character.
-    let has_zeros = head.iter().filter(|&&byte| byte == 0).count() > head.len() / 16;
-    let ends_line = |unit: &&[u8]| {
-        unit.iter().any(|byte| b"\r\n".contains(byte)) && (unit.contains(&0) || !has_zeros)
-    };
-    let line_end = head.chunks(2).find(ends_line);
-    Encoding::for_bom(head).map(|(encoding, _)| encoding).or(match (head, line_end) {
-        ([1..=255, 0, 1..=255, 0, ..], _) | (_, Some([_, 0, ..])) => Some(UTF_16LE),
-        ([0, 1..=255, 0, 1..=255, ..], _) | (_, Some([0, _, ..])) => Some(UTF_16BE),
-        _ => None,
-    })
-}
+/// An encoding is told from so much text, starting at the first byte that is not ASCII.
+const SAMPLE_BYTES: u64 = 1 << 20;
+/// Signs of Windows-1252 such as `£`, `µ` and `°`. chardetng judges by letters, and takes these for some.
+const SYMBOLS: &[u8] =
+    b"\x80\x85\x91\x92\x93\x94\x95\x96\x97\x99\xa0\xa3\xa7\xa9\xae\xb0\xb2\xb5\xb7\xbd";
+const MALFORMED: u8 = 0xff;
 
 /// A stream in a known encoding, as UTF-8 without a mark.
 pub(super) struct Transcoder {
@@ -32,13 +26,12 @@ pub(super) struct Transcoder {
     /// Present until the end.
     decoder: Option<Decoder>,
     decoded: Cursor<Vec<u8>>,
-    line: usize,
 }
 
 impl Transcoder {
     pub(super) fn new(encoding: &'static Encoding, source: Stream) -> Self {
         let source = BufReader::with_capacity(BUFFER_BYTES, source);
-        Self { source, decoder: Some(encoding.new_decoder()), decoded: Cursor::default(), line: 1 }
+        Self { source, decoder: Some(encoding.new_decoder()), decoded: Cursor::default() }
     }
 }
 
@@ -53,70 +46,76 @@ impl Read for Transcoder {
             let (result, read, written) =
                 decoder.decode_to_utf8_without_replacement(bytes, text, is_last);
             text.truncate(written);
-            self.line += memchr::memchr_iter(b'\n', text).count();
-            if let DecoderResult::Malformed(..) = result {
-                let (line, name) = (self.line, decoder.encoding().name());
-                return Err(io::Error::other(format!("line {line} is not {name}; see --encoding")));
-            }
+            let is_malformed = matches!(result, DecoderResult::Malformed(..));
+            text.extend(is_malformed.then_some(MALFORMED));
             self.source.consume(read);
             self.decoded.set_position(0);
-            self.decoder.take_if(|_| is_last);
+            self.decoder.take_if(|_| is_last || is_malformed);
         }
         self.decoded.read(buffer)
     }
 }
 
-/// The first line, or byte, that speaks for each encoding that a file without a mark can have.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Evidence {
-    utf8: Option<usize>,
-    windows: Option<usize>,
-    neither: Option<usize>,
+/// A stream whose encoding nothing names. That matters only from its first byte that is not ASCII.
+pub(super) struct Unlabelled {
+    source: Stream,
+    /// Who is told of the guess, until it has been made.
+    undecided: Option<(PathBuf, Notices)>,
 }
 
-/// `bytes` as UTF-8 if they are, and otherwise as Windows-1252.
-pub(super) fn decode(bytes: &[u8]) -> (Cow<'_, str>, Evidence) {
-    if let Some(text) = UTF_8.decode_without_bom_handling_and_without_replacement(bytes) {
-        let utf8 = Some(Encoding::ascii_valid_up_to(bytes)).filter(|&at| at < bytes.len());
-        return (text, Evidence { utf8, ..Evidence::default() });
+impl Unlabelled {
+    pub(super) fn new(source: Stream, path: PathBuf, notices: Notices) -> Self {
+        Self { source, undecided: Some((path, notices)) }
     }
-    let offset = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
-    let mut valid = bytes.utf8_chunks().map(|chunk| chunk.valid().as_bytes());
-    let utf8 = valid.find(|part| !part.is_ascii());
-    let evidence = Evidence {
-        utf8: utf8.map(|part| offset(part) + Encoding::ascii_valid_up_to(part)),
-        windows: Some(Encoding::utf8_valid_up_to(bytes)),
-        neither: bytes.iter().position(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d)),
+}
+
+impl Read for Unlabelled {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.source.read(buffer)?;
+        let Some((path, notices)) = self.undecided.take_if(|_| !buffer[..len].is_ascii()) else {
+            return Ok(len);
+        };
+        let mut sample = buffer[..len].to_vec();
+        self.source.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        let encoding = guess(&sample);
+        let all = Box::new(
+            Cursor::new(sample).chain(mem::replace(&mut self.source, Box::new(io::empty()))),
+        );
+        self.source = if encoding == UTF_8 {
+            all
+        } else {
+            let (path, name) = (path.display(), encoding.name());
+            notices.give(format_args!(
+                "{path}: reading as {name}, which is a guess; --encoding names another"
+            ));
+            Box::new(Transcoder::new(encoding, all))
+        };
+        self.source.read(buffer)
+    }
+}
+
+/// What mixes UTF-8 with something else, or shows too little, is taken for UTF-8, and so is refused.
+fn guess(sample: &[u8]) -> &'static Encoding {
+    let mut lines =
+        sample.split_inclusive(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_ascii());
+    // The sample can end within a character.
+    let is_utf8 = |line: &[u8]| {
+        str::from_utf8(line)
+            .map_or_else(|error| error.error_len().is_none() && line.len() > BUFFER_BYTES, |_| true)
     };
-    (WINDOWS_1252.decode_without_bom_handling(bytes).0, evidence)
-}
-
-impl Evidence {
-    pub(super) fn map(self, place: impl Fn(usize) -> usize) -> Self {
-        let [utf8, windows, neither] =
-            [self.utf8, self.windows, self.neither].map(|at| at.map(&place));
-        Self { utf8, windows, neither }
+    if lines.clone().next().is_none_or(is_utf8) {
+        return UTF_8;
     }
-
-    pub(super) fn then(self, later: Self) -> Self {
-        Self {
-            utf8: self.utf8.or(later.utf8),
-            windows: self.windows.or(later.windows),
-            neither: self.neither.or(later.neither),
-        }
-    }
-
-    /// The first line that made the file Windows-1252, if it is that throughout.
-    pub(super) fn verdict(self) -> Result<Option<usize>> {
-        const ADVICE: &str = "name the file's encoding with --encoding";
-        match self {
-            Self { utf8: Some(yes), windows: Some(no), .. } if yes != no => {
-                bail!("line {yes} is UTF-8, but line {no} is not; {ADVICE}")
-            }
-            Self { utf8: Some(_), windows: Some(line), .. } | Self { neither: Some(line), .. } => {
-                bail!("line {line} is neither UTF-8 nor Windows-1252; {ADVICE}")
-            }
-            Self { windows, .. } => Ok(windows),
-        }
-    }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    lines.clone().for_each(|line| _ = detector.feed(line, false));
+    let guess = |domain: Option<&[u8]>| detector.guess(domain, Utf8Detection::Deny);
+    let letters = (0x80..=0xff).filter(|byte| !SYMBOLS.contains(byte) && sample.contains(byte));
+    let legacy = match (letters.take(2).count(), guess(None)) {
+        (0, _) => WINDOWS_1252,
+        (1, other) if other != WINDOWS_1252 => return UTF_8,
+        // Where the two are close, as on a Czech site, a table is likelier to come from Windows.
+        (_, central) if central == ISO_8859_2 => guess(Some(b"cz")),
+        (_, legacy) => legacy,
+    };
+    if legacy.is_single_byte() && lines.any(is_utf8) { UTF_8 } else { legacy }
 }

@@ -1,13 +1,16 @@
 //! The columns of a text file, in memory, and their conversion in parallel.
 
+use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow_array::{ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
+use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use rayon::prelude::*;
 
-use super::block::{Arena, Block, Neighbours, advise_huge_pages};
+use super::block::{Arena, Block, Builder, Neighbours, advise_huge_pages};
+use super::parsing::number::plain_integer;
 
 /// Every so many rows, the block is noted.
 const SIGNPOST_ROWS: usize = 1024;
@@ -41,35 +44,26 @@ impl Grid {
 pub(crate) struct Fields {
     grid: Arc<Grid>,
     column: usize,
-    /// Where each is from, if they have been picked from a file.
-    rows_in_file: Option<Arc<[usize]>>,
 }
 
 impl Fields {
-    /// A column of its own. Together the `fields` of any 4,096 rows must be shorter than 4 GiB.
-    pub(super) fn of<'a>(fields: impl Iterator<Item = &'a str>) -> Self {
-        let block = |fields: &[&str]| {
-            let (mut text, mut starts) = (Vec::new(), vec![0]);
-            for field in fields {
-                text.extend(field.bytes().chain([b',']));
-                starts.push(text.len().try_into().expect("the caller has checked the length"));
+    /// A column of its own. Each of `values` must be shorter than 2 GiB.
+    pub(super) fn of<'a>(values: impl Iterator<Item = Option<&'a str>>) -> Self {
+        const BLOCK_BYTES: usize = 64 << 10;
+        let (mut values, mut blocks, arena) = (values.peekable(), Vec::new(), Arena::default());
+        while values.peek().is_some() {
+            let (mut block, mut rows) = (Builder::with_capacity(BLOCK_BYTES, 0), 0);
+            while let Some(value) = values.next_if(|_| block.text.len() < BLOCK_BYTES) {
+                block.push(value);
+                rows += 1;
             }
-            Block::new(&text, &starts, fields.len(), &Arena::default())
-        };
-        let blocks = fields.collect::<Vec<_>>().chunks(4096).map(block).collect();
+            blocks.push(block.finish(rows, &arena));
+        }
         Self::within_grid(&Grid::new(blocks, 1), 0)
     }
 
     pub(super) fn within_grid(grid: &Arc<Grid>, column: usize) -> Self {
-        Self { grid: grid.clone(), column, rows_in_file: None }
-    }
-
-    pub(super) fn picked_from(self, rows: &[usize]) -> Self {
-        Self { rows_in_file: Some(rows.into()), ..self }
-    }
-
-    pub(super) fn row_in_file(&self, row: usize) -> usize {
-        self.rows_in_file.as_ref().map_or(row, |rows| rows[row])
+        Self { grid: grid.clone(), column }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -98,18 +92,29 @@ impl Fields {
         Neighbours { block: &blocks[index], fields: first..first + count }
     }
 
-    pub(crate) fn get(&self, row: usize) -> &str {
+    /// `None` for NULL.
+    pub(crate) fn value(&self, row: usize) -> Option<&str> {
         let Neighbours { block, fields } = self.neighbours(row, 1);
-        block.field(fields.start)
+        block.value(fields.start)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
+    /// NULL is empty here.
+    pub(super) fn get(&self, row: usize) -> &str {
+        self.value(row).unwrap_or_default()
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = Option<&str>> {
         self.grid.blocks.iter().flat_map(|block| self.within(block))
     }
 
-    fn within<'a>(&self, block: &'a Block) -> impl Iterator<Item = &'a str> + use<'a> {
+    /// NULL is empty here.
+    pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
+        self.values().map(Option::unwrap_or_default)
+    }
+
+    fn within<'a>(&self, block: &'a Block) -> impl Iterator<Item = Option<&'a str>> + use<'a> {
         let (width, column) = (self.grid.width, self.column);
-        (0..block.rows).map(move |row| block.field(row * width + column))
+        (0..block.rows).map(move |row| block.value(row * width + column))
     }
 
     /// Runs `work` on each block and its one of `parts`, in parallel. An error is the first row that
@@ -140,25 +145,28 @@ impl Fields {
         (0..self.grid.blocks.len()).map(part).collect()
     }
 
-    /// Folds the fields that are not blank into a state for each block, until `step` fails on one.
-    pub(super) fn survey<S: Default + Send>(
+    /// Folds the fields that are not NULL, with their rows, into a state for each block, in parallel. Once
+    /// `step` returns false, the fields after that one may be left out.
+    pub(super) fn fold_blocks<S: Send>(
         &self,
-        step: impl Fn(&mut S, &str) -> Option<()> + Sync,
-    ) -> Result<Vec<S>, usize> {
-        self.each_block(vec![(); self.grid.blocks.len()], |block, ()| {
-            let mut state = S::default();
-            for (row, field) in self.within(block).enumerate().filter(|(_, field)| !is_blank(field))
-            {
-                step(&mut state, field).ok_or(row)?;
+        start: impl Fn() -> S + Sync,
+        step: impl Fn(&mut S, usize, &str) -> bool + Sync,
+    ) -> Vec<S> {
+        let end = AtomicUsize::new(usize::MAX);
+        let fold = |(block, &first): (&Block, &usize)| {
+            let mut state = (first < end.load(Relaxed)).then(&start)?;
+            let mut values = (first..).zip(self.within(block));
+            if !values.all(|(row, value)| value.is_none_or(|field| step(&mut state, row, field))) {
+                end.fetch_min(first, Relaxed);
             }
-            Ok(state)
-        })
+            Some(state)
+        };
+        self.grid.blocks.par_iter().zip(&self.grid.firsts).filter_map(fold).collect()
     }
 
-    /// The values, with NULL where `is_null` holds, or the first row that `parse` refuses.
-    pub(super) fn parse_where<T: ArrowPrimitiveType>(
+    /// The values, with NULL for a blank field, or the first row that `parse` refuses.
+    pub(super) fn parse<T: ArrowPrimitiveType>(
         &self,
-        is_null: impl Fn(&str) -> bool + Sync,
         parse: impl Fn(&str) -> Option<T::Native> + Sync,
     ) -> Result<PrimitiveArray<T>, usize> {
         let mut values = vec![T::Native::default(); self.len()];
@@ -166,9 +174,9 @@ impl Fields {
         let nulls = self.each_block(parts, |block, values| {
             let mut nulls = Vec::new();
             for (row, (field, value)) in self.within(block).zip(values).enumerate() {
-                match is_null(field) {
-                    true => nulls.push(row as u32),
-                    false => *value = parse(field).ok_or(row)?,
+                match field.filter(|field| !is_blank(field)) {
+                    None => nulls.push(row as u32),
+                    Some(field) => *value = parse(field).ok_or(row)?,
                 }
             }
             Ok(nulls)
@@ -176,16 +184,25 @@ impl Fields {
         Ok(PrimitiveArray::new(values.into(), self.validity(&nulls)))
     }
 
-    /// As [`parse_where`](Self::parse_where), with NULL for a blank field.
-    pub(super) fn parse<T: ArrowPrimitiveType>(
-        &self,
-        parse: impl Fn(&str) -> Option<T::Native> + Sync,
-    ) -> Result<PrimitiveArray<T>, usize> {
-        self.parse_where(is_blank, parse)
+    /// The values in the narrowest type that holds them, if there is any and all are integers that are
+    /// written as they would be printed. `01001` and `+7` are not.
+    pub(super) fn plain_integers(&self) -> Option<ArrayRef> {
+        fn all<T: ArrowPrimitiveType<Native: TryFrom<u64> + FromStr>>(
+            fields: &Fields,
+        ) -> Result<ArrayRef, usize> {
+            Ok(Arc::new(fields.parse::<T>(plain_integer)?))
+        }
+        let mut integers = all::<Int32Type>(self);
+        for wider in [all::<Int64Type>, all::<UInt64Type>] {
+            if integers.as_ref().is_err_and(|&row| plain_integer::<i128>(self.get(row)).is_some()) {
+                integers = wider(self);
+            }
+        }
+        integers.ok().filter(|array| array.null_count() < array.len())
     }
 
     pub(crate) fn to_strings(&self) -> LargeStringArray {
-        let len = |block| self.within(block).map(str::len).sum();
+        let len = |block| self.within(block).flatten().map(str::len).sum();
         let lens: Vec<usize> = self.grid.blocks.par_iter().map(len).collect();
         let (mut bytes, mut ends) = (vec![0; lens.iter().sum()], vec![0; self.len() + 1]);
         let bases = lens.iter().scan(0, |next, len| Some(std::mem::replace(next, *next + len)));
@@ -194,7 +211,8 @@ impl Fields {
         let nulls = self.each_block(parts.zip(bases).collect(), |block, ((bytes, ends), base)| {
             let (mut nulls, mut len) = (Vec::new(), 0);
             for (row, (field, end)) in self.within(block).zip(ends).enumerate() {
-                nulls.extend(field.is_empty().then_some(row as u32));
+                nulls.extend(field.is_none().then_some(row as u32));
+                let field = field.unwrap_or_default();
                 bytes[len..][..field.len()].copy_from_slice(field.as_bytes());
                 len += field.len();
                 *end = (base + len) as i64;

@@ -1,21 +1,27 @@
 //! Settles the type as which two key columns are compared.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, new_null_array};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 use sealstone_protocol::sql::MAX_DIGITS;
 use sealstone_terminal::Notices;
 use uuid::Uuid;
 
 use super::bounds::nanos_per_unit;
-use super::column::{Values, example, is_uuid, shell_word};
-use super::fields::Fields;
-use super::parsing::{self, Cause, Numbers, datetimes};
+use super::column::Typed;
+use super::fields::{Fields, is_blank};
+use super::inference::{Example, Format};
+use super::options::Kind;
+use super::parsing::datetime::Written;
+use super::parsing::number::{Number, is_number, plain_integer};
 use super::{Column, Shared};
+use crate::arrays::cast;
+use crate::field_metadata::{is_uuid, type_name};
 
 /// Keys of one class compare by value. Keys of different classes do not compare.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,25 +37,29 @@ enum Class {
 /// Prepares a left and a right column for the enclave to compare.
 pub fn key_pair(columns: [&Column; 2], notices: &Notices) -> Result<[Shared; 2]> {
     let [left, right] = columns;
-    let arrays = match [left.settled()?, right.settled()?] {
-        [Values::Untyped(a), Values::Untyped(b)] => untyped_pair(columns, [&a, &b], notices)?,
-        [Values::Untyped(fields), Values::Typed(array)] => {
-            [like(left, &fields, right, &array)?, array]
+    let arrays = match [left.open_fields(), right.open_fields()] {
+        [Some(a), Some(b)] => text_pair(columns, [a, b], notices)?,
+        [Some(fields), None] => {
+            let typed = right.typed()?;
+            [like(left, fields, right, &typed)?, typed.array]
         }
-        [Values::Typed(array), Values::Untyped(fields)] => {
-            [array.clone(), like(right, &fields, left, &array)?]
+        [None, Some(fields)] => {
+            let typed = left.typed()?;
+            [typed.array.clone(), like(right, fields, left, &typed)?]
         }
-        [Values::Typed(a), Values::Typed(b)] => {
-            let classes = [class(left, &a)?, class(right, &b)?];
+        [None, None] => {
+            let [a, b] = [left.typed()?, right.typed()?];
+            let classes = [required_class(left, &a.field)?, required_class(right, &b.field)?];
             if classes[0] != classes[1] && !classes.contains(&Class::Null) {
-                let [its, other] = [left.type_name(&a), right.type_name(&b)];
+                let [its, other] = [type_name(&a.field), type_name(&b.field)];
                 bail!("cannot join {left}, which is {its}, with {right}, which is {other}");
             }
-            [a, b]
+            [a.array, b.array]
         }
     };
     let share = |side: usize| {
-        let array = comparable(columns[side], &arrays[side], arrays[1 - side].data_type())?;
+        let array = comparable(&arrays[side], arrays[1 - side].data_type())
+            .with_context(|| format!("cannot compare {}", columns[side]))?;
         anyhow::Ok(Shared::new(array).expect("every class has a layout"))
     };
     if arrays.iter().any(|array| array.data_type().is_null()) {
@@ -59,22 +69,28 @@ pub fn key_pair(columns: [&Column; 2], notices: &Notices) -> Result<[Shared; 2]>
     Ok([share(0)?, share(1)?])
 }
 
-fn class(column: &Column, array: &ArrayRef) -> Result<Class> {
-    Ok(match array.data_type() {
+fn class(field: &Field) -> Option<Class> {
+    Some(match field.data_type() {
         DataType::Null => Class::Null,
-        DataType::FixedSizeBinary(16) if is_uuid(&column.field) => Class::Uuid,
+        DataType::FixedSizeBinary(16) if is_uuid(field) => Class::Uuid,
         number if number.is_numeric() && !number.is_floating() => Class::Number,
         DataType::Date32 | DataType::Timestamp(..) => Class::Datetime,
         DataType::LargeUtf8 | DataType::LargeBinary | DataType::FixedSizeBinary(_) => Class::Text,
-        _ => bail!(
+        _ => return None,
+    })
+}
+
+fn required_class(column: &Column, field: &Field) -> Result<Class> {
+    class(field).with_context(|| {
+        format!(
             "{column} is {}, but a key must be an exact number, a date, a time, a UUID or text",
-            column.type_name(array)
-        ),
+            type_name(field)
+        )
     })
 }
 
 /// `array` in the same unit as its partner.
-fn comparable(column: &Column, array: &ArrayRef, partner: &DataType) -> Result<ArrayRef> {
+fn comparable(array: &ArrayRef, partner: &DataType) -> Result<ArrayRef> {
     let scale = |data_type: &DataType| match *data_type {
         DataType::Decimal32(_, scale)
         | DataType::Decimal64(_, scale)
@@ -85,142 +101,167 @@ fn comparable(column: &Column, array: &ArrayRef, partner: &DataType) -> Result<A
     let (own, common) = (array.data_type(), scale(array.data_type()).max(scale(partner)));
     match own {
         _ if own.is_integer() && common == 0 => Ok(array.clone()),
-        _ if own.is_numeric() => column.cast(array, &DataType::Decimal128(MAX_DIGITS, common)),
-        DataType::FixedSizeBinary(_) => column.cast(array, &DataType::LargeBinary),
+        _ if own.is_numeric() => cast(array, &DataType::Decimal128(MAX_DIGITS, common)),
+        DataType::FixedSizeBinary(_) => cast(array, &DataType::LargeBinary),
         _ if own.is_temporal() && own != partner => {
-            let (unit, counts) = (nanos_per_unit(own), column.cast(array, &DataType::Int64)?);
+            let (unit, counts) = (nanos_per_unit(own), cast(array, &DataType::Int64)?);
             let counts = counts.as_primitive::<Int64Type>();
-            Ok(Arc::new(
-                counts.unary::<_, arrow_array::types::Decimal128Type>(|count| {
-                    i128::from(count) * unit
-                }),
-            ))
+            Ok(Arc::new(counts.unary::<_, Decimal128Type>(|count| i128::from(count) * unit)))
         }
         _ => Ok(array.clone()),
     }
 }
 
-/// Keys of two text files are equal when their text is, unless both are numbers or both dates.
-fn untyped_pair(
+/// Keys of two text files compare by value if both are exact numbers or both dates, and otherwise as text.
+fn text_pair(
     columns: [&Column; 2],
     fields: [&Fields; 2],
     notices: &Notices,
 ) -> Result<[ArrayRef; 2]> {
-    // Plain integers are equal when their text is, so this changes only the speed.
-    let odd_rows = match fields.map(parsing::plain_integers) {
-        [Ok(left), Ok(right)] => return Ok([left, right]),
-        sides => sides.map(Result::err),
+    let typed = [columns[0].typed()?, columns[1].typed()?];
+    let classes = typed.each_ref().map(|typed| class(&typed.field));
+    match classes {
+        [Some(Class::Number), Some(Class::Number)] => check_places(columns, fields, &typed)?,
+        [Some(Class::Datetime), Some(Class::Datetime)]
+        | [Some(Class::Null), _]
+        | [_, Some(Class::Null)] => {}
+        _ => {
+            for side in 0..2 {
+                announce_text(
+                    columns[side],
+                    fields[side],
+                    &typed[side],
+                    classes[1 - side],
+                    notices,
+                )?;
+            }
+            let text = |side: usize| match classes[side] {
+                Some(Class::Text) => typed[side].array.clone(),
+                _ => Arc::new(fields[side].to_strings()),
+            };
+            return Ok([text(0), text(1)]);
+        }
+    }
+    Ok(typed.map(|typed| typed.array))
+}
+
+/// Tells what may keep keys apart that are meant to be equal, when they are compared as text.
+fn announce_text(
+    column: &Column,
+    fields: &Fields,
+    typed: &Typed,
+    partner: Option<Class>,
+    notices: &Notices,
+) -> Result<()> {
+    let first = |holds: fn(&str) -> bool| {
+        fields
+            .iter()
+            .enumerate()
+            .find(|(_, field)| holds(field))
+            .map(|(row, field)| Example::new(row, field))
     };
-    if columns.iter().all(|column| column.has_values()) {
-        if let Some(numbers) = number_pair(columns, fields, notices)? {
-            return Ok(numbers);
+    match (class(&typed.field), partner, &typed.remarks.doubt) {
+        // One date has many spellings.
+        (_, Some(Class::Datetime), Some(doubt)) => bail!("{doubt}"),
+        (.., Some(doubt)) => notices.give(format_args!("comparing keys as text, because {doubt}")),
+        (Some(Class::Text) | None, Some(Class::Number | Class::Datetime), _) => {
+            let example = first(|field| {
+                !field.is_empty() && plain_integer::<i128>(field).is_none() && !is_date(field)
+            });
+            example.inspect(|example| {
+                notices.give(format_args!("comparing keys as text, because in {column} {example}"))
+            });
         }
-        if let Some(datetimes) = datetime_pair(columns, fields, notices)? {
-            return Ok(datetimes);
-        }
-        for (side, (column, fields)) in columns.into_iter().zip(fields).enumerate() {
-            let unpadded =
-                fields.survey(|(), field| (field.trim().len() == field.len()).then_some(()));
-            if let (Some(row), None) = (odd_rows[side], odd_rows[1 - side]) {
-                notices.give(format_args!(
-                    "comparing keys as text, because in {column} {}",
-                    example(fields, row)
-                ));
-            } else if let Err(row) = unpadded {
-                let example = example(fields, row);
+        _ => {
+            let example = first(|field| field.trim().len() < field.len());
+            example.inspect(|example| {
                 notices.give(format_args!(
                     "spaces count in keys, and in {column} {example}; --trim drops them"
-                ));
-            }
+                ))
+            });
         }
     }
-    Ok(fields.map(|fields| Arc::new(fields.to_strings()) as _))
+    Ok(())
 }
 
-/// Numbers that no identifier would be written as. Within a column all have the same places, so that
-/// `1.1` and `1.10` stay different keys.
-fn number_pair(
-    columns: [&Column; 2],
-    fields: [&Fields; 2],
-    notices: &Notices,
-) -> Result<Option<[ArrayRef; 2]>> {
-    let surveys = [0, 1].map(|side| Numbers::survey(fields[side], columns[side].rules));
-    let places = surveys.each_ref().map(|numbers| {
-        numbers.as_ref().ok().filter(|numbers| !numbers.may_be_codes())?.shape.fixed_places()
-    });
-    match (surveys, places) {
-        ([Ok(left), Ok(right)], [Some(a), Some(b)]) if a == b || a == 0 || b == 0 => {
-            Ok(left.exact().ok().zip(right.exact().ok()).map(Into::into))
-        }
-        ([Err(parse_error), _], [_, Some(_)]) | ([_, Err(parse_error)], [Some(_), _])
-            if parse_error.is_ambiguity() =>
-        {
-            let side = usize::from(places[0].is_some());
-            Err(columns[side].explain(fields[side], parse_error, "only numbers"))
-        }
-        ([Ok(left), Ok(right)], _) if !left.may_be_codes() && !right.may_be_codes() => {
-            let flag = shell_word(&format!("{}=decimal", columns[0].name()));
-            notices.give(format_args!(
-                "keys such as 1.5 and 1.50 differ, unless they are given --type {flag}"
-            ));
-            Ok(None)
-        }
-        _ => Ok(None),
-    }
+fn is_date(field: &str) -> bool {
+    Written::parse(field, false).is_some()
 }
 
-fn datetime_pair(
-    columns: [&Column; 2],
-    fields: [&Fields; 2],
-    notices: &Notices,
-) -> Result<Option<[ArrayRef; 2]>> {
-    let read = |side: usize| datetimes::column(fields[side], columns[side].rules.date_order, false);
-    let (side, parse_error) = match [read(0), read(1)] {
-        [Ok(left), Ok(right)] => return Ok(Some([left, right])),
-        [Err(left), Err(right)] if left.is_ambiguity() && right.is_ambiguity() => (0, left),
-        [Err(parse_error), Ok(_)] => (0, parse_error),
-        [Ok(_), Err(parse_error)] => (1, parse_error),
-        [Err(_), Err(_)] => return Ok(None),
+/// Fails if a fraction has other places on the right than on the left, as `1.10` and `1.1` have. Those may
+/// be one amount, or two codes.
+fn check_places(columns: [&Column; 2], fields: [&Fields; 2], typed: &[Typed; 2]) -> Result<()> {
+    let [
+        Some(Format::Decimal { point: left, places: a @ 1.., .. }),
+        Some(Format::Decimal { point: right, places: b @ 1.., .. }),
+    ] = typed.each_ref().map(|typed| typed.format)
+    else {
+        return Ok(());
     };
-    if parse_error.cause != Cause::Other {
-        return Err(columns[side].explain(fields[side], parse_error, "only dates"));
-    }
-    let example = example(fields[side], parse_error.row);
-    notices.give(format_args!("comparing keys as text, because in {} {example}", columns[side]));
-    Ok(None)
+    let read = |field, point| {
+        let number = Number::parse(field, point)?;
+        Some((number.exactly(a.max(b) as i8).filter(|&cell| cell != 0)?, number.fraction.len()))
+    };
+    let known: HashMap<_, _> = fields[0].iter().filter_map(|field| read(field, left)).collect();
+    let differs = |field| {
+        read(field, right)
+            .is_some_and(|(cell, places)| known.get(&cell).is_some_and(|&own| own != places))
+    };
+    let Some(row) = fields[1].iter().position(differs) else { return Ok(()) };
+    let [left, right] = columns.map(|column| &column.label);
+    bail!(
+        "in {right} {}, and {left} has that number with other places; {} makes them equal, and {} keeps them apart",
+        Example::new(row, fields[1].get(row)),
+        right.type_flag("decimal"),
+        right.type_flag("text")
+    )
 }
 
-/// Reads the `fields` of `column` as the class of a typed partner.
-fn like(column: &Column, fields: &Fields, partner: &Column, typed: &ArrayRef) -> Result<ArrayRef> {
-    let (rules, mut advice) = (column.rules, String::new());
-    let parsed = match class(partner, typed)? {
-        Class::Number => parsing::plain_integers(fields).or_else(|row| {
-            let numbers = Numbers::survey(fields, rules)?;
-            if numbers.may_be_codes() || numbers.shape.has_exponent {
-                let flag = shell_word(&format!("{}=decimal", column.name()));
-                advice = format!("; --type {flag} compares them as numbers");
-                return Err(row.into());
+/// Reads the `fields` of `column` as the class of a `partner` whose type is given.
+fn like(column: &Column, fields: &Fields, partner: &Column, typed: &Typed) -> Result<ArrayRef> {
+    let mismatch = |row: usize, advice: String| {
+        let (example, wanted) = (Example::new(row, fields.get(row)), type_name(&typed.field));
+        anyhow!(
+            "cannot join {column}, which is text ({example}), with {partner}, which is {wanted}{advice}"
+        )
+    };
+    match required_class(partner, &typed.field)? {
+        Class::Number => {
+            let own = column.typed()?;
+            if matches!(class(&own.field), Some(Class::Number | Class::Null)) {
+                return Ok(own.array);
             }
-            numbers.exact()
-        }),
-        Class::Datetime => datetimes::column(fields, rules.date_order, true),
+            let Some(row) = fields
+                .iter()
+                .position(|field| !is_blank(field) && plain_integer::<i128>(field).is_none())
+            else {
+                return Ok(column.typed_as(Some(Kind::Decimal(None)))?.array);
+            };
+            Err(match (own.remarks.doubt, is_number(fields.get(row))) {
+                (Some(doubt), _) => anyhow!(doubt),
+                (_, true) => mismatch(
+                    row,
+                    format!("; {} compares them as numbers", column.label.type_flag("decimal")),
+                ),
+                (_, false) => mismatch(row, String::new()),
+            })
+        }
+        Class::Datetime => {
+            let dates =
+                column.typed().ok().filter(|own| class(&own.field) == Some(Class::Datetime));
+            Ok(dates.map_or_else(|| column.typed_as(Some(Kind::Timestamp)), Ok)?.array)
+        }
         Class::Uuid => {
             let bytes = |(row, field): (usize, &str)| match field.trim() {
                 "" => Ok(None),
-                text => {
-                    Uuid::try_parse(text).map(|id| Some(id.into_bytes())).map_err(|_| row.into())
-                }
+                text => Uuid::try_parse(text)
+                    .map(|id| Some(id.into_bytes()))
+                    .map_err(|_| mismatch(row, String::new())),
             };
-            let ids: Result<LargeBinaryArray, _> = fields.iter().enumerate().map(bytes).collect();
-            ids.map(|ids| Arc::new(ids) as _)
+            Ok(Arc::new(
+                fields.iter().enumerate().map(bytes).collect::<Result<LargeBinaryArray>>()?,
+            ))
         }
-        Class::Text | Class::Null => Ok(Arc::new(fields.to_strings()) as _),
-    };
-    parsed.map_err(|parse_error| match (parse_error.cause, partner.type_name(typed)) {
-        (Cause::Other, wanted) => anyhow!(
-            "cannot join {column}, which is text ({}), with {partner}, which is {wanted}{advice}",
-            example(fields, parse_error.row)
-        ),
-        (_, wanted) => column.explain(fields, parse_error, &wanted),
-    })
+        Class::Text | Class::Null => Ok(Arc::new(fields.to_strings())),
+    }
 }

@@ -2,51 +2,68 @@
 
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use arrow_schema::{DataType, Field, TimeUnit};
-use bytes::Bytes;
 use memmap2::Mmap;
 use rayon::prelude::*;
 use sealstone_crypto::{Public, digest};
 use sealstone_engine::Files;
 use sealstone_operators::Memory;
-use sealstone_parquet::Table;
+use sealstone_parquet::{Kind, Storage, Table};
 use sealstone_protocol::Span;
-use sealstone_protocol::sql::{Keys, TableInfo};
+use sealstone_protocol::sql::{Keys, Parts, TableInfo};
 use sealstone_runtime::default_memory_bytes;
 use sealstone_terminal::Progress;
 
-use super::parquet::{Reader, Storage};
-use super::table::cannot_read;
-use super::{Names, Stamp, folders};
+use super::folders::{self, PartPath};
+use super::part::cannot_read;
+use super::{KeySource, Stamp};
 
 /// The parts of a Parquet table, mapped into memory.
 pub struct Mapped {
-    path: PathBuf,
-    parts: Vec<Arc<Mmap>>,
-    /// The file behind each, as it was when it was mapped.
-    stamps: Vec<(PathBuf, Stamp)>,
+    parts: Vec<MappedPart>,
+    /// As [`Parts::paths`].
+    paths: Vec<u8>,
+}
+
+struct MappedPart {
+    at: PartPath,
+    bytes: Mmap,
+    /// The file as it was when it was mapped.
+    stamp: Stamp,
+}
+
+impl Storage for MappedPart {
+    fn bytes(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    fn read(&self, start: u64, to: &mut [u8]) -> sealstone_parquet::Result<()> {
+        (&self.bytes[..]).read(start, to)
+    }
 }
 
 impl Mapped {
     /// `path` is a Parquet file, or a folder of such parts.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::through(path, Ok)
+        Self::through(folders::parts(path)?, Ok)
     }
 
     /// The same, of copies that have no name, and that nobody can thus cut short.
     pub fn copy_of(path: &Path) -> Result<Self> {
-        Self::through(path, |mut file| {
+        Self::through(folders::parts(path)?, |mut file| {
             let mut copy = tempfile::tempfile()?;
             io::copy(&mut file, &mut copy).map(|_| copy)
         })
     }
 
-    fn through(path: &Path, prepare: impl Fn(File) -> io::Result<File>) -> Result<Self> {
-        let map = |path: &Path| {
+    pub(super) fn through(
+        parts: Vec<PartPath>,
+        prepare: impl Fn(File) -> io::Result<File>,
+    ) -> Result<Self> {
+        let map = |at: &PartPath| {
+            let path = &*at.path;
             ensure!(
                 path != Path::new("-") && path.metadata()?.is_file(),
                 "it must be a file, not a stream"
@@ -60,31 +77,37 @@ impl Mapped {
                 bytes.starts_with(b"PAR1") || bytes.starts_with(b"PARE"),
                 "it is not a Parquet file"
             );
-            Ok((Arc::new(bytes), (path.to_owned(), stamp)))
+            Ok(MappedPart { at: at.clone(), bytes, stamp })
         };
-        let parts = folders::parts(path)?;
-        let parts = parts.iter().map(|path| map(path).with_context(|| cannot_read(path)));
-        let (parts, stamps) = parts.collect::<Result<_>>()?;
-        Ok(Self { path: path.into(), parts, stamps })
+        let paths = parts.iter().flat_map(|part| part.within.bytes().chain([0])).collect();
+        let parts = parts.iter().map(|part| map(part).with_context(|| cannot_read(&part.path)));
+        Ok(Self { parts: parts.collect::<Result<_>>()?, paths })
     }
 
     /// Fails if a part has been written to since it was mapped.
     pub fn check_unchanged(&self) -> Result<()> {
-        self.stamps.iter().try_for_each(|(path, stamp)| {
+        self.parts.iter().try_for_each(|MappedPart { at, stamp, .. }| {
             // A file that has lost its name is still whole.
-            let checked = path.metadata().map_or(Ok(()), |now| stamp.check(&now));
-            checked.with_context(|| cannot_read(path))
+            let checked = at.path.metadata().map_or(Ok(()), |now| stamp.check(&now));
+            checked.with_context(|| cannot_read(&at.path))
         })
     }
 
-    /// Where each part is. Valid for as long as `self` lives.
-    pub fn spans(&self) -> Vec<Span> {
-        self.parts.iter().map(|part| Span::of(part)).collect()
+    /// Where the parts are. Valid for as long as `self` lives.
+    pub fn spans(&self) -> Parts {
+        let files = self.parts.iter().map(|part| Span::of(&part.bytes)).collect();
+        Parts { files, paths: Span::of(&self.paths) }
+    }
+
+    /// Whether any part lies in a folder, whose name is not encrypted.
+    pub fn has_folders(&self) -> bool {
+        self.paths.contains(&b'/')
     }
 
     /// The hash of each block of each part.
     pub fn blocks(&self) -> Vec<[u8; 32]> {
-        let blocks = self.parts.par_iter().flat_map(|part| part.par_chunks(digest::BLOCK_BYTES));
+        let blocks =
+            self.parts.par_iter().flat_map(|part| part.bytes.par_chunks(digest::BLOCK_BYTES));
         blocks.map(|block| digest::hash(block).0).collect()
     }
 
@@ -92,60 +115,58 @@ impl Mapped {
     pub fn digest(&self) -> Public {
         let _progress = Progress::of_time("computing the table's digest");
         digest::of_table(
-            &Vec::from_iter(self.parts.iter().map(|part| part.len() as u64)),
+            &Vec::from_iter(self.parts.iter().map(Storage::bytes)),
+            &self.paths,
             &self.blocks(),
         )
     }
 
-    /// Whether the files are plain, and the enclave would give the wanted columns the same names
-    /// and types as the host. It knows nothing of the types that only Arrow's annotations give.
-    pub fn is_read_alike(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
-        let file = Storage::Memory(Bytes::from_owner(Part(self.parts[0].clone())));
-        Reader::open(file, None).is_ok_and(|reader| {
-            let names: Vec<_> = reader.fields().iter().map(|field| field.name().clone()).collect();
-            let mut wanted = reader.fields().iter().filter(|field| is_wanted(field.name()));
-            Names::new(&names).all() == names && wanted.all(|field| has_parquet_type(field))
+    /// The keys that all parts share, or those of each.
+    pub fn keys(&self, source: &KeySource) -> Result<Vec<Keys>> {
+        let (mut all, mut count) = (Vec::new(), 0);
+        for part in
+            &self.parts[..if matches!(source, KeySource::Shared(_)) { 1 } else { self.parts.len() }]
+        {
+            let keys =
+                source.keys_of(part, &part.at.path).with_context(|| cannot_read(&part.at.path))?;
+            count += keys.count();
+            ensure!(
+                count <= Keys::MAX_COUNT,
+                "a table can have at most {} keys, counting those of all parts",
+                Keys::MAX_COUNT
+            );
+            all.push(keys);
+        }
+        Ok(all)
+    }
+
+    /// Whether, by their footers, the enclave can read the columns of these plain files that are wanted.
+    pub(super) fn suit_enclave(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let mut table = Table::new(&Memory::with_limit(default_memory_bytes()));
+        if self.parts.iter().any(|part| table.push(part, None).is_err()) {
+            return false;
+        }
+        let wanted = Vec::from_iter(table.schemas().iter().map(|fields| {
+            Vec::from_iter(
+                (0..fields.len())
+                    .filter(|&at| fields[at].kind != Kind::Nested && is_wanted(&fields[at].name)),
+            )
+        }));
+        table.row_groups().all(|group| {
+            wanted[group.schema].iter().all(|&column| table.has_codec(group, column) == Ok(true))
         })
     }
 
     /// The columns of the table, which statements call `name`. Fails unless `keys` open every footer.
-    pub fn describe(&self, name: &str, keys: &Keys) -> Result<TableInfo<()>> {
-        let parts: Vec<&[u8]> = self.parts.iter().map(|part| &part[..]).collect();
+    pub fn describe(&self, name: &str, keys: &[Keys]) -> Result<TableInfo<()>> {
+        let parts =
+            Vec::from_iter(self.parts.iter().map(|part| (&*part.at.within, part as &dyn Storage)));
         let context = sealstone_operators::Context::default()
             .with_memory(Memory::with_limit(default_memory_bytes()));
         let mut files = Files::new(&context);
         let mut tables = Vec::new();
-        files.add(name, parts.iter().map(|part| part as _), Some(keys))?;
+        files.add(name, &parts, keys)?;
         files.describe(None, &mut tables, drop)?;
         Ok(tables.remove(0))
-    }
-
-    /// Fails unless `keys` open every footer.
-    pub fn with_table<T>(
-        &self,
-        keys: &Keys,
-        work: impl FnOnce(&Table<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let parts: Vec<&[u8]> = self.parts.iter().map(|part| &part[..]).collect();
-        let memory = Memory::with_limit(default_memory_bytes());
-        let table = Table::open(parts.iter().map(|part| part as _), Some(keys), &memory);
-        let done = table.with_context(|| cannot_read(&self.path)).and_then(|table| work(&table));
-        self.check_unchanged().and(done)
-    }
-}
-
-fn has_parquet_type(field: &Field) -> bool {
-    use DataType::{Date64, Duration, FixedSizeBinary, Time32, Timestamp};
-    !matches!(
-        field.data_type(),
-        Date64 | Duration(_) | FixedSizeBinary(_) | Time32(_) | Timestamp(TimeUnit::Second, _)
-    )
-}
-
-struct Part(Arc<Mmap>);
-
-impl AsRef<[u8]> for Part {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
     }
 }

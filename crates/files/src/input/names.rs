@@ -1,7 +1,8 @@
 //! The names of a file's columns.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::fmt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use sealstone_terminal::quote;
@@ -9,6 +10,32 @@ use sealstone_terminal::quote;
 /// The form in which two names are the same: without their case and their spacing.
 pub fn fold(name: &str) -> String {
     name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+/// What messages call a column.
+#[derive(Clone)]
+pub(crate) struct Label {
+    pub(super) table: PathBuf,
+    pub(super) name: String,
+}
+
+impl Label {
+    /// The flag that gives the column the type `kind`.
+    pub(super) fn type_flag(&self, kind: &str) -> String {
+        format!("--type {}", shell_word(&format!("{}={kind}", self.name)))
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "column {} of {}", quote(&self.name), self.table.display())
+    }
+}
+
+/// `text` as a shell would need it.
+pub(super) fn shell_word(text: &str) -> String {
+    let is_bare = text.chars().all(|c| c.is_alphanumeric() || "-_=/.".contains(c));
+    if is_bare { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 /// Distinct names, none of them empty.
@@ -38,6 +65,13 @@ impl Names {
             }
         };
         Self { names: written.iter().enumerate().map(distinct).collect(), repeats }
+    }
+
+    /// `all` the names of a table, whose first part has these.
+    pub(super) fn within(&self, all: Vec<String>) -> Self {
+        let repeats =
+            if all.starts_with(&self.names) { self.repeats.clone() } else { HashMap::new() };
+        Self { names: all, repeats }
     }
 
     /// In the order of the file.

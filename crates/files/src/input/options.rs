@@ -5,10 +5,12 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
+use sealstone_protocol::sql::MAX_DIGITS;
 use sealstone_terminal::{Notices, quote};
 
 use super::names::fold;
-use super::parsing::{DateOrder, Point};
+use super::parsing::datetime::DateOrder;
+use super::parsing::number::Point;
 
 #[derive(Clone, Default)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
@@ -32,16 +34,28 @@ pub struct ReadOptions {
     /// The lines above the table [default: detected]
     #[cfg_attr(feature = "cli", arg(long, value_name = "[FILE=]N"))]
     skip: Vec<Scoped<usize>>,
-    /// Such as shift_jis or windows-1251 [default: UTF-8, UTF-16 or Windows-1252]
+    /// The lines below the table, such as a row of totals, not counting empty ones
+    #[cfg_attr(feature = "cli", arg(long, value_name = "[FILE=]N"))]
+    skip_last: Vec<Scoped<usize>>,
+    /// How a quote is written within quotes; with none, a quote is like any character [default: double]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "[FILE=]double|backslash|none"))]
+    quoting: Vec<Scoped<Quoting>>,
+    /// Fill a row that has too few fields with NULL
+    #[cfg_attr(feature = "cli", arg(long))]
+    pad_rows: bool,
+    /// What becomes of rows of only separators [default: kept, except at the end]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "[FILE=]keep|skip"))]
+    empty_rows: Vec<Scoped<EmptyRows>>,
+    /// Such as shift_jis, windows-1251 or utf-16le [default: detected]
     #[cfg_attr(feature = "cli", arg(long, value_name = "[FILE=]NAME"))]
-    encoding: Vec<Scoped<Label>>,
+    encoding: Vec<Scoped<EncodingName>>,
     /// Take the spaces from around every field
     #[cfg_attr(feature = "cli", arg(long))]
     trim: bool,
     /// Text that means NULL, as an empty field does; may be repeated
     #[cfg_attr(feature = "cli", arg(long, value_name = "TEXT", allow_hyphen_values = true))]
     null: Vec<String>,
-    /// Read a column as text, integer, decimal, float, date, timestamp or boolean
+    /// Read a column as text, integer, decimal, decimal(p,s), float, date, timestamp or boolean
     #[cfg_attr(feature = "cli", arg(long = "type", value_name = "COL=TYPE", value_parser = parse_type))]
     types: Vec<(String, Kind)>,
     /// What comes before a number's fraction [default: detected]
@@ -50,6 +64,9 @@ pub struct ReadOptions {
     /// How to read a date such as 01/02/03 [default: detected]
     #[cfg_attr(feature = "cli", arg(long, value_name = "[FILE=]dmy|mdy|ymd"))]
     date_order: Vec<Scoped<DateOrder>>,
+    /// The earliest year that two digits stand for [default: 1969, unless that gives a future date]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "YEAR", value_parser = clap::value_parser!(i32).range(1000..=9900)))]
+    pub(super) earliest_year: Option<i32>,
     /// The types of some columns unless `--type` says otherwise, if a text file has them.
     #[cfg_attr(feature = "cli", arg(skip))]
     expected: Vec<(String, Kind)>,
@@ -64,6 +81,10 @@ pub(super) struct Given {
     pub(super) delimiter: Option<u8>,
     pub(super) has_header: Option<bool>,
     pub(super) skip: Option<usize>,
+    pub(super) skip_last: Option<usize>,
+    pub(super) quoting: Quoting,
+    pub(super) pads_rows: bool,
+    pub(super) empty_rows: Option<EmptyRows>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) trims: bool,
     pub(super) nulls: Vec<String>,
@@ -74,38 +95,103 @@ pub(super) struct Given {
 
 /// A type that a column can be forced to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Kind {
     /// Kept as it is written.
-    #[cfg_attr(feature = "cli", value(aliases = ["string", "varchar"]))]
     Text,
     /// A whole number of up to 64 bits.
-    #[cfg_attr(feature = "cli", value(aliases = ["int", "bigint"]))]
     Integer,
-    /// An exact number of up to 38 digits.
-    #[cfg_attr(feature = "cli", value(alias = "number"))]
-    Decimal,
+    /// An exact number, of these digits and places or else of as many as it needs.
+    Decimal(Option<[u8; 2]>),
     /// A number that may be rounded.
-    #[cfg_attr(feature = "cli", value(alias = "double"))]
     Float,
+    /// Whichever of those three the numbers are written as.
+    Number,
     /// A day.
     Date,
     /// A day and a time.
     Timestamp,
     /// True or false.
-    #[cfg_attr(feature = "cli", value(alias = "bool"))]
     Boolean,
+}
+
+impl FromStr for Kind {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.to_lowercase().replace(' ', "");
+        if let Some(size) = text.strip_prefix("decimal(").and_then(|rest| rest.strip_suffix(')')) {
+            let (digits, places) = size.split_once(',').unwrap_or((size, "0"));
+            return match (digits.parse(), places.parse()) {
+                (Ok(digits @ 1..=MAX_DIGITS), Ok(places)) if places <= digits => {
+                    Ok(Self::Decimal(Some([digits, places])))
+                }
+                _ => Err(
+                    "a decimal has 1 to 38 digits, and no more places than digits, as in decimal(12,2)",
+                ),
+            };
+        }
+        Ok(match &*text {
+            "text" | "string" | "varchar" => Self::Text,
+            "integer" | "int" | "bigint" => Self::Integer,
+            "decimal" | "number" => Self::Decimal(None),
+            "float" | "double" => Self::Float,
+            "date" => Self::Date,
+            "timestamp" => Self::Timestamp,
+            "boolean" | "bool" => Self::Boolean,
+            _ => {
+                return Err(
+                    "expected text, integer, decimal, decimal(p,s), float, date, timestamp or boolean",
+                );
+            }
+        })
+    }
+}
+
+/// How a quote is written within a quoted field.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Quoting {
+    #[default]
+    Double,
+    Backslash,
+    /// No field is quoted.
+    None,
+}
+
+impl FromStr for Quoting {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "double" => Ok(Self::Double),
+            "backslash" => Ok(Self::Backslash),
+            "none" => Ok(Self::None),
+            _ => Err("expected double, backslash or none"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum EmptyRows {
+    Keep,
+    Skip,
+}
+
+impl FromStr for EmptyRows {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "keep" => Ok(Self::Keep),
+            "skip" => Ok(Self::Skip),
+            _ => Err("expected keep or skip"),
+        }
+    }
 }
 
 impl ReadOptions {
     /// The same options, whose notices go to `notices`.
     pub fn with_notices(self, notices: Notices) -> Self {
         Self { notices, ..self }
-    }
-
-    /// Whether `--type` is given for any column.
-    pub fn forces_types(&self) -> bool {
-        !self.types.is_empty()
     }
 
     /// The same options, with the types that these columns of a text file have unless `--type` names them.
@@ -121,6 +207,10 @@ impl ReadOptions {
             delimiter: pick(&self.delimiter, path)?.map(|delimiter| delimiter.0),
             has_header: pick(&headers.collect::<Vec<_>>(), path)?,
             skip: pick(&self.skip, path)?,
+            skip_last: pick(&self.skip_last, path)?,
+            quoting: pick(&self.quoting, path)?.unwrap_or_default(),
+            pads_rows: self.pad_rows,
+            empty_rows: pick(&self.empty_rows, path)?,
             encoding: pick(&self.encoding, path)?.map(|label| label.0),
             trims: self.trim,
             nulls: self.null.clone(),
@@ -138,11 +228,6 @@ impl ReadOptions {
     /// The same, or else what a column of a text file is expected to be.
     pub(super) fn kind_of(&self, column: &str) -> Option<Kind> {
         self.forced_kind(column).or_else(|| find_kind(&self.expected, column))
-    }
-
-    /// Whether `--null` names `text`.
-    pub fn is_null(&self, text: &str) -> bool {
-        self.null.iter().any(|null| null.eq_ignore_ascii_case(text))
     }
 
     /// Fails if `--type` names a column that is not among `names`.
@@ -208,9 +293,9 @@ impl FromStr for Delimiter {
 }
 
 #[derive(Clone, Copy)]
-struct Label(&'static Encoding);
+struct EncodingName(&'static Encoding);
 
-impl FromStr for Label {
+impl FromStr for EncodingName {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -221,10 +306,7 @@ impl FromStr for Label {
 
 #[cfg(feature = "cli")]
 fn parse_type(text: &str) -> Result<(String, Kind), &'static str> {
-    let parts = text.rsplit_once('=');
-    let parsed = parts
-        .and_then(|(name, kind)| Some((name.into(), clap::ValueEnum::from_str(kind, true).ok()?)));
-    parsed.ok_or(
-        "expected a column, =, and text, integer, decimal, float, date, timestamp or boolean",
-    )
+    let (name, kind) =
+        text.rsplit_once('=').ok_or("expected a column, = and a type, as in zip=text")?;
+    Ok((name.into(), kind.parse()?))
 }

@@ -11,7 +11,8 @@ use flate2::read::MultiGzDecoder;
 use sealstone_runtime::default_memory_bytes;
 use sealstone_terminal::Progress;
 
-use super::encoding::{self, Transcoder};
+use super::encoding::{Transcoder, Unlabelled};
+use super::options::Given;
 use super::parquet::Storage;
 use super::watched::{Changed, Stamp, WatchedFile};
 
@@ -37,15 +38,12 @@ pub(super) type Stream = Box<dyn Read + Send + Sync>;
 
 pub(super) enum Contents {
     Parquet(Storage),
-    /// UTF-8 or, unless the encoding was named or marked, perhaps Windows-1252.
+    /// UTF-8, which is yet to be checked.
     Text(Stream),
 }
 
 /// `-` is standard input. What can be opened again comes with its stamp.
-pub(super) fn open(
-    path: &Path,
-    encoding: Option<&'static Encoding>,
-) -> Result<(Contents, Option<Stamp>)> {
+pub(super) fn open(path: &Path, given: &Given) -> Result<(Contents, Option<Stamp>)> {
     static IS_STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
     let is_stdin = path == Path::new("-");
     ensure!(
@@ -54,17 +52,17 @@ pub(super) fn open(
     );
     let file = if is_stdin { WatchedFile::stdin() } else { WatchedFile::open(path) }?;
     let stamp = file.stamp.filter(|_| !is_stdin);
-    let len = stamp.map(|stamp| stamp.bytes);
-    Ok((recognise(file, path, len, encoding)?, stamp))
+    Ok((recognise(file, path, stamp, given)?, stamp))
 }
 
-/// A file that has a `len` can be read at any place.
-fn recognise(
+/// A file that has a `stamp` can be read at any place.
+pub(super) fn recognise(
     file: WatchedFile,
     path: &Path,
-    len: Option<u64>,
-    encoding: Option<&'static Encoding>,
+    stamp: Option<Stamp>,
+    given: &Given,
 ) -> Result<Contents> {
+    let len = stamp.map(|stamp| stamp.bytes);
     let progress = Progress::of_bytes(format_args!("reading {}", path.display()), len);
     let (head, raw) = peek(Box::new(progress.reader(file.clone())))?;
     let is_zstd =
@@ -86,10 +84,14 @@ fn recognise(
         return Ok(Contents::Parquet(Storage::Memory(bytes.into())));
     }
     refuse_foreign(&head)?;
-    Ok(Contents::Text(match encoding.or_else(|| encoding::declared_by(&head)) {
+    let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
+    Ok(Contents::Text(match given.encoding.or(marked) {
         Some(encoding) => Box::new(Transcoder::new(encoding, stream)),
-        None if is_binary(&head) => bail!("it is neither text nor Parquet, and may be encrypted"),
-        None => stream,
+        None if is_binary(&head) => bail!(
+            "it is neither text nor Parquet, and may be encrypted; \
+             if it is text, name its --encoding, such as utf-16le"
+        ),
+        None => Box::new(Unlabelled::new(stream, path.into(), given.notices.clone())),
     }))
 }
 
@@ -112,7 +114,8 @@ fn is_parquet(head: &[u8], mark: &[u8]) -> bool {
 fn refuse_foreign(head: &[u8]) -> Result<()> {
     ensure!(
         !is_parquet(head, b"PARE"),
-        "it is an encrypted Parquet file; query and decrypt read one with --key"
+        "it is an encrypted Parquet file; query, decrypt and describe read one with --key, \
+         or with --kms-command if a KMS has wrapped its keys"
     );
     let is_bzip2 = head.starts_with(b"BZh") && head.get(4..10) == Some(b"1AY&SY");
     ensure!(!is_bzip2, "it is compressed with bzip2, but only gzip and Zstd are read");
@@ -125,10 +128,11 @@ fn refuse_foreign(head: &[u8]) -> Result<()> {
 }
 
 fn is_binary(head: &[u8]) -> bool {
-    let mut first_line = head.iter().take_while(|byte| !b"\r\n".contains(byte));
+    let first_line = head.iter().take_while(|byte| !b"\r\n".contains(byte)).count();
     let is_noise = head.iter().filter(|byte| is_control(byte)).count() > head.len() / 16
         && str::from_utf8(head).is_err();
-    is_noise || first_line.any(|&byte| byte == 0)
+    // In UTF-16, a zero stands beside the end of a line.
+    is_noise || head.iter().take(first_line + 2).any(|&byte| byte == 0)
 }
 
 /// Names the format in a decompressor's errors.

@@ -1,210 +1,253 @@
-//! Reads a table of any size, a batch at a time, with the types that a query would give it.
+//! Reads a table of any size a batch at a time, with the types that its whole columns have.
+//!
+//! Those take a pass over the text of their own, or rarely two. Only text from a pipe is held whole.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Schema};
-use sealstone_protocol::sql::Keys;
+use anyhow::{Result, bail};
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use rayon::prelude::*;
 use sealstone_runtime::OnBatch;
-use sealstone_terminal::{Notices, quote};
+use sealstone_terminal::quote;
 
-use super::fields::Grid;
-use super::parquet::{self, Storage};
-use super::table::{Part, Reader, cannot_read};
-use super::type_evidence::{Seen, Survey, WINDOW_BYTES};
-use super::watched::{Changed, WatchedFile};
-use super::{Column, Mapped, Names, ReadOptions, delimited, folders, own_reader};
+use super::TableFile;
+use super::column::{Column, Values};
+use super::inference::{Reading, Remarks, Survey};
+use super::selection::Selection;
+use crate::field_metadata::{NOTE, type_name};
 
-/// A table of which only the header has been read.
-pub struct Batches<'a> {
-    path: &'a Path,
-    /// Those of all parts.
-    paths: Vec<PathBuf>,
-    first: Part,
-    options: &'a ReadOptions,
+/// The text of one batch.
+const WINDOW_BYTES: usize = if cfg!(test) { 64 } else { 16 << 20 };
+
+/// A table whose columns have been given their types.
+pub struct Batches {
+    passes: Passes,
+    /// Each column that has a name or a value, with its position.
+    columns: Vec<(usize, Result<Typing>)>,
 }
 
-impl<'a> Batches<'a> {
-    /// `path` is a file, a folder of parts, or `-` for standard input.
-    pub fn open(path: &'a Path, options: &'a ReadOptions) -> Result<Self> {
-        let paths = folders::parts(path)?;
-        let first = Part::open(&paths[0], options)?;
-        options.check_types(first.names.all().iter().map(String::as_str))?;
-        Ok(Self { path, paths, first, options })
-    }
+enum Typing {
+    Stored(Field),
+    Read(Reading),
+}
 
-    /// The names of its columns.
-    pub fn names(&self) -> &[String] {
-        self.first.names.all()
-    }
+/// What is known of a column.
+pub struct Description {
+    /// Its name.
+    pub name: String,
+    /// Its type, unless the user has to settle that first.
+    pub type_name: Option<String>,
+    /// What has been decided about it, or is still open.
+    pub note: Option<String>,
+}
 
-    /// Passes on at least one batch. Only text from a pipe is held whole.
-    pub fn stream(self, on_batch: OnBatch<'_>) -> Result<()> {
-        let Self { path, paths, first, options } = self;
-        let names = Names::new(first.names.all());
-        let is_text = matches!(first.reader, Reader::Text(_));
-        let open = |path: &PathBuf, options| {
-            let part = Part::open(path, options)?;
-            part.check_names(&names, &paths[0]).map(|()| part)
-        };
-        let parts =
-            [Ok(first)].into_iter().chain(paths[1..].iter().map(|path| open(path, options)));
-        let mixed =
-            || anyhow!("{}: some of its parts are Parquet, and others text", cannot_read(path));
-        if !is_text {
-            let readers = parts.map(|part| match part? {
-                Part { reader: Reader::Parquet(reader), path, .. } => Ok((*reader, path)),
-                _ => Err(mixed()),
-            });
-            return stream_retyped(readers, path, options, on_batch);
-        }
+/// The length and the columns of each window of a part, and the part's width.
+type Held = (Vec<(usize, Vec<Column>)>, usize);
 
-        let mut survey = Survey::new(&names, options);
-        let mut seen = Vec::new();
-        for part in parts {
-            let Part { reader: Reader::Text(reader), path, stamp, .. } = part? else {
-                bail!(mixed())
-            };
-            seen.push(survey.add(*reader, stamp).with_context(|| cannot_read(&path))?);
-        }
-        let typer = survey.conclude(path, &paths[0], options)?;
-        on_batch(RecordBatch::new_empty(typer.schema.clone()))?;
-        // The first pass has given every notice.
-        let quiet = options.clone().with_notices(Notices::default());
-        let mut rows = 0;
-        for (path, Seen { rows: mut left, stamp, held }) in paths.iter().zip(seen) {
-            let mut pass_on = |grid: Arc<Grid>| {
-                let batch = typer
-                    .batch(&grid)
-                    .with_context(|| format!("{}, from row {} on", cannot_read(path), rows + 1))?;
-                // Empty lines at the end are no rows.
-                let len = left.min(batch.num_rows());
-                left -= len;
-                rows += len;
-                on_batch(batch.slice(0, len))
-            };
-            if let Some(held) = held {
-                held.into_iter().try_for_each(pass_on)?;
+struct Passes {
+    file: TableFile,
+    /// For each part that cannot be opened again, all its columns, once they have been read.
+    held: Vec<Option<Held>>,
+}
+
+impl Passes {
+    /// Passes on the length of each window and its wanted columns, and returns the width of each part.
+    fn make(
+        &mut self,
+        wanted: &[bool],
+        on_window: &mut dyn FnMut(usize, &[&Column]) -> Result<()>,
+    ) -> Result<Vec<usize>> {
+        let some = Selection::new(&self.file, |index| wanted[index])?;
+        let mut widths = Vec::new();
+        for (index, part) in self.file.parts.iter().enumerate() {
+            if part.stamp.is_some() {
+                widths.push(some.read_part(index, WINDOW_BYTES, &mut |piece| {
+                    let (rows, columns) = some.assemble(vec![piece])?;
+                    on_window(rows, &Vec::from_iter(&columns))
+                })?);
                 continue;
             }
-            let changed = || anyhow!(Changed).context(cannot_read(path));
-            let reader = match open(path, &quiet) {
-                Ok(Part { reader: Reader::Text(reader), stamp: now, .. }) if now == stamp => reader,
-                _ => return Err(changed()),
+            let (windows, width) = match &mut self.held[index] {
+                Some(held) => held,
+                none => {
+                    let (all, mut windows) = (Selection::new(&self.file, |_| true)?, Vec::new());
+                    let width = all.read_part(index, WINDOW_BYTES, &mut |piece| {
+                        windows.push(all.assemble(vec![piece])?);
+                        Ok(())
+                    })?;
+                    none.insert((windows, width))
+                }
             };
-            let found = read_again(*reader, path, &mut pass_on)?;
-            ensure!(left == 0 && found <= rows, changed());
+            for (rows, columns) in windows {
+                on_window(*rows, &Vec::from_iter(some.indices().map(|index| &columns[index])))?;
+            }
+            widths.push(*width);
         }
+        Ok(widths)
+    }
+}
+
+impl Batches {
+    /// Reads as much of `file` as its types take.
+    pub fn new(file: TableFile) -> Result<Self> {
+        let stored =
+            Vec::from_iter((0..file.names().all().len()).map(|index| file.stored_field(index)));
+        let survey = |(index, stored): (usize, &Result<Option<Field>>)| {
+            Some(Survey::new(
+                file.label(index),
+                file.rules_of(index, stored.as_ref().ok()?.as_ref())?,
+            ))
+        };
+        let mut surveys = Vec::from_iter(stored.iter().enumerate().map(survey));
+        // Only a pass shows which of the columns that have no name have a value.
+        let is_text = file.parts[0].footer().is_none();
+        let mut is_used = (!is_text).then(|| vec![true; stored.len()]);
+        let mut passes = Passes { held: file.parts.iter().map(|_| None).collect(), file };
+        let is_used = loop {
+            let wanted = Vec::from_iter(
+                surveys.iter().map(|survey| survey.as_ref().is_some_and(Survey::wants_pass)),
+            );
+            if let Some(is_used) = is_used.take_if(|_| !wanted.contains(&true)) {
+                break is_used;
+            }
+            let mut active =
+                Vec::from_iter(surveys.iter_mut().flatten().filter(|survey| survey.wants_pass()));
+            let widths = passes.make(&wanted, &mut |_, columns| {
+                active.par_iter_mut().zip(columns).for_each(|(survey, column)| {
+                    if let Values::Text(fields, _) = &column.values {
+                        survey.add(fields);
+                    }
+                });
+                Ok(())
+            })?;
+            active.into_iter().for_each(Survey::end_pass);
+            is_used = Some(passes.file.used_columns(&widths));
+        };
+        let typing =
+            |(stored, survey): (Result<Option<Field>>, Option<Survey>)| match (stored?, survey) {
+                (_, Some(survey)) => survey.reading().map(Typing::Read),
+                (stored, None) => Ok(Typing::Stored(stored.expect("text is surveyed"))),
+            };
+        let columns = stored
+            .into_iter()
+            .zip(surveys)
+            .map(typing)
+            .enumerate()
+            .filter(|&(index, _)| is_used[index]);
+        Ok(Self { columns: columns.collect(), passes })
+    }
+
+    /// The table, whose rows have not all been passed on yet.
+    pub fn file(&self) -> &TableFile {
+        &self.passes.file
+    }
+
+    /// The field of the column at `index`, with what has been decided about it.
+    fn field(&self, index: usize, typing: &Typing) -> Field {
+        let reading = match typing {
+            Typing::Stored(field) => return field.clone(),
+            Typing::Read(reading) => reading,
+        };
+        let mut field = reading.field(&self.file().names().all()[index]);
+        if let Some(note) = reading.remarks.doubt.as_ref().or(reading.remarks.note.as_ref()) {
+            field.metadata_mut().insert(NOTE, note);
+        }
+        field
+    }
+
+    /// Each of its columns.
+    pub fn describe(&self) -> Vec<Description> {
+        let describe = |(index, typing): &(usize, Result<Typing>)| {
+            let name = self.file().names().all()[*index].clone();
+            match typing.as_ref().map(|typing| self.field(*index, typing)) {
+                Ok(field) => {
+                    Description { name, type_name: Some(type_name(&field)), note: note(&field) }
+                }
+                Err(error) => {
+                    Description { name, type_name: None, note: Some(format!("{error:#}")) }
+                }
+            }
+        };
+        self.columns.iter().map(describe).collect()
+    }
+
+    /// That of its batches. Fails if the type of a column is in doubt, since a guess would be stored for good.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        let field = |(index, typing): &(usize, Result<Typing>)| match typing {
+            Err(error) => bail!("{error:#}"),
+            Ok(Typing::Read(Reading { remarks: Remarks { doubt: Some(doubt), .. }, .. })) => {
+                bail!("{doubt}")
+            }
+            Ok(typing) => Ok(self.field(*index, typing)),
+        };
+        Ok(Arc::new(Schema::new(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?)))
+    }
+
+    /// Tells of each column whose type may surprise.
+    pub fn announce(&self) {
+        let notices = &self.file().options.notices;
+        for (index, typing) in &self.columns {
+            match typing {
+                Ok(Typing::Read(reading)) => {
+                    reading
+                        .remarks
+                        .warning(&self.file().label(*index))
+                        .inspect(|warning| notices.give(warning));
+                }
+                Ok(Typing::Stored(field)) if matches!(field.data_type(), DataType::Duration(_)) => {
+                    let (name, data_type) = (quote(field.name()), field.data_type());
+                    notices.give(format_args!(
+                        "{name} is {data_type}, which a query will take for integers"
+                    ));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Passes on at least one batch.
+    pub fn stream(mut self, on_batch: OnBatch<'_>) -> Result<()> {
+        let schema = self.schema()?;
+        on_batch(RecordBatch::new_empty(schema.clone()))?;
+        let mut wanted = vec![false; self.file().names().all().len()];
+        self.columns.iter().for_each(|&(index, _)| wanted[index] = true);
+        let mut first_row = 0;
+        self.passes.make(&wanted, &mut |rows, columns| {
+            let array = |(column, (_, typing)): (&&Column, &(usize, Result<Typing>))| match (
+                &column.values,
+                typing,
+            ) {
+                (Values::Text(fields, _), Ok(Typing::Read(reading))) => {
+                    reading.convert(fields, first_row, &column.label)
+                }
+                _ => Ok(column.typed()?.array),
+            };
+            let arrays = Vec::from_par_iter(columns.par_iter().zip(&self.columns).map(array));
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            first_row += rows;
+            on_batch(RecordBatch::try_new_with_options(
+                schema.clone(),
+                arrays.into_iter().collect::<Result<_>>()?,
+                &options,
+            )?)
+        })?;
         Ok(())
     }
 }
 
-/// The second pass over a text file. Returns the number of its rows.
-fn read_again(
-    reader: delimited::Reader,
-    path: &Path,
-    on_grid: &mut dyn FnMut(Arc<Grid>) -> Result<()>,
-) -> Result<usize> {
-    let wanted = vec![true; reader.names().len()];
-    let mut is_taken = true;
-    let mut on_window =
-        |blocks| on_grid(Grid::new(blocks, wanted.len())).inspect_err(|_| is_taken = false);
-    match reader.read_windows(&wanted, WINDOW_BYTES, &mut on_window) {
-        Ok(extent) => Ok(extent.rows),
-        Err(error) if is_taken => Err(error.context(cannot_read(path))),
-        Err(error) => Err(error),
-    }
-}
-
-/// Passes on the rows of Parquet files, with the types that `--type` gives some columns.
-fn stream_retyped(
-    readers: impl Iterator<Item = Result<(parquet::Reader, PathBuf)>>,
-    path: &Path,
-    options: &ReadOptions,
-    on_batch: OnBatch<'_>,
-) -> Result<()> {
-    let mut is_first = true;
-    stream_parquet(readers, &mut |batch| {
-        let mut fields = Vec::new();
-        let mut arrays = Vec::new();
-        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            let column = Column::in_memory(path, field.clone(), array.clone());
-            let array = column.retyped(options)?.unwrap_or_else(|| array.clone());
-            let data_type = array.data_type();
-            if is_first && matches!(data_type, DataType::Duration(_)) {
-                let name = quote(field.name());
-                options.notices.give(format_args!(
-                    "{name} is {data_type}, which a query will take for integers"
-                ));
-            }
-            fields.push(match data_type == field.data_type() {
-                true => field.clone(),
-                false => Field::new(field.name(), data_type.clone(), true).into(),
-            });
-            arrays.push(array);
-        }
-        is_first = false;
-        on_batch(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
-    })
-}
-
-/// Passes on the rows of encrypted Parquet, in at least one batch.
-pub fn stream_encrypted(
-    path: &Path,
-    keys: &Keys,
-    allows_unauthenticated: bool,
-    on_batch: OnBatch<'_>,
-) -> Result<()> {
-    let open = |path: PathBuf| {
-        let open = || parquet::Reader::open(Storage::File(WatchedFile::open(&path)?), Some(keys));
-        anyhow::Ok((open().with_context(|| cannot_read(&path))?, path))
+/// What has been decided about a column, and what the name of its type leaves out.
+fn note(field: &Field) -> Option<String> {
+    let details = match field.data_type() {
+        DataType::Timestamp(unit, zone) => vec![
+            (*unit == TimeUnit::Nanosecond).then_some("with nanoseconds"),
+            zone.as_ref().map(|_| "marked as UTC"),
+        ],
+        DataType::Float16 | DataType::Float32 => vec![Some("of 32 bits")],
+        _ => Vec::new(),
     };
-    let begin = |(reader, path): (parquet::Reader, PathBuf)| {
-        let wanted = vec![true; reader.fields().len()];
-        reader.batches(&wanted, &path)?.take(2).try_for_each(|batch| batch.map(drop))
-    };
-    let (parts, context) = (folders::parts(path)?, sealstone_operators::Context::default());
-    Mapped::open(path)?.with_table(keys, |table| {
-        for (column, field) in table.fields().iter().enumerate() {
-            let weakness = table.weakness(column).with_context(|| cannot_read(path))?;
-            if let Some(weakness) = weakness.filter(|_| !allows_unauthenticated) {
-                let name = quote(&field.name);
-                bail!(weakness.refusal(format_args!("column {name} of {}", path.display())));
-            }
-        }
-        // Only the `parquet` crate reads nested columns.
-        match open(parts[0].clone()).and_then(begin) {
-            Ok(()) => stream_parquet(parts.into_iter().map(open), on_batch),
-            Err(first) => {
-                own_reader::stream(table, &context, on_batch).map_err(|error| {
-                    match error.downcast_ref() {
-                        Some(sealstone_parquet::Error::Unsupported(_)) => {
-                            anyhow!("{first:#}; and by another reader, {error:#}")
-                        }
-                        _ => error.context(cannot_read(path)),
-                    }
-                })
-            }
-        }
-    })
-}
-
-fn stream_parquet(
-    readers: impl Iterator<Item = Result<(parquet::Reader, PathBuf)>>,
-    on_batch: OnBatch<'_>,
-) -> Result<()> {
-    let mut fields = None;
-    for reader in readers {
-        let (reader, path) = reader?;
-        let is_alike = fields.get_or_insert_with(|| reader.fields().clone()) == reader.fields();
-        ensure!(is_alike, "{} has other columns than the parts before it", path.display());
-        let wanted = vec![true; reader.fields().len()];
-        let mut batches = reader.batches(&wanted, &path).with_context(|| cannot_read(&path))?;
-        batches.try_for_each(|batch| on_batch(batch.with_context(|| cannot_read(&path))?))?;
-    }
-    Ok(())
+    let all = [field.metadata().get(NOTE).map(String::as_str)].into_iter().chain(details).flatten();
+    Some(Vec::from_iter(all).join("; ")).filter(|note| !note.is_empty())
 }
 
 #[cfg(test)]
@@ -213,12 +256,11 @@ mod tests {
     use proptest::sample::{select, subsequence};
     use proptest::test_runner::RngSeed;
 
-    use super::super::TableFile;
-    use super::super::sql_types::SAMPLE_FIELDS;
     use super::*;
+    use crate::input::ReadOptions;
 
     const FIELDS: &str = "| |0|1|7|-3|007|+7|20240229|3000000000|-9223372036854775808|18446744073709551615\
-        |1.5|2.25|1.234|1,234|1,5|1.234,5|12.345.678|1 000|(4)|1e5|1.5e300|NaN|0.1234567890123456789\
+        |1.5|1.50|NA|2.25|1.234|1,234|1,5|1.234,5|12.345.678|1 000|(4)|1e5|1.5e300|NaN|0.1234567890123456789\
         |99999999999999999999999999999999999999|2024-02-29|2023-02-29|01/01/2020|01/02/2020|13/01/2020\
         |01/13/2020|1/2/03|3 Mar 2020|2020-01-01 10:00|2020-01-01 10:00:00.123456789|9999-01-01 00:00|true|FALSE|yes|x";
 
@@ -233,27 +275,30 @@ mod tests {
         /// Each batch has a few bytes, and only the last rows differ from the first hundred.
         #[test]
         fn batches_have_the_types_and_values_of_the_whole_file(
-            fields in (0..38_usize).prop_flat_map(|start| {
+            fields in (0..40_usize).prop_flat_map(|start| {
                 let near: Vec<_> = FIELDS.split('|').skip(start).take(7).chain([""]).collect();
                 (subsequence(near, 1..=4).prop_shuffle(), select(Vec::from_iter(FIELDS.split('|'))), any::<bool>())
             }),
         ) {
             let (near, far, has_far) = fields;
-            let all = [near[0]; SAMPLE_FIELDS].into_iter().chain(near).chain(has_far.then_some(far));
+            let all = [near[0]; 100].into_iter().chain(near).chain(has_far.then_some(far));
             let file = tempfile::NamedTempFile::new().unwrap();
             let text: String = all.map(|field| format!("k\t{field}\n")).collect();
             std::fs::write(&file, format!("key\tvalue\n{text}")).unwrap();
             let options = ReadOptions::default();
 
             let whole = TableFile::open(file.path(), &options).unwrap().read(|_| true).unwrap();
-            let expected = whole.column(1).for_storing().map(|(array, _)| array);
+            let expected = whole.column(1).typed().and_then(|typed| match typed.remarks.doubt {
+                Some(doubt) => bail!(doubt),
+                None => Ok(typed.array),
+            });
             let mut parts = Vec::new();
-            let streamed = Batches::open(file.path(), &options).and_then(|batches| batches.stream(&mut |batch| { parts.push(batch.column(1).clone()); Ok(()) }));
+            let streamed = TableFile::open(file.path(), &options).and_then(Batches::new).and_then(|batches| batches.stream(&mut |batch| { parts.push(batch.column(1).clone()); Ok(()) }));
             let found = streamed.map(|()| {
                 assert!(parts.len() > 3);
                 arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(|part| &**part))).unwrap()
             });
-            let [found, expected] = [found, expected].map(|one| one.map(|array| format!("{array:?}")).map_err(|error| error.to_string()));
+            let [found, expected] = [found, expected].map(|one| one.map(|array| (crate::field_metadata::sql_type(&Field::new("", array.data_type().clone(), true)), format!("{:?}", arrow_cast::cast(&array, &DataType::Utf8)))).map_err(|error| error.to_string()));
             prop_assert_eq!(found, expected);
         }
     }

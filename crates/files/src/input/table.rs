@@ -1,137 +1,166 @@
-//! The rows of a file, or of a folder of parts, in memory.
+//! The parts of a table as one table, whose columns are matched by name.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use arrow_array::{Array, ArrayRef};
-use arrow_schema::{DataType, Field};
+use anyhow::{Context, Error, Result, bail};
+use arrow_schema::Field;
 use rayon::prelude::*;
-use sealstone_operators::MAX_ROWS;
+use sealstone_engine::{Layout, PartInfo, Partition, Place, annotations};
+use sealstone_runtime::data_type;
+use sealstone_terminal::{Notices, Said, quote};
 
-use super::column::{Column, Values};
-use super::fields::{Fields, Grid};
-use super::names::{Names, fold};
-use super::options::ReadOptions;
-use super::parsing::{LocaleHints, ParseRules};
-use super::source::{self, Contents};
-use super::watched::Stamp;
-use super::{delimited, folders, parquet};
-use crate::arrays::concat;
+use super::column::Table;
+use super::folders::{self, PartPath};
+use super::inference::{LocaleHints, Rules};
+use super::names::Label;
+use super::options::Given;
+use super::parsing::number::Point;
+use super::part::{Heading, Part, cannot_read};
+use super::selection::Selection;
+use super::widening::common_field;
+use super::{KeySource, Mapped, Names, ReadOptions};
+use crate::field_metadata;
 
 /// A table whose column names are known, and whose rows have not been read yet.
-pub struct TableFile<'a> {
-    path: PathBuf,
-    first: Part,
-    /// The parts after the first, which are opened one by one.
-    others: Vec<PathBuf>,
-    options: &'a ReadOptions,
-}
-
-/// Some columns of a table.
-pub struct Table {
-    /// The number of its rows.
-    pub rows: usize,
-    names: Names,
-    /// By position, and `None` where not read.
-    columns: Vec<Option<Column>>,
-    /// The columns after this many have neither a name nor a value.
-    width: usize,
-}
-
-pub(super) struct Part {
+pub struct TableFile {
     pub(super) path: PathBuf,
-    pub(super) names: Names,
-    pub(super) reader: Reader,
-    /// A pipe has none, and cannot be read again.
-    pub(super) stamp: Option<Stamp>,
+    pub(super) parts: Vec<Part>,
+    /// For each part, the position of its schema in `layout`.
+    pub(super) schemas: Vec<usize>,
+    /// For each schema, the first part that has it.
+    exemplars: Vec<usize>,
+    layout: Layout,
+    names: Names,
+    /// For all columns of text, but for `--type`.
+    rules: Rules,
+    pub(super) options: ReadOptions,
+    /// The notices so far. Each is given once, however many passes there are.
+    said: Said,
 }
 
-pub(super) enum Reader {
-    Text(Box<delimited::Reader>),
-    Parquet(Box<parquet::Reader>),
-}
-
-enum Rows {
-    Text(delimited::Body, LocaleHints),
-    /// Their number, and the wanted columns.
-    Parquet(usize, Vec<ArrayRef>),
-}
-
-impl Part {
-    /// The format is told from the contents.
-    pub(super) fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
-        let given = options.given_for(path)?;
-        let (contents, stamp) =
-            source::open(path, given.encoding).with_context(|| cannot_read(path))?;
-        let open = || {
-            anyhow::Ok(match contents {
-                Contents::Text(stream) => {
-                    let reader = delimited::Reader::open(stream, path, &given)?;
-                    (Names::new(reader.names()), Reader::Text(Box::new(reader)))
-                }
-                Contents::Parquet(storage) => {
-                    let reader = parquet::Reader::open(storage, None)?;
-                    let names = reader.fields().iter().map(|field| field.name().clone());
-                    (Names::new(&names.collect::<Vec<_>>()), Reader::Parquet(Box::new(reader)))
-                }
-            })
-        };
-        let (names, reader) = open().with_context(|| cannot_read(path))?;
-        Ok(Self { path: path.into(), names, reader, stamp })
-    }
-
-    /// Fails unless it has the `names` of the part at `first`.
-    pub(super) fn check_names(&self, names: &Names, first: &Path) -> Result<()> {
-        let [own, its] =
-            [&self.names, names].map(|names| names.all().iter().map(|name| fold(name)));
-        ensure!(own.eq(its), "{} has other columns than {}", self.path.display(), first.display());
-        Ok(())
-    }
-}
-
-impl Reader {
-    fn read(self, wanted: &[bool], path: &Path) -> Result<Rows> {
-        let rows = match self {
-            Self::Text(reader) => {
-                let hints = reader.hints();
-                reader.read(wanted).map(|body| Rows::Text(body, hints))
-            }
-            Self::Parquet(reader) => {
-                reader.read(wanted, path).map(|(rows, arrays)| Rows::Parquet(rows, arrays))
-            }
-        };
-        rows.with_context(|| cannot_read(path))
-    }
-}
-
-pub(super) fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
-}
-
-impl<'a> TableFile<'a> {
+impl TableFile {
     /// Both files of a join. Fails if `--type` names a column that neither has.
-    pub fn open_pair([left, right]: [&Path; 2], options: &'a ReadOptions) -> Result<[Self; 2]> {
+    pub fn open_pair([left, right]: [&Path; 2], options: &ReadOptions) -> Result<[Self; 2]> {
         let files = [Self::open(left, options)?, Self::open(right, options)?];
         options
             .check_types(files.iter().flat_map(|file| file.names().all()).map(String::as_str))?;
         Ok(files)
     }
 
-    /// `path` is a file, a folder of parts, or `-` for standard input.
-    pub fn open(path: &Path, options: &'a ReadOptions) -> Result<Self> {
-        let mut others = folders::parts(path)?;
+    /// The only file of a command. Fails if `--type` names a column that it does not have.
+    pub fn open_alone(path: &Path, options: &ReadOptions) -> Result<Self> {
+        let file = Self::open(path, options)?;
+        options.check_types(file.names().all().iter().map(String::as_str)).and(Ok(file))
+    }
+
+    /// `path` is a file, a folder of parts, a pattern that matches them, or `-` for standard input.
+    pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        Self::open_with(path, options, &Part::open)
+    }
+
+    /// The same, for encrypted Parquet. Fails if anyone could have altered a column, unless that is allowed.
+    pub fn open_encrypted(
+        path: &Path,
+        keys: &KeySource,
+        allows_unauthenticated: bool,
+        notices: &Notices,
+    ) -> Result<Self> {
+        let options = ReadOptions::default().with_notices(notices.clone());
+        Self::open_with(path, &options, &|at, given| {
+            Part::open_encrypted(at, given, keys, allows_unauthenticated)
+        })
+    }
+
+    fn open_with(
+        path: &Path,
+        options: &ReadOptions,
+        open: &(dyn Fn(&PartPath, Given) -> Result<Part> + Sync),
+    ) -> Result<Self> {
+        let (notices, said) = options.notices.without_repeats();
+        let options = options.clone().with_notices(notices);
+        let open = |at: &PartPath| {
+            open(at, options.given_for(&at.path)?).with_context(|| cannot_read(&at.path))
+        };
+        let paths = folders::parts(path)?;
+        let first = open(&paths[0])?;
+        let others = Vec::from_par_iter(paths[1..].par_iter().map(|at| open(at).map(Part::close)));
+        let parts = [Ok(first)].into_iter().chain(others).collect::<Result<Vec<_>>>()?;
+        let file = Self::of_parts(path, parts, options, said).with_context(|| cannot_read(path))?;
+        file.announce_gaps();
+        Ok(file)
+    }
+
+    fn of_parts(path: &Path, parts: Vec<Part>, options: ReadOptions, said: Said) -> Result<Self> {
+        let (mut known, mut schemas, mut exemplars) = (HashMap::new(), Vec::new(), Vec::new());
+        let mut hints = LocaleHints::default();
+        for (index, part) in parts.iter().enumerate() {
+            if part.footer().is_some() != parts[0].footer().is_some() {
+                bail!(
+                    "some of its parts are Parquet, and others text: {} and {}",
+                    parts[0].at.within,
+                    part.at.within
+                );
+            }
+            let columns = match &part.heading {
+                Heading::Text(layout) => {
+                    hints = hints.and(layout.hints);
+                    (&layout.names[..], None)
+                }
+                Heading::Parquet(footer) => (&[][..], Some(footer.fields())),
+            };
+            schemas.push(*known.entry(columns).or_insert_with(|| {
+                exemplars.push(index);
+                exemplars.len() - 1
+            }));
+        }
+        let names = Vec::from_iter(exemplars.iter().map(|&part| parts[part].names()));
+        let infos = parts.iter().zip(&schemas).map(|(part, &schema)| {
+            let partitions =
+                part.footer().and_then(|footer| footer.annotation(annotations::PARTITIONS));
+            PartInfo { path: &part.at.within, schema, partitions }
+        });
+        let lists = names.iter().map(|names| names.all().iter().map(String::as_str).collect());
+        let layout =
+            Layout::new(&Vec::from_iter(infos), &Vec::from_iter(lists)).map_err(Error::msg)?;
+        let names = names[0].within(layout.columns.iter().map(|(name, _)| name.clone()).collect());
+        let Given { point, date_order, .. } = parts[0].given;
+        let rules =
+            Rules { forced: None, point, date_order, earliest_year: options.earliest_year, hints };
         Ok(Self {
             path: path.into(),
-            first: Part::open(&others.remove(0), options)?,
-            others,
+            parts,
+            schemas,
+            exemplars,
+            layout,
+            names,
+            rules,
             options,
+            said,
         })
+    }
+
+    /// Tells of a column that some parts lack, which may as well be a mistake.
+    fn announce_gaps(&self) {
+        let gap = |(name, place): &(String, Place)| {
+            let schema =
+                (0..self.exemplars.len()).find(|&schema| place.position_in(schema).is_none());
+            Some((
+                quote(name),
+                &self.layout.first_parts[schema.filter(|_| matches!(place, Place::Files(_)))?],
+            ))
+        };
+        if let Some((name, part)) = self.layout.columns.iter().find_map(gap) {
+            let path = self.path.display();
+            self.options.notices.give(format_args!(
+                "{path}: a column is NULL in parts that lack it, as {part} lacks {name}"
+            ));
+        }
     }
 
     /// The names of its columns.
     pub fn names(&self) -> &Names {
-        &self.first.names
+        &self.names
     }
 
     /// The position of the column that `name` stands for.
@@ -139,103 +168,129 @@ impl<'a> TableFile<'a> {
         self.names().find(name, &self.path)
     }
 
+    /// The names of the columns that are stored in folders, from the outermost to the innermost.
+    pub fn partition_columns(&self) -> Vec<&str> {
+        let in_folders =
+            self.layout.columns.iter().filter(|(_, place)| matches!(place, Place::Folders(_)));
+        let mut names = Vec::from_iter(in_folders.map(|(name, _)| &**name));
+        let depth = |name: &&str| {
+            let start = sealstone_engine::folder_name(name, Some(""));
+            self.parts[0].at.within.split('/').position(|folder| folder.starts_with(&start))
+        };
+        names.sort_by_key(depth);
+        names
+    }
+
+    /// What has been decided about the files, now or when they were encrypted.
+    pub fn decisions(&self) -> Vec<String> {
+        let first = match &self.parts[0].heading {
+            Heading::Text(layout) => {
+                vec![format!("{}: {}", self.path.display(), layout.description())]
+            }
+            Heading::Parquet(footer) => footer
+                .annotation(field_metadata::NOTE)
+                .unwrap_or_default()
+                .lines()
+                .map(String::from)
+                .collect(),
+        };
+        [first, self.said.all()].concat()
+    }
+
+    /// Its files, if the enclave can read the wanted columns itself, as it does faster than the host, and
+    /// would give them the same names and types. The footers decide that.
+    pub fn for_enclave(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Option<Mapped>> {
+        let is_read_alike = |part: &Part| {
+            let (Some(footer), names) = (part.footer(), part.names()) else { return false };
+            footer.fields().iter().zip(names.all()).enumerate().all(|(position, (field, name))| {
+                field.name() == name && (footer.has_parquet_type(position) || !is_wanted(name))
+            })
+        };
+        let is_forced = |name: &String| is_wanted(name) && self.options.forced_kind(name).is_some();
+        if !self.parts.iter().all(|part| part.is_mappable)
+            || self.names.all().iter().any(is_forced)
+            || !self.exemplars.iter().all(|&part| is_read_alike(&self.parts[part]))
+        {
+            return Ok(None);
+        }
+        let mapped = Mapped::through(self.parts.iter().map(|part| part.at.clone()).collect(), Ok)?;
+        Ok(mapped.suit_enclave(is_wanted).then_some(mapped))
+    }
+
     /// Reads the columns for whose position `is_wanted` holds.
     pub fn read(self, is_wanted: impl Fn(usize) -> bool) -> Result<Table> {
-        let Self { path, first: Part { path: first_path, names, reader, .. }, others, options } =
-            self;
-        let wanted: Vec<bool> = (0..names.all().len()).map(is_wanted).collect();
-        let fields = match &reader {
-            Reader::Parquet(reader) => reader.fields().clone(),
-            Reader::Text(_) => vec![Field::new("", DataType::LargeUtf8, true); wanted.len()].into(),
+        let selection = Selection::new(&self, is_wanted)?;
+        let read_part = |part| {
+            let mut pieces = Vec::new();
+            let width = selection.read_part(part, usize::MAX, &mut |piece| {
+                pieces.push(piece);
+                Ok(())
+            })?;
+            anyhow::Ok((pieces, width))
         };
-        let read_other = |path: &PathBuf| {
-            let part = Part::open(path, options)?;
-            part.check_names(&names, &first_path)?;
-            part.reader.read(&wanted, path)
+        // Of several errors, always the first.
+        let parts = Vec::from_par_iter((0..self.parts.len()).into_par_iter().map(read_part));
+        let (pieces, widths): (Vec<_>, Vec<_>) = parts.into_iter().collect::<Result<_>>()?;
+        let (rows, read) = selection.assemble(pieces.into_iter().flatten().collect())?;
+        let mut columns = vec![None; self.names.all().len()];
+        selection.indices().zip(read).for_each(|(index, column)| columns[index] = Some(column));
+        Ok(Table { rows, columns, is_used: self.used_columns(&widths), names: self.names })
+    }
+
+    /// For each column whether it has a name or a value, given how many do in each part.
+    pub(super) fn used_columns(&self, widths: &[usize]) -> Vec<bool> {
+        let mut of_schemas = vec![0; self.exemplars.len()];
+        self.schemas
+            .iter()
+            .zip(widths)
+            .for_each(|(&schema, &width)| of_schemas[schema] = width.max(of_schemas[schema]));
+        let is_used = |(_, place): &(String, Place)| match place {
+            Place::Files(positions) => {
+                positions.iter().any(|&(schema, position)| position < of_schemas[schema])
+            }
+            Place::Folders(_) => true,
         };
-        let (first, rest) = rayon::join(
-            || reader.read(&wanted, &first_path),
-            || others.par_iter().map(read_other).collect::<Vec<_>>(),
-        );
-        let parts = [first].into_iter().chain(rest).collect::<Result<Vec<_>>>()?;
-        let kept: Vec<_> = (0..wanted.len()).filter(|&index| wanted[index]).collect();
-        let kept_names: Vec<_> = kept.iter().map(|&index| &*names.all()[index]).collect();
-        let Joined { rows, width, values, hints } =
-            join_parts(parts, &kept_names).with_context(|| cannot_read(&path))?;
-        ensure!(rows <= MAX_ROWS, "{} has more rows than the limit of {MAX_ROWS}", path.display());
-
-        let given = options.given_for(&first_path)?;
-        let rules = ParseRules { point: given.point, date_order: given.date_order, hints };
-        let mut columns = vec![None; wanted.len()];
-        for ((index, name), values) in kept.into_iter().zip(kept_names).zip(values) {
-            let field = Arc::new(Field::clone(&fields[index]).with_name(name));
-            let forced = options.kind_of(name);
-            columns[index] = Some(Column { path: path.clone(), field, values, rules, forced });
-        }
-        Ok(Table { rows, columns, width: width.unwrap_or(wanted.len()), names })
+        self.layout.columns.iter().map(is_used).collect()
     }
-}
 
-struct Joined {
-    rows: usize,
-    /// The columns of text files, without the empty ones at the end.
-    width: Option<usize>,
-    values: Vec<Values>,
-    hints: LocaleHints,
-}
-
-/// Puts the rows of `parts`, which have columns of these `names`, one after another.
-fn join_parts(parts: Vec<Rows>, names: &[&str]) -> Result<Joined> {
-    let mut joined =
-        Joined { rows: 0, width: None, values: Vec::new(), hints: LocaleHints::default() };
-    let (mut blocks, mut typed) = (Vec::new(), Vec::new());
-    for part in parts {
-        match part {
-            Rows::Text(body, hints) => {
-                joined.width = joined.width.max(Some(body.columns));
-                joined.hints = joined.hints.and(hints);
-                blocks.extend(body.blocks);
+    /// The field of the column at `index` as it is stored, or `None` for fields of text.
+    pub(super) fn stored_field(&self, index: usize) -> Result<Option<Field>> {
+        let (name, place) = &self.layout.columns[index];
+        let positions = match place {
+            Place::Folders(Partition { kind, number, .. }) => {
+                return Ok(Some(field_metadata::with_number(
+                    Field::new(name, data_type(*kind), true),
+                    *number,
+                )));
             }
-            Rows::Parquet(rows, arrays) => {
-                joined.rows += rows;
-                typed.push(arrays);
-            }
-        }
-    }
-    if typed.is_empty() {
-        let grid = Grid::new(blocks, names.len());
-        let column = |column| Values::Untyped(Fields::within_grid(&grid, column));
-        return Ok(Joined {
-            rows: grid.rows(),
-            values: (0..names.len()).map(column).collect(),
-            ..joined
+            Place::Files(positions) => positions,
+        };
+        let stored = positions.iter().map(|&(schema, position)| {
+            let part = &self.parts[self.exemplars[schema]];
+            Some((&*part.at.within, &part.footer()?.fields()[position]))
         });
-    }
-    ensure!(joined.width.is_none(), "some of its parts are Parquet, and others text");
-    for (index, name) in names.iter().enumerate() {
-        let arrays = typed.iter().map(|arrays| &arrays[index]);
-        let mut types = arrays.clone().map(|array| array.data_type()).filter(|one| !one.is_null());
-        let data_type = types.next().unwrap_or(&DataType::Null);
-        if let Some(other) = types.find(|&other| other != data_type) {
-            bail!("column {name:?} is {data_type} in one part, and {other} in another");
-        }
-        let arrays = arrays.map(|array| arrow_cast::cast(array, data_type));
-        let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
-        let arrays: Vec<_> = arrays.iter().map(|array| &**array).collect();
-        joined.values.push(Values::Typed(concat(&arrays)?));
-    }
-    Ok(joined)
-}
-
-impl Table {
-    /// The column at `index`, which must have been read.
-    pub fn column(&self, index: usize) -> &Column {
-        self.columns[index].as_ref().expect("the column was asked for")
+        let Some(stored) = stored.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let field = common_field(name, &stored).with_context(|| cannot_read(&self.path))?;
+        let is_nullable = field.is_nullable() || self.exemplars.len() > 1;
+        Ok(Some(field.with_nullable(is_nullable)))
     }
 
-    /// The name of each column that has a name or a value, and the column if it was read.
-    pub fn columns(&self) -> impl Iterator<Item = (&str, Option<&Column>)> {
-        let all = self.names.all().iter().zip(&self.columns).take(self.width);
-        all.map(|(name, column)| (&**name, column.as_ref()))
+    pub(super) fn place(&self, index: usize) -> &Place {
+        &self.layout.columns[index].1
+    }
+
+    pub(super) fn label(&self, index: usize) -> Label {
+        Label { table: self.path.clone(), name: self.names.all()[index].clone() }
+    }
+
+    /// The rules by which the column at `index` gets its type, unless it keeps the one that it is `stored` with.
+    pub(super) fn rules_of(&self, index: usize, stored: Option<&Field>) -> Option<Rules> {
+        let name = &self.names.all()[index];
+        let Some(stored) = stored else {
+            return Some(Rules { forced: self.options.kind_of(name), ..self.rules });
+        };
+        let point =
+            if stored.data_type().is_numeric() { Some(Point::Dot) } else { self.rules.point };
+        Some(Rules { forced: Some(self.options.forced_kind(name)?), point, ..self.rules })
     }
 }

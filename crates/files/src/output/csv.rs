@@ -70,7 +70,6 @@ impl Csv {
         let start = bytes.len();
         for (field, is_plain) in fields {
             match field {
-                Some("") => bytes.extend(b"\"\""),
                 Some(field) if is_plain => bytes.extend_from_slice(field.as_bytes()),
                 Some(field) => self.field(field, bytes)?,
                 None => {}
@@ -92,7 +91,9 @@ impl Csv {
             Formulas::Escape => field = spreadsheet::escape(&field).map_or(field, Cow::from),
             Formulas::Refuse | Formulas::Keep => {}
         }
-        let needs_quotes = field.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n'))
+        // Without quotes, a row of blank fields would be read as an empty one.
+        let needs_quotes = field.bytes().all(|byte| matches!(byte, b' ' | b'\t' | 0x1a))
+            || field.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n'))
             || (self.formulas == Formulas::Escape && field.contains([';', '\t']));
         if !needs_quotes {
             bytes.extend_from_slice(field.as_bytes());
@@ -117,4 +118,18 @@ pub(super) fn end_record(bytes: &mut Vec<u8>, start: usize) {
         bytes.extend(b"\"\"");
     }
     bytes.push(b'\n');
+}
+
+/// Takes the last record off `bytes` if it is of nothing but NULLs, and has more than one.
+pub(super) fn take_null_record(bytes: &mut Vec<u8>) -> Vec<u8> {
+    let record = bytes.strip_suffix(b"\n").unwrap_or_default();
+    let start = record.iter().rposition(|&byte| byte != b',').map_or(0, |other| other + 1);
+    let is_whole = start < record.len() && (start == 0 || record[start - 1] == b'\n');
+    if is_whole { bytes.split_off(start) } else { Vec::new() }
+}
+
+/// Such a `record` as the last of a file. Bare separators there would be taken for the empty rows that
+/// spreadsheets leave.
+pub(super) fn last_null_record(record: &[u8]) -> Vec<u8> {
+    record.iter().flat_map(|&after| [b'"', b'"', after]).collect()
 }

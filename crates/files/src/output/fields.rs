@@ -12,7 +12,7 @@ use arrow_schema::{DataType, Field};
 use sealstone_terminal::quote;
 use uuid::Uuid;
 
-use crate::input::is_uuid;
+use crate::field_metadata::is_uuid;
 
 /// The columns of `batch` as text, in which NULL stays NULL.
 pub(super) fn as_text(batch: &RecordBatch) -> Result<Vec<LargeStringArray>> {

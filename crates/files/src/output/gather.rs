@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use sealstone_protocol::mailbox::NO_ROW;
-use sealstone_terminal::Progress;
+use sealstone_terminal::{Notices, Progress};
 
 use super::picks::{Pick, Picks};
 use super::window::{Ids, Window};
@@ -36,7 +36,10 @@ impl Gatherer {
         picks: &[Pick<'_>],
         destination: &Destination,
     ) -> Result<Self> {
-        let picks = Picks::new(picks, destination.format == Format::Parquet)?;
+        let picks = Picks::new(
+            picks,
+            (destination.format == Format::Parquet).then_some(&Notices::printed()),
+        )?;
         Ok(Self {
             table_rows: table_rows.into(),
             batch_rows: (BATCH_BYTES / picks.longest_row_bytes().max(1)).clamp(1, BATCH_ROWS),

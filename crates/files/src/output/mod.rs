@@ -2,6 +2,7 @@
 
 mod csv;
 mod fields;
+mod folder;
 mod gather;
 mod parquet;
 mod picks;
@@ -9,6 +10,7 @@ mod table;
 mod window;
 
 use std::io::{self, IsTerminal, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -21,6 +23,7 @@ use crate::Replacement;
 pub use csv::Csv;
 pub use csv::Formulas;
 pub use fields::column_as_text;
+pub use folder::FolderWriter;
 pub use gather::Gatherer;
 pub use parquet::{Codec, Pages};
 pub use picks::Pick;
@@ -118,6 +121,8 @@ enum Encoder {
 pub struct Writer {
     encoder: Encoder,
     file: Option<Replacement>,
+    /// In a CSV file, a row of NULLs that may be the last.
+    null_record: Vec<u8>,
     failure: String,
 }
 
@@ -133,10 +138,10 @@ impl Writer {
             Format::Table => Encoder::Table(table::Table::new(schema)),
             Format::Csv(csv) => Encoder::Csv(csv, csv.header(&schema).context(failure.clone())?),
             Format::Parquet => Encoder::Parquet(Box::new(
-                parquet::Parquet::new(schema, &destination.pages).context(failure.clone())?,
+                parquet::Parquet::new(&schema, &destination.pages).context(failure.clone())?,
             )),
         };
-        Ok(Self { encoder, file, failure })
+        Ok(Self { encoder, file, null_record: Vec::new(), failure })
     }
 
     /// Adds rows.
@@ -148,7 +153,7 @@ impl Writer {
     pub fn finish(mut self) -> Result<()> {
         let rest = match &mut self.encoder {
             Encoder::Table(table) => table.finish(),
-            Encoder::Csv(..) => Ok(Vec::new()),
+            Encoder::Csv(..) => Ok(csv::last_null_record(&mem::take(&mut self.null_record))),
             Encoder::Parquet(parquet) => parquet.finish(),
         };
         self.send(rest)?;
@@ -167,16 +172,22 @@ impl Writer {
     }
 
     fn send(&mut self, bytes: Result<Vec<u8>>) -> Result<()> {
-        let header = match &mut self.encoder {
-            Encoder::Csv(_, header) => std::mem::take(header),
-            _ => Vec::new(),
-        };
-        let write = |bytes: &Vec<u8>| match &mut self.file {
-            Some(file) => file.write(bytes),
-            None => print(bytes),
-        };
-        let sent = bytes.and_then(|bytes| {
-            [header, bytes].iter().filter(|bytes| !bytes.is_empty()).try_for_each(write)
+        let sent = bytes.and_then(|mut bytes| {
+            let mut before = Vec::new();
+            if let Encoder::Csv(_, header) = &mut self.encoder {
+                before = mem::take(header);
+                if self.file.is_some() && !bytes.is_empty() {
+                    before.extend(mem::replace(
+                        &mut self.null_record,
+                        csv::take_null_record(&mut bytes),
+                    ));
+                }
+            }
+            let write = |bytes: &Vec<u8>| match &mut self.file {
+                Some(file) => file.write(bytes),
+                None => print(bytes),
+            };
+            [before, bytes].iter().filter(|bytes| !bytes.is_empty()).try_for_each(write)
         });
         sent.with_context(|| self.failure.clone())
     }

@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, LargeStringArray, RecordBatch};
+use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use rayon::prelude::*;
 use sealstone_protocol::mailbox::NO_ROW;
+use sealstone_terminal::Notices;
 
 use super::csv::{Csv, end_record};
 use super::window::Ids;
 use crate::arrays::take;
+use crate::field_metadata::NOTE;
 use crate::input::{Column, Fields, Neighbours, Values};
 
 /// The rows whose cache misses overlap.
@@ -39,25 +43,37 @@ struct Run {
 }
 
 impl Picks {
-    pub(super) fn new(picks: &[Pick<'_>], are_typed: bool) -> Result<Self> {
+    /// With `typed`, fields of text are given their types, and these notices are told of any surprise.
+    pub(super) fn new(picks: &[Pick<'_>], typed: Option<&Notices>) -> Result<Self> {
         let (mut fields, mut columns, mut runs) = (Vec::new(), Vec::new(), Vec::<Run>::new());
-        for (&Pick { side, column }, name) in picks.iter().zip(distinct_names(picks)) {
-            let values = if are_typed { column.for_typed_file()? } else { column.values.clone() };
-            let data_type = match &values {
-                Values::Typed(array) => array.data_type(),
-                Values::Untyped(fields) => {
-                    match runs.last_mut().filter(|run| fields.follows(&run.first, run.count)) {
-                        Some(run) => run.count += 1,
-                        None => runs.push(Run { side, first: fields.clone(), count: 1 }),
-                    }
-                    &DataType::LargeUtf8
+        let names = distinct_names(&Vec::from_iter(
+            picks.iter().map(|pick| (pick.column.name(), pick.side == 1)),
+        ));
+        let values = picks.par_iter().map(|pick| match typed {
+            Some(notices) => pick.column.for_typed_file(notices),
+            None => Ok(pick.column.values.clone()),
+        });
+        for ((&Pick { side, .. }, name), values) in
+            picks.iter().zip(names).zip(Vec::from_par_iter(values))
+        {
+            let values = values?;
+            fields.push(match &values {
+                Values::Typed(field, _) => {
+                    let mut field = Field::clone(field).with_name(name).with_nullable(true);
+                    // Two files' field ids would clash, and a note may quote a row that is not picked.
+                    field
+                        .metadata_mut()
+                        .retain(|key, _| ![PARQUET_FIELD_ID_META_KEY, NOTE].contains(&&**key));
+                    field
                 }
-            };
-            let mut metadata = column.field.metadata().clone();
-            // Two files' field ids would clash, and a forced type is not the one annotated.
-            metadata.remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
-            metadata.retain(|_, _| data_type == column.field.data_type());
-            fields.push(Field::new(name, data_type.clone(), true).with_metadata(metadata));
+                Values::Text(text, _) => {
+                    match runs.last_mut().filter(|run| text.follows(&run.first, run.count)) {
+                        Some(run) => run.count += 1,
+                        None => runs.push(Run { side, first: text.clone(), count: 1 }),
+                    }
+                    Field::new(name, DataType::LargeUtf8, true)
+                }
+            });
             columns.push((side, values));
         }
         Ok(Self { schema: Arc::new(Schema::new(fields)), columns, runs })
@@ -67,7 +83,7 @@ impl Picks {
     pub(super) fn longest_row_bytes(&self) -> usize {
         let of_text = (0..2).filter_map(|side| self.runs.iter().find(|run| run.side == side));
         let longest = |(_, values): &(usize, Values)| {
-            let Values::Typed(array) = values else { return None };
+            let Values::Typed(_, array) = values else { return None };
             let text = array.as_string_opt::<i64>().map(|text| text.offsets());
             text.or(array.as_binary_opt().map(|bytes| bytes.offsets()))?.lengths().max()
         };
@@ -78,11 +94,9 @@ impl Picks {
     pub(super) fn batch(&self, rows: &[Ids]) -> Result<RecordBatch> {
         let ids = [0, 1].map(|side| Vec::from_iter(rows.iter().map(|row| row.of(side))));
         let fetch = |&(side, ref values): &(usize, Values)| match values {
-            Values::Typed(array) => take(array, &ids[side]),
-            Values::Untyped(fields) => {
-                let field = |&id: &u32| {
-                    (id != NO_ROW).then(|| fields.get(id as usize)).filter(|text| !text.is_empty())
-                };
+            Values::Typed(_, array) => take(array, &ids[side]),
+            Values::Text(fields, _) => {
+                let field = |&id: &u32| (id != NO_ROW).then(|| fields.value(id as usize)).flatten();
                 Ok(Arc::new(ids[side].iter().map(field).collect::<LargeStringArray>()) as ArrayRef)
             }
         };
@@ -111,7 +125,7 @@ impl Picks {
                             if csv.copies_plain_fields() && fields.append_plain(&mut bytes) => {}
                         Some(fields) => {
                             for field in fields.iter() {
-                                csv.field(field, &mut bytes)?;
+                                field.map_or(Ok(()), |field| csv.field(field, &mut bytes))?;
                                 bytes.push(b',');
                             }
                         }
@@ -125,14 +139,14 @@ impl Picks {
     }
 }
 
-/// The first column with a name keeps it. A later one gets `_right` if it is from the right table,
-/// and then a number if that is taken too.
-fn distinct_names(picks: &[Pick<'_>]) -> Vec<String> {
-    let originals: HashSet<&str> = picks.iter().map(|pick| pick.column.name()).collect();
+/// Takes each column's name, and whether it is from the right table. The first column with a name keeps
+/// it. A later one gets `_right` if it is from there, and then a number if that is taken too.
+pub(super) fn distinct_names(columns: &[(&str, bool)]) -> Vec<String> {
+    let originals: HashSet<&str> = columns.iter().map(|&(name, _)| name).collect();
     let (mut used, mut number) = (HashSet::new(), 1);
-    let name = |pick: &Pick<'_>| {
-        let mut name = pick.column.name().to_owned();
-        let stem = if pick.side == 1 { format!("{name}_right") } else { name.clone() };
+    let name = |&(original, is_right): &(&str, bool)| {
+        let mut name = original.to_owned();
+        let stem = if is_right { format!("{name}_right") } else { name.clone() };
         if used.contains(&name) {
             name.clone_from(&stem);
             while used.contains(&name) || originals.contains(name.as_str()) {
@@ -143,5 +157,5 @@ fn distinct_names(picks: &[Pick<'_>]) -> Vec<String> {
         used.insert(name.clone());
         name
     };
-    picks.iter().map(name).collect()
+    columns.iter().map(name).collect()
 }

@@ -1,24 +1,25 @@
-//! `sealstone encrypt` and `sealstone decrypt`.
+//! `sealstone encrypt`.
 
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use parquet::encryption::encrypt::FileEncryptionProperties;
-use sealstone_files::input::{self, Batches, ReadOptions};
-use sealstone_files::output::{Codec, Destination, Pages};
+use sealstone_files::input::{
+    Batches, KeySource, MIDDLE_KEY_BYTES, ReadOptions, TableFile, folders,
+};
+use sealstone_files::output::{Codec, Destination, FolderWriter, Pages};
 use sealstone_files::{check_output, key_file};
 use sealstone_parquet::{MAX_FIELDS, MAX_NAME_BYTES};
 use sealstone_protocol::Size;
+use sealstone_protocol::sql::Keys;
+use sealstone_terminal::notice;
 
-use super::keys::KeyOptions;
-use super::query::write_result;
-use super::rows::OutputOptions;
+use super::describe::print_columns;
+use super::rows::write_result;
 
-/// The length of a key that the `parquet` crate lacks.
-const MIDDLE_KEY_BYTES: usize = 24;
-
-/// Write a table as encrypted Parquet; run this on a machine that you trust
+/// Write a table as encrypted Parquet, and print its columns; run this on a machine that you trust
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  sealstone encrypt patients.csv -o patients.parquet --key hospital.key"
@@ -26,8 +27,8 @@ const MIDDLE_KEY_BYTES: usize = 24;
 pub(super) struct Encrypt {
     /// A CSV or Parquet file, a folder of parts, or - for standard input
     input: PathBuf,
-    /// The encrypted file, which is replaced only on success
-    #[arg(short, long, value_name = "FILE")]
+    /// The encrypted file, which is replaced only on success, or a folder for its parts
+    #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
     /// A file with a key of 128 or 256 bits, as keygen writes it
     #[arg(long, value_name = "KEYFILE")]
@@ -38,6 +39,12 @@ pub(super) struct Encrypt {
     /// How pages are compressed; none also does without dictionaries, and suits oblivious joins
     #[arg(long, value_enum, default_value_t = Codec::Snappy)]
     compression: Codec,
+    /// Write a folder such as year=2024 for each value of these columns, which is then not secret
+    #[arg(long, value_name = "COL[,...]", value_delimiter = ',')]
+    partition_by: Vec<String>,
+    /// Add the rows to the table in the output folder, as new parts
+    #[arg(long)]
+    append: bool,
     #[command(flatten)]
     reading: ReadOptions,
 }
@@ -51,21 +58,108 @@ impl Encrypt {
             "files with keys of 192 bits can be read, but not written"
         );
         check_output(&self.output, [&self.input])?;
-        let mut encryption = FileEncryptionProperties::builder(key.bytes().into());
-        if let Some(prefix) = self.aad_prefix {
-            ensure!(
-                (1..=500).contains(&prefix.len()),
-                "an AAD prefix must have from 1 to 500 bytes"
-            );
-            encryption = encryption.with_aad_prefix(prefix.into()).with_aad_prefix_storage(true);
+        let keys = Keys {
+            footer: key,
+            columns: Vec::new(),
+            aad_prefix: self.aad_prefix.clone().map(Into::into),
+        };
+        let encryption = Some(properties(&keys)?);
+        let old = self.old_table(keys)?;
+        let reading =
+            self.reading.expecting(old.iter().flat_map(TableFile::expected_kinds).collect());
+        let file = TableFile::open_alone(&self.input, &reading)?;
+        let cannot_encrypt = || format!("cannot encrypt {}", self.input.display());
+        check_readable(file.names().all()).with_context(cannot_encrypt)?;
+        let batches = Batches::new(file)?;
+        batches.schema().with_context(cannot_encrypt)?;
+        batches.announce();
+
+        let pages =
+            Pages { codec: self.compression, encryption, decisions: batches.file().decisions() };
+        let columns = batches.describe();
+        if self.writes_folder() {
+            self.write_parts(batches, old.as_ref(), pages)?;
+        } else {
+            write_result(&Destination::parquet(self.output, pages), |on_batch| {
+                batches.stream(on_batch)
+            })?;
         }
-        let pages = Pages { codec: self.compression, encryption: Some(encryption.build()?) };
-        let destination = Destination::parquet(self.output, pages);
-        let batches = Batches::open(&self.input, &self.reading)?;
-        check_readable(batches.names())
-            .with_context(|| format!("cannot encrypt {}", self.input.display()))?;
-        write_result(&destination, |on_batch| batches.stream(on_batch))
+        print_columns(&columns)
     }
+
+    fn writes_folder(&self) -> bool {
+        let ends_in_slash = self.output.to_string_lossy().ends_with(path::is_separator);
+        self.append || !self.partition_by.is_empty() || self.output.is_dir() || ends_in_slash
+    }
+
+    /// The table that is in the output folder already, and that `keys` must open.
+    fn old_table(&self, keys: Keys) -> Result<Option<TableFile>> {
+        if !folders::has_entries(&self.output) {
+            return Ok(None);
+        }
+        ensure!(
+            self.append,
+            "the folder {} is not empty; --append adds to the table in it, and to replace that, remove it first",
+            self.output.display()
+        );
+        TableFile::open_encrypted(
+            &self.output,
+            &KeySource::Shared(keys),
+            false,
+            &Default::default(),
+        )
+        .map(Some)
+    }
+
+    fn write_parts(&self, batches: Batches, old: Option<&TableFile>, pages: Pages) -> Result<()> {
+        let schema = batches.schema()?;
+        let position = |name: &str| {
+            let file = batches.file();
+            anyhow::Ok(schema.index_of(&file.names().all()[file.find(name)?])?)
+        };
+        let mut keys =
+            self.partition_by.iter().map(|name| position(name)).collect::<Result<Vec<_>>>()?;
+        if let Some(old) = old {
+            let mut check = || {
+                let names = old.partition_columns();
+                let its = names.iter().map(|name| position(name)).collect::<Result<Vec<_>>>()?;
+                ensure!(
+                    keys.is_empty() || keys == its,
+                    "it is partitioned otherwise; leave out --partition-by"
+                );
+                let is_spelt_alike =
+                    its.iter().zip(&names).all(|(&key, name)| schema.field(key).name() == name);
+                ensure!(
+                    is_spelt_alike,
+                    "its folders have the names {}, in that very spelling",
+                    names.join(", ")
+                );
+                keys = its;
+                old.check_addable(&schema, &self.reading.notices)
+            };
+            check().with_context(|| format!("cannot add to {}", self.output.display()))?;
+        }
+        let mut writer = FolderWriter::create(&self.output, &schema, &keys, pages)?;
+        batches.stream(&mut |batch| writer.write(&batch))?;
+        writer.finish(&schema)?;
+        if !keys.is_empty() {
+            let names =
+                Vec::from_iter(keys.iter().map(|&key| &**schema.field(key).name())).join(", ");
+            notice(format_args!(
+                "the values of {names} are in the names of folders, which are not encrypted"
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn properties(keys: &Keys) -> Result<Arc<FileEncryptionProperties>> {
+    let mut encryption = FileEncryptionProperties::builder(keys.footer.bytes().into());
+    if let Some(prefix) = &keys.aad_prefix {
+        ensure!((1..=500).contains(&prefix.len()), "an AAD prefix must have from 1 to 500 bytes");
+        encryption = encryption.with_aad_prefix(prefix.clone()).with_aad_prefix_storage(true);
+    }
+    Ok(encryption.build()?)
 }
 
 /// Fails unless an enclave could read a file with columns of these `names`.
@@ -81,31 +175,4 @@ fn check_readable(names: &[String]) -> Result<()> {
         Size(MAX_NAME_BYTES)
     );
     Ok(())
-}
-
-/// Write encrypted Parquet as plain CSV or Parquet; run this on a machine that you trust
-#[derive(Args)]
-#[command(
-    after_help = "Example:\n  sealstone decrypt patients.parquet -o patients.csv --key hospital.key"
-)]
-pub(super) struct Decrypt {
-    /// An encrypted Parquet file, or a folder of parts
-    input: PathBuf,
-    #[command(flatten)]
-    keys: KeyOptions,
-    /// Read columns that are in the clear or under AES-CTR, which anyone could have altered
-    #[arg(long)]
-    allow_unauthenticated: bool,
-    #[command(flatten)]
-    written: OutputOptions,
-}
-
-impl Decrypt {
-    pub(super) fn run(self) -> Result<()> {
-        let keys = self.keys.read()?;
-        let destination = self.written.destination([&self.input])?.private(true);
-        write_result(&destination, |on_batch| {
-            input::stream_encrypted(&self.input, &keys, self.allow_unauthenticated, on_batch)
-        })
-    }
 }

@@ -60,7 +60,7 @@ impl Join {
         ensure!(keys.len() <= MAX_KEY_COLUMNS, "a key can have at most {MAX_KEY_COLUMNS} columns");
 
         let is_shown = [!self.rows.count, !self.rows.count && self.how.keeps_right()];
-        let read = |file: TableFile<'_>, side: usize| {
+        let read = |file: TableFile, side: usize| {
             file.read(|index| is_shown[side] || keys.iter().any(|key| key[side] == index))
         };
         let [left, right] = files;
@@ -84,10 +84,9 @@ impl Join {
                 key[1] == index && fold(left.name()) == fold(right.name())
             })
         };
-        let from_right =
-            right.columns().enumerate().filter(|&(index, _)| is_shown[1] && !is_repeat(index));
-        let picks: Vec<_> = (left.columns().map(|(_, column)| (0, column)))
-            .chain(from_right.map(|(_, (_, column))| (1, column)))
+        let from_right = right.columns().filter(|&(index, ..)| is_shown[1] && !is_repeat(index));
+        let picks: Vec<_> = (left.columns().map(|(.., column)| (0, column)))
+            .chain(from_right.map(|(.., column)| (1, column)))
             .filter_map(|(side, column)| Some(Pick { side, column: column? }))
             .collect();
 

@@ -3,6 +3,8 @@
 mod collateral;
 mod contestant;
 mod db;
+mod decrypt;
+mod describe;
 mod doctor;
 mod encrypt;
 mod grant;
@@ -45,10 +47,11 @@ enum Command {
     Join(join::Join),
     Scan(scan::Scan),
     Query(query::Query),
+    Describe(describe::Describe),
     Db(db::Db),
     Keygen(keys::Keygen),
     Encrypt(encrypt::Encrypt),
-    Decrypt(encrypt::Decrypt),
+    Decrypt(decrypt::Decrypt),
     Identity(keys::ShowIdentity),
     Serve(serve::Serve),
     Grant(grant::Grant),
@@ -88,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Join(join) => join.run(&settings),
         Command::Scan(scan) => scan.run(&settings),
         Command::Query(query) => query.run(&settings),
+        Command::Describe(describe) => describe.run(),
         Command::Db(db) => db.run(&settings),
         Command::Keygen(keygen) => keygen.run(),
         Command::Encrypt(encrypt) => encrypt.run(),

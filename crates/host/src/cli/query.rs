@@ -1,16 +1,17 @@
 //! `sealstone query`.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use arrow_array::RecordBatch;
-use clap::Args;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, FieldRef};
+use clap::{ArgGroup, Args};
 use sealstone_crypto::IdKind;
 use sealstone_engine::Mentions;
 use sealstone_files::input::{ReadOptions, folders};
 use sealstone_files::key_file;
-use sealstone_files::output::{Destination, Format, Writer};
+use sealstone_files::output::Format;
 use sealstone_protocol::client::ClientRequest;
 use sealstone_runtime::OnBatch;
 use sealstone_runtime::flags::Settings;
@@ -19,7 +20,7 @@ use sealstone_terminal::{Progress, quote};
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
-use super::rows::OutputOptions;
+use super::rows::{OutputOptions, write_result};
 use crate::database::Catalog;
 use crate::serving::Wanted;
 
@@ -28,6 +29,7 @@ use crate::serving::Wanted;
 #[command(
     after_help = "Example:\n  sealstone query 'SELECT city, count(*) FROM people GROUP BY city' --table people=people.csv"
 )]
+#[command(group = ArgGroup::new("keys").args(["key", "kms_command"]).multiple(true))]
 pub(super) struct Query {
     /// One statement, which may start with EXPLAIN or EXPLAIN ANALYZE
     #[arg(allow_hyphen_values = true)]
@@ -45,15 +47,18 @@ pub(super) struct Query {
     /// The key of a column that has its own
     #[arg(long, value_name = "TABLE.COL=KEYFILE", value_parser = pair::<PathBuf>)]
     column_key: Vec<(String, PathBuf)>,
+    /// A program, with any arguments, that has a KMS unwrap the keys in the files of a table
+    #[arg(long, value_name = "TABLE=COMMAND", value_parser = pair::<String>)]
+    kms_command: Vec<(String, String)>,
     /// The text to which an encrypted table is bound
     #[arg(long, value_name = "TABLE=TEXT", value_parser = pair::<String>)]
     aad_prefix: Vec<(String, String)>,
     /// Read columns that are in the clear or under AES-CTR, which anyone could have altered
-    #[arg(long, requires = "key")]
+    #[arg(long, requires = "keys")]
     allow_unauthenticated: bool,
     /// Run it on this server. Each table is then given as --table NAME=ID
     #[arg(long, value_name = "HOST:PORT", requires = "identity")]
-    #[arg(conflicts_with_all = ["folders", "key", "column_key", "aad_prefix", "ReadOptions"])]
+    #[arg(conflicts_with_all = ["folders", "key", "column_key", "kms_command", "aad_prefix", "ReadOptions"])]
     connect: Option<String>,
     /// The key by which the server knows you
     #[arg(long, value_name = "KEYFILE", requires = "connect")]
@@ -68,9 +73,17 @@ pub(super) struct Query {
 
 impl Query {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let is_private = self.connect.is_some() || !self.key.is_empty();
+        let is_private =
+            self.connect.is_some() || !self.key.is_empty() || !self.kms_command.is_empty();
         let destination = self.written.destination(self.inputs()?)?.private(is_private);
         write_result(&destination, |on_batch| {
+            let on_batch = &mut |batch| {
+                on_batch(if destination.format == Format::Parquet {
+                    batch
+                } else {
+                    without_time_zones(batch)?
+                })
+            };
             match self.connect.as_ref().zip(self.identity.as_ref()) {
                 Some((address, identity)) => self.ask_server(address, identity, on_batch),
                 None => {
@@ -99,13 +112,22 @@ impl Query {
         self.named.iter().try_for_each(|(name, path)| catalog.add_path(name, Path::new(path)))?;
         self.folders.iter().try_for_each(|folder| catalog.add_folder(folder))?;
         let (mut columns, mut prefixes) = (self.column_key.clone(), self.aad_prefix.clone());
-        for (table, key) in self.key.clone() {
+        let with_keys = self.key.iter().map(|(table, key)| (table, Some(key.clone()), None));
+        let with_kms = self.kms_command.iter().map(|(table, command)| (table, None, Some(command)));
+        for (table, key, command) in with_keys.chain(with_kms) {
+            let kms_command = command
+                .map(|command| command.parse().map(Arc::new))
+                .transpose()
+                .map_err(Error::msg)?;
             let start = format!("{table}.");
-            let own = columns.extract_if(.., |(name, _)| name.starts_with(&start));
+            let own = columns.extract_if(.., |(name, _)| key.is_some() && name.starts_with(&start));
             let column_key = own.map(|(name, path)| (name[start.len()..].into(), path)).collect();
             let aad_prefix =
-                prefixes.extract_if(.., |(name, _)| *name == table).last().map(|(_, text)| text);
-            catalog.set_keys(&table, KeyOptions { key, column_key, aad_prefix }.read()?)?;
+                prefixes.extract_if(.., |(name, _)| name == table).last().map(|(_, text)| text);
+            catalog.set_keys(
+                table,
+                KeyOptions { key, column_key, kms_command, aad_prefix }.source()?,
+            )?;
         }
         match columns
             .iter()
@@ -137,26 +159,17 @@ impl Query {
     }
 }
 
-/// Writes the batches that `run` passes on.
-pub(super) fn write_result(
-    destination: &Destination,
-    run: impl FnOnce(OnBatch<'_>) -> Result<()>,
-) -> Result<()> {
-    let mut writer = None;
-    run(&mut |batch| match &mut writer {
-        Some(writer) => Writer::write(writer, &batch),
-        None => writer.insert(create(destination, &batch)?).write(&batch),
-    })?;
-    writer.map_or(Ok(()), Writer::finish)
-}
-
-fn create(destination: &Destination, first: &RecordBatch) -> Result<Writer> {
-    let (mut names, mut seen) =
-        (first.schema_ref().fields().iter().map(|field| field.name()), HashSet::new());
-    if let Some(name) =
-        names.find(|name| !seen.insert(*name)).filter(|_| destination.format == Format::Parquet)
-    {
-        bail!("a Parquet file cannot have two columns {}; rename one with AS", quote(name));
-    }
-    Writer::create(destination, first.schema())
+/// As text, a statement's timestamps are all written alike, in UTC, whether or not they are marked so.
+fn without_time_zones(batch: RecordBatch) -> Result<RecordBatch> {
+    let column = |(field, array): (&FieldRef, &ArrayRef)| {
+        let array = match *array.data_type() {
+            DataType::Timestamp(unit, Some(_)) => {
+                arrow_cast::cast(array, &DataType::Timestamp(unit, None))?
+            }
+            _ => array.clone(),
+        };
+        Ok((field.name().clone(), array, true))
+    };
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(column);
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?)
 }

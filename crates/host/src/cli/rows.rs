@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::Args;
 use sealstone_files::check_output;
-use sealstone_files::output::{Destination, Format, Formulas, Gatherer, Pick};
+use sealstone_files::output::{Destination, Format, Formulas, Gatherer, Pick, Writer};
 use sealstone_protocol::{Answer, Query, Task};
-use sealstone_runtime::Runtime;
+use sealstone_runtime::{OnBatch, Runtime};
 use sealstone_terminal::{Progress, notice, print_line};
 
 #[derive(Args)]
@@ -81,4 +81,17 @@ impl RowOptions {
         choice.inspect(|choice| notice(format_args!("auto chose {choice}")));
         Ok(())
     }
+}
+
+/// Writes the batches that `run` passes on.
+pub(super) fn write_result(
+    destination: &Destination,
+    run: impl FnOnce(OnBatch<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut writer = None;
+    run(&mut |batch| match &mut writer {
+        Some(writer) => Writer::write(writer, &batch),
+        None => writer.insert(Writer::create(destination, batch.schema())?).write(&batch),
+    })?;
+    writer.map_or(Ok(()), Writer::finish)
 }

@@ -37,15 +37,14 @@ pub(super) struct Scan {
 impl Scan {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         let destination = self.rows.written.destination([&self.file])?;
-        let file = TableFile::open(&self.file, &self.reading)?;
-        self.reading.check_types(file.names().all().iter().map(|name| &**name))?;
+        let file = TableFile::open_alone(&self.file, &self.reading)?;
         let scanned = file.find(&self.column)?;
         let table = file.read(|index| index == scanned || !self.rows.count)?;
         let limits = [self.min.as_deref(), self.max.as_deref()];
         let (shared, bounds) = scan_column(table.column(scanned), limits)?;
         let picks: Vec<_> = table
             .columns()
-            .filter_map(|(_, column)| Some(Pick { side: 0, column: column? }))
+            .filter_map(|(.., column)| Some(Pick { side: 0, column: column? }))
             .collect();
         let query = Query::Scan { column: shared.data(), bounds };
         // SAFETY: `shared` lives until the end of this function.

@@ -1,18 +1,16 @@
 //! The tables that statements can name, and the reading of the columns that one uses.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
-use rayon::iter::Either;
 use rayon::prelude::*;
 use sealstone_engine::Mentions;
 use sealstone_files::input::{
-    Column, Contents, ForSql, Mapped, ReadOptions, Shared, TableFile, folders,
+    Column, ForSql, KeySource, Mapped, ReadOptions, Shared, TableFile, folders,
 };
+use sealstone_protocol::ColumnData;
 use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Statement, TableInfo};
-use sealstone_protocol::{ColumnData, Failure};
 use sealstone_runtime::{OnBatch, Runtime, Watch};
 use sealstone_terminal::{Notices, Progress, quote};
 
@@ -28,9 +26,24 @@ pub(crate) struct Catalog {
 #[derive(Clone)]
 enum Origin {
     Path(PathBuf),
-    Encrypted(PathBuf, Keys),
+    Encrypted(PathBuf, KeySource),
     /// There is at least one.
     Batches(Vec<RecordBatch>),
+}
+
+/// A table of one statement.
+enum Opened<'a> {
+    /// The enclave reads these files itself, with any keys.
+    Files(Mapped, Vec<Keys>),
+    /// The host reads the columns for it.
+    Columns(Unread<'a>),
+}
+
+enum Unread<'a> {
+    File(Box<TableFile>),
+    Batches(&'a [RecordBatch]),
+    /// The statement does not name it.
+    Unused,
 }
 
 /// A table's length, and each column's name with its values if they are wanted.
@@ -64,9 +77,7 @@ impl Catalog {
     }
 
     pub(crate) fn add_path(&mut self, name: &str, path: &Path) -> Result<()> {
-        if path != Path::new("-") {
-            fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
-        }
+        folders::check_exists(path)?;
         self.add(name, Origin::Path(path.into()))
     }
 
@@ -75,7 +86,7 @@ impl Catalog {
     }
 
     /// Says that the table `name`, which has been added by its path, is encrypted.
-    pub(crate) fn set_keys(&mut self, name: &str, keys: Keys) -> Result<()> {
+    pub(crate) fn set_keys(&mut self, name: &str, keys: KeySource) -> Result<()> {
         let table =
             self.tables.iter_mut().find(|(own, _)| own.to_lowercase() == name.to_lowercase());
         let (_, origin) = table
@@ -87,8 +98,6 @@ impl Catalog {
         Ok(())
     }
 
-    /// The enclave reads plain Parquet too, since it is faster at that. What it cannot read, the
-    /// host reads for it, or else explains.
     pub(crate) fn query(
         &self,
         sql: &str,
@@ -96,81 +105,34 @@ impl Catalog {
         on_batch: OnBatch<'_>,
         watch: Watch<'_>,
     ) -> Result<()> {
-        let mentions = Mentions::of(sql)?;
-        let encrypted = |(name, origin): &(String, Origin)| match origin {
-            Origin::Encrypted(path, _) if mentions.has_name(name) => Mapped::open(path).map(Some),
-            _ => Ok(None),
-        };
-        let plain = |(name, origin): &(String, Origin)| match origin {
-            Origin::Path(path) if mentions.has_name(name) && !self.options.forces_types() => {
-                Mapped::open(path)
-                    .ok()
-                    .filter(|files| files.is_read_alike(|name| mentions.has_column(name)))
-            }
-            _ => None,
-        };
-        let encrypted =
-            self.tables.iter().map(encrypted).collect::<Result<Vec<_>>>().map_err(Unreadable)?;
-        let plain: Vec<_> = self.tables.iter().map(plain).collect();
-        if plain.iter().any(Option::is_some) {
-            let all =
-                encrypted.iter().zip(&plain).map(|(one, other)| one.as_ref().or(other.as_ref()));
-            match self.run(sql, &mentions, &all.collect::<Vec<_>>(), runtime, on_batch, watch) {
-                // This comes before any row.
-                Err(error) if matches!(error.downcast_ref(), Some(Failure::File(_))) => {}
-                result => return result,
+        let mentions = &Mentions::of(sql)?;
+        let (mut mapped, mut files, mut unread, mut columns) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (name, origin) in &self.tables {
+            match self.open(name, origin, mentions, &mut columns).map_err(Unreadable)? {
+                Opened::Files(parts, keys) => {
+                    files.push(FileTable { name: name.clone(), parts: parts.spans(), keys });
+                    mapped.push(parts);
+                }
+                Opened::Columns(table) => unread.push((name, table)),
             }
         }
-        self.run(
-            sql,
-            &mentions,
-            &Vec::from_iter(encrypted.iter().map(Option::as_ref)),
-            runtime,
-            on_batch,
-            watch,
-        )
-    }
-
-    /// `mapped` has the files of each table that the enclave is to read for itself.
-    fn run(
-        &self,
-        sql: &str,
-        mentions: &Mentions,
-        mapped: &[Option<&Mapped>],
-        runtime: &Runtime,
-        on_batch: OnBatch<'_>,
-        watch: Watch<'_>,
-    ) -> Result<()> {
-        let (files, others): (Vec<_>, Vec<_>) =
-            self.tables.par_iter().zip(mapped).partition_map(|(table, mapped)| {
-                let Some(mapped) = mapped else { return Either::Right(table) };
-                let keys = if let Origin::Encrypted(_, keys) = &table.1 {
-                    Some(keys.clone())
-                } else {
-                    None
-                };
-                Either::Left(FileTable { name: table.0.clone(), parts: mapped.spans(), keys })
-            });
-        let read = |&(name, origin): &&(String, Origin)| match origin {
-            Origin::Path(path) if mentions.has_name(name) => self.read_path(path, mentions),
-            Origin::Batches(batches) if mentions.has_name(name) => {
-                read_batches(name, batches, mentions)
-            }
-            _ => Ok((0, Vec::new())),
+        if self.tables.iter().all(|(name, _)| mentions.has_name(name)) {
+            self.options.check_types(columns.iter().map(String::as_str))?;
+        }
+        let prepare = |(name, table): (&String, Unread<'_>)| {
+            let read = match table {
+                Unread::File(file) => read_file(*file, mentions)?,
+                Unread::Batches(batches) => read_batches(name, batches, mentions)?,
+                Unread::Unused => (0, Vec::new()),
+            };
+            anyhow::Ok(share(name, read, mentions, &self.options.notices))
         };
         // Of several errors, always the first.
-        let read = Vec::from_par_iter(others.par_iter().map(read));
-        let read = read.into_iter().collect::<Result<Vec<_>>>().map_err(Unreadable)?;
+        let prepared = Vec::from_par_iter(unread.into_par_iter().map(prepare));
+        let (tables, _alive): (Vec<_>, Vec<_>) =
+            prepared.into_iter().collect::<Result<_>>().map_err(Unreadable)?;
         watch()?;
-        let (tables, _alive): (Vec<_>, Vec<_>) = others
-            .iter()
-            .zip(read)
-            .map(|((name, _), read)| share(name, read, mentions, &self.options.notices))
-            .unzip();
-        if tables.iter().all(|table| mentions.has_name(&table.name)) {
-            let columns = tables.iter().flat_map(|table| &table.columns);
-            self.options.check_types(columns.map(|column| &*column.name))?;
-        }
         let statement = Statement {
             text: sql.into(),
             tables,
@@ -181,7 +143,7 @@ impl Catalog {
         };
         let _progress = Progress::of_time("running the statement");
         let check_files = || {
-            let checked = mapped.iter().flatten().try_for_each(|files| files.check_unchanged());
+            let checked = mapped.iter().try_for_each(|files| files.check_unchanged());
             anyhow::Ok(checked.map_err(Unreadable)?)
         };
         let mut has_rows = false;
@@ -200,9 +162,26 @@ impl Catalog {
         }
     }
 
-    fn read_path(&self, path: &Path, mentions: &Mentions) -> Result<Read> {
+    /// Adds the names of a plain file's columns to `columns`.
+    fn open<'a>(
+        &self,
+        name: &str,
+        origin: &'a Origin,
+        mentions: &Mentions,
+        columns: &mut Vec<String>,
+    ) -> Result<Opened<'a>> {
+        let path = match origin {
+            _ if !mentions.has_name(name) => return Ok(Opened::Columns(Unread::Unused)),
+            Origin::Batches(batches) => return Ok(Opened::Columns(Unread::Batches(batches))),
+            Origin::Encrypted(path, source) => {
+                let parts = Mapped::open(path)?;
+                return parts.keys(source).map(|keys| Opened::Files(parts, keys));
+            }
+            Origin::Path(path) => path,
+        };
         let file = TableFile::open(path, &self.options)?;
-        let names = file.names().all().to_vec();
+        let names = file.names().all();
+        columns.extend_from_slice(names);
         for (index, name) in names.iter().enumerate().filter(|(_, name)| mentions.has_name(name)) {
             if let Some(repeat) = file.names().repeats_of(index).min() {
                 let [first, second] = [name, &names[repeat]].map(|name| quote(name));
@@ -212,11 +191,10 @@ impl Catalog {
                 ));
             }
         }
-        let table = file.read(|index| mentions.has_column(&names[index]))?;
-        Ok((
-            table.rows,
-            table.columns().map(|(name, column)| (name.into(), column.cloned())).collect(),
-        ))
+        Ok(match file.for_enclave(|name| mentions.has_column(name))? {
+            Some(parts) => Opened::Files(parts, Vec::new()),
+            None => Opened::Columns(Unread::File(file.into())),
+        })
     }
 }
 
@@ -226,32 +204,27 @@ fn share(
     (rows, columns): Read,
     mentions: &Mentions,
     notices: &Notices,
-) -> (TableInfo<ColumnData>, Vec<Shared>) {
+) -> (TableInfo<ColumnData>, Vec<Option<Shared>>) {
     let typed =
-        |(name, column): (String, Option<Column>)| (name, column.map(|column| column.for_sql()));
-    let (mut infos, mut readings, mut alive) = (Vec::new(), Vec::new(), Vec::new());
-    let mut keep = |contents: Contents| {
-        let (kind, shared) = contents.map_err(|error| format!("{error:#}"))?;
-        let data = shared.data();
-        alive.push(shared);
-        Ok((kind, data))
-    };
-    for (name, column) in columns.into_par_iter().map(typed).collect::<Vec<_>>() {
-        let Some(ForSql { contents, reading, warning }) = column else {
-            infos.push(ColumnInfo::new(&name, Err("a column was not read".into())));
-            continue;
+        columns.into_par_iter().map(|(name, column)| (name, column.map(|column| column.for_sql())));
+    let described = Vec::from_par_iter(typed).into_iter().map(|(name, column)| {
+        let Some(ForSql { info, values, warning }) = column else {
+            return (ColumnInfo::new(&name, Err("a column was not read".into())), None);
         };
-        if let Some(warning) = warning.filter(|_| mentions.has_name(&name)) {
-            notices.give(format_args!("reading {} as text. {warning}", quote(&name)));
-        }
-        let reading_of = Some(infos.len());
-        readings.extend(
-            reading.map(|one| ColumnInfo { reading_of, ..ColumnInfo::new(&name, keep(one)) }),
-        );
-        infos.push(ColumnInfo::new(&name, keep(contents)));
-    }
-    infos.append(&mut readings);
-    (TableInfo { name: name.into(), rows, columns: infos }, alive)
+        warning.filter(|_| mentions.has_name(&name)).inspect(|warning| notices.give(warning));
+        (info, values)
+    });
+    let (columns, alive) = described.unzip();
+    (TableInfo { name: name.into(), rows, columns }, alive)
+}
+
+fn read_file(file: TableFile, mentions: &Mentions) -> Result<Read> {
+    let names = file.names().all().to_vec();
+    let table = file.read(|index| mentions.has_column(&names[index]))?;
+    Ok((
+        table.rows,
+        table.columns().map(|(_, name, column)| (name.into(), column.cloned())).collect(),
+    ))
 }
 
 fn read_batches(table: &str, batches: &[RecordBatch], mentions: &Mentions) -> Result<Read> {

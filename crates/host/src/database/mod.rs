@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use sealstone_files::input::ReadOptions;
+use sealstone_files::input::{KeySource, ReadOptions};
 use sealstone_protocol::sql::Keys;
 use sealstone_runtime::{Kind, Runtime};
 use sealstone_terminal::Notice;
@@ -73,8 +73,8 @@ impl Database {
         self.catalog_mut().add_batches(name, batches).map_err(Error::of_setup)
     }
 
-    /// Makes a CSV or Parquet file, or a folder of such parts, the table `name`. Each query reads
-    /// from it the columns that it uses.
+    /// Makes a CSV or Parquet file, a folder of such parts or a pattern that matches them, the table
+    /// `name`. Each query reads from it the columns that it uses.
     pub fn add_path(&mut self, name: &str, path: impl AsRef<Path>) -> Result<(), Error> {
         self.catalog_mut().add_path(name, path.as_ref()).map_err(Error::of_setup)
     }
@@ -91,7 +91,10 @@ impl Database {
         let footer = key_of(key)?;
         self.add_path(name, path)?;
         self.catalog_mut()
-            .set_keys(name, Keys { footer, columns: Vec::new(), aad_prefix: None })
+            .set_keys(
+                name,
+                KeySource::Shared(Keys { footer, columns: Vec::new(), aad_prefix: None }),
+            )
             .map_err(Error::of_setup)
     }
 

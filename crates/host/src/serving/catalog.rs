@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
-use sealstone_files::input::{Mapped, Stamp, folders};
+use sealstone_files::input::folders::{self, PartPath};
+use sealstone_files::input::{Mapped, Stamp};
 use sealstone_protocol::Span;
 use sealstone_protocol::relay::Offer;
 use sealstone_terminal::quote;
@@ -20,7 +21,7 @@ pub(crate) struct ServedCatalog {
 /// Keeps alive what its offer points to.
 pub(crate) struct Taken {
     /// That of each part.
-    version: Vec<Stamp>,
+    version: Vec<(PartPath, Stamp)>,
     files: Mapped,
     blocks: Vec<[u8; 32]>,
 }
@@ -40,8 +41,9 @@ impl ServedCatalog {
         let found = found.filter(|(_, path)| path.is_dir() || is_parquet(path));
         let found = self.named.iter().cloned().chain(found).find(|(own, _)| own == name);
         let (_, path) = found.with_context(|| format!("there is no table {}", quote(name)))?;
-        let describe = |part: &PathBuf| part.metadata().map(|about| Stamp::of(&about));
-        let version = folders::parts(&path)?.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
+        let describe = |part: PartPath| part.path.metadata().map(|about| (part, Stamp::of(&about)));
+        let version =
+            folders::parts(&path)?.into_iter().map(describe).collect::<Result<Vec<_>, _>>()?;
         // Held throughout, so that many requests make one copy.
         let mut all = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         if all.get(&path).is_none_or(|taken| taken.version != version) {

@@ -18,6 +18,23 @@ const PART: &str = "a compressed page";
 /// Zstd keeps its window outside the budget. Levels up to 19 need no more than this.
 const MAX_WINDOW_BYTES: usize = 8 << 20;
 
+/// Whether the `CompressionCodec` of this number can be undone.
+pub(crate) fn is_supported(codec: u8) -> bool {
+    greatest_ratio(codec).is_some()
+}
+
+/// The most bytes that one byte can stand for.
+fn greatest_ratio(codec: u8) -> Option<usize> {
+    match codec {
+        0 => Some(1),
+        1 => Some(22),
+        2 => Some(1032),
+        5 | 7 => Some(255),
+        6 => Some(32_768),
+        _ => None,
+    }
+}
+
 pub(crate) struct Decompressor {
     page: Growing<u8>,
     zstd: Option<Box<FrameDecoder>>,
@@ -36,19 +53,12 @@ impl Decompressor {
         input: &'a [u8],
         len: usize,
     ) -> Result<&'a [u8]> {
+        if codec == 0 {
+            return (input.len() == len).or_damaged("a page").map(|()| input);
+        }
+        let greatest_ratio = greatest_ratio(codec)
+            .ok_or(Error::Unsupported("pages compressed with Brotli, LZO or something newer"))?;
         // No memory is taken for a length that the format cannot reach.
-        let greatest_ratio = match codec {
-            0 => return (input.len() == len).or_damaged("a page").map(|()| input),
-            1 => 22,
-            2 => 1032,
-            5 | 7 => 255,
-            6 => 32_768,
-            _ => {
-                return Err(Error::Unsupported(
-                    "pages compressed with Brotli, LZO or something newer",
-                ));
-            }
-        };
         (len / greatest_ratio <= input.len()).or_damaged(PART)?;
         if codec == 6 && self.zstd.is_none() {
             self.zstd = Some(new_zstd(&self.memory)?);

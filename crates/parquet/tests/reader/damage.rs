@@ -29,7 +29,7 @@ fn read_all(file: &[u8], keys: Option<&Keys>) -> Result<Vec<Vec<Cell>>> {
         groups.iter().try_for_each(|&group| table.range(group, column).map(drop))?;
         ours(&table, column, &context)
     };
-    (0..table.fields().len()).map(column).collect()
+    (0..table.schemas()[0].len()).map(column).collect()
 }
 
 /// `SEALSTONE_FUZZ_ROUNDS` makes this as long a run as one likes.

@@ -6,3 +6,4 @@ mod data;
 mod generated;
 mod oracle;
 mod published;
+mod statistics;

@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::basic::Type;
 use parquet::encryption::decrypt::FileDecryptionProperties;
 use sealstone_operators::Context;
-use sealstone_parquet::{Column, Result, Storage, Table, Values};
+use sealstone_parquet::{Column, Result, Table, Values};
 use sealstone_protocol::sql::Keys;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,15 +33,16 @@ impl Cell {
 
 pub(crate) fn open<'a>(
     file: &'a &'a [u8],
-    keys: Option<&Keys>,
+    keys: Option<&'a Keys>,
     context: &Context<'_>,
 ) -> Result<Table<'a>> {
-    Table::open([file as &dyn Storage], keys, context.memory())
+    let mut table = Table::new(context.memory());
+    table.push(file, keys).and(Ok(table))
 }
 
 pub(crate) fn ours(table: &Table<'_>, column: usize, context: &Context<'_>) -> Result<Vec<Cell>> {
     let groups = Vec::from_iter(table.row_groups());
-    let Column { values, validity } = table.read(column, &groups, context)?;
+    let Column { values, validity } = table.read(0, column, &groups, context)?;
     let cell = |row: usize| match &values {
         _ if validity.as_ref().is_some_and(|valid| !valid.contains(row)) => Cell::Null,
         Values::Boolean(all) => Cell::Exact(all[row].into()),

@@ -30,7 +30,7 @@ fn compare(
         assert!(found.as_ref() == Ok(&expected), "{name}, {}: {:?}", field.name, found.err());
         true
     };
-    table.fields().iter().enumerate().filter(compare).count()
+    table.schemas()[0].iter().enumerate().filter(compare).count()
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn every_flat_column_of_the_encrypted_files() {
             fs::read(paths[0].with_file_name("encrypt_columns_and_footer.parquet.encrypted"))
                 .unwrap();
         let (twin, context) = (&*twin, Context::default());
-        let twin_fields = open(&twin, Some(&keys), &context).unwrap().fields().to_vec();
+        let twin_fields = open(&twin, Some(&keys), &context).unwrap().schemas()[0].to_vec();
 
         for path in &paths {
             let (name, file) =
@@ -102,8 +102,11 @@ fn every_flat_column_of_the_encrypted_files() {
             let file = &*file;
             let table = open(&file, Some(&own), &context).unwrap();
             let column =
-                table.fields().iter().position(|field| field.name == "double_field").unwrap();
-            assert_eq!(table.weakness(column).unwrap().is_some(), name.contains("_ctr"));
+                table.schemas()[0].iter().position(|field| field.name == "double_field").unwrap();
+            assert_eq!(
+                table.weakness(table.row_groups().next().unwrap(), column).unwrap().is_some(),
+                name.contains("_ctr")
+            );
             if !name.contains("bloom") {
                 let expected =
                     Vec::from_iter((0..50).map(|row| Cell::float(f64::from(row) * 1.111_111_1)));

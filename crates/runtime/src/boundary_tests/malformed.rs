@@ -10,7 +10,7 @@ use std::slice;
 use memmap2::{MmapMut, MmapRaw};
 use sealstone_operators::JoinKind;
 use sealstone_operators::join::Method;
-use sealstone_protocol::sql::{ColumnInfo, FileTable, Statement, TableInfo, Type};
+use sealstone_protocol::sql::{ColumnInfo, FileTable, Parts, Statement, TableInfo, Type};
 use sealstone_protocol::{
     Benchmark, Bounds, Call, ColumnData, Entry, Failure, JoinBench, Layout, MemoryBench, Placement,
     Query, Refusal, Request, Response, ScanBench, ScanOutput, Settings, Span, Task, VERSION,
@@ -183,13 +183,23 @@ impl Attacker {
                 Decimal(2),
                 Decimal(99),
                 Float,
+                Type::Real,
+                Type::Timestamp { has_nanos: true, is_utc: true },
                 Text,
                 Date,
                 Boolean,
                 Null,
             ]);
-            let reading_of = self.random.pick(&[None, None, None, None, Some(0), Some(9)]);
-            ColumnInfo { reading_of, ..ColumnInfo::new(name, Ok((kind, self.column(rows)))) }
+            let number = self.random.pick(&[
+                None,
+                None,
+                None,
+                None,
+                Some(Integer),
+                Some(Text),
+                Some(Decimal(99)),
+            ]);
+            ColumnInfo { number, ..ColumnInfo::new(name, Ok((kind, self.column(rows)))) }
         });
         let text = self.random.pick(&[
             "SELECT a, max(b) FROM t GROUP BY a ORDER BY 2",
@@ -201,8 +211,14 @@ impl Attacker {
             tables: vec![TableInfo { name: "t".into(), rows, columns: columns.into() }],
             files: Vec::from_iter((self.random.below(8) == 0).then(|| FileTable {
                 name: "f".into(),
-                parts: vec![self.span(rows)],
-                keys: None,
+                parts: Parts {
+                    files: vec![self.span(rows)],
+                    paths: {
+                        let any = self.span(rows);
+                        self.random.pick(&[Span::of(b"k=1/f\0"), any])
+                    },
+                },
+                keys: Vec::new(),
             })),
             allows_unauthenticated: false,
             ticks_per_second: self.random.pick(&[1e9, 0.0, f64::NAN]),
@@ -238,7 +254,11 @@ impl Attacker {
                 columns
                     .flat_map(|column| &column.contents)
                     .flat_map(|(_, data)| of_column(data))
-                    .chain(statement.files.iter().flat_map(|table| table.parts.clone()))
+                    .chain(
+                        statement.files.iter().flat_map(|table| {
+                            [&table.parts.files[..], &[table.parts.paths]].concat()
+                        }),
+                    )
                     .collect()
             }
             // Two would end the enclave's obedience, and the last have it write anywhere.

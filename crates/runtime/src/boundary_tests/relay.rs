@@ -11,7 +11,7 @@ use sealstone_crypto::channel::{self, Channel, Handshake, Identity};
 use sealstone_crypto::{Key, Public, digest};
 use sealstone_protocol::client::{ClientRequest, Grant, Policy, Reply};
 use sealstone_protocol::relay::{Offer, Relay, Relayed};
-use sealstone_protocol::sql::Keys;
+use sealstone_protocol::sql::{Keys, Parts};
 use sealstone_protocol::{Answer, Request, Response, Span, Task};
 
 use super::{Kind, Runtime, Subject};
@@ -118,7 +118,7 @@ impl Host {
     }
 
     pub(super) fn digest(&self) -> Public {
-        digest::of_table(&[self.file.len() as u64], &blocks(&self.file))
+        digest::of_table(&[self.file.len() as u64], b"\0", &blocks(&self.file))
     }
 
     pub(super) fn grant(&self) -> ClientRequest {
@@ -132,7 +132,7 @@ impl Host {
             others: Vec::new(),
             oblivious: None,
         };
-        ClientRequest::Grant(Grant { keys, policy })
+        ClientRequest::Grant(Grant { keys: vec![keys], policy })
     }
 
     pub(super) fn query(&self, text: &str) -> ClientRequest {
@@ -174,8 +174,20 @@ impl Client<'_> {
         parts: &[&[u8]],
         blocks: &[[u8; 32]],
     ) -> Result<Vec<u8>, String> {
+        self.offer_at(&vec![0; parts.len()], parts, blocks)
+    }
+
+    pub(super) fn offer_at(
+        &mut self,
+        paths: &[u8],
+        parts: &[&[u8]],
+        blocks: &[[u8; 32]],
+    ) -> Result<Vec<u8>, String> {
         let offer = Offer {
-            parts: parts.iter().map(|part| Span::of(part)).collect(),
+            parts: Parts {
+                files: parts.iter().map(|part| Span::of(part)).collect(),
+                paths: Span::of(paths),
+            },
             blocks: Span::of(blocks),
         };
         let files = Relay::Files {

@@ -1,9 +1,10 @@
 //! A host that relays frames and files as it likes.
 
-use sealstone_crypto::digest;
+use sealstone_crypto::{Key, digest};
 use sealstone_operators::join::Method;
-use sealstone_protocol::client::{Approval, ClientRequest};
+use sealstone_protocol::client::{Approval, ClientRequest, Grant};
 use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay, Relayed};
+use sealstone_protocol::sql::Keys;
 use sealstone_protocol::{Benchmark, JoinBench, Span, Task};
 
 use super::relay::{ANALYST, Host, MARKER, OWNER, blocks, table};
@@ -91,7 +92,58 @@ fn nothing_that_is_held_back_outlasts_a_revocation() {
         assert!(begun.finish().unwrap_err().contains("has come first"));
         assert!(unsent.request(&host.grant()).unwrap_err().contains("has come first"));
         assert!(analyst.finish().unwrap_err().contains("has been granted"));
-        assert!(analyst.request(&host.grant()).unwrap_err().contains("only under its own key"));
+    }
+}
+
+#[test]
+fn a_grant_needs_the_keys_and_gives_the_table_the_id_of_its_giver() {
+    for subject in Subject::all() {
+        let host = Host::start(&subject);
+        let mut analyst = host.connect(1, ANALYST);
+        let ClientRequest::Grant(Grant { keys, policy }) = host.grant() else { unreachable!() };
+        let wrong = Keys { footer: Key::of(ANALYST), ..keys[0].clone() };
+        for (keys, refusal) in [
+            (vec![wrong], "a key is wrong"),
+            (Vec::new(), "must have keys"),
+            ([&keys[..], &keys].concat(), "another number of parts"),
+        ] {
+            let grant = ClientRequest::Grant(Grant { keys, policy: policy.clone() });
+            assert!(analyst.request(&grant).unwrap_err().contains(refusal), "{refusal}");
+        }
+        analyst.request(&host.grant()).unwrap();
+        assert!(
+            analyst
+                .request(&host.query("SELECT count(*) FROM t"))
+                .unwrap_err()
+                .contains("has been granted")
+        );
+    }
+}
+
+#[test]
+fn keys_that_come_ahead_are_bounded_and_the_greediest_loses_them() {
+    for subject in Subject::all() {
+        let host = Host::start(&subject);
+        let [mut owner, mut stranger] =
+            [(0, OWNER), (1, ANALYST)].map(|(at, key)| host.connect(at, key));
+        let ClientRequest::Grant(Grant { keys, policy }) = host.grant() else { unreachable!() };
+        let many = ClientRequest::Keys(vec![keys[0].clone(); 1500]);
+        owner.request(&ClientRequest::Keys(keys)).unwrap();
+        let refusal = (0..100).find_map(|_| stranger.request(&many).err());
+        assert!(refusal.unwrap().contains("no room for so many keys"));
+        owner.request(&ClientRequest::Grant(Grant { keys: Vec::new(), policy })).unwrap();
+    }
+}
+
+#[test]
+fn a_host_cannot_put_a_table_in_a_folder() {
+    for subject in Subject::all() {
+        let host = Host::start(&subject);
+        host.connect(0, OWNER).request(&host.grant()).unwrap();
+        let mut analyst = host.connect(1, ANALYST);
+        analyst.begin(&host.query("SELECT * FROM t"));
+        let refusal = analyst.offer_at(b"k=1/t\0", &[&host.file], &blocks(&host.file)).unwrap_err();
+        assert!(refusal.contains("are not those of its owner"));
     }
 }
 

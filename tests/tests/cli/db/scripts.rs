@@ -171,7 +171,7 @@ fn an_imported_column_has_one_declared_type() {
         ("long.csv", " --type amt=float"),
         ("longer.csv", " --type amt=float"),
         ("long.parquet", " --type amt=float"),
-        ("nan.csv", " --null NaN"),
+        ("nan.csv", ""),
     ] {
         let command = db(":memory:", SQL, &format!("--import t={file}"));
         assert!(remedy.is_empty() || folder.error(&command).contains(remedy), "{file}");

@@ -14,7 +14,7 @@ pub(in crate::run) struct Vector<'p> {
     pub(in crate::run) valid: Option<Flags<'p>>,
 }
 
-/// Only decimals are ever wide, and only in a batch that needs it.
+/// Only decimals and nanoseconds are ever wide, and only in a batch that needs it.
 pub(in crate::run) enum Cells<'p> {
     Narrow(Lanes<'p, i64>),
     Wide(Lanes<'p, i128>),
@@ -92,7 +92,7 @@ impl<'p> Vector<'p> {
     pub(super) fn booleans(&self) -> &[i64] {
         match &self.cells {
             Cells::Narrow(cells) => cells,
-            Cells::Wide(_) => unreachable!("only decimals are wide"),
+            Cells::Wide(_) => unreachable!("a boolean is never wide"),
         }
     }
 }

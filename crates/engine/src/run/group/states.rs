@@ -90,7 +90,7 @@ impl<'a> States<'a> {
         match (accumulator.fold, &mut values.cells) {
             (None, _) => {}
             // It would take 2^63 of these to go from the largest decimal past the largest cell.
-            (Some(Fold::Sum), Cells::Narrow(cells)) if accumulator.input.kind != Type::Float => {
+            (Some(Fold::Sum), Cells::Narrow(cells)) if !accumulator.input.kind.is_float() => {
                 let valid = values.valid.as_deref().unwrap_or_default();
                 cells.iter_mut().zip(valid).for_each(|(cell, &valid)| *cell &= -i64::from(valid));
                 add_to_groups(unroll, ids, cells, states);
@@ -168,7 +168,7 @@ fn fold(
             *state = calculate(
                 Arithmetic::Add,
                 [old, cell],
-                if kind == Type::Float { kind } else { Type::Decimal(0) },
+                if kind.is_float() { Type::Float } else { Type::Decimal(0) },
             )?
         }
         fold if old == NULL

@@ -12,7 +12,7 @@ use parquet::encryption::encrypt::FileEncryptionProperties;
 use rayon::prelude::*;
 use sealstone_crypto::Key;
 use sealstone_files::output::{Codec, Pages};
-use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Statement, TableInfo, Type};
+use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Parts, Statement, TableInfo, Type};
 use sealstone_protocol::{ColumnData, Layout, Span};
 use sealstone_runtime::{Runtime, random_bytes};
 
@@ -60,7 +60,7 @@ impl Files {
         let file = |table: &TableInfo<Values>| {
             let encryption =
                 key.as_ref().map(|key| FileEncryptionProperties::builder(key.to_vec()).build());
-            let pages = Pages { codec, encryption: encryption.transpose()? };
+            let pages = Pages { codec, encryption: encryption.transpose()?, decisions: Vec::new() };
             Ok((table.name.clone(), pages.file_of(&batch(table)?)?))
         };
         let tables = tables.par_iter().map(file).collect::<Result<_>>()?;
@@ -73,8 +73,8 @@ impl Files {
     pub(super) fn statement(&self, runtime: &Runtime) -> Statement {
         let file = |(name, bytes): &(String, Vec<u8>)| FileTable {
             name: name.clone(),
-            parts: vec![Span::of(bytes)],
-            keys: self.keys.clone(),
+            parts: Parts { files: vec![Span::of(bytes)], paths: Span::of(b"\0") },
+            keys: Vec::from_iter(self.keys.clone()),
         };
         Statement {
             text: String::new(),

@@ -9,22 +9,27 @@ use sealstone_terminal::quote;
 
 use super::records::{Syntax, count_lines, is_line_end};
 use super::sample::{MAX_COLUMNS, Row, Sample};
-use super::tpch_names;
-use crate::input::options::Given;
-use crate::input::parsing::{LocaleHints, is_value, number};
+use super::{totals, tpch_names};
+use crate::input::inference::LocaleHints;
+use crate::input::options::{Given, Quoting};
+use crate::input::parsing::{is_value, number};
 
-pub(super) struct Layout {
+pub(in crate::input) struct Layout {
     pub(super) syntax: Syntax,
     /// Whether spaces after a field are dropped too.
     pub(super) trims: bool,
     pub(super) has_header: bool,
-    /// As written, and so perhaps empty.
-    pub(super) names: Vec<String>,
+    /// Whether `""` is empty text, and not NULL.
+    pub(super) has_empty_text: bool,
+    /// The labels, such as `Total`, that occur among the first rows more than once, and so are values.
+    pub(super) recurring_totals: Vec<String>,
+    /// As written, and so perhaps empty or repeated.
+    pub(in crate::input) names: Vec<String>,
     /// The fields that a row can have. Those beyond the names must be empty.
     pub(super) widths: RangeInclusive<usize>,
     /// Where the first row of data starts.
     pub(super) body: usize,
-    pub(super) hints: LocaleHints,
+    pub(in crate::input) hints: LocaleHints,
 }
 
 impl Layout {
@@ -34,7 +39,7 @@ impl Layout {
         let start = line_start(head, given.skip.unwrap_or(0).max(declared.is_some().into()));
         let (text, is_tbl) = (&head[start..], has_tbl_extension(path));
         let seeks_title = given.skip.is_none() && given.has_header.is_none();
-        let sample = choose(text, given.delimiter.or(declared), seeks_title)?;
+        let sample = choose(text, given.delimiter.or(declared), given.quoting, seeks_title)?;
         let line_of = |offset: usize| 1 + count_lines(&head[..start + offset]);
         let Some(first) = sample.rows.first() else {
             let Some(fault) = sample.fault else {
@@ -52,6 +57,12 @@ impl Layout {
         );
 
         let (shown, line) = (path.display(), line_of(first.bytes.start));
+        ensure!(
+            !sample.is_title_in_doubt,
+            "its header may be line {line}, or the line above, which lacks some names; \
+             pass --skip {} for the former, or --skip 0",
+            line - 1
+        );
         if text[..first.bytes.start].iter().any(|byte| byte.is_ascii_alphanumeric() || *byte > 127)
         {
             given.notices.give(format_args!(
@@ -72,7 +83,10 @@ impl Layout {
         let skips_spaces = given.trims || spaced(1);
         let body = &sample.rows[usize::from(has_header)..];
         Ok(Self {
-            syntax: Syntax { delimiter: sample.delimiter, skips_spaces },
+            syntax: Syntax { delimiter: sample.delimiter, skips_spaces, quoting: given.quoting },
+            // Alone on its line, that is how many programs write NULL.
+            has_empty_text: names.len() > 1 && sample.tells_empty_from_null(),
+            recurring_totals: totals::recurring(body),
             trims: given.trims || (spaced(1) && spaced(-1)),
             has_header,
             widths: if has_header { first.reach().max(1) } else { names.len() }
@@ -85,9 +99,23 @@ impl Layout {
         })
     }
 
+    /// The columns up to the last that has a name, and at least one.
+    pub(super) fn named(&self) -> usize {
+        self.names.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1)
+    }
+
+    /// What has been found, in words.
+    pub(in crate::input) fn description(&self) -> String {
+        let header = if self.has_header { "a header" } else { "no header" };
+        let spaces = if self.syntax.skips_spaces { " and spaces" } else { "" };
+        format!("text with {header}, separated by {:?}{spaces}", char::from(self.syntax.delimiter))
+    }
+
     fn without_rows(body: usize, path: &Path) -> Self {
         Self {
-            syntax: Syntax { delimiter: b',', skips_spaces: false },
+            syntax: Syntax { delimiter: b',', skips_spaces: false, quoting: Quoting::Double },
+            has_empty_text: false,
+            recurring_totals: Vec::new(),
             trims: false,
             has_header: false,
             names: tpch_names::of(path).unwrap_or_else(|| vec![String::new()]),
@@ -123,9 +151,14 @@ fn has_tbl_extension(path: &Path) -> bool {
 }
 
 /// The rows from the header on, split by the delimiter that makes the best table of them.
-fn choose(text: &[u8], delimiter: Option<u8>, seeks_title: bool) -> Result<Sample> {
+fn choose(
+    text: &[u8],
+    delimiter: Option<u8>,
+    quoting: Quoting,
+    seeks_title: bool,
+) -> Result<Sample> {
     let sample = |delimiter| {
-        let mut sample = Sample::new(text, delimiter);
+        let mut sample = Sample::new(text, delimiter, quoting);
         if seeks_title {
             sample.drop_title();
         }

@@ -5,28 +5,29 @@ mod layout;
 mod parse;
 mod records;
 mod sample;
+mod tail;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod tpch_names;
 
-use std::iter;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{iter, mem};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use sealstone_runtime::default_memory_bytes;
-use sealstone_terminal::Notices;
 
 use super::block::{Arena, Block};
-use super::encoding::{self, Evidence};
 use super::options::Given;
-use super::parsing::LocaleHints;
 use super::source::Stream;
-use chunks::{Chunks, MAX_ROW_BYTES};
-use layout::Layout;
-use parse::{Parsed, Parser};
+use super::watched::Changed;
+use chunks::{Chunks, LongRow, MAX_ROW_BYTES};
+pub(super) use layout::Layout;
+use parse::{Parsed, Parser, Tally, check_text};
 use records::{count_lines, is_line_end};
 
 /// A chunk and what is made of it stay in a core's cache.
@@ -38,32 +39,12 @@ pub(super) struct Reader {
     path: PathBuf,
     chunks: Chunks,
     chunk_bytes: usize,
-    layout: Layout,
-    nulls: Vec<String>,
+    pub(super) layout: Arc<Layout>,
+    given: Given,
     /// The number of the line that is read next.
     line: usize,
-    evidence: Evidence,
-    notices: Notices,
-}
-
-/// The rows of a file.
-pub(super) struct Body {
-    pub(super) blocks: Vec<Block>,
-    /// The columns, without those at the end that have neither a name nor a value.
-    pub(super) columns: usize,
-}
-
-pub(super) struct Extent {
-    pub(super) rows: usize,
-    /// As for a [`Body`].
-    pub(super) columns: usize,
-}
-
-impl Layout {
-    /// The columns up to the last that has a name, and at least one.
-    fn named(&self) -> usize {
-        self.names.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1)
-    }
+    tally: Tally,
+    has_passed_tail: bool,
 }
 
 impl Reader {
@@ -82,101 +63,122 @@ impl Reader {
         let end = end + usize::from(chunks.pending[end.saturating_sub(1)..].starts_with(b"\r\n"));
 
         let layout = Layout::new(&chunks.pending[..end], path, given)?;
+        Self::at_body(chunks, Arc::new(layout), path, given)
+    }
+
+    /// Opens a file again, whose `layout` is known.
+    pub(super) fn reopen(
+        stream: Stream,
+        layout: Arc<Layout>,
+        path: &Path,
+        given: &Given,
+    ) -> Result<Self> {
+        let mut chunks = Chunks::new(stream);
+        chunks.fill(layout.body)?;
+        ensure!(chunks.pending.len() == layout.body, Changed);
+        Self::at_body(chunks, layout, path, given)
+    }
+
+    fn at_body(
+        mut chunks: Chunks,
+        layout: Arc<Layout>,
+        path: &Path,
+        given: &Given,
+    ) -> Result<Self> {
         let above: Vec<_> = chunks.pending.drain(..layout.body).collect();
+        check_text(&above).map_err(|fault| fault.explain(1, true))?;
         Ok(Self {
             path: path.into(),
             chunks,
             chunk_bytes: CHUNK_BYTES,
             layout,
-            nulls: given.nulls.clone(),
-            notices: given.notices.clone(),
+            given: given.clone(),
             line: 1 + count_lines(&above),
-            evidence: encoding::decode(&above).1.map(|at| 1 + count_lines(&above[..at])),
+            tally: Tally::default(),
+            has_passed_tail: false,
         })
     }
 
-    /// As they are written, and so perhaps empty or repeated.
-    pub(super) fn names(&self) -> &[String] {
-        &self.layout.names
-    }
-
-    pub(super) fn hints(&self) -> LocaleHints {
-        self.layout.hints
-    }
-
-    /// Keeps the wanted columns, and checks all of them.
-    pub(super) fn read(self, wanted: &[bool]) -> Result<Body> {
-        let mut blocks = Vec::new();
-        let Extent { mut rows, columns } =
-            self.read_windows(wanted, usize::MAX, &mut |window| {
-                blocks.extend(window);
-                Ok(())
-            })?;
-        for block in &mut blocks {
-            block.rows = block.rows.min(rows);
-            rows -= block.rows;
-        }
-        Ok(Body { blocks, columns })
-    }
-
-    /// Passes on the rows of about `window_bytes` at a time, with any empty lines at the end.
-    pub(super) fn read_windows(
+    /// Passes on the wanted columns, about `window_bytes` of the file at a time, and checks all of them.
+    /// Returns the number of columns, without those at the end that have neither a name nor a value.
+    pub(super) fn read(
         mut self,
         wanted: &[bool],
         window_bytes: usize,
         on_window: &mut dyn FnMut(Vec<Block>) -> Result<()>,
-    ) -> Result<Extent> {
-        let (mut rows, mut columns) = (0, self.layout.named());
-        let (mut separator_rows, mut last_empty_lines) = (0, 0);
-        while let window = self.parse_window(wanted, window_bytes)
-            && !window.is_empty()
-        {
+    ) -> Result<usize> {
+        let mut rows = 0;
+        while !self.has_passed_tail {
             let mut blocks = Vec::new();
-            for parsed in window {
-                let Parsed { block, lines, evidence, tally } =
-                    parsed.with_context(|| format!("from line {} on", self.line))?;
-                self.evidence = self.evidence.then(evidence.map(|line| self.line + line));
-                self.evidence.verdict()?;
+            for parsed in self.parse_window(wanted, window_bytes) {
+                let Parsed { block, lines, tally } =
+                    parsed.map_err(|error| match error.is::<LongRow>() {
+                        true => error.context(format!("from line {} on", self.line)),
+                        false => error,
+                    })?;
                 let block = block.map_err(|fault| {
                     fault.after(rows).explain(self.line, self.layout.has_header)
                 })?;
-                let is_all_empty = tally.last_empty_lines == block.rows;
-                last_empty_lines =
-                    tally.last_empty_lines + if is_all_empty { last_empty_lines } else { 0 };
-                (self.line, separator_rows) =
-                    (self.line + lines, separator_rows + tally.separator_rows);
-                (rows, columns) = (rows + block.rows, columns.max(tally.reach));
+                self.line += lines;
+                self.tally.add(tally);
+                rows += block.rows;
                 blocks.push(block);
             }
             on_window(blocks)?;
         }
+        self.give_notices();
+        Ok(self.layout.named().max(self.tally.reach))
+    }
 
-        let path = self.path.display();
-        if let Some(line) = self.evidence.verdict()? {
-            self.notices.give(format_args!(
-                "{path}: reading as Windows-1252, since line {line} is not UTF-8"
+    fn give_notices(&self) {
+        let Tally { kept_empty_rows: kept, skipped_empty_rows: skipped, has_empty_text, .. } =
+            self.tally;
+        let give =
+            |text: &str| self.given.notices.give(format_args!("{}: {text}", self.path.display()));
+        if kept > 0 && self.given.empty_rows.is_none() {
+            give(&format!(
+                "reading rows of only separators as NULLs, {kept} in all; --empty-rows skip drops them"
             ));
         }
-        if separator_rows > 0 {
-            self.notices.give(format_args!(
-                "{path}: skipping rows of only separators, {separator_rows} in all"
+        if skipped > 0 && self.given.empty_rows.is_none() {
+            give(&format!(
+                "skipping rows of only separators, {skipped} in all; --empty-rows keep keeps them"
             ));
         }
-        Ok(Extent { rows: rows - last_empty_lines, columns })
+        if has_empty_text {
+            give("reading \"\" as empty text; --null '' makes it NULL");
+        }
+    }
+
+    /// The next chunk, and `None` after the last.
+    fn next_chunk(&mut self, len: usize) -> Option<Result<Vec<u8>>> {
+        if self.has_passed_tail {
+            return None;
+        }
+        let next = self.chunks.next(self.layout.syntax, len, tail::lines(&self.given));
+        next.transpose().or_else(|| {
+            self.has_passed_tail = true;
+            let mut last = mem::take(&mut self.chunks.pending);
+            let skipped = tail::trim(&mut last, &self.layout, &self.given);
+            Some(skipped.map(|skipped| {
+                self.tally.skipped_empty_rows += skipped;
+                last
+            }))
+        })
     }
 
     /// The next chunks in order, as far as the first that has failed or a little further.
     fn parse_window(&mut self, wanted: &[bool], mut left_bytes: usize) -> Vec<Result<Parsed>> {
-        let Self { chunks, layout, nulls, .. } = self;
+        let (layout, given) = (&*self.layout.clone(), &self.given.clone());
         let chunk_bytes = self.chunk_bytes.min(left_bytes);
-        let parser = Parser { layout, wanted, nulls, arena: Arena::default() };
+        let parser = Parser { layout, wanted, given, arena: Arena::default() };
         let (has_failed, limit) = (AtomicBool::new(false), default_memory_bytes());
         let next = || {
             let goes_on = left_bytes > 0 && !has_failed.load(Relaxed);
-            let chunk = goes_on.then(|| chunks.next(layout.syntax, chunk_bytes))?;
+            let chunk = goes_on.then(|| self.next_chunk(chunk_bytes))??;
             left_bytes = left_bytes.saturating_sub(chunk.as_ref().map_or(0, Vec::len));
             has_failed.fetch_or(chunk.is_err(), Relaxed);
-            Some(chunk).filter(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty))
+            Some(chunk)
         };
         let parse = |chunk: Result<Vec<u8>>| {
             let parsed = parser.parse(&chunk?);

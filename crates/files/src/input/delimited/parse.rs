@@ -2,72 +2,79 @@
 
 use super::layout::Layout;
 use super::records::{Fault, Field, Records, count_lines};
-use crate::input::block::{Arena, Block};
-use crate::input::encoding::{self, Evidence};
+use crate::input::block::{Arena, Block, Builder};
+use crate::input::options::{EmptyRows, Given};
 
 /// What was found in a chunk, whose lines count from 0.
 pub(super) struct Parsed {
     pub(super) block: Result<Block, Fault>,
     pub(super) lines: usize,
-    pub(super) evidence: Evidence,
     pub(super) tally: Tally,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
     /// The columns up to the last that has a value, if that has no name.
     pub(super) reach: usize,
-    /// The rows that were skipped for having nothing but separators.
-    pub(super) separator_rows: usize,
-    /// The last rows of the block that were empty lines.
-    pub(super) last_empty_lines: usize,
+    /// The rows that have nothing but separators, and are rows of NULLs.
+    pub(super) kept_empty_rows: usize,
+    /// Those that are not.
+    pub(super) skipped_empty_rows: usize,
+    pub(super) has_empty_text: bool,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, other: Self) {
+        self.reach = self.reach.max(other.reach);
+        self.kept_empty_rows += other.kept_empty_rows;
+        self.skipped_empty_rows += other.skipped_empty_rows;
+        self.has_empty_text |= other.has_empty_text;
+    }
 }
 
 pub(super) struct Parser<'a> {
     pub(super) layout: &'a Layout,
     /// For each name. The block has only these columns, but all are checked.
     pub(super) wanted: &'a [bool],
-    pub(super) nulls: &'a [String],
+    pub(super) given: &'a Given,
     pub(super) arena: Arena,
 }
 
-struct Builder {
-    text: Vec<u8>,
-    starts: Vec<u32>,
-}
-
-impl Builder {
-    #[inline]
-    fn end_field(&mut self) {
-        self.text.push(b',');
-        self.starts.push(self.text.len() as u32);
+/// Fails unless `bytes` are UTF-8.
+pub(super) fn check_text(bytes: &[u8]) -> Result<(), Fault> {
+    match encoding_rs::Encoding::utf8_valid_up_to(bytes) {
+        valid if valid < bytes.len() => Err(Fault::NotText { line: count_lines(&bytes[..valid]) }),
+        _ => Ok(()),
     }
 }
 
 impl Parser<'_> {
     pub(super) fn parse(&self, chunk: &[u8]) -> Parsed {
-        let ((text, evidence), lines) = (encoding::decode(chunk), count_lines(chunk));
-        let mut tally = Tally::default();
-        let block = self.rows(text.as_bytes(), lines + 1, &mut tally);
-        Parsed { block, lines, evidence: evidence.map(|at| count_lines(&chunk[..at])), tally }
+        let (lines, mut tally) = (count_lines(chunk), Tally::default());
+        let block = check_text(chunk).and_then(|()| self.rows(chunk, lines + 1, &mut tally));
+        Parsed { block, lines, tally }
     }
 
     fn rows(&self, text: &[u8], most_rows: usize, tally: &mut Tally) -> Result<Block, Fault> {
         let (Layout { syntax, names, widths, .. }, wanted) = (self.layout, self.wanted);
         let (kept, named) = (wanted.iter().filter(|&&is| is).count(), self.layout.named());
-        let mut to = Builder {
-            text: Vec::with_capacity(text.len() + 32),
-            starts: Vec::with_capacity((kept * most_rows).min(text.len()) + 1),
-        };
-        to.starts.push(0);
+        let keeps_empty_rows = self.given.empty_rows != Some(EmptyRows::Skip);
+        let mut to = Builder::with_capacity(text.len() + 32, (kept * most_rows).min(text.len()));
         let (mut records, mut rows) = (Records::new(text, *syntax), 0);
         while records.has_more() {
             let (start, mut reach) = (records.position, 0);
             let fields = match records.skip_empty_row() {
-                // With a single column, an empty line is how a NULL is written.
-                Some(false) if names.len() == 1 => 0,
-                Some(has_separators) => {
-                    tally.separator_rows += usize::from(has_separators);
+                // An empty line is a row only of a single column.
+                Some(fields)
+                    if keeps_empty_rows
+                        && widths.contains(&fields)
+                        && (fields > 1 || names.len() == 1) =>
+                {
+                    tally.kept_empty_rows += usize::from(fields > 1);
+                    0
+                }
+                Some(fields) => {
+                    tally.skipped_empty_rows += usize::from(fields > 1);
                     continue;
                 }
                 None => records.next(|index, field| {
@@ -75,12 +82,13 @@ impl Parser<'_> {
                         reach = index + 1;
                     }
                     if wanted.get(index) == Some(&true) {
-                        self.copy(text, field, &mut to);
+                        self.copy(text, field, &mut to, tally);
                     }
                 })?,
             };
             if fields != names.len() {
-                if (fields > 0 && !widths.contains(&fields)) || reach > names.len() {
+                let is_padded = fields == 0 || (fields < names.len() && self.given.pads_rows);
+                if !(is_padded || widths.contains(&fields)) || reach > names.len() {
                     let expected = if fields < named { named } else { names.len() };
                     let line = records.line_at(start);
                     return Err(Fault::Width { line, fields, expected, is_first: rows == 0 });
@@ -88,24 +96,29 @@ impl Parser<'_> {
                 wanted.iter().skip(fields).filter(|&&is| is).for_each(|_| to.end_field());
             }
             tally.reach = tally.reach.max(reach);
-            tally.last_empty_lines = if fields == 0 { tally.last_empty_lines + 1 } else { 0 };
             rows += 1;
         }
-        Ok(Block::new(&to.text, &to.starts, rows, &self.arena))
+        Ok(to.finish(rows, &self.arena))
     }
 
     #[inline]
-    fn copy(&self, text: &[u8], field: Field, to: &mut Builder) {
+    fn copy(&self, text: &[u8], field: Field, to: &mut Builder, tally: &mut Tally) {
         let (start, len) = (to.text.len(), field.bytes.len());
+        if field.is_quoted && len == 0 {
+            let is_text =
+                self.layout.has_empty_text && !self.given.nulls.iter().any(String::is_empty);
+            tally.has_empty_text |= is_text;
+            return to.push(is_text.then_some(""));
+        }
         match text[field.bytes.start..].first_chunk::<16>() {
             // A copy of a fixed length needs no call and no branch.
-            Some(window) if len <= window.len() && !field.is_escaped => {
+            Some(window) if len <= window.len() && field.escape.is_none() => {
                 to.text.extend_from_slice(window);
                 to.text.truncate(start + len);
             }
             _ => field.unescape(text, |piece| to.text.extend_from_slice(piece)),
         }
-        if self.layout.trims || !self.nulls.is_empty() {
+        if self.layout.trims || !self.given.nulls.is_empty() {
             self.clean(&mut to.text, start);
         }
         to.end_field();
@@ -115,7 +128,7 @@ impl Parser<'_> {
     fn clean(&self, text: &mut Vec<u8>, start: usize) {
         let field = str::from_utf8(&text[start..]).expect("text that is cut at ASCII stays UTF-8");
         let (leading, len) = (field.len() - field.trim_start().len(), field.trim().len());
-        if self.nulls.iter().any(|null| null == field.trim()) {
+        if self.given.nulls.iter().any(|null| null == field.trim()) {
             text.truncate(start);
         } else if self.layout.trims {
             text.drain(start..start + leading);

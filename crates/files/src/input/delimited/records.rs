@@ -10,11 +10,14 @@ use anyhow::{Error, anyhow};
 use sealstone_operators::Isa;
 use sealstone_operators::pipelined::mark_between;
 
+use crate::input::options::Quoting;
+
 #[derive(Clone, Copy)]
 pub(super) struct Syntax {
     pub(super) delimiter: u8,
     /// Whether spaces before a field, and after a closing quote, belong to no field.
     pub(super) skips_spaces: bool,
+    pub(super) quoting: Quoting,
 }
 
 impl Syntax {
@@ -22,26 +25,52 @@ impl Syntax {
         self.skips_spaces && byte == b' ' && self.delimiter != b' '
     }
 
+    /// Whether `byte` can be part of a row that holds nothing. DOS ends a file with Ctrl-Z.
+    #[inline]
+    pub(super) fn is_filler(self, byte: u8) -> bool {
+        byte == self.delimiter || matches!(byte, b' ' | b'\t' | 0x1a)
+    }
+
+    /// Where the quote at `opening` is closed, and whether anything is escaped before that.
+    #[inline]
+    fn closing_quote(self, text: &[u8], opening: usize) -> Option<(usize, bool)> {
+        let escape = self.escape();
+        let (mut at, mut is_escaped) = (opening + 1, false);
+        loop {
+            at += memchr::memchr2(b'"', escape, text.get(at..)?)?;
+            if text[at] == b'"' && (escape != b'"' || text.get(at + 1) != Some(&b'"')) {
+                return Some((at, is_escaped));
+            }
+            (at, is_escaped) = (at + 2, true);
+        }
+    }
+
+    /// What comes before a quote within quotes.
+    fn escape(self) -> u8 {
+        if self.quoting == Quoting::Backslash { b'\\' } else { b'"' }
+    }
+
     /// The end of the last whole record in `text`, which starts with one and may be cut anywhere.
     pub(super) fn last_boundary(self, text: &[u8]) -> Option<usize> {
         // An LF may follow.
         let text = text.strip_suffix(b"\r").unwrap_or(text);
-        let (mut quotes, mut unquoted, mut boundary) = (memchr::memchr_iter(b'"', text), 0, None);
         let opens_field = |&at: &usize| {
             let before = text[..at].iter().rfind(|&&byte| !self.is_skipped(byte));
-            before.is_none_or(|&byte| byte == self.delimiter || is_line_end(&byte))
+            self.quoting != Quoting::None
+                && before.is_none_or(|&byte| byte == self.delimiter || is_line_end(&byte))
         };
+        let (mut unquoted, mut boundary) = (0, None);
         loop {
-            let opening = quotes.find(opens_field).unwrap_or(text.len());
-            let line_end = text[unquoted..opening].iter().rposition(is_line_end);
+            let opening = memchr::memchr_iter(b'"', &text[unquoted..])
+                .map(|at| unquoted + at)
+                .find(opens_field);
+            let line_end =
+                text[unquoted..opening.unwrap_or(text.len())].iter().rposition(is_line_end);
             boundary = line_end.map(|at| unquoted + at + 1).or(boundary);
-            unquoted = loop {
-                match quotes.next() {
-                    Some(at) if text.get(at + 1) == Some(&b'"') => quotes.next(),
-                    Some(closing) => break closing + 1,
-                    None => return boundary,
-                };
-            };
+            match opening.and_then(|opening| self.closing_quote(text, opening)) {
+                Some((closing, _)) => unquoted = closing + 1,
+                None => return boundary,
+            }
         }
     }
 }
@@ -64,16 +93,20 @@ pub(super) fn count_lines(text: &[u8]) -> usize {
 /// Where a field's text is.
 pub(super) struct Field {
     pub(super) bytes: Range<usize>,
-    /// Whether each quote in it is written twice.
-    pub(super) is_escaped: bool,
+    pub(super) is_quoted: bool,
+    /// What stands before each quote in it, if it has any, and before each of its own kind.
+    pub(super) escape: Option<u8>,
 }
 
 impl Field {
     /// Calls `visit` with the pieces that make up the value.
     pub(super) fn unescape(&self, text: &[u8], mut visit: impl FnMut(&[u8])) {
         let mut rest = &text[self.bytes.clone()];
-        while let Some(at) = memchr::memchr(b'"', rest).filter(|_| self.is_escaped) {
-            visit(&rest[..=at]);
+        while let Some(at) = self.escape.and_then(|escape| memchr::memchr(escape, rest)) {
+            // Before anything else, a backslash is itself.
+            let is_escape = matches!(rest[at + 1], b'"' | b'\\');
+            visit(&rest[..at + usize::from(!is_escape)]);
+            visit(&rest[at + 1..at + 2]);
             rest = &rest[at + 2..];
         }
         visit(rest);
@@ -83,6 +116,7 @@ impl Field {
 /// What is wrong with a record. Its lines count from 0, within the text that was read.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
+    NotText { line: usize },
     Unclosed { line: usize },
     TextAfterQuote { opening: usize, closing: usize },
     Width { line: usize, fields: usize, expected: usize, is_first: bool },
@@ -99,26 +133,36 @@ impl Fault {
 
     /// The text began with `first_line` of its file.
     pub(super) fn explain(self, first_line: usize, has_header: bool) -> Error {
+        const QUOTING: &str = "--quoting backslash reads \\\" as a quote, and --quoting none reads every quote as text";
         match self {
+            Self::NotText { line } => anyhow!(
+                "line {} cannot be decoded; name the file's encoding with --encoding, such as windows-1252",
+                first_line + line
+            ),
             Self::Unclosed { line } => {
-                anyhow!("the quote on line {} is never closed", first_line + line)
+                anyhow!("the quote on line {} is never closed; {QUOTING}", first_line + line)
             }
             Self::TextAfterQuote { opening, closing } if opening == closing => anyhow!(
-                "line {} has text after a closing quote, where a separator should be",
+                "line {} has text after a closing quote, where a separator should be; {QUOTING}",
                 first_line + opening
             ),
             Self::TextAfterQuote { opening, closing } => anyhow!(
-                "the quote on line {} is not closed before the next one, on line {}",
+                "the quote on line {} is not closed before the next one, on line {}; {QUOTING}",
                 first_line + opening,
                 first_line + closing
             ),
             Self::Width { line, fields, expected, is_first } => anyhow!(
-                "line {} has {fields} field{}, but the {} has {expected}{}",
+                "line {} has {fields} field{}, but the {} has {expected}{}{}",
                 first_line + line,
                 if fields == 1 { "" } else { "s" },
                 if has_header { "header" } else { "first row" },
                 if is_first {
                     "; if that is a title, pass --skip, or else see --delimiter"
+                } else {
+                    ""
+                },
+                if fields < expected {
+                    "; --pad-rows fills such rows with NULL, and --skip-last N drops the last lines"
                 } else {
                     ""
                 },
@@ -159,17 +203,15 @@ impl<'a> Records<'a> {
         count_lines(&self.text[..offset])
     }
 
-    /// Passes over the next line if it has only separators and spaces, and tells whether it had any
-    /// of the former. DOS ends a file with Ctrl-Z.
+    /// Passes over the next line if it has only separators and spaces, and returns the number of its fields.
     #[inline]
-    pub(super) fn skip_empty_row(&mut self) -> Option<bool> {
-        let (rest, delimiter) = (&self.text[self.position..], self.syntax.delimiter);
-        let is_filler = |&&byte: &&u8| byte == delimiter || matches!(byte, b' ' | b'\t' | 0x1a);
-        let len = rest.iter().take_while(is_filler).count();
+    pub(super) fn skip_empty_row(&mut self) -> Option<usize> {
+        let (rest, syntax) = (&self.text[self.position..], self.syntax);
+        let len = rest.iter().take_while(|&&byte| syntax.is_filler(byte)).count();
         rest.get(len).is_none_or(is_line_end).then(|| {
             self.position += len;
             self.end_line();
-            rest[..len].contains(&delimiter)
+            1 + rest[..len].iter().filter(|&&byte| byte == syntax.delimiter).count()
         })
     }
 
@@ -179,7 +221,8 @@ impl<'a> Records<'a> {
         let mut fields = 0;
         loop {
             self.skip_spaces();
-            visit(fields, if self.peek() == Some(b'"') { self.quoted()? } else { self.unquoted() });
+            let is_quoted = self.peek() == Some(b'"') && self.syntax.quoting != Quoting::None;
+            visit(fields, if is_quoted { self.quoted()? } else { self.unquoted() });
             fields += 1;
             if self.peek() != Some(self.syntax.delimiter) {
                 self.end_line();
@@ -210,29 +253,23 @@ impl<'a> Records<'a> {
                 0 => self.position = (self.position / 64 + 1) * 64,
                 stops => {
                     self.position += stops.trailing_zeros() as usize;
-                    return Field { bytes: start..self.position, is_escaped: false };
+                    return Field { bytes: start..self.position, is_quoted: false, escape: None };
                 }
             }
         }
     }
 
     fn quoted(&mut self) -> Result<Field, Fault> {
-        let (opening, mut is_escaped) = (self.position, false);
-        loop {
-            let len = memchr::memchr(b'"', &self.text[self.position + 1..]);
-            self.position +=
-                2 + len.ok_or_else(|| Fault::Unclosed { line: self.line_at(opening) })?;
-            if self.peek() != Some(b'"') {
-                break;
-            }
-            is_escaped = true;
-        }
-        let bytes = opening + 1..self.position - 1;
+        let opening = self.position;
+        let (closing, is_escaped) = (self.syntax.closing_quote(self.text, opening))
+            .ok_or_else(|| Fault::Unclosed { line: self.line_at(opening) })?;
+        let bytes = opening + 1..closing;
+        self.position = closing + 1;
         self.skip_spaces();
         if self.peek().is_some_and(|byte| byte != self.syntax.delimiter && !is_line_end(&byte)) {
             let [opening, closing] = [opening, self.position].map(|at| self.line_at(at));
             return Err(Fault::TextAfterQuote { opening, closing });
         }
-        Ok(Field { bytes, is_escaped })
+        Ok(Field { bytes, is_quoted: true, escape: is_escaped.then(|| self.syntax.escape()) })
     }
 }

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::records::{Fault, Records, Syntax};
-use crate::input::encoding;
-use crate::input::parsing::is_value;
+use crate::input::options::Quoting;
 use crate::input::parsing::number::is_number;
+use crate::input::parsing::{is_null_marker, is_value};
 
 const MAX_ROWS: usize = 500;
 const MAX_TITLE_ROWS: usize = 50;
@@ -29,10 +29,20 @@ impl Row {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
+    /// The number of its cells that are no numbers or dates, while those `below` them are.
+    fn names_over_values(&self, below: &Self) -> usize {
+        self.cells
+            .iter()
+            .zip(&below.cells)
+            .filter(|(name, cell)| !is_value(name) && is_value(cell))
+            .count()
+    }
+
     /// Whether it could name columns. Years and dates can be names, and a few can be missing.
     fn has_names(&self) -> bool {
         let is_year = |cell: &str| cell.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
-        let is_name = |cell: &String| !is_number(cell) || is_year(cell);
+        let is_marker = |cell: &str| cell.contains(char::is_alphabetic) && is_null_marker(cell);
+        let is_name = |cell: &String| (!is_number(cell) || is_year(cell)) && !is_marker(cell);
         let [first, others @ ..] = &self.cells[..] else { return false };
         self.reach() >= 2
             && 2 * self.filled() >= self.reach()
@@ -47,12 +57,26 @@ pub(super) struct Sample {
     pub(super) rows: Vec<Row>,
     /// What ended them, if not the end of the text.
     pub(super) fault: Option<Fault>,
+    /// Whether the last row that was dropped for a title could as well be a header that lacks some names.
+    pub(super) is_title_in_doubt: bool,
+    /// Whether a field has quotes that it could do without.
+    has_needless_quotes: bool,
+    /// Whether a field is empty, and has no quotes.
+    has_bare_null: bool,
 }
 
 impl Sample {
-    pub(super) fn new(text: &[u8], delimiter: u8) -> Self {
-        let mut records = Records::new(text, Syntax { delimiter, skips_spaces: true });
-        let (mut sample, mut follows_gap) = (Self { delimiter, rows: vec![], fault: None }, false);
+    pub(super) fn new(text: &[u8], delimiter: u8, quoting: Quoting) -> Self {
+        let mut records = Records::new(text, Syntax { delimiter, skips_spaces: true, quoting });
+        let mut sample = Self {
+            delimiter,
+            rows: vec![],
+            fault: None,
+            is_title_in_doubt: false,
+            has_needless_quotes: false,
+            has_bare_null: false,
+        };
+        let mut follows_gap = false;
         while records.has_more() && sample.rows.len() < MAX_ROWS && sample.fault.is_none() {
             if records.skip_empty_row().is_some() {
                 follows_gap = true;
@@ -61,9 +85,13 @@ impl Sample {
             let (start, mut cells) = (records.position, Vec::new());
             let outcome = records.next(|index, field| {
                 if index <= MAX_COLUMNS {
-                    let mut bytes = Vec::new();
+                    let mut bytes = Vec::<u8>::new();
                     field.unescape(text, |piece| bytes.extend(piece));
-                    cells.push(encoding::decode(&bytes).0.trim().to_owned());
+                    let is_word = !bytes.is_empty()
+                        && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+                    sample.has_needless_quotes |= field.is_quoted && is_word;
+                    sample.has_bare_null |= !field.is_quoted && bytes.is_empty();
+                    cells.push(String::from_utf8_lossy(&bytes).trim().to_owned());
                 }
             });
             match outcome {
@@ -77,19 +105,30 @@ impl Sample {
         sample
     }
 
+    /// Whether `""` can only be meant as empty text. A writer that quotes everything has no other NULL.
+    pub(super) fn tells_empty_from_null(&self) -> bool {
+        self.has_bare_null || !self.has_needless_quotes
+    }
+
     /// Drops the rows above the header, if they are plainly a title.
     pub(super) fn drop_title(&mut self) {
         let header = (1..self.rows.len().min(MAX_TITLE_ROWS)).find(|&row| self.is_below_title(row));
-        self.rows.drain(..header.unwrap_or(0));
+        let Some(header) = header else { return };
+        let (above, next) = (&self.rows[header - 1], &self.rows[header]);
+        let standing_out =
+            self.rows.get(header + 1).map_or(0, |below| next.names_over_values(below));
+        self.is_title_in_doubt = above.has_names()
+            && above.cells.len() == next.cells.len()
+            && !next.follows_gap
+            && standing_out < 2;
+        self.rows.drain(..header);
     }
 
     fn is_below_title(&self, index: usize) -> bool {
         let (above, [header, below @ ..]) = self.rows.split_at(index) else { return false };
         let (width, reach) = (header.cells.len(), header.reach());
         // Above text alone, a row of names looks like any other, and the title must speak for itself.
-        let differs = |(name, cell): (&String, &String)| !is_value(name) && is_value(cell);
-        let stands_out =
-            below.first().is_some_and(|next| header.cells.iter().zip(&next.cells).any(differs));
+        let stands_out = below.first().is_some_and(|next| header.names_over_values(next) > 0);
         let set_apart = self.rows[..=index].iter().rposition(|row| row.follows_gap).unwrap_or(0);
         let is_remark = |at: usize| at < set_apart || above[at].cells[0].starts_with("# ");
         let is_title = |at: usize| {

@@ -16,8 +16,12 @@ fn parse(bytes: &[u8], given: &Given, chunk_bytes: usize) -> Result<Vec<Vec<Stri
     let open = |bytes: &[u8]| Box::new(Cursor::new(bytes.to_vec()));
     let mut reader = Reader::open(open(bytes), Path::new("t"), given)?;
     (reader.chunks, reader.chunk_bytes) = (Chunks::new(open(&reader.chunks.pending)), chunk_bytes);
-    let names = reader.names().to_vec();
-    let Body { blocks, columns } = reader.read(&vec![true; names.len()])?;
+    let names = reader.layout.names.clone();
+    let mut blocks = Vec::new();
+    let columns = reader.read(&vec![true; names.len()], usize::MAX, &mut |window| {
+        blocks.extend(window);
+        Ok(())
+    })?;
     let grid = Grid::new(blocks, names.len());
     let field = |row, column| Fields::within_grid(&grid, column).get(row).to_owned();
     let rows = (0..grid.rows()).map(|row| (0..columns).map(|column| field(row, column)).collect());
@@ -89,11 +93,7 @@ fn faults_are_named_with_their_line() {
             "the quote on line 2 is not closed before the next one, on line 3",
         ),
         (b"a,b\n1,\"x\"y\n", "line 2 has text after a closing quote, where a separator should be"),
-        (
-            b"a\nn\xc3\xa9\ncaf\xe9\n",
-            "line 2 is UTF-8, but line 3 is not; name the file's encoding",
-        ),
-        (b"a\n\x81\x40\n", "line 2 is neither UTF-8 nor Windows-1252"),
+        (b"a\nn\xc3\xa9\ncaf\xe9\n", "line 3 cannot be decoded; name"),
         (b"a,b;c\nx,y;z\n", "its fields could be separated by ',' or by ';'; say which"),
         (b"7,Ann\n8,Bo\n", "line 1 starts with \"7\", and looks like data; pass --no-header"),
         (b" \n", "it is empty, but must at least have a header"),

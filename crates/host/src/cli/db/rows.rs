@@ -9,7 +9,7 @@ use arrow_array::{
 use sealstone_files::output::{Destination, Format};
 use sealstone_protocol::store::Value;
 
-use crate::cli::query::write_result;
+use crate::cli::rows::write_result;
 use crate::store::session::Session;
 
 /// Runs one statement, and tells whether it has a result.

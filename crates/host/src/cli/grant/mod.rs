@@ -28,8 +28,9 @@ use crate::state::{Holders, State};
     --connect localhost:7343 --insecure-simulation")]
 #[command(mut_group("Expected", |group| group.conflicts_with_all(["table", "revoke", "revoke_database", "list"])))]
 #[command(group = ArgGroup::new("whole").args(["database", "revoke_database"])
-    .conflicts_with_all(["table", "revoke", "approved", "with", "oblivious", "column_key", "aad_prefix"]))]
+    .conflicts_with_all(["table", "revoke", "approved", "with", "oblivious", "column_key", "kms_command", "aad_prefix"]))]
 #[command(group = ArgGroup::new("approved").args(["statement", "statement_file", "any_statement"]).multiple(true))]
+#[command(mut_arg("key", |key| key.required(true)))]
 pub(super) struct Grant {
     /// The server's name for the table, and your copy of its encrypted files
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
@@ -93,13 +94,13 @@ fn pin(text: &str) -> Result<Pin, String> {
 
 impl Grant {
     pub(super) fn run(self) -> Result<()> {
-        let keys = self.keys.read()?;
+        let key = self.keys.own_key()?;
         match (&self.table, &self.revoke, &self.database) {
-            (Some((name, path)), ..) => self.grant_table(name, path, keys),
-            (_, Some(name), _) => self.revoke_table(name, &keys.footer),
-            (.., Some(which)) => self.grant_database(which.as_deref(), keys.footer),
-            _ if self.revoke_database => self.revoke_database(&keys.footer),
-            _ => self.list(&keys.footer),
+            (Some((name, path)), ..) => self.grant_table(name, path, &key),
+            (_, Some(name), _) => self.revoke_table(name, &key),
+            (.., Some(which)) => self.grant_database(which.as_deref(), key),
+            _ if self.revoke_database => self.revoke_database(&key),
+            _ => self.list(&key),
         }
     }
 

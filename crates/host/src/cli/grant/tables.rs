@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use sealstone_crypto::channel::{Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{IdKind, Key, digest};
-use sealstone_files::input::Mapped;
+use sealstone_files::input::{KeySource, Mapped};
 use sealstone_protocol::client::{self, Approval, ClientRequest, Oblivious, Policy};
 use sealstone_protocol::sql::{Keys, TableInfo};
 use sealstone_protocol::store::Refused;
@@ -15,15 +15,19 @@ use super::{Grant, report, statements};
 use crate::serving::{Client, Wanted};
 
 impl Grant {
-    pub(super) fn grant_table(&self, name: &str, path: &Path, keys: Keys) -> Result<()> {
-        let key = keys.footer.clone();
-        let owner = Identity::of(&key).public();
-        let grant = self.compose(name, path, keys)?;
+    pub(super) fn grant_table(&self, name: &str, path: &Path, key: &Key) -> Result<()> {
+        let owner = Identity::of(key).public();
+        let (early_keys, grant) = self.compose(name, path, &self.keys.source_with(key.clone())?)?;
         let policy = grant.policy.clone();
 
-        let mut client = self.trust.connect(&self.connect, &key, Wanted::Tables)?;
+        let mut client = self.trust.connect(&self.connect, key, Wanted::Tables)?;
         let enclave = client.enclave();
-        let holders = Self::holders(&key, Some(name))?;
+        let holders = Self::holders(key, Some(name))?;
+        for keys in early_keys {
+            client
+                .request(&ClientRequest::Keys(keys))
+                .context("the enclave has not taken the keys")?;
+        }
         // Noted first, since the host could keep back the answer.
         let is_new = holders.add(enclave, &self.connect)?;
         let before = match client.request(&ClientRequest::Grant(grant)) {
@@ -49,9 +53,23 @@ impl Grant {
         print_line(IdKind::Table.format(digest::table_id(owner, policy.digest)))
     }
 
-    fn compose(&self, name: &str, path: &Path, keys: Keys) -> Result<client::Grant> {
+    /// The keys that go ahead of the grant, a frame at a time, and the grant.
+    fn compose(
+        &self,
+        name: &str,
+        path: &Path,
+        source: &KeySource,
+    ) -> Result<(Vec<Vec<Keys>>, client::Grant)> {
         let files = Mapped::open(path)?;
+        let mut keys = files.keys(source)?;
         let table = files.describe(name, &keys)?;
+        if files.has_folders() {
+            notice(format_args!(
+                "the server can read the names of the folders in {}",
+                path.display()
+            ));
+        }
+        let early_keys = in_frames(keys.drain(..keys.len() - 1))?;
         let statements = (!self.any_statement).then(|| self.approvals(&table)).transpose()?;
         let policy = Policy {
             name: name.into(),
@@ -69,7 +87,7 @@ impl Grant {
         if let Some(approvals) = &mut grant.policy.statements {
             statements::shorten(approvals, excess_bytes);
         }
-        Ok(grant)
+        Ok((early_keys, grant))
     }
 
     fn approvals(&self, table: &TableInfo<()>) -> Result<Vec<Approval>> {
@@ -96,6 +114,25 @@ impl Grant {
             &quote(name),
         )
     }
+}
+
+/// Groups `keys` so that each group fits in a frame.
+fn in_frames(keys: impl Iterator<Item = Keys>) -> Result<Vec<Vec<Keys>>> {
+    /// For the kind of the request, and the length of its list.
+    const HEAD_BYTES: usize = 4;
+    let (mut frames, mut free_bytes) = (Vec::<Vec<Keys>>::new(), 0);
+    for of_part in keys {
+        let bytes = postcard::experimental::serialized_size(&of_part)?;
+        match frames.last_mut().filter(|_| bytes <= free_bytes) {
+            Some(frame) => frame.push(of_part),
+            None => {
+                frames.push(vec![of_part]);
+                free_bytes = MAX_PAYLOAD_BYTES - HEAD_BYTES;
+            }
+        }
+        free_bytes = free_bytes.saturating_sub(bytes);
+    }
+    Ok(frames)
 }
 
 /// Says which of `all` grants remain beside `this`.

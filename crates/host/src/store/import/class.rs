@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, LargeStringArray};
 use arrow_schema::{DataType, Field};
-use sealstone_files::input::ReadOptions;
 use sealstone_files::output::column_as_text;
 use sealstone_protocol::store::Value;
 use sealstone_terminal::quote;
@@ -86,7 +85,6 @@ impl Class {
         name: &str,
         column: &'a ArrayRef,
         row: usize,
-        options: &ReadOptions,
     ) -> Result<Value<'a>> {
         let text = || column.as_string::<i64>().value(row);
         let too_long = || {
@@ -100,15 +98,7 @@ impl Class {
         Ok(match self {
             _ if column.is_null(row) => Value::Null,
             Self::Integer => column.as_primitive::<Int64Type>().value(row).into(),
-            Self::Real => match column.as_primitive::<Float64Type>().value(row) {
-                number if !number.is_nan() => number.into(),
-                _ if options.is_null("NaN") => Value::Null,
-                _ => bail!(
-                    "column {} has NaN, which SQLite's numbers lack; \
-                     --null NaN makes it NULL, and --type {name}=text keeps it as text",
-                    quote(name)
-                ),
-            },
+            Self::Real => column.as_primitive::<Float64Type>().value(row).into(),
             Self::WideInteger => Value::Integer(text().parse().ok().with_context(too_long)?),
             Self::Decimal => lossless_float(text()).with_context(too_long)?.into(),
             Self::Text | Self::Date | Self::Timestamp => text().into(),

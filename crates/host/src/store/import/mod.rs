@@ -9,9 +9,9 @@ use std::path::Path;
 use anyhow::Result;
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use sealstone_files::input::{Batches, ReadOptions};
-use sealstone_protocol::store::PART_BYTES;
-use sealstone_terminal::{Progress, quote};
+use sealstone_files::input::{Batches, ReadOptions, TableFile};
+use sealstone_protocol::store::{PART_BYTES, Value};
+use sealstone_terminal::{Notices, Progress, quote};
 
 use super::session::Session;
 use super::tokens::Unnoted;
@@ -35,6 +35,7 @@ pub(crate) fn import(
     let expected =
         targets.iter().filter_map(|target| Some((target.name.clone(), target.expected_kind()?)));
     let options = options.expecting(expected.collect());
+    let (notices, _) = options.notices.without_repeats();
     let progress = Progress::of_rows("importing", None);
     let mut on_batch = |batch: RecordBatch| {
         let insert = match &insert {
@@ -49,10 +50,15 @@ pub(crate) fn import(
         };
         rows += batch.num_rows();
         progress.advance(batch.num_rows());
-        copy(session, insert, &batch, &targets, &options)
+        copy(session, insert, &batch, &targets, &notices)
     };
-    let ended = Batches::open(path, &options)
-        .and_then(|batches| batches.stream(&mut on_batch))
+    let ended = TableFile::open_alone(path, &options)
+        .and_then(Batches::new)
+        .and_then(|batches| {
+            batches.schema()?;
+            batches.announce();
+            batches.stream(&mut on_batch)
+        })
         .and_then(|()| session.execute(if is_nested { "RELEASE import" } else { "COMMIT" }, &[]));
     if ended.is_err() && insert.is_some() && session.is_in_transaction {
         let undoing =
@@ -99,7 +105,7 @@ fn copy(
     insert: &str,
     batch: &RecordBatch,
     targets: &[Target],
-    options: &ReadOptions,
+    notices: &Notices,
 ) -> Result<()> {
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
@@ -110,7 +116,16 @@ fn copy(
     let mut encoded = Vec::new();
     for row in 0..batch.num_rows() {
         for (name, class, column, target) in &columns {
-            let value = class.value(name, column, row, options)?;
+            let value = match class.value(name, column, row)? {
+                Value::Real(number) if number.is_nan() => {
+                    notices.give(format_args!(
+                        "column {} has NaN, which SQLite stores as NULL",
+                        quote(name)
+                    ));
+                    Value::Null
+                }
+                value => value,
+            };
             target.map_or(Ok(()), |target| target.check(&value))?;
             encoded = postcard::to_extend(&value, encoded)?;
         }

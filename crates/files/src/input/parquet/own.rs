@@ -1,40 +1,43 @@
-//! Encrypted Parquet through the enclave's reader, for the files that the `parquet` crate cannot
-//! read: those with CTR, with keys of 192 bits, or with checksums.
+//! Parquet through the enclave's reader.
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use arrow_array::{
-    ArrayRef, BooleanArray, LargeBinaryArray, PrimitiveArray, RecordBatch, make_array, types,
+    ArrayRef, BooleanArray, LargeBinaryArray, PrimitiveArray, RecordBatch, RecordBatchOptions,
+    make_array, types,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
-use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
 use sealstone_operators::Context;
-use sealstone_parquet::{Column, Kind, Strings, Table, Values};
+use sealstone_parquet::{Column, Kind, RowGroup, Strings, Table, Values};
 use sealstone_runtime::OnBatch;
 use sealstone_terminal::quote;
 
-/// Passes on an empty batch, and one for each row group.
-pub(super) fn stream(
-    table: &Table<'_>,
-    context: &Context<'_>,
-    on_batch: OnBatch<'_>,
-) -> Result<()> {
-    let groups: Vec<_> = table.row_groups().collect();
-    for group in [&[][..]].into_iter().chain(groups.chunks(1)) {
-        let column = |(index, field): (usize, &sealstone_parquet::Field)| {
-            let read = || to_arrow(table.read(index, group, context)?, field.kind);
-            Ok((
-                field.name.clone(),
-                read().with_context(|| format!("cannot read column {}", quote(&field.name)))?,
-                true,
-            ))
-        };
-        let columns = table.fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
-        on_batch(RecordBatch::try_from_iter_with_nullable(columns)?)?;
+use crate::arrays::cast;
+
+/// `table` has one file.
+pub(super) fn fields(table: &Table<'_>) -> Result<Fields> {
+    Ok(batch(table, &[], &vec![true; table.schemas()[0].len()])?.schema_ref().fields().clone())
+}
+
+/// Passes on a batch for each row group.
+pub(super) fn read_rows(table: &Table<'_>, wanted: &[bool], on_batch: OnBatch<'_>) -> Result<()> {
+    table.row_groups().try_for_each(|group| on_batch(batch(table, &[group], wanted)?))
+}
+
+fn batch(table: &Table<'_>, groups: &[RowGroup], wanted: &[bool]) -> Result<RecordBatch> {
+    let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+    for (index, field) in table.schemas()[0].iter().enumerate().filter(|&(index, _)| wanted[index])
+    {
+        let read = || to_arrow(table.read(0, index, groups, &Context::default())?, field.kind);
+        let array = read().with_context(|| format!("cannot read column {}", quote(&field.name)))?;
+        fields.push(Field::new(&field.name, array.data_type().clone(), true));
+        arrays.push(array);
     }
-    Ok(())
+    let options =
+        RecordBatchOptions::new().with_row_count(Some(groups.iter().map(|group| group.rows).sum()));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?)
 }
 
 fn to_arrow(Column { values, validity }: Column, kind: Kind) -> Result<ArrayRef> {
@@ -63,13 +66,14 @@ fn to_arrow(Column { values, validity }: Column, kind: Kind) -> Result<ArrayRef>
     };
     let data_type = match (kind, stored.data_type()) {
         (Kind::Date, _) => DataType::Date32,
-        (Kind::Timestamp { nanos_per_unit: 1 }, _) => {
-            DataType::Timestamp(TimeUnit::Nanosecond, None)
+        (Kind::Timestamp { nanos_per_unit, is_utc }, _) => {
+            let unit = match nanos_per_unit {
+                1 => TimeUnit::Nanosecond,
+                1000 => TimeUnit::Microsecond,
+                _ => TimeUnit::Millisecond,
+            };
+            DataType::Timestamp(unit, is_utc.then(|| "UTC".into()))
         }
-        (Kind::Timestamp { nanos_per_unit: 1000 }, _) => {
-            DataType::Timestamp(TimeUnit::Microsecond, None)
-        }
-        (Kind::Timestamp { .. }, _) => DataType::Timestamp(TimeUnit::Millisecond, None),
         (Kind::Decimal { precision: precision @ 1..=38, scale }, stored) if scale <= precision => {
             match stored {
                 DataType::Int32 => DataType::Decimal32(precision.min(9), scale as i8),
@@ -78,9 +82,7 @@ fn to_arrow(Column { values, validity }: Column, kind: Kind) -> Result<ArrayRef>
             }
         }
         (Kind::Decimal { .. } | Kind::Time | Kind::Interval, _) => {
-            bail!(
-                "times of day, intervals and decimals of over 38 digits are not supported with this cipher"
-            )
+            bail!("it holds times of day, intervals or decimals of over 38 digits")
         }
         (_, same) => same.clone(),
     };
@@ -89,10 +91,5 @@ fn to_arrow(Column { values, validity }: Column, kind: Kind) -> Result<ArrayRef>
     });
     let array =
         make_array(stored.to_data().into_builder().data_type(data_type).nulls(nulls).build()?);
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    Ok(if kind == Kind::Text {
-        cast_with_options(&array, &DataType::LargeUtf8, &strict)?
-    } else {
-        array
-    })
+    if kind == Kind::Text { cast(&array, &DataType::LargeUtf8) } else { Ok(array) }
 }

@@ -1,0 +1,160 @@
+//! Parquet through the `parquet` crate.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::{ConvertedType, Type};
+use parquet::encryption::decrypt::FileDecryptionProperties;
+use sealstone_protocol::sql::Keys;
+use sealstone_runtime::OnBatch;
+use sealstone_terminal::Progress;
+
+use super::Storage;
+use crate::arrays::cast;
+use crate::panics::as_error;
+
+const BATCH_ROWS: usize = 1 << 16;
+
+pub(in crate::input) struct Footer {
+    metadata: ArrowReaderMetadata,
+    /// As they are in the batches.
+    pub(super) fields: Fields,
+    has_keys: bool,
+}
+
+impl Footer {
+    pub(super) fn read(file: &Storage, keys: Option<&Keys>) -> Result<Self> {
+        let mut options = ArrowReaderOptions::new();
+        if let Some(Keys { footer, columns, aad_prefix }) = keys {
+            let mut all = FileDecryptionProperties::builder(footer.bytes().into());
+            all = columns
+                .iter()
+                .fold(all, |all, (name, key)| all.with_column_key(name, key.bytes().into()));
+            all = aad_prefix.iter().cloned().fold(all, |all, prefix| all.with_aad_prefix(prefix));
+            options = options.with_file_decryption_properties(all.build()?);
+        }
+        let metadata = as_error("it is damaged", || {
+            let found = ArrowReaderMetadata::load(file, options.clone())?;
+            let roots = found.parquet_schema().root_schema().get_fields();
+            let fields = found.schema().fields().iter().zip(roots).map(|(field, root)| {
+                // Spark's timestamps reach years that nanoseconds cannot.
+                let is_int96 = root.is_primitive() && root.get_physical_type() == Type::INT96;
+                Field::clone(field).with_data_type(match field.data_type() {
+                    DataType::Timestamp(_, zone) if is_int96 => {
+                        DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+                    }
+                    other => whole_column_type(other),
+                })
+            });
+            let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+            Ok(ArrowReaderMetadata::try_new(found.metadata().clone(), options.with_schema(schema))?)
+        })?;
+        let fields = metadata.schema().fields().iter();
+        let fields = fields
+            .map(|field| Field::clone(field).with_data_type(writable_type(field.data_type())));
+        Ok(Self { fields: fields.collect(), metadata, has_keys: keys.is_some() })
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        let all = self.metadata.metadata().file_metadata().key_value_metadata()?;
+        all.iter().rfind(|pair| pair.key == key)?.value.as_deref()
+    }
+
+    pub(super) fn has_parquet_type(&self, position: usize) -> bool {
+        use DataType::{Date64, Duration, FixedSizeBinary, Time32, Timestamp};
+        !matches!(
+            self.metadata.schema().field(position).data_type(),
+            Date64 | Duration(_) | FixedSizeBinary(_) | Time32(_) | Timestamp(TimeUnit::Second, _)
+        )
+    }
+
+    pub(super) fn read_rows(
+        &self,
+        file: Storage,
+        wanted: &[bool],
+        path: &Path,
+        on_batch: OnBatch<'_>,
+    ) -> Result<()> {
+        let schema = self.metadata.parquet_schema();
+        for (index, leaf) in schema.columns().iter().enumerate() {
+            // Arrow would keep either the months or the days.
+            let is_lossy = leaf.converted_type() == ConvertedType::INTERVAL;
+            let is_wanted = wanted[schema.get_column_root_idx(index)];
+            ensure!(
+                !(is_lossy && is_wanted),
+                "column {} holds intervals, which are not supported",
+                leaf.path()
+            );
+            let mut groups = self.metadata.metadata().row_groups().iter();
+            let is_encrypted = groups.any(|group| group.column(index).crypto_metadata().is_some());
+            ensure!(
+                self.has_keys || !(is_encrypted && is_wanted),
+                "column {} is encrypted",
+                leaf.path()
+            );
+        }
+        let total = self.metadata.metadata().file_metadata().num_rows().try_into().ok();
+        let progress = Progress::of_rows(format_args!("reading {}", path.display()), total);
+        let roots = (0..wanted.len()).filter(|&index| wanted[index]);
+        let projection = ProjectionMask::roots(schema, roots.clone());
+        let fault = if self.has_keys {
+            "a key is wrong or missing, or it has been altered"
+        } else {
+            "it is damaged"
+        };
+        let mut batches = as_error(fault, || {
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
+            Ok(builder.with_projection(projection).with_batch_size(BATCH_ROWS).build()?)
+        })?;
+        let schema =
+            Arc::new(Schema::new(Fields::from_iter(roots.map(|index| self.fields[index].clone()))));
+        let mut next = || match batches.next().transpose() {
+            Err(error) if self.has_keys => Err(error).context(fault),
+            batch => Ok(batch?),
+        };
+        while let Some(batch) = as_error(fault, &mut next)? {
+            progress.advance(batch.num_rows());
+            let arrays = batch
+                .columns()
+                .iter()
+                .zip(schema.fields())
+                .map(|(array, field)| cast(array, field.data_type()));
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            on_batch(RecordBatch::try_new_with_options(
+                schema.clone(),
+                arrays.collect::<Result<_>>()?,
+                &options,
+            )?)?;
+        }
+        Ok(())
+    }
+}
+
+/// For a type that only Arrow would know for dates or times if it were written again, one that Parquet has.
+fn writable_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Date64 => DataType::Date32,
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        other => other.clone(),
+    }
+}
+
+/// The Arrow type that holds the same Parquet column in one array of any size.
+fn whole_column_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8 | DataType::Utf8View => DataType::LargeUtf8,
+        DataType::Binary | DataType::BinaryView => DataType::LargeBinary,
+        DataType::Dictionary(_, values) => whole_column_type(values),
+        other => other.clone(),
+    }
+}
