@@ -30,9 +30,9 @@ fn what_cannot_be_read_without_a_flag_names_it() {
         ("id;n;eur\n1;2;3\n;Gesamt:;3\n;;\nQuelle: Amt;;\n", "--skip-last 2", "id,n,eur\n1,2,3\n"),
         ("firm,sales\nShell,9\nTotal,5\n", "--skip-last 0", "firm,sales\nShell,9\nTotal,5\n"),
         (
-            "id,name,,\nA1,bolt,steel,lots\nA2,nut,brass,4\n",
+            "id,name,,\nA1,bolt,tbd,lots\nA2,nut,3,4\n",
             "--skip 0",
-            "id,name,column3,column4\nA1,bolt,steel,lots\nA2,nut,brass,4\n",
+            "id,name,column3,column4\nA1,bolt,tbd,lots\nA2,nut,3,4\n",
         ),
     ] {
         let folder = Folder::with(&[("t.csv", text), ("key", &"7".repeat(32))]);
@@ -50,10 +50,28 @@ fn what_cannot_be_read_without_a_flag_names_it() {
 }
 
 #[test]
+fn totals_are_told_by_their_label_or_by_their_sum() {
+    for rows in [2, 3000] {
+        let body = String::from_iter((0..rows).map(|row| format!("r{row},1.25,x\n")));
+        for last in
+            ["Total,@,EUR", "2020,@,Total", "Total sales,@,", "Gesamtergebnis,@,", "All,@,", ",@,"]
+        {
+            let last = last.replace('@', &(1.25 * f64::from(rows)).to_string());
+            let folder = Folder::with(&[("t.csv", &format!("k,v,w\n{body}{last}\n"))]);
+            assert!(
+                folder.run(&format!("{ALL} --runtime native")).2.contains("--skip-last 1"),
+                "{last}"
+            );
+        }
+    }
+}
+
+#[test]
 fn no_row_of_data_is_taken_for_a_title_or_for_totals() {
     for (text, rows) in [
         ("id,name,,\nA1,bolt,steel,n/a\nA2,nut,brass,4\n", 2),
         ("sex,year,n\nF,2023,1\nTotal,2023,1\nF,2024,2\nTotal,2024,2\n", 4),
+        ("k,v\na,1\nb,2\nc,3\n", 3),
         ("film,year\nAlien,1979\nTotal Recall,1990\n", 2),
     ] {
         assert_eq!(
@@ -115,10 +133,18 @@ fn a_legacy_encoding_is_told_from_its_text_however_late_that_comes() {
             assert!(output == text && notices.contains(encoding.name()), "{rows}{notices}");
         }
     }
-    for unclear in [&b"k\nJos\xe9\nZo\xc3\xab\n"[..], b"k\nZo\xc3\xab\nJos\xe9\n", b"k\nW\xb9sik\n"]
-    {
+    for unclear in [
+        &b"k\nJos\xe9\nZo\xc3\xab\n"[..],
+        b"k\nZo\xc3\xab\nJos\xe9\n",
+        b"k\nW\xb9sik\n",
+        &[&b"k\nJos\xe9\n"[..], &b"x\n".repeat(1 << 20), b"\x9d\n"].concat(),
+    ] {
         let folder = Folder::with(&[]);
         fs::write(folder.path("t.csv"), unclear).unwrap();
-        assert!(folder.error(ALL).contains("--encoding"));
+        let (status, _, errors) = folder.run(ALL);
+        assert!(
+            status == Some(1)
+                && errors.contains("cannot be decoded; name the file's encoding with --encoding")
+        );
     }
 }

@@ -111,6 +111,17 @@ fn parts_of_text_have_one_schema() {
 }
 
 #[test]
+fn a_folder_called_null_is_null_among_numbers_alone() {
+    let folder = Folder::with(&[
+        ("t/y=10/w=a/p", "k\n1\n"),
+        ("t/y=NULL/w=NULL/p", "k\n2\n"),
+        ("t/y=9/w=a/p", "k\n3\n"),
+    ]);
+    let sql = query("SELECT max(y) AS y, count(y) AS n, count(w) AS m FROM t") + " --table t=t";
+    assert_eq!(folder.output(&sql), "y,n,m\n10,2,3\n");
+}
+
+#[test]
 fn patterns_pick_parts_and_what_is_no_table_is_refused() {
     let folder = Folder::with(&[
         ("t/y=1/a.csv", "k\n1\n"),
@@ -239,6 +250,35 @@ fn encrypt_writes_folders_and_adds_to_them() {
                 .contains("has been moved: it was written for the folder year=2023")
         );
     }
+}
+
+#[test]
+fn no_addition_makes_a_table_unreadable() {
+    for (old, new) in
+        [("9999-12-31 00:00:00", "2023-03-01T10:00:00.1234567"), ("9007199254740993", "1.5e-30")]
+    {
+        for (old, new) in [(old, new), (new, old)] {
+            let folder = Folder::with(&[
+                KEY,
+                ("a.csv", &format!("v\n{old}\n")),
+                ("b.csv", &format!("v\n{new}\n")),
+            ]);
+            folder.native("encrypt a.csv -o e/ --key key");
+            assert!(
+                folder
+                    .error("encrypt b.csv -o e --key key --append")
+                    .contains("no type holds both")
+            );
+            assert_eq!(folder.native("decrypt e --key key").lines().count(), 2);
+        }
+    }
+    let folder = Folder::with(&[KEY, ("a.csv", "y,v\n1,007\n"), ("b.csv", "y,v\n2,12\n")]);
+    folder.native("encrypt a.csv -o e --key key --partition-by y");
+    assert!(
+        folder.error("encrypt a.csv -o e/y=1 --key key --append").contains("it is within a table")
+    );
+    folder.native("encrypt b.csv -o e --key key --append");
+    assert_eq!(folder.output("query SELECT~sum(v)~FROM~t --table t=e --key t=key"), "sum(v)\n19\n");
 }
 
 #[test]

@@ -30,8 +30,7 @@ fn column<T: std::fmt::Debug + Clone + 'static, A: Array + 'static>(
 
 /// Text that CSV has to quote, or that looks like another type. A word keeps it from being one.
 fn text(rows: usize) -> BoxedStrategy<ArrayRef> {
-    let values =
-        vec(weighted(0.7, "|NA|007|1\\.10|1\\.1|2024-02-29|[ ,;\"\r\nébΩ\\\\]{0,4}"), rows - 1);
+    let values = vec(weighted(0.7, "|NA|007|1\\.10|1\\.1|2024|[ ,;\"\r\nébΩ\\\\]{0,4}"), rows - 1);
     values
         .prop_map(|rest| {
             Arc::new(StringArray::from([vec![Some("word".to_owned())], rest].concat())) as _

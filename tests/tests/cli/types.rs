@@ -98,6 +98,7 @@ fn a_marker_among_values_is_a_question_and_a_word_is_not() {
         ("9\nb,100", "#DIV/0!", "100"),
         ("31/01/2024\nb,01/02/2024", "NULL", "2024-02-01"),
         ("2024-01-31\nb,2024-02-01", "0000-00-00", "2024-02-01"),
+        ("14/03/1958\nb,02/11/1990", "pending", "1990-11-02"),
         ("true\nb,false", "\\N", "true"),
     ] {
         let folder = with(&format!("k,v\na,{values}\nc,{marker}\n"));
@@ -116,6 +117,10 @@ fn a_marker_among_values_is_a_question_and_a_word_is_not() {
     }
     let results = with("k,v\na,9\nb,100\nc,NA\nd,negative\n");
     assert_eq!(answer(&results, "SELECT max(v), count(v) FROM t", ""), "negative,4");
+    for values in ["1O0\n9\n8", "9\n8\n1O0"] {
+        let notices = with(&format!("v\n{values}\n")).run(IMPORT).2;
+        assert!(notices.contains("has \"1O0\", among numbers"), "{notices}");
+    }
 }
 
 #[test]
@@ -143,6 +148,18 @@ fn a_year_of_two_digits_never_lands_in_the_future_by_a_guess() {
             .error(&format!("{ENCRYPT} --date-order dmy"))
             .contains("no date in that")
     );
+}
+
+#[test]
+fn dates_never_compare_as_text() {
+    const LATER: &str = "SELECT count(*) FROM t WHERE v > '2023-03-01 12:00:00'";
+    for value in ["2023-03-01t10:00:00z", "01MAR2023:10:00:00", "\"Wed, 01 Mar 2023 10:00:00 GMT\""]
+    {
+        assert_eq!(answer(&with(&format!("v\n{value}\n")), LATER, ""), "0", "{value}");
+    }
+    for value in ["3/14/2022 10:00 EST", "2023-03-01T10:00:00+01:00[Europe/Paris]"] {
+        assert_stops(&with(&format!("v\n{value}\n")), &[LATER], &["--type v=text"]);
+    }
 }
 
 #[test]
@@ -232,7 +249,7 @@ fn a_float_of_32_bits_equals_what_it_prints_as() {
     );
     assert_eq!(folder.count("scan t.parquet --column x --max 2.7"), 2);
     for table in BOTH_READERS {
-        let sql = "SELECT count(k) AS n, max(x) AS x, min(-x) AS y, CAST(max(x) AS TEXT) AS z FROM t WHERE x <= 2.7 AND x IN (0.1, '2.7')";
+        let sql = "SELECT count(k) AS n, max(x) AS x, min(-x) AS y, CAST(max(x) AS TEXT) AS z FROM t WHERE x <= 2.7 AND x IN (CAST(1e-1 AS REAL), '2.7')";
         assert_eq!(folder.output(&(query(sql) + table)), "n,x,y,z\n2,2.7,-2.7,2.7\n");
         // As DuckDB has it.
         assert_eq!(

@@ -95,7 +95,8 @@ impl Binder<'_> {
             }
             TinyInt(_) | SmallInt(_) | Int(_) | Integer(_) | BigInt(_) | Int4(_) | Int8(_)
             | Int64 => Type::Integer,
-            Float(_) | Real | Double(_) | DoublePrecision | Float8 | Float64 => Type::Float,
+            Real | Float4 | Float32 => Type::Real,
+            Float(_) | Double(_) | DoublePrecision | Float8 | Float64 => Type::Float,
             Text | Varchar(None) | CharacterVarying(None) | String(None) => Type::Text,
             Bool | Boolean => Type::Boolean,
             Date => Type::Date,

@@ -56,6 +56,10 @@ pub(crate) fn convert(
         }
         (_, Type::Boolean) => Some((cell != 0).into()),
         (Type::Real, Type::Float) => return Ok(cell),
+        (Type::Float, Type::Real) => {
+            let (wide, narrow) = (float_of(cell), round_to(to, float_of(cell)));
+            (narrow.is_finite() == wide.is_finite()).then(|| float_cell(narrow))
+        }
         (_, Type::Real | Type::Float) => {
             return Ok(float_cell(round_to(to, to_float(cell, scale))));
         }

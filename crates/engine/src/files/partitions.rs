@@ -121,7 +121,18 @@ pub(super) fn partitions(parts: &[PartInfo<'_>]) -> Result<Vec<(String, Partitio
 }
 
 impl Gathered {
-    fn typed(self) -> Partition {
+    fn typed(mut self) -> Partition {
+        // Early versions of DuckDB write this for NULL, which among numbers or dates it can only be.
+        let is_typed = |value: &String| value == "NULL" || plain_type(value).is_some();
+        if self.recorded.is_none()
+            && self.known.len() > 1
+            && self.known.keys().all(is_typed)
+            && let Some(null) = self.known.remove("NULL")
+        {
+            let renumber = |code: u32| (code != null).then(|| code - u32::from(code > null));
+            self.codes.iter_mut().for_each(|code| *code = code.and_then(renumber));
+            self.known.values_mut().for_each(|code| *code -= u32::from(*code > null));
+        }
         let mut values = alloc::vec![String::new(); self.known.len()];
         self.known.into_iter().for_each(|(value, code)| values[code as usize] = value);
         let holds_all = |&kind: &Type| {

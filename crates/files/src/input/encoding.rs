@@ -7,7 +7,9 @@ use std::mem;
 use std::path::PathBuf;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Decoder, DecoderResult, Encoding, ISO_8859_2, UTF_8, WINDOWS_1252};
+use encoding_rs::{
+    Decoder, DecoderResult, Encoding, ISO_8859_2, UTF_8, WINDOWS_1250, WINDOWS_1252,
+};
 use sealstone_terminal::Notices;
 
 use super::source::Stream;
@@ -17,7 +19,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const SAMPLE_BYTES: u64 = 1 << 20;
 /// Signs of Windows-1252 such as `£`, `µ` and `°`. chardetng judges by letters, and takes these for some.
 const SYMBOLS: &[u8] =
-    b"\x80\x85\x91\x92\x93\x94\x95\x96\x97\x99\xa0\xa3\xa7\xa9\xae\xb0\xb2\xb5\xb7\xbd";
+    b"\x80\x85\x91\x92\x93\x94\x95\x96\x97\x99\xa0\xa2\xa3\xa5\xa7\xa9\xab\xae\xb0\xb2\xb5\xb7\xbb\xbc\xbd\xbe";
 const MALFORMED: u8 = 0xff;
 
 /// A stream in a known encoding, as UTF-8 without a mark.
@@ -26,12 +28,18 @@ pub(super) struct Transcoder {
     /// Present until the end.
     decoder: Option<Decoder>,
     decoded: Cursor<Vec<u8>>,
+    is_guess: bool,
 }
 
 impl Transcoder {
     pub(super) fn new(encoding: &'static Encoding, source: Stream) -> Self {
         let source = BufReader::with_capacity(BUFFER_BYTES, source);
-        Self { source, decoder: Some(encoding.new_decoder()), decoded: Cursor::default() }
+        Self {
+            source,
+            decoder: Some(encoding.new_decoder()),
+            decoded: Cursor::default(),
+            is_guess: false,
+        }
     }
 }
 
@@ -46,7 +54,12 @@ impl Read for Transcoder {
             let (result, read, written) =
                 decoder.decode_to_utf8_without_replacement(bytes, text, is_last);
             text.truncate(written);
-            let is_malformed = matches!(result, DecoderResult::Malformed(..));
+            // A single-byte encoding gives a control character for a byte that it does not use.
+            let is_unused =
+                |&at: &usize| decoder.encoding().is_single_byte() && text[at + 1] < 0xa0;
+            let unused = memchr::memchr_iter(0xc2, text).find(is_unused).filter(|_| self.is_guess);
+            text.truncate(unused.unwrap_or(written));
+            let is_malformed = unused.is_some() || matches!(result, DecoderResult::Malformed(..));
             text.extend(is_malformed.then_some(MALFORMED));
             self.source.consume(read);
             self.decoded.set_position(0);
@@ -88,7 +101,7 @@ impl Read for Unlabelled {
             notices.give(format_args!(
                 "{path}: reading as {name}, which is a guess; --encoding names another"
             ));
-            Box::new(Transcoder::new(encoding, all))
+            Box::new(Transcoder { is_guess: true, ..Transcoder::new(encoding, all) })
         };
         self.source.read(buffer)
     }
@@ -110,11 +123,14 @@ fn guess(sample: &[u8]) -> &'static Encoding {
     lines.clone().for_each(|line| _ = detector.feed(line, false));
     let guess = |domain: Option<&[u8]>| detector.guess(domain, Utf8Detection::Deny);
     let letters = (0x80..=0xff).filter(|byte| !SYMBOLS.contains(byte) && sample.contains(byte));
-    let legacy = match (letters.take(2).count(), guess(None)) {
+    let legacy = match (letters.take(4).count(), guess(None)) {
         (0, _) => WINDOWS_1252,
         (1, other) if other != WINDOWS_1252 => return UTF_8,
         // Where the two are close, as on a Czech site, a table is likelier to come from Windows.
         (_, central) if central == ISO_8859_2 => guess(Some(b"cz")),
+        (..=3, rare) if rare.is_single_byte() && ![WINDOWS_1250, WINDOWS_1252].contains(&rare) => {
+            return UTF_8;
+        }
         (_, legacy) => legacy,
     };
     if legacy.is_single_byte() && lines.any(is_utf8) { UTF_8 } else { legacy }

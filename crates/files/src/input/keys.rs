@@ -112,13 +112,28 @@ fn comparable(array: &ArrayRef, partner: &DataType) -> Result<ArrayRef> {
     }
 }
 
-/// Keys of two text files compare by value if both are exact numbers or both dates, and otherwise as text.
+/// Keys of two text files compare by value if both are numbers, dates or booleans, and otherwise as text.
 fn text_pair(
     columns: [&Column; 2],
     fields: [&Fields; 2],
     notices: &Notices,
 ) -> Result<[ArrayRef; 2]> {
-    let typed = [columns[0].typed()?, columns[1].typed()?];
+    let mut typed = [columns[0].typed()?, columns[1].typed()?];
+    let types = typed.each_ref().map(|typed| typed.array.data_type().clone());
+    if types == [DataType::Boolean, DataType::Boolean] {
+        return Ok([
+            cast(&typed[0].array, &DataType::UInt8)?,
+            cast(&typed[1].array, &DataType::UInt8)?,
+        ]);
+    }
+    // A key cannot be a float, but the digits that it is written with are exact.
+    if types.iter().all(DataType::is_numeric)
+        && types.iter().any(DataType::is_floating)
+        && let [Ok(left), Ok(right)] =
+            columns.map(|column| column.typed_as(Some(Kind::Decimal(None))))
+    {
+        typed = [left, right];
+    }
     let classes = typed.each_ref().map(|typed| class(&typed.field));
     match classes {
         [Some(Class::Number), Some(Class::Number)] => check_places(columns, fields, &typed)?,

@@ -37,6 +37,7 @@ mod table;
 mod watched;
 mod widening;
 
+pub use appending::Widenings;
 #[cfg(feature = "cli")]
 pub(crate) use block::Neighbours;
 pub use bounds::scan_column;

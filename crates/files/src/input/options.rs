@@ -98,6 +98,8 @@ pub(super) struct Given {
 pub enum Kind {
     /// Kept as it is written.
     Text,
+    /// The same, which may still act as a number where one is needed, as `007` does.
+    Identifier,
     /// A whole number of up to 64 bits.
     Integer,
     /// An exact number, of these digits and places or else of as many as it needs.

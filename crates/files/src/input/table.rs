@@ -168,19 +168,6 @@ impl TableFile {
         self.names().find(name, &self.path)
     }
 
-    /// The names of the columns that are stored in folders, from the outermost to the innermost.
-    pub fn partition_columns(&self) -> Vec<&str> {
-        let in_folders =
-            self.layout.columns.iter().filter(|(_, place)| matches!(place, Place::Folders(_)));
-        let mut names = Vec::from_iter(in_folders.map(|(name, _)| &**name));
-        let depth = |name: &&str| {
-            let start = sealstone_engine::folder_name(name, Some(""));
-            self.parts[0].at.within.split('/').position(|folder| folder.starts_with(&start))
-        };
-        names.sort_by_key(depth);
-        names
-    }
-
     /// What has been decided about the files, now or when they were encrypted.
     pub fn decisions(&self) -> Vec<String> {
         let first = match &self.parts[0].heading {

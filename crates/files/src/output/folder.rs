@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
 use rayon::prelude::*;
@@ -24,6 +24,9 @@ use crate::staging::Staging;
 
 /// Rows wait for more of their part until all that wait take this much.
 const MAX_WAITING_BYTES: usize = 256 << 20;
+
+/// As most file systems have it.
+const MAX_NAME_BYTES: usize = 255;
 
 /// Takes batches of rows. The parts appear when this is finished, and otherwise never.
 pub struct FolderWriter {
@@ -132,6 +135,12 @@ impl FolderWriter {
             .zip(values)
             .map(|(&(key, _), &value)| folder_name(schema.field(key).name(), value) + "/");
         let folder = String::from_iter(names);
+        if let Some(long) = folder.split('/').find(|name| name.len() > MAX_NAME_BYTES) {
+            bail!(
+                "the folder {} would have a name longer than the limit of {MAX_NAME_BYTES} bytes",
+                quote(long)
+            );
+        }
         let index = *self.known.entry(folder.clone()).or_insert(self.parts.len());
         if index == self.parts.len() {
             ensure!(

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use parquet::encryption::encrypt::FileEncryptionProperties;
 use sealstone_files::input::{
-    Batches, KeySource, MIDDLE_KEY_BYTES, ReadOptions, TableFile, folders,
+    Batches, KeySource, MIDDLE_KEY_BYTES, ReadOptions, TableFile, Widenings, folders,
 };
 use sealstone_files::output::{Codec, Destination, FolderWriter, Pages};
 use sealstone_files::{check_output, key_file};
@@ -68,10 +68,10 @@ impl Encrypt {
         let reading =
             self.reading.expecting(old.iter().flat_map(TableFile::expected_kinds).collect());
         let file = TableFile::open_alone(&self.input, &reading)?;
-        let cannot_encrypt = || format!("cannot encrypt {}", self.input.display());
-        check_readable(file.names().all()).with_context(cannot_encrypt)?;
+        check_readable(file.names().all())
+            .with_context(|| format!("cannot encrypt {}", self.input.display()))?;
         let batches = Batches::new(file)?;
-        batches.schema().with_context(cannot_encrypt)?;
+        batches.schema()?;
         batches.announce();
 
         let pages =
@@ -119,9 +119,10 @@ impl Encrypt {
         };
         let mut keys =
             self.partition_by.iter().map(|name| position(name)).collect::<Result<Vec<_>>>()?;
+        let mut widenings = Widenings::default();
         if let Some(old) = old {
             let mut check = || {
-                let names = old.partition_columns();
+                let names = old.partition_columns()?;
                 let its = names.iter().map(|name| position(name)).collect::<Result<Vec<_>>>()?;
                 ensure!(
                     keys.is_empty() || keys == its,
@@ -137,10 +138,11 @@ impl Encrypt {
                 keys = its;
                 old.check_addable(&schema, &self.reading.notices)
             };
-            check().with_context(|| format!("cannot add to {}", self.output.display()))?;
+            widenings =
+                check().with_context(|| format!("cannot add to {}", self.output.display()))?;
         }
         let mut writer = FolderWriter::create(&self.output, &schema, &keys, pages)?;
-        batches.stream(&mut |batch| writer.write(&batch))?;
+        batches.stream(&mut |batch| widenings.check(&batch).and_then(|()| writer.write(&batch)))?;
         writer.finish(&schema)?;
         if !keys.is_empty() {
             let names =

@@ -211,7 +211,9 @@ fn share(
         let Some(ForSql { info, values, warning }) = column else {
             return (ColumnInfo::new(&name, Err("a column was not read".into())), None);
         };
-        warning.filter(|_| mentions.has_name(&name)).inspect(|warning| notices.give(warning));
+        warning
+            .filter(|_| info.doubt.is_some() || mentions.has_name(&name))
+            .inspect(|warning| notices.give(warning));
         (info, values)
     });
     let (columns, alive) = described.unzip();

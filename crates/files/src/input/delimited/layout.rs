@@ -9,7 +9,8 @@ use sealstone_terminal::quote;
 
 use super::records::{Syntax, count_lines, is_line_end};
 use super::sample::{MAX_COLUMNS, Row, Sample};
-use super::{totals, tpch_names};
+use super::totals::Totals;
+use super::tpch_names;
 use crate::input::inference::LocaleHints;
 use crate::input::options::{Given, Quoting};
 use crate::input::parsing::{is_value, number};
@@ -21,8 +22,7 @@ pub(in crate::input) struct Layout {
     pub(super) has_header: bool,
     /// Whether `""` is empty text, and not NULL.
     pub(super) has_empty_text: bool,
-    /// The labels, such as `Total`, that occur among the first rows more than once, and so are values.
-    pub(super) recurring_totals: Vec<String>,
+    pub(super) totals: Totals,
     /// As written, and so perhaps empty or repeated.
     pub(in crate::input) names: Vec<String>,
     /// The fields that a row can have. Those beyond the names must be empty.
@@ -79,14 +79,23 @@ impl Layout {
             let mut known = known.into_iter().flatten();
             names.fill_with(|| known.next().unwrap_or_default());
         }
-        let spaced = |offset| is_spaced(&text[first.bytes.clone()], sample.delimiter, offset);
+        // A header whose names are all in quotes does not show spacing. The next row does if it is wide, and has
+        // no delimiter within a field.
+        let is_telling = |row: &&Row| {
+            row.cells.len() > 3 && !row.cells.concat().as_bytes().contains(&sample.delimiter)
+        };
+        let spaced = |offset| {
+            let mut rows = [first].into_iter().chain(sample.rows.get(1).filter(is_telling));
+            rows.find_map(|row| is_spaced(&text[row.bytes.clone()], sample.delimiter, offset))
+                .unwrap_or(false)
+        };
         let skips_spaces = given.trims || spaced(1);
         let body = &sample.rows[usize::from(has_header)..];
         Ok(Self {
             syntax: Syntax { delimiter: sample.delimiter, skips_spaces, quoting: given.quoting },
             // Alone on its line, that is how many programs write NULL.
             has_empty_text: names.len() > 1 && sample.tells_empty_from_null(),
-            recurring_totals: totals::recurring(body),
+            totals: Totals::of(body),
             trims: given.trims || (spaced(1) && spaced(-1)),
             has_header,
             widths: if has_header { first.reach().max(1) } else { names.len() }
@@ -115,7 +124,7 @@ impl Layout {
         Self {
             syntax: Syntax { delimiter: b',', skips_spaces: false, quoting: Quoting::Double },
             has_empty_text: false,
-            recurring_totals: Vec::new(),
+            totals: Totals::default(),
             trims: false,
             has_header: false,
             names: tpch_names::of(path).unwrap_or_else(|| vec![String::new()]),
@@ -214,9 +223,10 @@ fn judge_header(sample: &Sample, line: usize, path: &Path, given: &Given) -> Res
 }
 
 /// Whether `row` has a space at `offset` from a delimiter, and there never anything but that or a quote.
-fn is_spaced(row: &[u8], delimiter: u8, offset: isize) -> bool {
+/// `None` if it has nothing but quotes there.
+fn is_spaced(row: &[u8], delimiter: u8, offset: isize) -> Option<bool> {
     let beside = memchr::memchr_iter(delimiter, row)
         .filter_map(|at| row.get(at.checked_add_signed(offset)?));
     let beside: Vec<_> = beside.filter(|&&byte| byte != b'"' && !is_line_end(&byte)).collect();
-    delimiter != b' ' && !beside.is_empty() && beside.iter().all(|&&byte| byte == b' ')
+    (!beside.is_empty()).then(|| delimiter != b' ' && beside.iter().all(|&&byte| byte == b' '))
 }

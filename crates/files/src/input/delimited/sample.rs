@@ -29,15 +29,6 @@ impl Row {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
-    /// The number of its cells that are no numbers or dates, while those `below` them are.
-    fn names_over_values(&self, below: &Self) -> usize {
-        self.cells
-            .iter()
-            .zip(&below.cells)
-            .filter(|(name, cell)| !is_value(name) && is_value(cell))
-            .count()
-    }
-
     /// Whether it could name columns. Years and dates can be names, and a few can be missing.
     fn has_names(&self) -> bool {
         let is_year = |cell: &str| cell.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
@@ -115,12 +106,12 @@ impl Sample {
         let header = (1..self.rows.len().min(MAX_TITLE_ROWS)).find(|&row| self.is_below_title(row));
         let Some(header) = header else { return };
         let (above, next) = (&self.rows[header - 1], &self.rows[header]);
-        let standing_out =
-            self.rows.get(header + 1).map_or(0, |below| next.names_over_values(below));
-        self.is_title_in_doubt = above.has_names()
+        let is_label =
+            |cell: &String| is_value(cell) || cell.ends_with(':') || cell.starts_with('#');
+        self.is_title_in_doubt = above.filled() > 1
+            && !above.cells.iter().any(is_label)
             && above.cells.len() == next.cells.len()
-            && !next.follows_gap
-            && standing_out < 2;
+            && !next.follows_gap;
         self.rows.drain(..header);
     }
 
@@ -128,7 +119,9 @@ impl Sample {
         let (above, [header, below @ ..]) = self.rows.split_at(index) else { return false };
         let (width, reach) = (header.cells.len(), header.reach());
         // Above text alone, a row of names looks like any other, and the title must speak for itself.
-        let stands_out = below.first().is_some_and(|next| header.names_over_values(next) > 0);
+        let differs = |(name, cell): (&String, &String)| !is_value(name) && is_value(cell);
+        let stands_out =
+            below.first().is_some_and(|next| header.cells.iter().zip(&next.cells).any(differs));
         let set_apart = self.rows[..=index].iter().rposition(|row| row.follows_gap).unwrap_or(0);
         let is_remark = |at: usize| at < set_apart || above[at].cells[0].starts_with("# ");
         let is_title = |at: usize| {

@@ -18,7 +18,7 @@ pub(super) fn trim(tail: &mut Vec<u8>, layout: &Layout, given: &Given) -> Result
     let syntax = layout.syntax;
     match given.skip_last {
         Some(skipped) => tail.truncate(start_of_last(tail, skipped, syntax)),
-        None => totals::check(tail, layout)?,
+        None => layout.totals.check(tail, syntax)?,
     }
     let start = start_of_last(tail, 1, syntax);
     let end = start + tail[start..].iter().take_while(|byte| !is_line_end(byte)).count();

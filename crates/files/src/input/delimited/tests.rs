@@ -129,6 +129,7 @@ fn the_table_is_found_and_no_row_is_taken_for_a_title() {
         ("Our staff\nname;city\nann;Rome\n", "name,city/ann,Rome"),
         ("price\n1,5\n2\n", "price/1,5/2"),
         ("k\n\n1\n\n \n", "k//1"),
+        ("\"a\",\"b\",\"c\",\"d\"\n\"x\", 1, , 2\n", "a,b,c,d/x,1,,2"),
         ("a | b\n1 | x y \n", "a,b/1,x y"),
     ] {
         let rows = parse(text.as_bytes(), &Given::default(), 2).unwrap();

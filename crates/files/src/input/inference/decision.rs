@@ -6,7 +6,6 @@ use anyhow::{Error, Result, anyhow, bail};
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 use sealstone_protocol::sql::Type;
-use sealstone_terminal::quote;
 
 use super::evidence::{Datetimes, Evidence, Example, First};
 use super::format::Format;
@@ -93,6 +92,14 @@ pub(super) struct Decision<'a> {
 impl Decision<'_> {
     pub(super) fn reading(&self) -> Result<Reading> {
         match self.rules.forced {
+            Some(Kind::Identifier) => {
+                let found = self.numerals().ok().filter(|_| self.check_markers("numbers").is_ok());
+                let castable = found.filter(|(point, numerals)| numerals.are_castable(*point));
+                let number = castable
+                    .and_then(|(point, numerals)| numerals.format(point))
+                    .map(Format::sql_type);
+                Ok(Reading::text(Remarks { number, ..Remarks::default() }))
+            }
             Some(kind) => Ok(Reading::new(self.forced(kind)?, Some("as declared".into()))),
             None => self.inferred(),
         }
@@ -105,8 +112,17 @@ impl Decision<'_> {
             return Ok(Reading::new(if is_null { Format::Null } else { Format::Text }, None));
         };
         if let Some(word) = evidence.first_word() {
-            let note = (first.row < word.row)
-                .then(|| format!("{word}, among values such as {}", quote(&first.text)));
+            let [like_numbers, like_dates] = evidence.looks();
+            if like_dates {
+                let doubt = anyhow!(
+                    "{} holds dates, but {word}{}, {}",
+                    self.label,
+                    null_advice(word),
+                    self.or_text()
+                );
+                return Ok(Reading::doubted(doubt, None));
+            }
+            let note = like_numbers.then(|| format!("{word}, among numbers{}", null_advice(word)));
             return Ok(Reading::text(Remarks {
                 may_surprise: note.is_some(),
                 note,
@@ -209,7 +225,7 @@ impl Decision<'_> {
             })
         };
         match kind {
-            Kind::Text => Ok(Format::Text),
+            Kind::Text | Kind::Identifier => Ok(Format::Text),
             Kind::Integer => Ok(Format::Integer(numerals()?.0)),
             Kind::Float => Ok(Format::Float(numerals()?.0)),
             Kind::Decimal(Some([digits, places])) => {

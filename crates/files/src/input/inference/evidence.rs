@@ -14,6 +14,9 @@ use crate::input::parsing::datetime::{self, DEFAULT_EARLIEST_YEAR, DateOrder, Wr
 use crate::input::parsing::number::{self, Point};
 use crate::input::parsing::{self, TRUTH_WORDS};
 
+/// So many of its first fields tell whether it may surprise that a column is text.
+const SAMPLE_FIELDS: usize = 100;
+
 static NOW_NANOS: LazyLock<i128> =
     LazyLock::new(|| SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as i128));
 
@@ -96,6 +99,8 @@ pub(super) struct Evidence {
     pub(super) orders: [Candidate<()>; 2],
     pub(super) booleans: Candidate<()>,
     firsts: [Option<Example>; First::Remote as usize + 1],
+    /// For each of the first fields that are not blank, whether it is a number, and whether like a date.
+    sample: Vec<[bool; 2]>,
 }
 
 impl Rules {
@@ -135,6 +140,7 @@ impl Default for Evidence {
             orders: [Ok(()), Ok(())],
             booleans: Ok(()),
             firsts: Default::default(),
+            sample: Vec::new(),
         }
     }
 }
@@ -142,6 +148,9 @@ impl Default for Evidence {
 impl Evidence {
     /// Adds the next `fields`, the first of which is from `first_row`.
     pub(super) fn add(&mut self, fields: &Fields, first_row: usize, rules: &Rules) {
+        let next =
+            fields.iter().filter(|field| !is_blank(field)).take(SAMPLE_FIELDS - self.sample.len());
+        self.sample.extend(next.map(|field| [number::is_number(field), Written::resembles(field)]));
         if self.is_text() {
             return;
         }
@@ -154,6 +163,13 @@ impl Evidence {
 
     pub(super) fn first(&self, what: First) -> Option<&Example> {
         self.firsts[what as usize].as_ref()
+    }
+
+    /// Whether at least half of the first fields are numbers, and whether as many are like dates.
+    pub(super) fn looks(&self) -> [bool; 2] {
+        [0, 1].map(|kind| {
+            2 * self.sample.iter().filter(|looks| looks[kind]).count() >= self.sample.len()
+        })
     }
 
     /// Whether no other type is left.

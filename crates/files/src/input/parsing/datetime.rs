@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use arrow_cast::parse::string_to_time_nanoseconds;
-use chrono::{Month, NaiveDate};
+use chrono::{Month, NaiveDate, Weekday};
 
 pub(in crate::input) const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
@@ -46,16 +46,38 @@ impl<'a> Written<'a> {
     /// `is_known` says that `text` is meant as a date, and so can also be like `20240229`, or be
     /// from a year that would otherwise make it look like an identifier.
     pub(in crate::input) fn parse(text: &'a str, is_known: bool) -> Option<Self> {
-        let text = text.trim();
-        if is_known && text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-            let parts = [&text[..4], &text[4..6], &text[6..]];
-            return Some(Self {
-                parts,
-                time_nanos: None,
-                has_offset: false,
-                may_be_version: false,
-            });
+        let (date, rest) = Self::split(text.trim(), is_known)?;
+        if rest.is_empty() {
+            return Some(date);
         }
+        let (nanos, has_offset) =
+            time_of_day(rest.strip_prefix(['T', 't', ',', ' ', ':'])?.trim_start())?;
+        Some(Self { time_nanos: Some(nanos), has_offset, may_be_version: false, ..date })
+    }
+
+    /// Whether `text` is plainly a date, perhaps with a time that cannot be read, such as `10:00 EST`.
+    pub(in crate::input) fn resembles(text: &str) -> bool {
+        Written::split(text.trim(), false).is_some_and(|(date, rest)| {
+            let is_time = rest.len() < 48 && rest.get(..5).is_some_and(|start| start.contains(':'));
+            date.is_possible() && !date.may_be_version && (rest.is_empty() || is_time)
+        })
+    }
+
+    /// The date at the start of `text`, and what follows it.
+    fn split(text: &'a str, is_known: bool) -> Option<(Self, &'a str)> {
+        let of_parts = |parts, may_be_version| Self {
+            parts,
+            time_nanos: None,
+            has_offset: false,
+            may_be_version,
+        };
+        if is_known && text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Some((of_parts([&text[..4], &text[4..6], &text[6..]], false), ""));
+        }
+        let text = match text.split_once(' ').filter(|_| is_name(text)) {
+            Some((day, rest)) if day.trim_end_matches(',').parse::<Weekday>().is_ok() => rest,
+            _ => text,
+        };
         let (mut rest, mut parts, mut gaps) = (text, [""; 3], [""; 3]);
         for (index, (part, gap)) in parts.iter_mut().zip(&mut gaps).enumerate() {
             let separators = rest.bytes().take_while(|byte| b"-/., ".contains(byte)).count();
@@ -73,16 +95,9 @@ impl<'a> Written<'a> {
                 && part.parse().is_ok_and(|year: u32| !matches!(year, 1700..2300 | 9999))
         };
         let is_likely = is_known || is_iso || !parts.iter().any(is_remote);
-        let time = rest.strip_prefix(['T', ',', ' ']).map(str::trim_start);
-        let time = if rest.is_empty() { None } else { Some(time_of_day(time?)?) };
-        (is_likely && (is_regular || parts.into_iter().any(is_name))).then_some(Self {
-            parts,
-            time_nanos: time.map(|(nanos, _)| nanos),
-            has_offset: time.is_some_and(|(_, has_offset)| has_offset),
-            may_be_version: gaps[1] == "."
-                && time.is_none()
-                && parts.iter().any(|part| part.len() == 1),
-        })
+        let may_be_version = gaps[1] == "." && parts.iter().any(|part| part.len() == 1);
+        (is_likely && (is_regular || parts.into_iter().any(is_name)))
+            .then(|| (of_parts(parts, may_be_version), rest))
     }
 
     /// The parts as year, month and day, if their spelling alone says which is which.
@@ -148,7 +163,8 @@ fn is_name(part: &str) -> bool {
 /// The nanoseconds of a time such as `13:00`, `1:00:30.5 PM` or `13:00:00+01:00`, and whether it has an
 /// offset.
 fn time_of_day(text: &str) -> Option<(i128, bool)> {
-    let local = text.strip_suffix(['Z', 'z']).or(text.strip_suffix("UTC")).unwrap_or(text);
+    let local =
+        ["Z", "z", "UTC", "GMT"].iter().find_map(|utc| text.strip_suffix(utc)).unwrap_or(text);
     let (time, zone) = local.split_at(local.find(['+', '-']).unwrap_or(local.len()));
     let (hours, minutes) = zone.get(1..).unwrap_or("00").split_at_checked(2)?;
     let minutes =
