@@ -107,8 +107,13 @@ impl Column {
                 (fields, Rules { forced: rules.forced.or(kind), ..*rules })
             }
         };
-        // A survey would find the same, but these are most keys, and need only one pass.
-        if let Some(array) = rules.forced.is_none().then(|| fields.plain_integers()).flatten() {
+        // A survey would find the same, but these are common, and need only one pass.
+        if let Some(array) = rules
+            .forced
+            .is_none()
+            .then(|| fields.plain_integers().or_else(|| fields.iso_dates()))
+            .flatten()
+        {
             let field = Arc::new(Field::new(self.name(), array.data_type().clone(), true));
             return Ok(Typed { field, array, remarks: Remarks::default(), format: None });
         }

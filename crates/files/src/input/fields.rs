@@ -4,13 +4,14 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
+use arrow_array::types::{Date32Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use rayon::prelude::*;
 
 use super::block::{Arena, Block, Builder, Neighbours, advise_huge_pages};
-use super::parsing::number::plain_integer;
+use super::parsing::datetime::iso_date;
+use super::parsing::plain::plain_integer;
 
 /// Every so many rows, the block is noted.
 const SIGNPOST_ROWS: usize = 1024;
@@ -199,6 +200,15 @@ impl Fields {
             }
         }
         integers.ok().filter(|array| array.null_count() < array.len())
+    }
+
+    /// The values, if there is any and all are dates like `2024-02-29`.
+    pub(super) fn iso_dates(&self) -> Option<ArrayRef> {
+        let dates = self
+            .parse::<Date32Type>(iso_date)
+            .ok()
+            .filter(|dates| dates.null_count() < dates.len());
+        Some(Arc::new(dates?))
     }
 
     pub(crate) fn to_strings(&self) -> LargeStringArray {

@@ -1,8 +1,8 @@
 //! All that the fields of a column say about its type, gathered in one pass and in constant memory.
 
-use std::fmt;
 use std::sync::LazyLock;
 use std::time::SystemTime;
+use std::{fmt, mem};
 
 use sealstone_terminal::quote;
 
@@ -12,6 +12,7 @@ use crate::input::fields::{Fields, is_blank};
 use crate::input::options::Kind;
 use crate::input::parsing::datetime::{self, DEFAULT_EARLIEST_YEAR, DateOrder, Written};
 use crate::input::parsing::number::{self, Point};
+use crate::input::parsing::plain::PlainNumber;
 use crate::input::parsing::{self, TRUTH_WORDS};
 
 /// So many of its first fields tell whether it may surprise that a column is text.
@@ -154,11 +155,16 @@ impl Evidence {
         if self.is_text() {
             return;
         }
-        let blocks = fields.fold_blocks(Self::default, |evidence, row, field| {
-            evidence.add_field(first_row + row, field, rules);
+        let start = || (Self::default(), [false; PlainNumber::PATTERNS]);
+        let blocks = fields.fold_blocks(start, |(evidence, seen), row, field| {
+            let are_only_numbers_left = evidence.datetimes.is_err() && evidence.booleans.is_err();
+            let plain = are_only_numbers_left.then(|| PlainNumber::parse(field)).flatten();
+            if plain.is_none_or(|plain| !mem::replace(&mut seen[plain.pattern()], true)) {
+                evidence.add_field(first_row + row, field, rules);
+            }
             !evidence.is_text()
         });
-        blocks.into_iter().for_each(|later| self.append(later));
+        blocks.into_iter().for_each(|(later, _)| self.append(later));
     }
 
     pub(super) fn first(&self, what: First) -> Option<&Example> {

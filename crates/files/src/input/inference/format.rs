@@ -14,6 +14,7 @@ use sealstone_runtime::data_type;
 use crate::input::fields::Fields;
 use crate::input::parsing::datetime::{self, DateOrder, NANOS_PER_DAY, Written};
 use crate::input::parsing::number::{self, Number, Point};
+use crate::input::parsing::plain::PlainNumber;
 use crate::input::parsing::{self, TRUTH_WORDS};
 
 /// The digits that always fit in 64 bits.
@@ -86,8 +87,9 @@ impl Format {
             Self::Decimal { point, digits, places } => {
                 let limit = 10_i128.pow(digits.into());
                 let cell = |field: &str| {
-                    Number::parse(field, point)?
-                        .exactly(places as i8)
+                    let plain = || PlainNumber::parse(field)?.exactly(places).map(i128::from);
+                    let cell = (point == Point::Dot).then(plain).flatten();
+                    cell.or_else(|| Number::parse(field, point)?.exactly(places as i8))
                         .filter(|cell| cell.abs() < limit)
                 };
                 if digits <= NARROW_DIGITS {

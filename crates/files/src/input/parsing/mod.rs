@@ -2,6 +2,7 @@
 
 pub(super) mod datetime;
 pub(super) mod number;
+pub(super) mod plain;
 
 use datetime::Written;
 

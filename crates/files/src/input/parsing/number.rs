@@ -157,21 +157,6 @@ impl<'a> Number<'a> {
     }
 }
 
-/// An integer that is written as it would be printed.
-#[inline]
-pub(in crate::input) fn plain_integer<T: TryFrom<u64> + FromStr>(text: &str) -> Option<T> {
-    match text.as_bytes() {
-        digits @ ([b'0'] | [b'1'..=b'9', ..]) if digits.len() < 20 => {
-            let append = |sum: u64, digit: &u8| {
-                digit.is_ascii_digit().then(|| 10 * sum + u64::from(digit - b'0'))
-            };
-            digits.iter().try_fold(0, append)?.try_into().ok()
-        }
-        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => text.parse().ok(),
-        _ => None,
-    }
-}
-
 /// The nearest float to `text`, unless it is no number or beyond all floats.
 #[inline]
 pub(in crate::input) fn float(text: &str, point: Point) -> Option<f64> {
