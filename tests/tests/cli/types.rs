@@ -309,3 +309,14 @@ fn real_files_need_no_flag() {
         assert_eq!(folder.native(&count), format!("n\n{rows}\n"), "{path:?}");
     }
 }
+
+#[test]
+fn an_import_tells_once_of_each_column_with_nan() {
+    let folder = with("a,b,c\nNaN,1.5,1.5\nNaN,NaN,2.5\n0.5,NaN,3.5\n");
+    let (status, output, errors) = folder.run(
+        "db :memory: SELECT~count(a)||count(b)||count(c)~AS~n~FROM~t --import t=t.csv --runtime native",
+    );
+    assert_eq!((status, &*output), (Some(0), "n\n113\n"), "{errors}");
+    let told = Vec::from_iter(errors.lines().filter(|line| line.contains("has NaN")));
+    assert!(matches!(told[..], [a, b] if a.contains("\"a\"") && b.contains("\"b\"")), "{errors}");
+}

@@ -29,8 +29,9 @@ fn check_stored_plainly(files: &Files<'_>, column: FileColumn) -> Result<(), Err
         return Ok(());
     }
     Err(Error::Oblivious(format!(
-        "an oblivious join cannot read {}, which is compressed or coded, or differs in type between \
-         parts, since decoding it would show the host its values; its owner must encrypt the table with --compression none",
+        "an oblivious join cannot read {}, which is compressed or coded, or differs in type \
+         between parts, since decoding it would show the host its values; its owner must encrypt \
+         the table with --compression none",
         files.name(column)
     )))
 }

@@ -8,10 +8,9 @@ use sealstone_protocol::sql::MAX_DIGITS;
 use sealstone_terminal::quote;
 
 use super::column::Typed;
-use super::fields::Fields;
 use super::inference::Remarks;
 use super::options::Kind;
-use super::parsing::datetime::{DEFAULT_EARLIEST_YEAR, NANOS_PER_DAY, Written};
+use super::parsing::datetime::{DEFAULT_EARLIEST_YEAR, NANOS_PER_DAY, Written, is_datetime};
 use super::parsing::number::{Number, Point};
 use super::{Column, Shared};
 use crate::arrays;
@@ -72,18 +71,8 @@ fn ordered(column: &Column, needs_dates: bool) -> Result<Typed> {
         (own, _) if needs_dates && !own.is_temporal() => column.typed_as(Some(Kind::Timestamp)),
         (DataType::LargeUtf8, _) => {
             // Where dates come before a word, that word is what is wrong.
-            let is_date = |fields: &Fields| {
-                fields
-                    .values()
-                    .flatten()
-                    .next()
-                    .is_some_and(|first| Written::parse(first, false).is_some())
-            };
-            let kind = if column.open_fields().is_some_and(is_date) {
-                Kind::Timestamp
-            } else {
-                Kind::Number
-            };
+            let first = column.open_fields().and_then(|fields| fields.values().flatten().next());
+            let kind = if first.is_some_and(is_datetime) { Kind::Timestamp } else { Kind::Number };
             column.typed_as(Some(kind))
         }
         _ => Ok(typed),

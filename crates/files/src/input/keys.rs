@@ -17,7 +17,7 @@ use super::column::Typed;
 use super::fields::{Fields, is_blank};
 use super::inference::{Example, Format};
 use super::options::Kind;
-use super::parsing::datetime::Written;
+use super::parsing::datetime::is_datetime;
 use super::parsing::number::{Number, is_number};
 use super::parsing::plain::plain_integer;
 use super::{Column, Shared};
@@ -182,7 +182,7 @@ fn announce_text(
         (.., Some(doubt)) => notices.give(format_args!("comparing keys as text, because {doubt}")),
         (Some(Class::Text) | None, Some(Class::Number | Class::Datetime), _) => {
             let example = first(|field| {
-                !field.is_empty() && plain_integer::<i128>(field).is_none() && !is_date(field)
+                !field.is_empty() && plain_integer::<i128>(field).is_none() && !is_datetime(field)
             });
             example.inspect(|example| {
                 notices.give(format_args!("comparing keys as text, because in {column} {example}"))
@@ -198,10 +198,6 @@ fn announce_text(
         }
     }
     Ok(())
-}
-
-fn is_date(field: &str) -> bool {
-    Written::parse(field, false).is_some()
 }
 
 /// Fails if a fraction has other places on the right than on the left, as `1.10` and `1.1` have. Those may

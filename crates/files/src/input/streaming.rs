@@ -184,8 +184,9 @@ impl Batches {
         Ok(Arc::new(Schema::new(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?)))
     }
 
-    /// Tells of each column whose type may surprise.
-    pub fn announce(&self) {
+    /// Fails if the type of a column is in doubt, and otherwise tells of each that may surprise.
+    pub fn review(&self) -> Result<()> {
+        self.schema()?;
         let notices = &self.file().options.notices;
         for (index, typing) in &self.columns {
             match typing {
@@ -204,6 +205,7 @@ impl Batches {
                 _ => {}
             }
         }
+        Ok(())
     }
 
     /// Passes on at least one batch.

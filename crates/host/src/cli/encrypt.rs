@@ -71,8 +71,7 @@ impl Encrypt {
         check_readable(file.names().all())
             .with_context(|| format!("cannot encrypt {}", self.input.display()))?;
         let batches = Batches::new(file)?;
-        batches.schema()?;
-        batches.announce();
+        batches.review()?;
 
         let pages =
             Pages { codec: self.compression, encryption, decisions: batches.file().decisions() };

@@ -1,6 +1,6 @@
 //! From the evidence to a type, or to the question that only the user can answer.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use anyhow::{Error, Result, anyhow, bail};
 use arrow_array::ArrayRef;
@@ -81,6 +81,24 @@ impl Reading {
     }
 }
 
+/// What a column that is not text holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    Numbers,
+    Booleans,
+    Dates,
+}
+
+impl Display for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Numbers => "numbers",
+            Self::Booleans => "truth values",
+            Self::Dates => "dates",
+        })
+    }
+}
+
 pub(super) struct Decision<'a> {
     pub(super) label: &'a Label,
     pub(super) rules: &'a Rules,
@@ -93,7 +111,8 @@ impl Decision<'_> {
     pub(super) fn reading(&self) -> Result<Reading> {
         match self.rules.forced {
             Some(Kind::Identifier) => {
-                let found = self.numerals().ok().filter(|_| self.check_markers("numbers").is_ok());
+                let found =
+                    self.numerals().ok().filter(|_| self.check_markers(Content::Numbers).is_ok());
                 let castable = found.filter(|(point, numerals)| numerals.are_castable(*point));
                 let number = castable
                     .and_then(|(point, numerals)| numerals.format(point))
@@ -135,10 +154,10 @@ impl Decision<'_> {
         let Ok(datetimes) = evidence.datetimes else {
             let doubted = |doubt| Reading::doubted(doubt, None);
             return Ok(self
-                .check_markers("truth values")
+                .check_markers(Content::Booleans)
                 .map_or_else(doubted, |()| Reading::new(Format::Boolean, None)));
         };
-        if let Err(doubt) = self.check_markers("dates") {
+        if let Err(doubt) = self.check_markers(Content::Dates) {
             return Ok(Reading::doubted(doubt, None));
         }
         match self.datetime_format(datetimes) {
@@ -153,7 +172,7 @@ impl Decision<'_> {
 
     fn inferred_numbers(&self, first: &Example) -> Result<Reading> {
         let (label, evidence) = (self.label, self.evidence);
-        let markers = self.check_markers("numbers");
+        let markers = self.check_markers(Content::Numbers);
         let (point, numerals) = match (self.numerals(), &markers) {
             (Err(_), Err(_)) => return Ok(Reading::doubted(markers.unwrap_err(), None)),
             (found, _) => found?,
@@ -208,7 +227,7 @@ impl Decision<'_> {
     fn forced(&self, kind: Kind) -> Result<Format> {
         let numerals = || {
             let (point, numerals) = self.numerals()?;
-            self.check_markers("numbers")?;
+            self.check_markers(Content::Numbers)?;
             if numerals.units() > 1 {
                 bail!("{} has amounts in different units", self.label);
             }
@@ -237,13 +256,16 @@ impl Decision<'_> {
                 self.evidence
                     .booleans
                     .as_ref()
-                    .map_err(|word| self.misfit("truth values", word))?;
-                self.check_markers("truth values").and(Ok(Format::Boolean))
+                    .map_err(|word| self.misfit(Content::Booleans, word))?;
+                self.check_markers(Content::Booleans).and(Ok(Format::Boolean))
             }
             Kind::Date | Kind::Timestamp => {
-                let found =
-                    self.evidence.datetimes.as_ref().map_err(|word| self.misfit("dates", word))?;
-                self.check_markers("dates")?;
+                let found = self
+                    .evidence
+                    .datetimes
+                    .as_ref()
+                    .map_err(|word| self.misfit(Content::Dates, word))?;
+                self.check_markers(Content::Dates)?;
                 self.datetime_format(Datetimes { has_time: kind == Kind::Timestamp, ..*found })
             }
         }
@@ -253,13 +275,13 @@ impl Decision<'_> {
         format!("or {} keeps the text", self.label.type_flag("text"))
     }
 
-    fn misfit(&self, wanted: &str, example: &Example) -> Error {
+    fn misfit(&self, wanted: Content, example: &Example) -> Error {
         anyhow!("{} must hold only {wanted}, but {example}{}", self.label, null_advice(example))
     }
 
     /// Fails if there is something like `NA` among the column's `values`.
-    fn check_markers(&self, values: &str) -> Result<()> {
-        let nan = self.evidence.first(First::NaN).filter(|_| values != "numbers");
+    fn check_markers(&self, values: Content) -> Result<()> {
+        let nan = self.evidence.first(First::NaN).filter(|_| values != Content::Numbers);
         match self.evidence.first(First::Marker).or(nan) {
             Some(marker) => bail!(
                 "{} holds {values}, but {marker}{}, {}",
@@ -287,7 +309,7 @@ impl Decision<'_> {
             _ => Point::Dot,
         };
         let found = if point == Point::Dot { dot } else { comma };
-        Ok((point, *found.as_ref().map_err(|word| self.misfit("numbers", word))?))
+        Ok((point, *found.as_ref().map_err(|word| self.misfit(Content::Numbers, word))?))
     }
 
     fn number_note(&self, point: Point, numerals: Numerals) -> Option<String> {

@@ -42,6 +42,11 @@ pub(in crate::input) struct Written<'a> {
     pub(in crate::input) may_be_version: bool,
 }
 
+/// Whether `text` has the form of a date or timestamp, even if no calendar has that day.
+pub(in crate::input) fn is_datetime(text: &str) -> bool {
+    Written::parse(text, false).is_some()
+}
+
 impl<'a> Written<'a> {
     /// `is_known` says that `text` is meant as a date, and so can also be like `20240229`, or be
     /// from a year that would otherwise make it look like an identifier.

@@ -55,8 +55,7 @@ pub(crate) fn import(
     let ended = TableFile::open_alone(path, &options)
         .and_then(Batches::new)
         .and_then(|batches| {
-            batches.schema()?;
-            batches.announce();
+            batches.review()?;
             batches.stream(&mut on_batch)
         })
         .and_then(|()| session.execute(if is_nested { "RELEASE import" } else { "COMMIT" }, &[]));
@@ -113,15 +112,17 @@ fn copy(
         let target = targets.iter().find(|target| target.name.eq_ignore_ascii_case(field.name()));
         columns.push((field.name(), class, class.convert(field, column)?, target));
     }
-    let mut encoded = Vec::new();
+    let (mut encoded, mut had_nan) = (Vec::new(), vec![false; columns.len()]);
     for row in 0..batch.num_rows() {
-        for (name, class, column, target) in &columns {
+        for ((name, class, column, target), had_nan) in columns.iter().zip(&mut had_nan) {
             let value = match class.value(name, column, row)? {
                 Value::Real(number) if number.is_nan() => {
-                    notices.give(format_args!(
-                        "column {} has NaN, which SQLite stores as NULL",
-                        quote(name)
-                    ));
+                    if !mem::replace(had_nan, true) {
+                        notices.give(format_args!(
+                            "column {} has NaN, which SQLite stores as NULL",
+                            quote(name)
+                        ));
+                    }
                     Value::Null
                 }
                 value => value,
