@@ -2,23 +2,21 @@
 
 use alloc::boxed::Box;
 
-use aes_gcm::aead::consts::U12;
-use aes_gcm::aes::cipher::{InnerIvInit, StreamCipher};
+use aes_gcm::aes::cipher::{KeyIvInit, StreamCipher};
 use aes_gcm::aes::{Aes128, Aes192, Aes256};
-use aes_gcm::{AeadInOut, AesGcm, KeyInit};
-use ctr::CtrCore;
-use ctr::flavors::Ctr32BE;
+use ctr::Ctr32BE;
 use subtle::ConstantTimeEq;
 
 use crate::Key;
+use crate::gcm::Gcm;
 
 /// The length of a nonce.
 pub const NONCE_BYTES: usize = 12;
 /// The length of a tag.
 pub const TAG_BYTES: usize = 16;
 
-type Nonce = [u8; NONCE_BYTES];
-type Tag = [u8; TAG_BYTES];
+pub(crate) type Nonce = [u8; NONCE_BYTES];
+pub(crate) type Tag = [u8; TAG_BYTES];
 
 /// The key is wrong, or something has been altered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,35 +33,16 @@ pub struct Forged;
 /// assert!(cipher.open(&[0; 12], b"page 2", &mut text.clone(), &tag).is_err());
 /// assert!(cipher.open(&[0; 12], b"page 1", &mut text, &tag).is_ok() && text == *b"secret");
 /// ```
-pub struct Cipher(Box<Expanded>);
-
-enum Expanded {
-    Short(Aes128, AesGcm<Aes128, U12>),
-    Middle(Aes192, AesGcm<Aes192, U12>),
-    Long(Aes256, AesGcm<Aes256, U12>),
-}
-
-macro_rules! with_modes {
-    ($cipher:expr, $block:pat, $gcm:pat => $body:expr) => {
-        match &*$cipher.0 {
-            Expanded::Short($block, $gcm) => $body,
-            Expanded::Middle($block, $gcm) => $body,
-            Expanded::Long($block, $gcm) => $body,
-        }
-    };
+pub struct Cipher {
+    gcm: Box<Gcm>,
+    /// For CTR, which is so rare that each use expands it.
+    key: Key,
 }
 
 impl Cipher {
     /// Expands `key`.
     pub fn new(key: &Key) -> Self {
-        fn expand<T: KeyInit>(key: &Key) -> T {
-            T::new_from_slice(key.bytes()).expect("the length has been matched")
-        }
-        Self(Box::new(match key.bytes().len() {
-            16 => Expanded::Short(expand(key), expand(key)),
-            24 => Expanded::Middle(expand(key), expand(key)),
-            _ => Expanded::Long(expand(key), expand(key)),
-        }))
+        Self { gcm: Box::new(Gcm::new(key)), key: key.clone() }
     }
 
     /// Encrypts `text` with GCM. No `nonce` may be used twice with one key.
@@ -72,12 +51,10 @@ impl Cipher {
     ///
     /// If `text` is longer than GCM's 64 GiB.
     pub fn seal(&self, nonce: &Nonce, context: &[u8], text: &mut [u8]) -> Tag {
-        with_modes!(self, _, gcm => gcm.encrypt_inout_detached(nonce.into(), context, text.into()))
-            .expect("the text is not too long")
-            .into()
+        self.gcm.seal(nonce, context, text)
     }
 
-    /// Decrypts `text` with GCM.
+    /// Decrypts `text` with GCM. After a failure it holds no plaintext, and may have been cleared.
     pub fn open(
         &self,
         nonce: &Nonce,
@@ -85,10 +62,7 @@ impl Cipher {
         text: &mut [u8],
         tag: &Tag,
     ) -> Result<(), Forged> {
-        with_modes!(self, _, gcm => {
-            gcm.decrypt_inout_detached(nonce.into(), context, text.into(), tag.into())
-        })
-        .map_err(|_| Forged)
+        self.gcm.open(nonce, context, text, tag)
     }
 
     /// Checks that `tag` is that of the encryption of `text`, which is left as it was.
@@ -110,12 +84,66 @@ impl Cipher {
     ///
     /// If `text` is longer than 64 GiB.
     pub fn apply_keystream(&self, nonce: &Nonce, text: &mut [u8]) {
+        fn apply<Mode: KeyIvInit + StreamCipher>(key: &[u8], start: &[u8], text: &mut [u8]) {
+            let mut mode = Mode::new_from_slices(key, start).expect("the length has been matched");
+            mode.apply_keystream(text);
+        }
         let mut start = [0; 16];
         start[..NONCE_BYTES].copy_from_slice(nonce);
         start[15] = 1;
-        with_modes!(self, block, _ => {
-            let core = CtrCore::<_, Ctr32BE>::inner_iv_init(block, &start.into());
-            ctr::Ctr32BE::from_core(core).apply_keystream(text);
-        });
+        let key = self.key.bytes();
+        match key.len() {
+            16 => apply::<Ctr32BE<Aes128>>(key, &start, text),
+            24 => apply::<Ctr32BE<Aes192>>(key, &start, text),
+            _ => apply::<Ctr32BE<Aes256>>(key, &start, text),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    use aes_gcm::aead::consts::U12;
+    use aes_gcm::{AeadInOut, AesGcm, KeyInit};
+
+    use super::*;
+
+    /// Compares with RustCrypto's GCM, at lengths on both sides of each width of vector code.
+    fn check<Reference: KeyInit + AeadInOut>(key_bytes: u8) {
+        let key = Key::new(&Vec::from_iter(0..key_bytes)).unwrap();
+        let cipher = Cipher::new(&key);
+        let reference = Reference::new_from_slice(key.bytes()).unwrap();
+        let nonce = [9; NONCE_BYTES];
+        for len in (0..300).chain([4096, 20_001]) {
+            let plain = Vec::from_iter((0..len).map(|at| at as u8));
+            let context = &plain[..len % 41];
+            let (mut text, mut expected) = (plain.clone(), plain.clone());
+            let tag = cipher.seal(&nonce, context, &mut text);
+            let expected_tag = reference.encrypt_inout_detached(
+                nonce[..].try_into().unwrap(),
+                context,
+                expected.as_mut_slice().into(),
+            );
+            assert_eq!((&text, &tag[..]), (&expected, &expected_tag.unwrap()[..]));
+
+            assert_eq!(cipher.open(&nonce, b"another", &mut expected, &tag), Err(Forged));
+            assert!(len < 16 || expected != plain);
+            assert_eq!(cipher.open(&nonce, context, &mut text, &tag), Ok(()));
+            assert_eq!(text, plain);
+
+            // GCM spends the block with the count 1 on its tag.
+            let mut stream = [&[0; 16], &plain[..]].concat();
+            cipher.apply_keystream(&nonce, &mut stream);
+            cipher.seal(&nonce, &[], &mut text);
+            assert_eq!(stream[16..], text);
+        }
+    }
+
+    #[test]
+    fn every_length_of_key_agrees_with_another_implementation() {
+        check::<AesGcm<Aes128, U12>>(16);
+        check::<AesGcm<Aes192, U12>>(24);
+        check::<AesGcm<Aes256, U12>>(32);
     }
 }

@@ -1,4 +1,4 @@
-//! Sealstone's cryptography: how the primitives of RustCrypto, dalek and snow are put together.
+//! Sealstone's cryptography: how the primitives of ring, RustCrypto, dalek and snow are put together.
 //!
 //! This crate is part of the enclave, not a stable interface.
 
@@ -9,6 +9,7 @@ extern crate alloc;
 pub mod channel;
 mod cipher;
 pub mod digest;
+mod gcm;
 mod id;
 mod key;
 pub mod sealed;

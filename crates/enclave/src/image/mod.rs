@@ -4,6 +4,8 @@
 //! and supplies the functions in `trusted_runtime`. The `emulated` image links `stand_in` in its place.
 
 mod abort;
+#[cfg(sealstone_image = "sgx")]
+mod cpu_features;
 mod entry;
 mod heap;
 mod platform;
