@@ -18,6 +18,7 @@ mod scan;
 mod serve;
 #[cfg(unix)]
 mod signals;
+mod time_statements;
 
 use std::process::ExitCode;
 use std::{io, panic};
@@ -61,6 +62,8 @@ enum Command {
     Bench(Bench),
     Experiment(Experiments),
     Tune(Tune),
+    #[command(hide = true)]
+    TimeStatements(time_statements::TimeStatements),
     /// Report what this machine offers, and what to do about whatever is missing
     #[command(after_help = "Example:\n  sealstone doctor")]
     Doctor,
@@ -103,6 +106,7 @@ pub fn main() -> ExitCode {
         Command::Bench(bench) => bench.run(&settings, contestant::start),
         Command::Experiment(experiments) => experiments.run(&settings, crate::serving::rdma::check),
         Command::Tune(tune) => tune.run(&settings),
+        Command::TimeStatements(statements) => statements.run(),
         Command::Doctor => doctor::run(&settings),
         Command::Completions { shell } => print_completions(shell),
     });

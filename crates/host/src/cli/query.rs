@@ -141,22 +141,27 @@ impl Query {
     }
 
     fn ask_server(&self, address: &str, identity: &Path, on_batch: OnBatch<'_>) -> Result<()> {
-        let mentions = Mentions::of(&self.sql)?;
-        let pin = |(name, id): &(String, String)| {
-            let needs_id = || {
-                format!("with --connect, {} needs the id that its owner has given you", quote(name))
-            };
-            Ok((name.clone(), IdKind::Table.parse(id).map_err(Error::msg).with_context(needs_id)?))
-        };
-        let tables = self.named.iter().filter(|(name, _)| mentions.has_name(name)).map(pin);
-        let tables = tables.collect::<Result<Vec<_>>>()?;
-        ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
+        let request = request_for(&self.sql, &self.named)?;
         let mut client = self.trust.connect(address, &key_file::read(identity)?, Wanted::Tables)?;
         let progress = Progress::of_time("waiting for the server");
-        let received = client.request(&ClientRequest::Query { text: self.sql.clone(), tables })?;
+        let received = client.request(&request)?;
         drop((client, progress));
         received.decode(on_batch)
     }
+}
+
+/// Asks a server for `sql`, on those of the `named` tables that it mentions, each pinned to its id.
+pub(super) fn request_for(sql: &str, named: &[(String, String)]) -> Result<ClientRequest> {
+    let mentions = Mentions::of(sql)?;
+    let pin = |(name, id): &(String, String)| {
+        let needs_id =
+            || format!("with --connect, {} needs the id that its owner has given you", quote(name));
+        Ok((name.clone(), IdKind::Table.parse(id).map_err(Error::msg).with_context(needs_id)?))
+    };
+    let tables = named.iter().filter(|(name, _)| mentions.has_name(name)).map(pin);
+    let tables = tables.collect::<Result<Vec<_>>>()?;
+    ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
+    Ok(ClientRequest::Query { text: sql.into(), tables })
 }
 
 /// As text, a statement's timestamps are all written alike, in UTC, whether or not they are marked so.

@@ -5,6 +5,7 @@ mod example;
 mod grants;
 #[cfg(target_os = "linux")]
 mod load;
+mod timing;
 pub(crate) mod wire;
 
 use std::fs;
