@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-import duckdb_tpch
+import duckdb_sql
 from files import digest_and_remove
 from protocol import Answer, Task, Variant, read_columns, serve
 
@@ -45,8 +45,8 @@ def prepare(task: Task) -> Mapping[str, Variant]:
 
     if task["kind"] == "files":
         return prepare_files(database, task)
-    if task["kind"] == "tpch":
-        return duckdb_tpch.prepare(database, task)
+    if task["kind"] == "sql":
+        return duckdb_sql.prepare(database, task)
     if task["kind"] == "join":
         load(database, task, "build", ["key", "payload"])
         load(database, task, "probe", ["key", "payload"])

@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 
 Task = Mapping[str, Any]
+# Whole numbers, or rows that are each a list of texts.
 Answer = Sequence[Any]
 # Does the timed work, and returns a function that computes the answer and cleans up, untimed.
-Variant = Callable[[], Callable[[], Answer]]
+# In a task of SQL, it is given the statement.
+Variant = Callable[..., Callable[[], Answer]]
 
 
 def read_columns(task: Task, table: str, names: Sequence[str]) -> dict[str, Any]:
@@ -29,10 +31,17 @@ def serve(prepare: Callable[[Task], Mapping[str, Variant]]) -> None:
     variants = prepare(json.loads(sys.argv[1]))
     print(json.dumps(list(variants)), flush=True)
     for line in sys.stdin:
-        run = variants[line.strip()]
-        start = time.perf_counter()
-        finish = run()
-        seconds = time.perf_counter() - start
-        answer = [int(value or 0) for value in finish()]
-        del finish
-        print(json.dumps({"seconds": seconds, "answer": answer}), flush=True)
+        name, *arguments = json.loads(line)
+        try:
+            reply = time_run(variants[name], arguments)
+        except Exception as error:
+            reply = {"error": str(error)}
+        print(json.dumps(reply), flush=True)
+
+
+def time_run(run: Variant, arguments: Sequence[str]) -> dict[str, Any]:
+    start = time.perf_counter()
+    finish = run(*arguments)
+    seconds = time.perf_counter() - start
+    answer = [item if isinstance(item, list) else int(item or 0) for item in finish()]
+    return {"seconds": seconds, "answer": answer}

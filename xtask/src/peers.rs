@@ -8,7 +8,7 @@ use clap::Args;
 use crate::cargo::{self, cargo};
 use crate::python::Environment;
 
-/// Time Sealstone beside DuckDB, Polars, hashbrown and arrow-rs; `--help` lists the options
+/// Time Sealstone beside DuckDB, Hyper, Polars, hashbrown and arrow-rs; `--help` lists the options
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub(crate) struct Peers {

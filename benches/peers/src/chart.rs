@@ -9,8 +9,13 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use crate::contest::{Outcome, Role};
 
 /// Okabe and Ito's, which people with any kind of colour blindness can tell apart.
-const COLOURS: [RGBColor; 4] =
-    [RGBColor(230, 159, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
+const COLOURS: [RGBColor; 5] = [
+    RGBColor(230, 159, 0),
+    RGBColor(0, 114, 178),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
+];
 const FONT: (&str, u32) = ("sans-serif", 16);
 
 pub(crate) fn draw(outcomes: &[Outcome], path: &Path) -> Result<()> {
@@ -18,7 +23,8 @@ pub(crate) fn draw(outcomes: &[Outcome], path: &Path) -> Result<()> {
     let mut peers: Vec<(&str, Vec<(f64, f64)>)> = Vec::new();
     for (row, outcome) in outcomes.iter().enumerate() {
         for score in outcome.with_role(Role::Peer) {
-            let point = (score.seconds / outcome.ours().seconds, -(row as f64));
+            let Some(multiple) = outcome.ratio(score.name, outcome.ours().name) else { continue };
+            let point = (multiple, -(row as f64));
             match peers.iter_mut().find(|(name, _)| *name == score.name) {
                 Some((_, points)) => points.push(point),
                 None => peers.push((score.name, vec![point])),

@@ -10,6 +10,7 @@ use sealstone_operators::generate::Workload;
 use sealstone_operators::{Input, Tuple};
 
 use crate::Options;
+use crate::answer::Answer;
 use crate::contest::{Contestant, Outcome, Role, Run};
 use crate::process::{self, Peer};
 use crate::task::{Kind, Task};
@@ -30,14 +31,14 @@ pub(crate) fn run(options: &Options) -> Result<Vec<Outcome>> {
         let (threads, kind) = (options.threads(), Kind::Files { writes });
         let task = Task { threads, folder: folder.path().into(), bits: 8, kind };
         let ours = || join(program, &task, writes);
-        let mut contestants = vec![Contestant::new("Sealstone", Role::Ours, &expected, ours)];
+        let mut contestants = vec![Contestant::new("Sealstone", Role::Ours, &expected[..], ours)];
         contestants.extend(process::start(
             &[Peer::Duckdb, Peer::Polars],
             &task,
             &expected,
             options,
         )?);
-        Outcome::of(name, &mut contestants, options.runs)
+        Ok(Outcome::of(name, &mut contestants, options.runs))
     };
     workloads.into_iter().map(contest).collect()
 }
@@ -62,14 +63,15 @@ fn join(program: &Path, task: &Task, writes: bool) -> Result<Run> {
     };
     let run = Run::of(work, |()| Vec::new())?;
     if !writes {
-        return Ok(Run { answer: vec![str::from_utf8(&printed)?.trim().parse()?, 0], ..run });
+        let rows = str::from_utf8(&printed)?.trim().parse()?;
+        return Ok(Run { answer: Answer::Totals(vec![rows, 0]), ..run });
     }
     let path = task.folder.join("joined.csv");
     let text = fs::read(&path)?;
     fs::remove_file(path)?;
     let body = text.splitn(2, |&byte| byte == b'\n').nth(1).context("there is no header")?;
     let rows = body.iter().filter(|&&byte| byte == b'\n').count() as u64;
-    Ok(Run { answer: vec![rows, sum(body)], ..run })
+    Ok(Run { answer: Answer::Totals(vec![rows, sum(body)]), ..run })
 }
 
 fn sum(bytes: &[u8]) -> u64 {

@@ -6,6 +6,7 @@ use sealstone_operators::join::{Method, Summary};
 use sealstone_operators::{Context, Input, Join, Key, Memory, Tuple, baseline};
 
 use crate::Options;
+use crate::answer::Expected;
 use crate::contest::{Contestant, Outcome, Role, Run};
 use crate::process::{self, Peer};
 use crate::task::{Kind, Task};
@@ -76,9 +77,10 @@ fn contest<K: Key>(
     let others = Method::ALL.iter().filter(|m| ![Method::Auto, Method::NestedLoop].contains(m));
     let named = |name: &str| *Method::ALL.iter().find(|m| m.name() == name).expect("it was listed");
     let copy = |side: &[Tuple<K>]| baseline::copy(side.into(), &copying);
+    let answer = Expected::Totals(words(expected));
     let mut contestants = vec![
-        Contestant::new("auto", Role::Ours, &words(expected), || ours(Method::Auto, &usual)),
-        Contestant::new("Small pages", Role::Alternative, &words(expected), || {
+        Contestant::new("auto", Role::Ours, answer.clone(), || ours(Method::Auto, &usual)),
+        Contestant::new("Small pages", Role::Alternative, answer.clone(), || {
             ours(Method::Auto, &small)
         }),
         Contestant {
@@ -86,9 +88,9 @@ fn contest<K: Key>(
             role: Role::Alternative,
             variants: others.map(Method::to_string).collect(),
             run: Box::new(|name| ours(named(name), &other)),
-            expected: words(expected),
+            expected: answer.clone(),
         },
-        Contestant::new("Copy", Role::Alternative, &[], || {
+        Contestant::new("Copy", Role::Alternative, Expected::Totals(Vec::new()), || {
             Run::of(|| Ok((copy(build)?, copy(probe)?)), |_| Vec::new())
         }),
     ];
@@ -109,7 +111,7 @@ fn contest<K: Key>(
     let peers = [Peer::Duckdb, Peer::Polars, Peer::Hashbrown];
     contestants.extend(process::start(&peers, &task, &totals(build, probe, expected)?, options)?);
     drop(folder);
-    Outcome::of(name, &mut contestants, options.runs)
+    Ok(Outcome::of(name, &mut contestants, options.runs))
 }
 
 /// What the peers must answer. They are spared the multiplications of the checksum.

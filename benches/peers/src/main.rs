@@ -1,17 +1,17 @@
 //! `cargo xtask peers`: Sealstone and its peers on the same data and threads, in turn, with every
 //! answer checked.
 
+mod answer;
 mod chart;
 mod contest;
-mod encrypted;
 mod files;
 mod joins;
 mod peers;
 mod process;
 mod report;
 mod scans;
+mod sql;
 mod task;
-mod tpch;
 
 use std::path::PathBuf;
 use std::thread;
@@ -19,15 +19,31 @@ use std::thread;
 use anyhow::{Result, ensure};
 use clap::{Parser, value_parser};
 
-use contest::Outcome;
+use contest::{Outcome, Role};
 use process::Peer;
+use report::Ratio;
+use sql::{shapes, tpch};
 
-/// Time Sealstone beside DuckDB, Polars, hashbrown and arrow-rs
+/// Runs those workloads of a group that the options select.
+type Group = fn(&Options) -> Result<Vec<Outcome>>;
+
+const GROUPS: [(Group, &[Ratio]); 7] = [
+    (joins::run, &[]),
+    (scans::run, &[]),
+    (tpch::from_files, tpch::FILES_RATIOS),
+    (tpch::on_server, tpch::SERVER_RATIOS),
+    (tpch::at_large_scale, tpch::LARGE_RATIOS),
+    (shapes::run, shapes::RATIOS),
+    (files::run, &[]),
+];
+
+/// Time Sealstone beside DuckDB, Hyper, Polars, hashbrown and arrow-rs
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask peers")]
 #[command(after_help = "Example:\n  cargo xtask peers cache-exceed --chart peers.svg")]
 struct Options {
-    /// Run only the workloads whose name contains one of these [default: all]
+    /// Run only the workloads whose name contains one of these. Names start with "join", "row ids",
+    /// "TPC-H files", "TPC-H server", "Scale 10", "Shapes" or "CSV files" [default: all but "Scale 10"]
     filters: Vec<String>,
     /// Threads for every contestant [default: one per core]
     #[arg(long, value_parser = value_parser!(u16).range(1..))]
@@ -41,7 +57,10 @@ struct Options {
     /// Draw the results in this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// An interpreter that has DuckDB and Polars, which are left out without one
+    /// Keep the generated and encrypted Parquet files here, and reuse those that are here already
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// An interpreter with the packages of benches/python/peers.txt, without which no SQL runs, nor Polars
     #[arg(long, env = "SEALSTONE_PYTHON", hide_env_values = true)]
     python: Option<PathBuf>,
     /// The sealstone command, without which no files are read
@@ -61,6 +80,11 @@ impl Options {
     fn wants(&self, workload: &str) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|filter| workload.contains(filter))
     }
+
+    /// For a workload that runs only if a filter names its `group`.
+    fn asks_for(&self, group: &str, workload: &str) -> bool {
+        self.filters.iter().any(|filter| filter.contains(group) && workload.contains(filter))
+    }
 }
 
 /// Pinned, as the command's are: after a pause, the kernel can wake them all on one core.
@@ -79,11 +103,17 @@ fn main() -> Result<()> {
     }
     start_threads(options.threads())?;
     let mut all: Vec<Outcome> = Vec::new();
-    for suite in [joins::run, scans::run, tpch::run, encrypted::run, files::run] {
-        let outcomes = suite(&options)?;
-        print!("{}", report::table(&outcomes));
+    for (group, ratios) in GROUPS {
+        let outcomes = group(&options)?;
+        print!("{}", report::tables(&outcomes, ratios));
         all.extend(outcomes);
     }
     ensure!(!all.is_empty(), "no workload has {} in its name", options.filters.join(" or "));
-    options.chart.map_or(Ok(()), |path| chart::draw(&all, &path))
+    let failures = all.iter().filter(|outcome| outcome.has_failure()).count();
+    if let Some(path) = &options.chart {
+        all.retain(|outcome| outcome.with_role(Role::Peer).next().is_some());
+        chart::draw(&all, path)?;
+    }
+    ensure!(failures == 0, "a contestant has failed in {failures} of the workloads");
+    Ok(())
 }

@@ -1,16 +1,20 @@
 //! Each peer runs in a process of its own, with its own allocator, started anew for each workload.
 //!
 //! It is given its [`Task`] as a JSON argument, loads the data, and prints the names of its variants
-//! as a JSON list. For each name that it then reads, it prints one [`Run`].
+//! as a JSON list. Each line that it then reads is a JSON list that starts with such a name. For each,
+//! it prints one [`Run`], or an object with an `error`.
 
-use std::env;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::Options;
 use crate::contest::{Contestant, Role, Run};
@@ -28,18 +32,23 @@ const ALLOCATOR_SETTINGS: [(&str, &str); 2] = [
     ("_RJEM_MALLOC_CONF", "thp:always,dirty_decay_ms:-1,muzzy_decay_ms:-1"),
 ];
 
+/// How long a process gets to remove its temporary files, once its input has ended.
+const TIME_TO_END: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Peer {
     Duckdb,
+    Hyper,
     Polars,
     Hashbrown,
     Arrow,
 }
 
 impl Peer {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Duckdb => "DuckDB",
+            Self::Hyper => "Hyper",
             Self::Polars => "Polars",
             Self::Hashbrown => "hashbrown",
             Self::Arrow => "arrow-rs",
@@ -49,20 +58,39 @@ impl Peer {
     /// `None` for a Python peer, if there is no interpreter.
     fn command(self, options: &Options) -> Result<Option<Command>> {
         let word = self.to_possible_value().expect("no peer is hidden");
-        let with = |program: &Path, arguments: &[&str]| {
-            let mut command = Command::new(program);
-            command.args(arguments);
-            command
-        };
-        let script =
-            format!("{}/../python/peer_{}.py", env!("CARGO_MANIFEST_DIR"), word.get_name());
         Ok(match self {
-            Self::Duckdb | Self::Polars => {
-                options.python.as_ref().map(|python| with(python, &["-B", &script]))
+            Self::Duckdb | Self::Hyper | Self::Polars => {
+                let name = format!("peer_{}", word.get_name());
+                options.python.as_ref().map(|python| script(python, &name))
             }
-            _ => Some(with(&env::current_exe()?, &["--serve", word.get_name()])),
+            Self::Hashbrown | Self::Arrow => {
+                let mut command = Command::new(env::current_exe()?);
+                command.args(["--serve", word.get_name()]);
+                Some(command)
+            }
         })
     }
+
+    /// Its process and its variants, if it is installed.
+    pub(crate) fn start(
+        self,
+        task: &Task,
+        options: &Options,
+    ) -> Result<Option<(Process, Vec<String>)>> {
+        let Some(mut command) = self.command(options)? else { return Ok(None) };
+        command.arg(serde_json::to_string(task)?).envs(ALLOCATOR_SETTINGS);
+        command.env("POLARS_MAX_THREADS", task.threads.to_string());
+        let mut process = Process::spawn(command).context(self.name())?;
+        let variants = process.receive().context(self.name())?;
+        Ok(Some((process, variants)))
+    }
+}
+
+/// Runs `benches/python/<name>.py`.
+pub(crate) fn script(python: &Path, name: &str) -> Command {
+    let mut command = Command::new(python);
+    command.arg("-B").arg(format!("{}/../python/{name}.py", env!("CARGO_MANIFEST_DIR")));
+    command
 }
 
 /// Starts those of `peers` that are installed.
@@ -74,46 +102,60 @@ pub(crate) fn start(
 ) -> Result<Vec<Contestant<'static>>> {
     let mut contestants = Vec::new();
     for peer in peers {
-        let Some(mut command) = peer.command(options)? else { continue };
-        command.arg(serde_json::to_string(task)?).envs(ALLOCATOR_SETTINGS);
-        command.env("POLARS_MAX_THREADS", task.threads.to_string());
-        let mut process = Process::spawn(command).context(peer.name())?;
+        let Some((mut process, variants)) = peer.start(task, options)? else { continue };
         contestants.push(Contestant {
             name: peer.name(),
             role: Role::Peer,
-            variants: process.receive().context(peer.name())?,
-            run: Box::new(move |variant| process.run(variant)),
-            expected: expected.to_vec(),
+            variants,
+            run: Box::new(move |variant| process.run(&[variant])),
+            expected: expected.into(),
         });
     }
     Ok(contestants)
 }
 
-struct Process {
+/// It ends when this is dropped.
+pub(crate) struct Process {
     child: Child,
     output: BufReader<ChildStdout>,
 }
 
 impl Process {
-    fn spawn(mut command: Command) -> Result<Self> {
+    pub(crate) fn spawn(mut command: Command) -> Result<Self> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         Ok(Self { output: BufReader::new(child.stdout.take().expect("it is piped")), child })
     }
 
-    fn run(&mut self, variant: &str) -> Result<Run> {
-        writeln!(self.child.stdin.as_ref().expect("it is piped"), "{variant}")?;
-        self.receive()
+    pub(crate) fn run(&mut self, request: &impl Serialize) -> Result<Run> {
+        // Waiting for a child closes its input.
+        let mut input = self.child.stdin.as_ref().context("it has ended")?;
+        input.write_all((serde_json::to_string(request)? + "\n").as_bytes())?;
+        let reply: Value = self.receive()?;
+        if let Some(error) = reply["error"].as_str() {
+            bail!("{error}");
+        }
+        Ok(serde_json::from_value(reply)?)
+    }
+
+    pub(crate) fn read_line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        ensure!(self.output.read_line(&mut line)? > 0, "it has ended ({})", self.child.wait()?);
+        Ok(line)
     }
 
     fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
-        let mut line = String::new();
-        ensure!(self.output.read_line(&mut line)? > 0, "it has ended ({})", self.child.wait()?);
+        let line = self.read_line()?;
         serde_json::from_str(&line).with_context(|| format!("it printed {line:?}"))
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        let start = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < TIME_TO_END {
+            thread::sleep(Duration::from_millis(5));
+        }
         _ = self.child.kill();
         _ = self.child.wait();
     }

@@ -45,7 +45,7 @@ fn contest<T: Value + Into<u64>>(percent: u128, options: &Options) -> Result<Opt
         let scan = Scan::new(values)
             .between(T::zeroed(), bound)
             .using(&Context::default().with_memory(memory));
-        Contestant::new(name, role, &expected, move || {
+        Contestant::new(name, role, &expected[..], move || {
             Run::of(
                 || Ok(scan.row_ids()?),
                 |ids| vec![ids.len() as u64, ids.par_iter().map(|&id| u64::from(id)).sum()],
@@ -66,5 +66,5 @@ fn contest<T: Value + Into<u64>>(percent: u128, options: &Options) -> Result<Opt
     let peers = [Peer::Duckdb, Peer::Polars, Peer::Arrow];
     contestants.extend(process::start(&peers, &task, &expected, options)?);
     drop(folder);
-    Outcome::of(&name, &mut contestants, options.runs).map(Some)
+    Ok(Some(Outcome::of(&name, &mut contestants, options.runs)))
 }

@@ -27,10 +27,9 @@ pub(crate) enum Kind {
     /// Lists the rows of `scanned` whose `value` is at most `high`. The answer is their number and
     /// the sum of their ids.
     Scan { high: u64 },
-    /// Has the tables and queries of `tpch.json`, each query as a variant, and reads each Parquet
-    /// file anew as a table. The answer is the number of rows, and the sum of every number's
-    /// hundredths, date's days and text's length.
-    Tpch,
+    /// Has each Parquet file as a table, which it either `loads` or reads anew for each statement. A
+    /// request has a statement after its variant, and the answer is that statement's rows.
+    Sql { loads: bool },
     /// Joins `orders.csv` with `customers.csv` on `customer`, reading both anew each time. The answer
     /// is the number of rows and, if they are written to `joined.csv`, the sum of their bytes.
     Files { writes: bool },

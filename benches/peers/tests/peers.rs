@@ -17,7 +17,7 @@ fn every_workload_runs_and_is_drawn() {
 
     let table = String::from_utf8(output.stdout).unwrap();
     let rows_of = |suite| table.lines().filter(|line| line.starts_with(suite)).count();
-    assert_eq!(["| join: ", "| row ids: ", "| TPC-H: "].map(rows_of), [11, 12, 12], "{table}");
+    assert_eq!(["| join: ", "| row ids: "].map(rows_of), [11, 12], "{table}");
     let chart = fs::read_to_string(folder.path().join("chart.svg")).unwrap();
     assert!(["hashbrown", "arrow-rs", "many-to-many"].iter().all(|word| chart.contains(word)));
 }

@@ -143,7 +143,7 @@ fn tpch(arguments: &str, runtime: &str) -> Vec<Value> {
 fn tpch_gives_the_published_answers() {
     let results = tpch("--scale 1", if runtimes().len() > 1 { "emulated" } else { "native" });
     let checked = results.iter().filter(|result| result["is_published_answer"] == true);
-    assert_eq!((checked.count(), results.len()), (2 * 12, 2 * 16));
+    assert_eq!((checked.count(), results.len()), (2 * 22, 2 * 26));
 }
 
 #[test]

@@ -39,7 +39,8 @@ pub(crate) fn serve(peer: Peer, task: &Task) -> Result<()> {
 fn answer(variants: &[&str], mut run: impl FnMut(&str) -> Result<Run>) -> Result<()> {
     println!("{}", serde_json::to_string(variants)?);
     for line in io::stdin().lines() {
-        println!("{}", serde_json::to_string(&run(&line?)?)?);
+        let [variant]: [String; 1] = serde_json::from_str(&line?)?;
+        println!("{}", serde_json::to_string(&run(&variant)?)?);
     }
     Ok(())
 }

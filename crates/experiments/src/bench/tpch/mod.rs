@@ -1,8 +1,10 @@
 //! `sealstone bench tpch`.
 
 mod answers;
+mod published;
+mod queries;
 mod storage;
-mod workload;
+mod tables;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Instant;
@@ -17,19 +19,19 @@ use sealstone_protocol::{MAX_RUNS, Run, Size};
 use sealstone_runtime::{Crossings, NoRoom, Runtime, default_memory_bytes};
 use sealstone_terminal::notice;
 use serde_json::json;
-use tpchgen::q_and_a::answers_sf1::answer;
 
 use super::{Format, Report, Timings, word};
-use answers::{Query, check, run};
+use answers::{Query, run};
+use queries::NUMBERS;
 use storage::{Files, Storage, point_to};
-use workload::MAX_SCALE;
+use tables::MAX_SCALE;
 
 /// The queries that Lutsch et al. reduce to their scans and joins, and a count.
 const COUNTED: [i32; 4] = [3, 10, 12, 19];
 /// What the host and the enclave together hold at scale 1.
 const BYTES_PER_SCALE: f64 = 1.1e9;
 
-/// Time twelve queries of TPC-H, and four reduced to counts
+/// Time the 22 queries of TPC-H, and four reduced to counts
 #[derive(Args)]
 #[command(after_help = "Example:\n  sealstone bench tpch --scale 0.1 --query 3,10")]
 pub struct BenchTpch {
@@ -59,11 +61,8 @@ fn parse_scale(text: &str) -> Result<f64, String> {
 }
 
 fn parse_query(text: &str) -> Result<i32, String> {
-    let numbers: Vec<_> = workload::queries().map(|(number, _)| number).collect();
-    text.parse()
-        .ok()
-        .filter(|number| numbers.contains(number))
-        .ok_or_else(|| format!("expected one of {numbers:?}"))
+    let number = text.parse().ok().filter(|number| NUMBERS.contains(number));
+    number.ok_or_else(|| format!("expected a number from 1 to {}", NUMBERS.end()))
 }
 
 impl BenchTpch {
@@ -75,7 +74,7 @@ impl BenchTpch {
             NoRoom(format!("the data would take {size}, but this machine has room for {room}"))
         );
         notice("these figures are not comparable to official TPC-H results");
-        let (tables, unroll) = (workload::tables(self.scale), runtime.settings().unroll);
+        let (tables, unroll) = (tables::generate(self.scale), runtime.settings().unroll);
         let in_memory = Statement {
             text: String::new(),
             tables: tables.iter().map(point_to).collect(),
@@ -123,16 +122,18 @@ impl BenchTpch {
     unsafe fn queries(&self, runtime: &Runtime, tables: &Statement) -> Result<Vec<Query>> {
         let is_chosen = |number: &i32| self.query.is_empty() || self.query.contains(number);
         let mut queries = Vec::new();
-        for (number, text) in workload::queries().filter(|(number, _)| is_chosen(number)) {
+        for number in NUMBERS.filter(is_chosen) {
+            let text = queries::text(number, self.scale);
             let counted = COUNTED.contains(&number).then(|| ("count", count_only(&text)));
             for (form, text) in [("full", text)].into_iter().chain(counted) {
                 let statement = Statement { text: text.clone(), ..tables.clone() };
                 // SAFETY: the caller vouches for the tables.
                 let result = unsafe { run(runtime, statement) };
                 let (rows, _) = result.with_context(|| format!("query {number}"))?;
-                let published = answer(number).filter(|_| self.scale == 1.0 && form == "full");
-                let checked = published.map(|published| check(&rows, published)).transpose();
-                let is_published = checked.with_context(|| format!("query {number}"))?.is_some();
+                let is_published = self.scale == 1.0 && form == "full";
+                if is_published {
+                    published::check(number, &rows).with_context(|| format!("query {number}"))?;
+                }
                 queries.push(Query { number, form, text, rows, is_published });
             }
         }

@@ -16,7 +16,7 @@ use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Parts, Statement, Tab
 use sealstone_protocol::{ColumnData, Layout, Span};
 use sealstone_runtime::{Runtime, random_bytes};
 
-use super::workload::Values;
+use super::tables::Values;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Storage {

@@ -56,7 +56,7 @@ const DB_TRANSPORTS: Experiment = Experiment {
 const TPCH_FILES: Experiment = Experiment {
     name: "tpch-files",
     title: "TPC-H by compression and encryption",
-    about: "The total of twelve queries, each of which decodes its Parquet files anew. The paper reports 1.5 to 2 times \
+    about: "The total of the 22 queries, each of which decodes its Parquet files anew. The paper reports 1.5 to 2 times \
         the plain time for encrypted files in SGX, at scale 30. These are not comparable to official TPC-H results.",
     x: Axis::Names("Compression"),
     metric: Metric::Time,

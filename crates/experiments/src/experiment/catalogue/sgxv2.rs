@@ -270,7 +270,7 @@ const NUMA_SCAN: Experiment = Experiment {
 const TPCH: Experiment = Experiment {
     name: "tpch",
     title: "TPC-H",
-    about: "Twelve queries, and the paper's four that are reduced to counts, which it ran at scale 10. \
+    about: "The 22 queries, and the paper's four that are reduced to counts, which it ran at scale 10. \
         These are not comparable to official TPC-H results.",
     x: Axis::Names("Query"),
     metric: Metric::Time,

@@ -1,4 +1,4 @@
-//! TPC-H's tables and queries, from `tpchgen`. `cargo xtask peers` uses this file too.
+//! TPC-H's tables, from `tpchgen`.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -9,48 +9,16 @@ use tpchgen::generators::{
     CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator,
     PartSuppGenerator, RegionGenerator, SupplierGenerator,
 };
-use tpchgen::q_and_a::queries;
 
 /// Up to this scale, every key and price fits in 32 bits.
-pub(crate) const MAX_SCALE: f64 = 300.0;
-
-/// Each query's number, the specification's parameters for validation, and the rows that it asks for.
-const QUERIES: [(i32, &[&str], &str); 12] = [
-    (1, &["90"], ""),
-    (3, &["BUILDING", "1995-03-15"], " limit 10"),
-    (5, &["ASIA", "1994-01-01"], ""),
-    (6, &["1994-01-01", "0.06", "24"], ""),
-    (7, &["FRANCE", "GERMANY"], ""),
-    (8, &["BRAZIL", "AMERICA", "ECONOMY ANODIZED STEEL"], ""),
-    (9, &["green"], ""),
-    (10, &["1993-10-01"], " limit 20"),
-    (12, &["MAIL", "SHIP", "1994-01-01"], ""),
-    (13, &["special", "requests"], ""),
-    (14, &["1995-09-01"], ""),
-    (19, &["Brand#12", "Brand#23", "Brand#34", "1", "10", "20"], ""),
-];
-
-/// The number and the text of each query.
-pub(crate) fn queries() -> impl Iterator<Item = (i32, String)> {
-    QUERIES.into_iter().map(|(number, parameters, limit)| {
-        let text =
-            queries::query(number).expect("there are 22").trim().trim_end_matches(';').to_owned();
-        (
-            number,
-            (1..)
-                .zip(parameters)
-                .fold(text, |text, (index, value)| text.replace(&format!(":{index}"), value))
-                + limit,
-        )
-    })
-}
+pub(super) const MAX_SCALE: f64 = 300.0;
 
 /// Numbers, or text as Arrow lays it out.
 #[derive(Default)]
-pub(crate) struct Values {
-    pub(crate) numbers: Vec<i32>,
-    pub(crate) offsets: Vec<u64>,
-    pub(crate) bytes: Vec<u8>,
+pub(super) struct Values {
+    pub(super) numbers: Vec<i32>,
+    pub(super) offsets: Vec<u64>,
+    pub(super) bytes: Vec<u8>,
 }
 
 impl Values {
@@ -96,7 +64,7 @@ fn table(
 }
 
 /// The tables, with only the columns that the queries use.
-pub(crate) fn tables(scale: f64) -> Vec<TableInfo<Values>> {
+pub(super) fn generate(scale: f64) -> Vec<TableInfo<Values>> {
     macro_rules! push {
         (Integer, $to:expr, $value:expr) => {
             $to.number($value)
@@ -133,16 +101,20 @@ pub(crate) fn tables(scale: f64) -> Vec<TableInfo<Values>> {
     vec![
         table!("region", RegionGenerator, 1; r_regionkey: Integer, r_name: Text),
         table!("nation", NationGenerator, 1; n_nationkey: Integer, n_name: Text, n_regionkey: Integer),
-        table!("supplier", SupplierGenerator, 1; s_suppkey: Integer, s_nationkey: Integer),
+        table!("supplier", SupplierGenerator, 1;
+            s_suppkey: Integer, s_name: Text, s_address: Text, s_nationkey: Integer, s_phone: Text,
+            s_acctbal: Money, s_comment: Text),
         table!("part", PartGenerator, parts;
-            p_partkey: Integer, p_name: Text, p_brand: Text, p_type: Text, p_size: Integer, p_container: Text),
-        table!("partsupp", PartSuppGenerator, parts; ps_partkey: Integer, ps_suppkey: Integer, ps_supplycost: Money),
+            p_partkey: Integer, p_name: Text, p_mfgr: Text, p_brand: Text, p_type: Text, p_size: Integer,
+            p_container: Text),
+        table!("partsupp", PartSuppGenerator, parts;
+            ps_partkey: Integer, ps_suppkey: Integer, ps_availqty: Integer, ps_supplycost: Money),
         table!("customer", CustomerGenerator, parts;
             c_custkey: Integer, c_name: Text, c_address: Text, c_nationkey: Integer, c_phone: Text,
             c_acctbal: Money, c_mktsegment: Text, c_comment: Text),
         table!("orders", OrderGenerator, parts;
-            o_orderkey: Integer, o_custkey: Integer, o_orderdate: Date, o_orderpriority: Text,
-            o_shippriority: Integer, o_comment: Text),
+            o_orderkey: Integer, o_custkey: Integer, o_orderstatus: Text, o_totalprice: Money,
+            o_orderdate: Date, o_orderpriority: Text, o_shippriority: Integer, o_comment: Text),
         table!("lineitem", LineItemGenerator, parts;
             l_orderkey: Integer, l_partkey: Integer, l_suppkey: Integer, l_quantity: Integer,
             l_extendedprice: Money, l_discount: Money, l_tax: Money, l_returnflag: Text,
