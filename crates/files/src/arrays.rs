@@ -25,6 +25,11 @@ pub(crate) fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
+/// The memory that the rows of `array` take, without the rest of any array that it is a slice of.
+pub(crate) fn bytes_of(array: &ArrayRef) -> usize {
+    array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size())
+}
+
 /// The values of `parts`, which have one type, one after another. There must be a part.
 pub(crate) fn concat(parts: &[&dyn Array]) -> Result<ArrayRef> {
     // A single part needs no copy, and dictionaries must be merged.

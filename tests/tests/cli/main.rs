@@ -8,6 +8,7 @@ mod changing_files;
 mod data;
 #[cfg(unix)]
 mod db;
+mod encodings;
 mod encryption;
 mod experiments;
 mod failures;

@@ -1,6 +1,7 @@
 //! Writes rows to standard output or to a file.
 
 mod csv;
+mod encodings;
 mod fields;
 mod folder;
 mod gather;

@@ -36,8 +36,8 @@ pub(super) struct Encrypt {
     /// Bind the file to this text, which a reader can then demand
     #[arg(long, value_name = "TEXT")]
     aad_prefix: Option<String>,
-    /// How pages are compressed; none also does without dictionaries, and suits oblivious joins
-    #[arg(long, value_enum, default_value_t = Codec::Snappy)]
+    /// How pages are stored: auto is the fastest to query, and none, which is plain, suits oblivious joins
+    #[arg(long, value_enum, default_value_t = Codec::Auto)]
     compression: Codec,
     /// Write a folder such as year=2024 for each value of these columns, which is then not secret
     #[arg(long, value_name = "COL[,...]", value_delimiter = ',')]
