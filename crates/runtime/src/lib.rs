@@ -19,13 +19,13 @@ mod backend;
 mod boundary_tests;
 mod counters;
 #[cfg(has_images)]
-mod embedded;
-#[cfg(has_images)]
 mod emulated;
 #[cfg(has_images)]
 mod enclave;
 #[cfg(feature = "cli")]
 pub mod flags;
+#[cfg(has_images)]
+mod loader;
 mod machine;
 mod mailbox;
 mod native;

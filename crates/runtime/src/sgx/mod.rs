@@ -1,5 +1,6 @@
 //! The `hw` and `sim` runtimes: a signed image, loaded by Teaclave's `SgxEnclave`.
 
+mod embedded;
 mod urts;
 
 use std::ffi::{c_int, c_void};

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use sgx_types::{sgx_enclave_id_t, sgx_launch_token_t, sgx_misc_attribute_t, sgx_status_t};
 
+use super::embedded;
 use crate::Kind;
-use crate::embedded::Embedded;
 use crate::status::Status;
 
 type Create = unsafe extern "C" fn(
@@ -102,7 +102,7 @@ fn open_simulation() -> Result<Library> {
     let open = || unsafe {
         let companion = folder.join("libsgx_uae_service_sim.so");
         std::mem::forget(Library::open(Some(&companion), RTLD_NOW | RTLD_GLOBAL)?);
-        std::mem::forget(Embedded::load(PLACEHOLDER)?);
+        embedded::load(PLACEHOLDER)?;
         anyhow::Ok(Library::new(folder.join("libsgx_urts_sim.so"))?)
     };
     open().with_context(|| format!("cannot load the simulation libraries in {}", folder.display()))
