@@ -115,9 +115,12 @@ fn take_any(array: &dyn Array, rows: &[u32]) -> Result<ArrayRef> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use arrow_array::types::Int32Type;
-    use arrow_array::{Int64Array, ListArray, NullArray, StructArray, UInt32Array};
+    use arrow_array::{
+        FixedSizeBinaryArray, FixedSizeListArray, Int64Array, ListArray, NullArray, StructArray,
+        UInt32Array,
+    };
     use arrow_schema::{Field, TimeUnit};
     use proptest::collection::vec;
     use proptest::prelude::*;
@@ -126,7 +129,7 @@ mod tests {
     use super::*;
 
     /// An array of each layout, with a value for each of `numbers`.
-    fn arrays(numbers: &[Option<i8>]) -> Vec<ArrayRef> {
+    pub(crate) fn arrays(numbers: &[Option<i8>]) -> Vec<ArrayRef> {
         let plain = Int64Array::from_iter(numbers.iter().map(|number| number.map(i64::from)));
         let types = [
             DataType::Boolean,
@@ -136,6 +139,7 @@ mod tests {
             DataType::Float64,
             DataType::Timestamp(TimeUnit::Microsecond, Some("+01:00".into())),
             DataType::Decimal128(12, 2),
+            DataType::Utf8,
             DataType::LargeUtf8,
             DataType::LargeBinary,
         ];
@@ -145,7 +149,14 @@ mod tests {
             numbers.iter().map(list),
         )));
         let field = Arc::new(Field::new("text", DataType::LargeUtf8, true));
-        all.push(Arc::new(StructArray::from(vec![(field, all[7].clone())])));
+        all.push(Arc::new(StructArray::from(vec![(field, all[8].clone())])));
+        let pair = |number: &Option<i8>| number.map(|number| [Some(i32::from(number)), None]);
+        all.push(Arc::new(FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(
+            numbers.iter().map(pair),
+            2,
+        )));
+        let bytes = numbers.iter().map(|number| number.map(|number| [number as u8; 3]));
+        all.push(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes, 3).unwrap()));
         all.push(Arc::new(NullArray::new(numbers.len())));
         all
     }

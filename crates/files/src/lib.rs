@@ -18,6 +18,7 @@
 )]
 
 mod arrays;
+mod dictionary;
 mod field_metadata;
 mod guard;
 pub mod input;
@@ -26,6 +27,8 @@ pub mod key_file;
 pub mod output;
 pub mod panics;
 mod replacement;
+mod slices;
+mod spill;
 mod spreadsheet;
 mod staging;
 

@@ -17,6 +17,7 @@ mod joins;
 mod lakes;
 mod layouts;
 mod library;
+mod memory;
 #[cfg(unix)]
 mod outputs;
 mod outside_data;

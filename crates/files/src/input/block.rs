@@ -6,26 +6,40 @@
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use anyhow::Result;
 use arrow_buffer::{Buffer, ScalarBuffer};
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use sealstone_operators::pipelined::prefetch;
 
+use crate::spill::{PADDING_BYTES, Spill};
 use crate::spreadsheet;
 
 /// A copy of this fixed length needs no call and no branch.
 const WINDOW_BYTES: usize = 64;
+const _: () = assert!(WINDOW_BYTES <= PADDING_BYTES);
 const MAX_SLAB_BYTES: usize = 64 << 20;
 
 /// Memory for blocks, in slabs of huge pages. A join fetches rows at random, and with small pages
 /// spends most of its time on the misses of the TLB.
-#[derive(Default)]
-pub(super) struct Arena(Mutex<(BytesMut, usize)>);
+pub(super) struct Arena<'a> {
+    /// What is left of the last slab, and the bytes that all have given out.
+    slab: Mutex<(BytesMut, usize)>,
+    spill: &'a Spill,
+}
 
-impl Arena {
+impl<'a> Arena<'a> {
+    /// Blocks that `spill` has no room for go to its files instead.
+    pub(super) fn new(spill: &'a Spill) -> Self {
+        Self { slab: Mutex::default(), spill }
+    }
+
     /// `bytes`, with zeros after them for a window.
-    fn copy(&self, bytes: &[u8]) -> Bytes {
+    fn copy(&self, bytes: &[u8]) -> Result<Buffer> {
         let len = (bytes.len() + WINDOW_BYTES).next_multiple_of(WINDOW_BYTES);
-        let mut guard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.spill.reserve(len) {
+            return self.spill.write_padded(bytes);
+        }
+        let mut guard = self.slab.lock().unwrap_or_else(PoisonError::into_inner);
         let (slab, total) = &mut *guard;
         if slab.len() < len {
             *slab = BytesMut::zeroed(len.max(MAX_SLAB_BYTES.min(*total)) + WINDOW_BYTES);
@@ -36,11 +50,11 @@ impl Arena {
         let mut copy = slab.split_to(len);
         drop(guard);
         copy[..bytes.len()].copy_from_slice(bytes);
-        copy.freeze()
+        Ok(copy.freeze().into())
     }
 
     pub(super) fn used_bytes(&self) -> usize {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).1
+        self.slab.lock().unwrap_or_else(PoisonError::into_inner).1
     }
 }
 
@@ -89,14 +103,15 @@ impl Builder {
         self.starts.push(self.text.len() as u32);
     }
 
-    pub(super) fn finish(self, rows: usize, arena: &Arena) -> Block {
+    pub(super) fn finish(self, rows: usize, arena: &Arena<'_>) -> Result<Block> {
         Block::new(&self.text, &self.starts, rows, arena)
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Block {
     /// Each field, and a comma or [`AFTER_EMPTY_TEXT`] after it. This is UTF-8.
-    text: Bytes,
+    text: Buffer,
     /// Where each field starts, and where the next would.
     starts: ScalarBuffer<u32>,
     pub(super) rows: usize,
@@ -107,18 +122,23 @@ pub(super) struct Block {
 
 impl Block {
     /// `text` must be UTF-8.
-    fn new(text: &[u8], starts: &[u32], rows: usize, arena: &Arena) -> Self {
+    fn new(text: &[u8], starts: &[u32], rows: usize, arena: &Arena<'_>) -> Result<Self> {
         str::from_utf8(text).expect("text that is cut at ASCII stays UTF-8");
         let row_starts = starts.iter().step_by(((starts.len() - 1) / rows.max(1)).max(1));
         let lens = row_starts.clone().zip(row_starts.skip(1)).map(|(start, end)| end - start);
-        let copied = Buffer::from(arena.copy(bytemuck::cast_slice(starts)));
-        Self {
-            text: arena.copy(text),
+        let copied = arena.copy(bytemuck::cast_slice(starts))?;
+        Ok(Self {
+            text: arena.copy(text)?,
             starts: ScalarBuffer::new(copied, 0, starts.len()),
             rows,
             is_plain: OnceLock::new(),
             longest_row_bytes: lens.max().unwrap_or(0) as usize,
-        }
+        })
+    }
+
+    /// The length of its text.
+    pub(super) fn bytes(&self) -> usize {
+        self.text.len()
     }
 
     /// Whether no field holds a comma, a quote or a line break, or is a formula.
@@ -134,7 +154,12 @@ impl Block {
     }
 
     /// The same rows, which have `width` fields, with the fields at `picks`, or NULL for none.
-    pub(super) fn rearranged(&self, width: usize, picks: &[Option<usize>], arena: &Arena) -> Self {
+    pub(super) fn rearranged(
+        &self,
+        width: usize,
+        picks: &[Option<usize>],
+        arena: &Arena<'_>,
+    ) -> Result<Self> {
         let mut to = Builder::with_capacity(self.text.len(), self.rows * picks.len());
         for row in 0..self.rows {
             picks

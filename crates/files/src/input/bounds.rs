@@ -1,7 +1,6 @@
 //! Reads the bounds of a scan as values of its column.
 
 use anyhow::{Context, Result, bail};
-use arrow_array::new_null_array;
 use arrow_schema::{DataType, TimeUnit};
 use sealstone_protocol::Bounds;
 use sealstone_protocol::sql::MAX_DIGITS;
@@ -13,7 +12,6 @@ use super::options::Kind;
 use super::parsing::datetime::{DEFAULT_EARLIEST_YEAR, NANOS_PER_DAY, Written, is_datetime};
 use super::parsing::number::{Number, Point};
 use super::{Column, Shared};
-use crate::arrays;
 use crate::field_metadata::type_name;
 
 /// `--min` and `--max`, as they were typed.
@@ -29,13 +27,15 @@ pub fn scan_column(column: &Column, texts: [Option<&str>; 2]) -> Result<(Shared,
         ordered(column, texts.into_iter().flatten().any(|text| datetime(text).is_some()))?;
     let limits = Limits { texts, column };
     let cast = |data_type| {
-        arrays::cast(&array, &data_type)
+        column
+            .spill
+            .cast(&array, &data_type)
             .with_context(|| format!("cannot read {column} as {data_type}"))
     };
     let (array, bounds) = match *array.data_type() {
         // No value says what type the bounds should have, and none can be selected.
         _ if array.logical_null_count() == array.len() => {
-            (new_null_array(&DataType::Int8, array.len()), Bounds::Integers(0, 0))
+            (column.spill.nulls_like(&array)?, Bounds::Integers(0, 0))
         }
         ref integer if integer.is_integer() => (array.clone(), limits.fixed_point(0)?),
         DataType::Decimal32(_, scale)

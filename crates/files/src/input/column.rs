@@ -7,14 +7,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, FieldRef};
-use sealstone_terminal::{Notices, quote};
+use sealstone_terminal::quote;
 
-use super::Names;
+use super::conversion::Conversion;
 use super::fields::Fields;
 use super::inference::{Format, Reading, Remarks, Rules, Survey};
 use super::names::Label;
 use super::options::Kind;
+use super::{Names, ReadOptions};
 use crate::field_metadata;
+use crate::spill::Spill;
 
 /// Some columns of a table.
 pub struct Table {
@@ -45,10 +47,13 @@ impl Table {
 pub struct Column {
     pub(super) label: Label,
     pub(crate) values: Values,
+    /// Where whatever is made of the values goes.
+    pub(crate) spill: Spill,
 }
 
 #[derive(Clone)]
 pub(crate) enum Values {
+    /// The array may keep a [dictionary](crate::dictionary) that the field does not tell of.
     Typed(FieldRef, ArrayRef),
     /// Fields that have yet to be given a type, by these rules.
     Text(Fields, Rules),
@@ -64,12 +69,18 @@ pub(crate) struct Typed {
 }
 
 impl Column {
-    /// A typed column of the table `table`, whatever that is read from.
-    pub fn in_memory(table: impl Into<PathBuf>, field: FieldRef, array: ArrayRef) -> Self {
-        Self {
+    /// A typed column of the table `table`, whatever that is read from, in at least one part.
+    pub fn of_parts(
+        table: impl Into<PathBuf>,
+        field: FieldRef,
+        parts: &[&ArrayRef],
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        Ok(Self {
             label: Label { table: table.into(), name: field.name().clone() },
-            values: Values::Typed(field, array),
-        }
+            values: Values::Typed(field, options.spill.concat(parts)?),
+            spill: options.spill.clone(),
+        })
     }
 
     /// Its name, which no other column of its table has.
@@ -98,7 +109,7 @@ impl Column {
                     Remarks { number: field_metadata::number(field), ..Remarks::default() };
                 return Ok(Typed {
                     field: field.clone(),
-                    array: array.clone(),
+                    array: self.spill.cast(array, field.data_type())?,
                     remarks,
                     format: None,
                 });
@@ -107,33 +118,36 @@ impl Column {
                 (fields, Rules { forced: rules.forced.or(kind), ..*rules })
             }
         };
+        let conversion = Conversion::new(fields, &self.spill);
         // A survey would find the same, but these are common, and need only one pass.
-        if let Some(array) = rules
-            .forced
-            .is_none()
-            .then(|| fields.plain_integers().or_else(|| fields.iso_dates()))
-            .flatten()
+        if rules.forced.is_none()
+            && let Some(array) = conversion.plain()?
         {
             let field = Arc::new(Field::new(self.name(), array.data_type().clone(), true));
             return Ok(Typed { field, array, remarks: Remarks::default(), format: None });
         }
-        let reading = Survey::new(self.label.clone(), rules).of_all(fields)?;
-        let (field, array) =
-            (Arc::new(reading.field(self.name())), reading.convert(fields, 0, &self.label)?);
+        let reading = Survey::new(self.label.clone(), rules).of_all(fields, &self.spill)?;
+        let field = Arc::new(reading.field(self.name()));
+        let array =
+            conversion.run(|fields, first_row| reading.convert(fields, first_row, &self.label))?;
         let Reading { format, remarks, .. } = reading;
         Ok(Typed { field, array, remarks, format: Some(format) })
     }
 
-    /// Its field and its values for a Parquet file.
-    pub(crate) fn for_typed_file(&self, notices: &Notices) -> Result<Values> {
+    /// Its field and its values for a Parquet file, and why it is text if that may surprise.
+    pub(crate) fn for_typed_file(&self) -> Result<(Values, Option<String>)> {
+        if let Values::Typed(..) = self.values {
+            return Ok((self.values.clone(), None));
+        }
         let Typed { field, array, remarks, .. } = self.typed()?;
-        remarks.warning(&self.label).inspect(|warning| notices.give(warning));
+        let warning = remarks.warning(&self.label);
         // Another part of the same table may need more.
         if self.open_fields().is_some() && field.data_type() == &DataType::Int32 {
             let wide = Field::clone(&field).with_data_type(DataType::Int64);
-            return Ok(Values::Typed(wide.into(), crate::arrays::cast(&array, &DataType::Int64)?));
+            let array = self.spill.cast(&array, &DataType::Int64)?;
+            return Ok((Values::Typed(wide.into(), array), warning));
         }
-        Ok(Values::Typed(field, array))
+        Ok((Values::Typed(field, array), warning))
     }
 }
 

@@ -1,17 +1,20 @@
 //! The columns of a text file, in memory, and their conversion in parallel.
 
-use std::str::FromStr;
+use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow_array::types::{Date32Type, Int32Type, Int64Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
+use anyhow::Result;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, ArrowPrimitiveType, LargeStringArray, PrimitiveArray};
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_schema::DataType;
 use rayon::prelude::*;
 
 use super::block::{Arena, Block, Builder, Neighbours, advise_huge_pages};
-use super::parsing::datetime::iso_date;
-use super::parsing::plain::plain_integer;
+use crate::arrays::cast;
+use crate::slices::{SLICE_BYTES, slices};
+use crate::spill::Spill;
 
 /// Every so many rows, the block is noted.
 const SIGNPOST_ROWS: usize = 1024;
@@ -48,19 +51,23 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
-    /// A column of its own. Each of `values` must be shorter than 2 GiB.
-    pub(super) fn of<'a>(values: impl Iterator<Item = Option<&'a str>>) -> Self {
+    /// A column of its own, with the values of `array` as text. Each must be shorter than 2 GiB.
+    pub(super) fn of(array: &ArrayRef, spill: &Spill) -> Result<Self> {
         const BLOCK_BYTES: usize = 64 << 10;
-        let (mut values, mut blocks, arena) = (values.peekable(), Vec::new(), Arena::default());
-        while values.peek().is_some() {
-            let (mut block, mut rows) = (Builder::with_capacity(BLOCK_BYTES, 0), 0);
-            while let Some(value) = values.next_if(|_| block.text.len() < BLOCK_BYTES) {
-                block.push(value);
-                rows += 1;
+        let (mut blocks, arena) = (Vec::new(), Arena::new(spill));
+        for slice in slices(array) {
+            let text = cast(&slice, &DataType::LargeUtf8)?;
+            let mut values = text.as_string::<i64>().iter().peekable();
+            while values.peek().is_some() {
+                let (mut block, mut rows) = (Builder::with_capacity(BLOCK_BYTES, 0), 0);
+                while let Some(value) = values.next_if(|_| block.text.len() < BLOCK_BYTES) {
+                    block.push(value);
+                    rows += 1;
+                }
+                blocks.push(block.finish(rows, &arena)?);
             }
-            blocks.push(block.finish(rows, &arena));
         }
-        Self::within_grid(&Grid::new(blocks, 1), 0)
+        Ok(Self::within_grid(&Grid::new(blocks, 1), 0))
     }
 
     pub(super) fn within_grid(grid: &Arc<Grid>, column: usize) -> Self {
@@ -69,6 +76,28 @@ impl Fields {
 
     pub(crate) fn len(&self) -> usize {
         self.grid.rows()
+    }
+
+    /// Their share of the text of the grid, were its columns all alike.
+    pub(super) fn mean_bytes(&self) -> usize {
+        self.grid.blocks.iter().map(Block::bytes).sum::<usize>() / self.grid.width
+    }
+
+    /// The same fields, a few blocks at a time, each with its first row. There is at least one window.
+    pub(super) fn windows(&self) -> impl Iterator<Item = (usize, Self)> {
+        let Grid { blocks, width, firsts, .. } = &*self.grid;
+        let mut next_start = Some(0);
+        iter::from_fn(move || {
+            let start = next_start?;
+            let (mut end, mut bytes) = (start, 0);
+            while end < blocks.len() && bytes < SLICE_BYTES {
+                bytes += blocks[end].bytes() + blocks[end].rows * size_of::<i128>();
+                end += 1;
+            }
+            next_start = Some(end).filter(|&end| end < blocks.len());
+            let grid = Grid::new(blocks[start..end].to_vec(), *width);
+            Some((firsts[start], Self::within_grid(&grid, self.column)))
+        })
     }
 
     /// Whether these come `distance` columns after `other`, in the same grid.
@@ -183,32 +212,6 @@ impl Fields {
             Ok(nulls)
         })?;
         Ok(PrimitiveArray::new(values.into(), self.validity(&nulls)))
-    }
-
-    /// The values in the narrowest type that holds them, if there is any and all are integers that are
-    /// written as they would be printed. `01001` and `+7` are not.
-    pub(super) fn plain_integers(&self) -> Option<ArrayRef> {
-        fn all<T: ArrowPrimitiveType<Native: TryFrom<u64> + FromStr>>(
-            fields: &Fields,
-        ) -> Result<ArrayRef, usize> {
-            Ok(Arc::new(fields.parse::<T>(plain_integer)?))
-        }
-        let mut integers = all::<Int32Type>(self);
-        for wider in [all::<Int64Type>, all::<UInt64Type>] {
-            if integers.as_ref().is_err_and(|&row| plain_integer::<i128>(self.get(row)).is_some()) {
-                integers = wider(self);
-            }
-        }
-        integers.ok().filter(|array| array.null_count() < array.len())
-    }
-
-    /// The values, if there is any and all are dates like `2024-02-29`.
-    pub(super) fn iso_dates(&self) -> Option<ArrayRef> {
-        let dates = self
-            .parse::<Date32Type>(iso_date)
-            .ok()
-            .filter(|dates| dates.null_count() < dates.len());
-        Some(Arc::new(dates?))
     }
 
     pub(crate) fn to_strings(&self) -> LargeStringArray {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int64Type};
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, new_null_array};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray};
 use arrow_schema::{DataType, Field};
 use sealstone_protocol::sql::MAX_DIGITS;
 use sealstone_terminal::Notices;
@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use super::bounds::nanos_per_unit;
 use super::column::Typed;
+use super::conversion::Conversion;
 use super::fields::{Fields, is_blank};
 use super::inference::{Example, Format};
 use super::options::Kind;
@@ -23,6 +24,7 @@ use super::parsing::plain::plain_integer;
 use super::{Column, Shared};
 use crate::arrays::cast;
 use crate::field_metadata::{is_uuid, type_name};
+use crate::spill::Spill;
 
 /// Keys of one class compare by value. Keys of different classes do not compare.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,13 +61,13 @@ pub fn key_pair(columns: [&Column; 2], notices: &Notices) -> Result<[Shared; 2]>
         }
     };
     let share = |side: usize| {
-        let array = comparable(&arrays[side], arrays[1 - side].data_type())
+        let array = comparable(&arrays[side], arrays[1 - side].data_type(), &left.spill)
             .with_context(|| format!("cannot compare {}", columns[side]))?;
         anyhow::Ok(Shared::new(array).expect("every class has a layout"))
     };
     if arrays.iter().any(|array| array.data_type().is_null()) {
-        let nulls = |array: ArrayRef| Shared::new(new_null_array(&DataType::Int8, array.len()));
-        return Ok(arrays.map(|array| nulls(array).expect("bytes have a layout")));
+        let nulls = [left.spill.nulls_like(&arrays[0])?, right.spill.nulls_like(&arrays[1])?];
+        return Ok(nulls.map(|nulls| Shared::new(nulls).expect("bytes have a layout")));
     }
     Ok([share(0)?, share(1)?])
 }
@@ -91,7 +93,7 @@ fn required_class(column: &Column, field: &Field) -> Result<Class> {
 }
 
 /// `array` in the same unit as its partner.
-fn comparable(array: &ArrayRef, partner: &DataType) -> Result<ArrayRef> {
+fn comparable(array: &ArrayRef, partner: &DataType, spill: &Spill) -> Result<ArrayRef> {
     let scale = |data_type: &DataType| match *data_type {
         DataType::Decimal32(_, scale)
         | DataType::Decimal64(_, scale)
@@ -102,13 +104,13 @@ fn comparable(array: &ArrayRef, partner: &DataType) -> Result<ArrayRef> {
     let (own, common) = (array.data_type(), scale(array.data_type()).max(scale(partner)));
     match own {
         _ if own.is_integer() && common == 0 => Ok(array.clone()),
-        _ if own.is_numeric() => cast(array, &DataType::Decimal128(MAX_DIGITS, common)),
-        DataType::FixedSizeBinary(_) => cast(array, &DataType::LargeBinary),
-        _ if own.is_temporal() && own != partner => {
+        _ if own.is_numeric() => spill.cast(array, &DataType::Decimal128(MAX_DIGITS, common)),
+        DataType::FixedSizeBinary(_) => spill.cast(array, &DataType::LargeBinary),
+        _ if own.is_temporal() && own != partner => spill.convert(array, |array| {
             let (unit, counts) = (nanos_per_unit(own), cast(array, &DataType::Int64)?);
             let counts = counts.as_primitive::<Int64Type>();
             Ok(Arc::new(counts.unary::<_, Decimal128Type>(|count| i128::from(count) * unit)))
-        }
+        }),
         _ => Ok(array.clone()),
     }
 }
@@ -123,8 +125,8 @@ fn text_pair(
     let types = typed.each_ref().map(|typed| typed.array.data_type().clone());
     if types == [DataType::Boolean, DataType::Boolean] {
         return Ok([
-            cast(&typed[0].array, &DataType::UInt8)?,
-            cast(&typed[1].array, &DataType::UInt8)?,
+            columns[0].spill.cast(&typed[0].array, &DataType::UInt8)?,
+            columns[1].spill.cast(&typed[1].array, &DataType::UInt8)?,
         ]);
     }
     // A key cannot be a float, but the digits that it is written with are exact.
@@ -152,10 +154,10 @@ fn text_pair(
                 )?;
             }
             let text = |side: usize| match classes[side] {
-                Some(Class::Text) => typed[side].array.clone(),
-                _ => Arc::new(fields[side].to_strings()),
+                Some(Class::Text) => Ok(typed[side].array.clone()),
+                _ => Conversion::new(fields[side], &columns[side].spill).text(),
             };
-            return Ok([text(0), text(1)]);
+            return Ok([text(0)?, text(1)?]);
         }
     }
     Ok(typed.map(|typed| typed.array))
@@ -270,10 +272,11 @@ fn like(column: &Column, fields: &Fields, partner: &Column, typed: &Typed) -> Re
                     .map(|id| Some(id.into_bytes()))
                     .map_err(|_| mismatch(row, String::new())),
             };
-            Ok(Arc::new(
-                fields.iter().enumerate().map(bytes).collect::<Result<LargeBinaryArray>>()?,
-            ))
+            Conversion::new(fields, &column.spill).run(|fields, first_row| {
+                let ids = (first_row..).zip(fields.iter()).map(bytes);
+                Ok(Arc::new(ids.collect::<Result<LargeBinaryArray>>()?))
+            })
         }
-        Class::Text | Class::Null => Ok(Arc::new(fields.to_strings())),
+        Class::Text | Class::Null => Conversion::new(fields, &column.spill).text(),
     }
 }

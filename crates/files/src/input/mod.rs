@@ -6,7 +6,7 @@
 //! | `delimited`, `parquet`, `part` | A part | Fields of text, or Arrow arrays |
 //! | `table`, `selection`, `widening` | All parts | One table, with columns matched by name |
 //! | `inference`, `parsing` | A column of text | Its one type |
-//! | `column`, `streaming` | A table | Whole typed columns, or typed batches |
+//! | `column`, `conversion`, `streaming` | A table | Whole typed columns, or typed batches |
 //! | `keys`, `bounds`, `sql_types`, `shared` | Such columns | What the enclave takes for a join, a scan or a statement |
 //! | `mapped`, `key_source`, `kms` | Parquet parts | What it takes to read them itself |
 
@@ -14,6 +14,7 @@ mod appending;
 mod block;
 mod bounds;
 mod column;
+mod conversion;
 mod delimited;
 mod encoding;
 mod fields;

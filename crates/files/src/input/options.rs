@@ -11,6 +11,7 @@ use sealstone_terminal::{Notices, quote};
 use super::names::fold;
 use super::parsing::datetime::DateOrder;
 use super::parsing::number::Point;
+use crate::spill::Spill;
 
 #[derive(Clone, Default)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
@@ -70,6 +71,8 @@ pub struct ReadOptions {
     /// The types of some columns unless `--type` says otherwise, if a text file has them.
     #[cfg_attr(feature = "cli", arg(skip))]
     expected: Vec<(String, Kind)>,
+    #[cfg_attr(feature = "cli", arg(skip))]
+    pub(super) spill: Spill,
     /// Told whatever is decided about a file.
     #[cfg_attr(feature = "cli", arg(skip = Notices::printed()))]
     pub notices: Notices,
@@ -91,6 +94,7 @@ pub(super) struct Given {
     pub(super) point: Option<Point>,
     pub(super) date_order: Option<DateOrder>,
     pub(super) notices: Notices,
+    pub(super) spill: Spill,
 }
 
 /// A type that a column can be forced to.
@@ -201,6 +205,12 @@ impl ReadOptions {
         Self { expected, ..self.clone() }
     }
 
+    /// The same options, for one command whose operators may use `memory_bytes`. The tables that are read
+    /// with them share a small part of that much memory, and are otherwise kept in temporary files.
+    pub fn within(&self, memory_bytes: usize) -> Self {
+        Self { spill: Spill::for_budget(memory_bytes), ..self.clone() }
+    }
+
     pub(super) fn given_for(&self, path: &Path) -> Result<Given> {
         let switch = |scope: &String, value| Scoped { scope: scope.into(), value };
         let headers = (self.header.iter().map(|scope| switch(scope, true)))
@@ -219,6 +229,7 @@ impl ReadOptions {
             point: pick(&self.decimal, path)?,
             date_order: pick(&self.date_order, path)?,
             notices: self.notices.clone(),
+            spill: self.spill.clone(),
         })
     }
 

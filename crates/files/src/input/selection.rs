@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, LargeStringArray, new_null_array};
-use arrow_schema::{DataType, Field, FieldRef};
+use arrow_schema::{Field, FieldRef};
 use sealstone_engine::{Partition, Place};
 use sealstone_operators::MAX_ROWS;
 use sealstone_protocol::mailbox::NO_ROW;
@@ -16,8 +15,10 @@ use super::column::{Column, Values};
 use super::fields::{Fields, Grid};
 use super::part::Rows;
 use super::widening::widened;
-use crate::arrays::{cast, concat, take};
+use crate::arrays::{cast, take};
 use crate::panics::as_error;
+use crate::spill::Spill;
+use crate::{dictionary, slices};
 
 pub(super) struct Selection<'a> {
     file: &'a TableFile,
@@ -40,6 +41,26 @@ pub(super) struct Piece {
     blocks: Vec<Block>,
     /// The others.
     arrays: Vec<ArrayRef>,
+}
+
+impl Piece {
+    /// The same rows, to be held until their table has been read.
+    pub(super) fn kept(self, spill: &Spill) -> Result<Self> {
+        let arrays = self.arrays.into_iter().map(|array| spill.keep(array));
+        Ok(Self { arrays: arrays.collect::<Result<_>>()?, ..self })
+    }
+
+    /// Passes on the same rows, in pieces that are still short once their dictionaries have been expanded.
+    pub(super) fn cut(self, mut on_piece: impl FnMut(Self) -> Result<()>) -> Result<()> {
+        if self.arrays.iter().all(|array| dictionary::of(array).is_none()) {
+            return on_piece(self);
+        }
+        // Only Parquet has dictionaries, and it has no blocks.
+        slices::ranges(self.arrays.clone(), self.rows).try_for_each(|rows| {
+            let arrays = self.arrays.iter().map(|array| array.slice(rows.start, rows.len()));
+            on_piece(Self { rows: rows.len(), blocks: Vec::new(), arrays: arrays.collect() })
+        })
+    }
 }
 
 impl<'a> Selection<'a> {
@@ -88,10 +109,10 @@ impl<'a> Selection<'a> {
                 Rows::Parquet(batch) => (batch.num_rows(), Vec::new(), Some(batch)),
             };
             if !is_in_order {
-                let arena = Arena::default();
-                blocks
-                    .iter_mut()
-                    .for_each(|block| *block = block.rearranged(given.len(), &text_picks, &arena));
+                let arena = Arena::new(&file.options.spill);
+                for block in &mut blocks {
+                    *block = block.rearranged(given.len(), &text_picks, &arena)?;
+                }
             }
             let mut arrays = Vec::new();
             for (column, &pick) in self.columns.iter().zip(&picks) {
@@ -124,6 +145,7 @@ impl<'a> Selection<'a> {
         let grid =
             Grid::new(blocks, self.columns.iter().filter(|column| column.stored.is_none()).count());
         let (mut texts, mut arrays) = (0.., 0..);
+        let spill = &self.file.options.spill;
         let mut columns = Vec::new();
         for Selected { index, stored, .. } in &self.columns {
             let (label, rules) =
@@ -131,17 +153,17 @@ impl<'a> Selection<'a> {
             let values = match (stored, rules) {
                 (Some(field), rules) => {
                     let at = arrays.next().expect("it is endless");
-                    let all = Vec::from_iter(pieces.iter().map(|piece| &*piece.arrays[at]));
+                    let all = Vec::from_iter(pieces.iter().map(|piece| &piece.arrays[at]));
                     let array = as_error("it is damaged", || {
                         if all.is_empty() {
                             Ok(new_null_array(field.data_type(), 0))
                         } else {
-                            concat(&all)
+                            dictionary::concat(&all, spill)
                         }
                     })?;
                     match rules {
                         Some(rules) => Values::Text(
-                            as_fields(&array)
+                            Fields::of(&array, spill)
                                 .with_context(|| format!("cannot read {label} as text"))?,
                             rules,
                         ),
@@ -153,7 +175,7 @@ impl<'a> Selection<'a> {
                     rules.unwrap_or_default(),
                 ),
             };
-            columns.push(Column { label, values });
+            columns.push(Column { label, values, spill: spill.clone() });
         }
         Ok((rows, columns))
     }
@@ -167,10 +189,4 @@ fn values_of(partition: &Partition, field: &Field) -> Result<ArrayRef> {
     } else {
         cast(&text, field.data_type())
     }
-}
-
-/// Typed values as text, from which `--type` makes others.
-fn as_fields(array: &ArrayRef) -> Result<Fields> {
-    let text = cast(array, &DataType::LargeUtf8)?;
-    Ok(Fields::of(text.as_string::<i64>().iter()))
 }

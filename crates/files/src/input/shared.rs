@@ -1,6 +1,7 @@
 //! The form in which a column is shared with the enclave.
 
 use arrow_array::{Array, ArrayRef};
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use sealstone_protocol::{ColumnData, Layout, Span};
 
@@ -8,7 +9,7 @@ use sealstone_protocol::{ColumnData, Layout, Span};
 pub struct Shared {
     data: ColumnData,
     array: ArrayRef,
-    _validity: Option<Vec<u64>>,
+    _validity: Option<ScalarBuffer<u64>>,
 }
 
 impl Shared {
@@ -35,10 +36,7 @@ impl Shared {
             _ => return None,
         };
         let values = Span::of(buffer(parts.buffers().len() - 1));
-        let validity = array.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| {
-            let words = nulls.inner().bit_chunks();
-            words.iter_padded().take(array.len().div_ceil(64)).collect::<Vec<u64>>()
-        });
+        let validity = array.nulls().filter(|nulls| nulls.null_count() > 0).map(words);
         let data = ColumnData { layout, values, validity: validity.as_deref().map(Span::of) };
         Some(Self { data, array, _validity: validity })
     }
@@ -51,5 +49,17 @@ impl Shared {
     /// Valid for as long as `self` lives.
     pub fn data(&self) -> ColumnData {
         self.data
+    }
+}
+
+/// The bits of `nulls` from the first on, with zeros after the last. Those of a column in files are laid
+/// out so already, and are not copied.
+fn words(nulls: &NullBuffer) -> ScalarBuffer<u64> {
+    let len = nulls.len().div_ceil(64);
+    let chunks = nulls.inner().bit_chunks();
+    let padded = || chunks.iter_padded().take(len);
+    match bytemuck::try_cast_slice::<u8, u64>(nulls.buffer()) {
+        Ok(own) if own.iter().copied().eq(padded()) => nulls.buffer().clone().into(),
+        _ => padded().collect(),
     }
 }

@@ -1,11 +1,13 @@
 //! Opens a file, decompresses it, and tells from its first bytes what it holds.
 
 use std::io::{self, Cursor, Read};
+use std::mem;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail, ensure};
+use bytes::Bytes;
 use encoding_rs::Encoding;
 use flate2::read::MultiGzDecoder;
 use sealstone_runtime::default_memory_bytes;
@@ -15,6 +17,7 @@ use super::encoding::{Transcoder, Unlabelled};
 use super::options::Given;
 use super::parquet::Storage;
 use super::watched::{Changed, Stamp, WatchedFile};
+use crate::spill::{BufferWriter, Spill};
 
 const HEAD_BYTES: u64 = 512;
 
@@ -78,10 +81,7 @@ pub(super) fn recognise(
     };
 
     if is_parquet(&head, b"PAR1") {
-        let (mut bytes, limit) = (Vec::new(), default_memory_bytes());
-        stream.take(limit as u64).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() < limit, "it does not fit in this machine's memory");
-        return Ok(Contents::Parquet(Storage::Memory(bytes.into())));
+        return Ok(Contents::Parquet(Storage::Memory(read_whole(stream, &given.spill)?)));
     }
     refuse_foreign(&head)?;
     let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
@@ -93,6 +93,24 @@ pub(super) fn recognise(
         ),
         None => Box::new(Unlabelled::new(stream, path.into(), given.notices.clone())),
     }))
+}
+
+/// All of `stream`, in a file unless `spill` has room for it.
+fn read_whole(mut stream: Stream, spill: &Spill) -> Result<Bytes> {
+    const STEP_BYTES: usize = 1 << 20;
+    let mut read_step = |to: &mut Vec<u8>| stream.by_ref().take(STEP_BYTES as u64).read_to_end(to);
+    let (mut bytes, limit) = (Vec::new(), default_memory_bytes());
+    while spill.reserve(STEP_BYTES) {
+        if read_step(&mut bytes)? < STEP_BYTES {
+            return Ok(bytes.into());
+        }
+        ensure!(bytes.len() < limit, "it does not fit in this machine's memory");
+    }
+    let mut file = BufferWriter::new(spill);
+    while !bytes.is_empty() || read_step(&mut bytes)? > 0 {
+        file.push(&mem::take(&mut bytes))?;
+    }
+    Ok(file.finish()?.into())
 }
 
 /// The first bytes, and the stream with them still in it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, LargeStringArray, new_null_array};
+use arrow_array::{Array, ArrayRef, LargeStringArray};
 use arrow_schema::{DataType, Field};
 use sealstone_protocol::ColumnData;
 use sealstone_protocol::sql::{ColumnInfo, Type};
@@ -14,8 +14,8 @@ use uuid::Uuid;
 use super::column::Typed;
 use super::inference::Remarks;
 use super::{Column, Shared};
-use crate::arrays::cast;
 use crate::field_metadata::{is_uuid, sql_type, type_name};
+use crate::spill::Spill;
 
 /// A column for a statement.
 pub struct ForSql {
@@ -34,7 +34,7 @@ impl Column {
             let kind = sql_type(&field).with_context(|| {
                 format!("{self} is {}, which a query cannot use", type_name(&field))
             })?;
-            let array = in_layout(&field, array, kind)
+            let array = in_layout(&field, array, kind, &self.spill)
                 .with_context(|| format!("cannot read {self} as {kind}"))?;
             Ok((kind, Shared::new(array).expect("each type has a layout"), remarks))
         });
@@ -59,10 +59,10 @@ impl Column {
 }
 
 /// The values of `array`, whose type in SQL is `kind`, in a layout that the enclave knows.
-fn in_layout(field: &Field, array: ArrayRef, kind: Type) -> Result<ArrayRef> {
+fn in_layout(field: &Field, array: ArrayRef, kind: Type, spill: &Spill) -> Result<ArrayRef> {
     match (array.data_type(), kind) {
-        (_, Type::Null) => Ok(new_null_array(&DataType::Int8, array.len())),
-        (_, Type::Boolean) => cast(&array, &DataType::UInt8),
+        (_, Type::Null) => spill.nulls_like(&array),
+        (_, Type::Boolean) => spill.cast(&array, &DataType::UInt8),
         (
             DataType::Decimal32(_, 0..)
             | DataType::Decimal64(_, 0..)
@@ -73,10 +73,12 @@ fn in_layout(field: &Field, array: ArrayRef, kind: Type) -> Result<ArrayRef> {
         (DataType::FixedSizeBinary(_), _) if is_uuid(field) => {
             let spell =
                 |bytes: Option<&[u8]>| Uuid::from_slice(bytes?).ok().map(|uuid| uuid.to_string());
-            Ok(Arc::new(
-                array.as_fixed_size_binary().iter().map(spell).collect::<LargeStringArray>(),
-            ))
+            spill.convert(&array, |ids| {
+                Ok(Arc::new(
+                    ids.as_fixed_size_binary().iter().map(spell).collect::<LargeStringArray>(),
+                ))
+            })
         }
-        _ => cast(&array, &data_type(kind)),
+        _ => spill.cast(&array, &data_type(kind)),
     }
 }

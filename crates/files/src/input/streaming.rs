@@ -63,8 +63,10 @@ impl Passes {
         for (index, part) in self.file.parts.iter().enumerate() {
             if part.stamp.is_some() {
                 widths.push(some.read_part(index, WINDOW_BYTES, &mut |piece| {
-                    let (rows, columns) = some.assemble(vec![piece])?;
-                    on_window(rows, &Vec::from_iter(&columns))
+                    piece.cut(|piece| {
+                        let (rows, columns) = some.assemble(vec![piece])?;
+                        on_window(rows, &Vec::from_iter(&columns))
+                    })
                 })?);
                 continue;
             }
@@ -73,8 +75,10 @@ impl Passes {
                 none => {
                     let (all, mut windows) = (Selection::new(&self.file, |_| true)?, Vec::new());
                     let width = all.read_part(index, WINDOW_BYTES, &mut |piece| {
-                        windows.push(all.assemble(vec![piece])?);
-                        Ok(())
+                        piece.cut(|piece| {
+                            windows.push(all.assemble(vec![piece])?);
+                            Ok(())
+                        })
                     })?;
                     none.insert((windows, width))
                 }
@@ -289,11 +293,14 @@ mod tests {
             std::fs::write(&file, format!("key\tvalue\n{text}")).unwrap();
             let options = ReadOptions::default();
 
-            let whole = TableFile::open(file.path(), &options).unwrap().read(|_| true).unwrap();
-            let expected = whole.column(1).typed().and_then(|typed| match typed.remarks.doubt {
-                Some(doubt) => bail!(doubt),
-                None => Ok(typed.array),
+            let [expected, spilled] = [&options, &options.within(0)].map(|options| {
+                let whole = TableFile::open(file.path(), options).unwrap().read(|_| true).unwrap();
+                whole.column(1).typed().and_then(|typed| match typed.remarks.doubt {
+                    Some(doubt) => bail!(doubt),
+                    None => Ok(typed.array),
+                })
             });
+            prop_assert_eq!(spilled.as_ref().map_err(|error| error.to_string()), expected.as_ref().map_err(|error| error.to_string()));
             let mut parts = Vec::new();
             let streamed = TableFile::open(file.path(), &options).and_then(Batches::new).and_then(|batches| batches.stream(&mut |batch| { parts.push(batch.column(1).clone()); Ok(()) }));
             let found = streamed.map(|()| {

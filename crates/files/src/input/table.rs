@@ -210,7 +210,7 @@ impl TableFile {
         let read_part = |part| {
             let mut pieces = Vec::new();
             let width = selection.read_part(part, usize::MAX, &mut |piece| {
-                pieces.push(piece);
+                pieces.push(piece.kept(&self.options.spill)?);
                 Ok(())
             })?;
             anyhow::Ok((pieces, width))

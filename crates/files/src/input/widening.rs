@@ -10,6 +10,7 @@ use sealstone_protocol::sql::Type;
 use sealstone_runtime::data_type;
 
 use crate::arrays::cast;
+use crate::dictionary;
 use crate::field_metadata::{self, is_uuid, sql_type, type_name};
 
 /// The field of the column `name`, given the path of some parts and its field in each. Differing types are
@@ -40,6 +41,9 @@ pub(super) fn common_field(name: &str, stored: &[(&str, &FieldRef)]) -> Result<F
 
 /// The values of `array` as `wider`, unless that would alter one.
 pub(super) fn widened(array: &ArrayRef, wider: &DataType) -> Result<ArrayRef> {
+    if let Some(dictionary) = dictionary::of(array) {
+        return Ok(Arc::new(dictionary.with_values(widened(dictionary.values(), wider)?)));
+    }
     let own = array.data_type();
     if own.is_null() {
         return Ok(new_null_array(wider, array.len()));

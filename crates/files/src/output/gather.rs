@@ -17,6 +17,8 @@ const BATCH_ROWS: usize = 1 << 12;
 const BATCH_BYTES: usize = 4 << 20;
 /// The batches of a thread that are made while the ones before are written.
 const WAVE_BATCHES: usize = 8;
+/// Fewer are made if they could take more than this.
+const WAVE_BYTES: usize = 4 << 20;
 
 /// Takes row ids in any order, and writes their rows.
 pub struct Gatherer {
@@ -24,6 +26,7 @@ pub struct Gatherer {
     table_rows: Vec<usize>,
     picks: Picks,
     batch_rows: usize,
+    wave_batches: usize,
     window: Window,
     format: Format,
     writer: Writer,
@@ -36,14 +39,19 @@ impl Gatherer {
         picks: &[Pick<'_>],
         destination: &Destination,
     ) -> Result<Self> {
+        let spill = picks.first().map(|pick| pick.column.spill.clone()).unwrap_or_default();
         let picks = Picks::new(
             picks,
             (destination.format == Format::Parquet).then_some(&Notices::printed()),
         )?;
+        let row_bytes = picks.longest_row_bytes().max(1);
+        let batch_rows = (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS);
+        let thread_batches = (WAVE_BYTES / (batch_rows * row_bytes)).clamp(1, WAVE_BATCHES);
         Ok(Self {
             table_rows: table_rows.into(),
-            batch_rows: (BATCH_BYTES / picks.longest_row_bytes().max(1)).clamp(1, BATCH_ROWS),
-            window: Window::new(table_rows[0]),
+            batch_rows,
+            wave_batches: thread_batches * rayon::current_num_threads(),
+            window: Window::new(table_rows[0], spill),
             format: destination.format,
             writer: Writer::create(destination, picks.schema.clone())?,
             picks,
@@ -59,7 +67,7 @@ impl Gatherer {
             let exists = (left as usize) < tables[0]
                 && (right == NO_ROW || (right as usize) < tables[sides - 1]);
             ensure!(exists, "the enclave posted a row that is not there");
-            self.window.push(left, right);
+            self.window.push(left, right)?;
         }
         if self.window.len > MIN_WINDOW_ROWS.max(tables.iter().sum()) {
             self.write_window()?;
@@ -75,9 +83,7 @@ impl Gatherer {
 
     fn write_window(&mut self) -> Result<()> {
         let progress = Progress::of_rows("writing", Some(self.window.len as u64));
-        let Self { picks, batch_rows, window, format, writer, .. } = self;
-        let buckets = window.take();
-        let batches: Vec<_> = buckets.iter().flat_map(|rows| rows.chunks(*batch_rows)).collect();
+        let Self { picks, batch_rows, wave_batches, window, format, writer, .. } = self;
         let make = |rows: &&[Ids]| {
             progress.advance(rows.len());
             match *format {
@@ -85,14 +91,17 @@ impl Gatherer {
                 _ => picks.batch(rows).map(Piece::Rows),
             }
         };
-        let mut ready = Vec::new();
-        for wave in batches.chunks(WAVE_BATCHES * rayon::current_num_threads()).chain([&[][..]]) {
-            let (written, made) = rayon::join(
-                || ready.into_iter().try_for_each(|piece| writer.put(piece)),
-                || wave.par_iter().map(make).collect::<Result<_>>(),
-            );
-            ready = written.and(made)?;
-        }
-        Ok(())
+        window.drain(|lists| {
+            let batches: Vec<_> = lists.iter().flat_map(|rows| rows.chunks(*batch_rows)).collect();
+            let mut ready = Vec::new();
+            for wave in batches.chunks(*wave_batches).chain([&[][..]]) {
+                let (written, made) = rayon::join(
+                    || ready.into_iter().try_for_each(|piece| writer.put(piece)),
+                    || wave.par_iter().map(make).collect::<Result<_>>(),
+                );
+                ready = written.and(made)?;
+            }
+            Ok(())
+        })
     }
 }

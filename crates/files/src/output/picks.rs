@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
@@ -14,7 +13,8 @@ use sealstone_terminal::Notices;
 
 use super::csv::{Csv, end_record};
 use super::window::Ids;
-use crate::arrays::take;
+use crate::arrays::{bytes_of, cast, take};
+use crate::dictionary::longest_bytes;
 use crate::field_metadata::NOTE;
 use crate::input::{Column, Fields, Neighbours, Values};
 
@@ -50,13 +50,14 @@ impl Picks {
             picks.iter().map(|pick| (pick.column.name(), pick.side == 1)),
         ));
         let values = picks.par_iter().map(|pick| match typed {
-            Some(notices) => pick.column.for_typed_file(notices),
-            None => Ok(pick.column.values.clone()),
+            Some(_) => pick.column.for_typed_file(),
+            None => Ok((pick.column.values.clone(), None)),
         });
         for ((&Pick { side, .. }, name), values) in
             picks.iter().zip(names).zip(Vec::from_par_iter(values))
         {
-            let values = values?;
+            let (values, warning) = values?;
+            typed.zip(warning).inspect(|(notices, warning)| notices.give(warning));
             fields.push(match &values {
                 Values::Typed(field, _) => {
                     let mut field = Field::clone(field).with_name(name).with_nullable(true);
@@ -84,8 +85,7 @@ impl Picks {
         let of_text = (0..2).filter_map(|side| self.runs.iter().find(|run| run.side == side));
         let longest = |(_, values): &(usize, Values)| {
             let Values::Typed(_, array) = values else { return None };
-            let text = array.as_string_opt::<i64>().map(|text| text.offsets());
-            text.or(array.as_binary_opt().map(|bytes| bytes.offsets()))?.lengths().max()
+            longest_bytes(array).or_else(|| bytes_of(array).checked_div(array.len()))
         };
         of_text.map(|run| run.first.longest_row_bytes()).sum::<usize>()
             + self.columns.iter().map(|column| 8 + longest(column).unwrap_or(0)).sum::<usize>()
@@ -94,7 +94,7 @@ impl Picks {
     pub(super) fn batch(&self, rows: &[Ids]) -> Result<RecordBatch> {
         let ids = [0, 1].map(|side| Vec::from_iter(rows.iter().map(|row| row.of(side))));
         let fetch = |&(side, ref values): &(usize, Values)| match values {
-            Values::Typed(_, array) => take(array, &ids[side]),
+            Values::Typed(field, array) => cast(&take(array, &ids[side])?, field.data_type()),
             Values::Text(fields, _) => {
                 let field = |&id: &u32| (id != NO_ROW).then(|| fields.value(id as usize)).flatten();
                 Ok(Arc::new(ids[side].iter().map(field).collect::<LargeStringArray>()) as ArrayRef)

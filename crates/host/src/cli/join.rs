@@ -15,7 +15,7 @@ use sealstone_runtime::flags::{
 };
 use sealstone_terminal::notice;
 
-use super::rows::RowOptions;
+use super::rows::{RowOptions, within_budget};
 
 const MAX_KEY_COLUMNS: usize = 256;
 
@@ -52,7 +52,8 @@ impl Join {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         let algorithm = with_padding(self.algorithm, self.pad)?;
         let destination = self.rows.written.destination([&self.left, &self.right])?;
-        let files = TableFile::open_pair([&self.left, &self.right], &self.reading)?;
+        let reading = within_budget(&self.reading, settings);
+        let files = TableFile::open_pair([&self.left, &self.right], &reading)?;
         let names =
             self.on.iter().flat_map(|list| key_names(list, files.each_ref().map(TableFile::names)));
         let find = |[left, right]: [&str; 2]| Ok([files[0].find(left)?, files[1].find(right)?]);

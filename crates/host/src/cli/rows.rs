@@ -5,9 +5,11 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::Args;
 use sealstone_files::check_output;
+use sealstone_files::input::ReadOptions;
 use sealstone_files::output::{Destination, Format, Formulas, Gatherer, Pick, Writer};
 use sealstone_protocol::{Answer, Query, Task};
-use sealstone_runtime::{OnBatch, Runtime};
+use sealstone_runtime::flags::Settings;
+use sealstone_runtime::{OnBatch, Runtime, default_memory_bytes};
 use sealstone_terminal::{Progress, notice, print_line};
 
 #[derive(Args)]
@@ -40,6 +42,11 @@ impl OutputOptions {
         }
         Ok(destination)
     }
+}
+
+/// `reading`, for tables that must leave the memory to the operators.
+pub(super) fn within_budget(reading: &ReadOptions, settings: &Settings) -> ReadOptions {
+    reading.within(settings.options().memory_bytes.unwrap_or_else(default_memory_bytes))
 }
 
 #[derive(Args)]

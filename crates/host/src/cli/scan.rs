@@ -9,7 +9,7 @@ use sealstone_files::output::Pick;
 use sealstone_protocol::Query;
 use sealstone_runtime::flags::Settings;
 
-use super::rows::RowOptions;
+use super::rows::{RowOptions, within_budget};
 
 /// Select the rows of a file whose value is in a range
 #[derive(Args)]
@@ -37,7 +37,7 @@ pub(super) struct Scan {
 impl Scan {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         let destination = self.rows.written.destination([&self.file])?;
-        let file = TableFile::open_alone(&self.file, &self.reading)?;
+        let file = TableFile::open_alone(&self.file, &within_budget(&self.reading, settings))?;
         let scanned = file.find(&self.column)?;
         let table = file.read(|index| index == scanned || !self.rows.count)?;
         let limits = [self.min.as_deref(), self.max.as_deref()];

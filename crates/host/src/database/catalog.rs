@@ -106,10 +106,11 @@ impl Catalog {
         watch: Watch<'_>,
     ) -> Result<()> {
         let mentions = &Mentions::of(sql)?;
+        let options = &self.options.within(runtime.settings().memory_bytes);
         let (mut mapped, mut files, mut unread, mut columns) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (name, origin) in &self.tables {
-            match self.open(name, origin, mentions, &mut columns).map_err(Unreadable)? {
+            match open(name, origin, mentions, options, &mut columns).map_err(Unreadable)? {
                 Opened::Files(parts, keys) => {
                     files.push(FileTable { name: name.clone(), parts: parts.spans(), keys });
                     mapped.push(parts);
@@ -123,7 +124,7 @@ impl Catalog {
         let prepare = |(name, table): (&String, Unread<'_>)| {
             let read = match table {
                 Unread::File(file) => read_file(*file, mentions)?,
-                Unread::Batches(batches) => read_batches(name, batches, mentions)?,
+                Unread::Batches(batches) => read_batches(name, batches, mentions, options)?,
                 Unread::Unused => (0, Vec::new()),
             };
             anyhow::Ok(share(name, read, mentions, &self.options.notices))
@@ -161,41 +162,41 @@ impl Catalog {
             Err(error) => check_files().and(Err(error)),
         }
     }
+}
 
-    /// Adds the names of a plain file's columns to `columns`.
-    fn open<'a>(
-        &self,
-        name: &str,
-        origin: &'a Origin,
-        mentions: &Mentions,
-        columns: &mut Vec<String>,
-    ) -> Result<Opened<'a>> {
-        let path = match origin {
-            _ if !mentions.has_name(name) => return Ok(Opened::Columns(Unread::Unused)),
-            Origin::Batches(batches) => return Ok(Opened::Columns(Unread::Batches(batches))),
-            Origin::Encrypted(path, source) => {
-                let parts = Mapped::open(path)?;
-                return parts.keys(source).map(|keys| Opened::Files(parts, keys));
-            }
-            Origin::Path(path) => path,
-        };
-        let file = TableFile::open(path, &self.options)?;
-        let names = file.names().all();
-        columns.extend_from_slice(names);
-        for (index, name) in names.iter().enumerate().filter(|(_, name)| mentions.has_name(name)) {
-            if let Some(repeat) = file.names().repeats_of(index).min() {
-                let [first, second] = [name, &names[repeat]].map(|name| quote(name));
-                self.options.notices.give(format_args!(
-                    "{}: {first} is the first column of that name, and {second} the next",
-                    path.display()
-                ));
-            }
+/// Adds the names of a plain file's columns to `columns`.
+fn open<'a>(
+    name: &str,
+    origin: &'a Origin,
+    mentions: &Mentions,
+    options: &ReadOptions,
+    columns: &mut Vec<String>,
+) -> Result<Opened<'a>> {
+    let path = match origin {
+        _ if !mentions.has_name(name) => return Ok(Opened::Columns(Unread::Unused)),
+        Origin::Batches(batches) => return Ok(Opened::Columns(Unread::Batches(batches))),
+        Origin::Encrypted(path, source) => {
+            let parts = Mapped::open(path)?;
+            return parts.keys(source).map(|keys| Opened::Files(parts, keys));
         }
-        Ok(match file.for_enclave(|name| mentions.has_column(name))? {
-            Some(parts) => Opened::Files(parts, Vec::new()),
-            None => Opened::Columns(Unread::File(file.into())),
-        })
+        Origin::Path(path) => path,
+    };
+    let file = TableFile::open(path, options)?;
+    let names = file.names().all();
+    columns.extend_from_slice(names);
+    for (index, name) in names.iter().enumerate().filter(|(_, name)| mentions.has_name(name)) {
+        if let Some(repeat) = file.names().repeats_of(index).min() {
+            let [first, second] = [name, &names[repeat]].map(|name| quote(name));
+            options.notices.give(format_args!(
+                "{}: {first} is the first column of that name, and {second} the next",
+                path.display()
+            ));
+        }
     }
+    Ok(match file.for_enclave(|name| mentions.has_column(name))? {
+        Some(parts) => Opened::Files(parts, Vec::new()),
+        None => Opened::Columns(Unread::File(file.into())),
+    })
 }
 
 /// A column that SQL cannot represent is an error only for a statement that uses it.
@@ -229,15 +230,16 @@ fn read_file(file: TableFile, mentions: &Mentions) -> Result<Read> {
     ))
 }
 
-fn read_batches(table: &str, batches: &[RecordBatch], mentions: &Mentions) -> Result<Read> {
+fn read_batches(
+    table: &str,
+    batches: &[RecordBatch],
+    mentions: &Mentions,
+    options: &ReadOptions,
+) -> Result<Read> {
     let column = |(index, field): (usize, &arrow_schema::FieldRef)| {
         let whole = || {
-            let parts: Vec<_> = batches.iter().map(|batch| &**batch.column(index)).collect();
-            anyhow::Ok(Column::in_memory(
-                table,
-                field.clone(),
-                arrow_select::concat::concat(&parts)?,
-            ))
+            let parts: Vec<_> = batches.iter().map(|batch| batch.column(index)).collect();
+            Column::of_parts(table, field.clone(), &parts, options)
         };
         Ok((field.name().clone(), mentions.has_column(field.name()).then(whole).transpose()?))
     };

@@ -171,7 +171,7 @@ impl Reader {
     fn parse_window(&mut self, wanted: &[bool], mut left_bytes: usize) -> Vec<Result<Parsed>> {
         let (layout, given) = (&*self.layout.clone(), &self.given.clone());
         let chunk_bytes = self.chunk_bytes.min(left_bytes);
-        let parser = Parser { layout, wanted, given, arena: Arena::default() };
+        let parser = Parser { layout, wanted, given, arena: Arena::new(&given.spill) };
         let (has_failed, limit) = (AtomicBool::new(false), default_memory_bytes());
         let next = || {
             let goes_on = left_bytes > 0 && !has_failed.load(Relaxed);
@@ -181,7 +181,7 @@ impl Reader {
             Some(chunk)
         };
         let parse = |chunk: Result<Vec<u8>>| {
-            let parsed = parser.parse(&chunk?);
+            let parsed = parser.parse(&chunk?).inspect_err(|_| has_failed.store(true, Relaxed))?;
             let fits = parser.arena.used_bytes() < limit;
             has_failed.fetch_or(parsed.block.is_err() || !fits, Relaxed);
             ensure!(fits, "it does not fit in this machine's memory");

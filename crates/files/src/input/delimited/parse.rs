@@ -1,5 +1,7 @@
 //! Turns one chunk of a file into a block of fields.
 
+use anyhow::Result;
+
 use super::layout::Layout;
 use super::records::{Fault, Field, Records, count_lines};
 use crate::input::block::{Arena, Block, Builder};
@@ -37,7 +39,7 @@ pub(super) struct Parser<'a> {
     /// For each name. The block has only these columns, but all are checked.
     pub(super) wanted: &'a [bool],
     pub(super) given: &'a Given,
-    pub(super) arena: Arena,
+    pub(super) arena: Arena<'a>,
 }
 
 /// Fails unless `bytes` are UTF-8.
@@ -49,13 +51,22 @@ pub(super) fn check_text(bytes: &[u8]) -> Result<(), Fault> {
 }
 
 impl Parser<'_> {
-    pub(super) fn parse(&self, chunk: &[u8]) -> Parsed {
+    pub(super) fn parse(&self, chunk: &[u8]) -> Result<Parsed> {
         let (lines, mut tally) = (count_lines(chunk), Tally::default());
-        let block = check_text(chunk).and_then(|()| self.rows(chunk, lines + 1, &mut tally));
-        Parsed { block, lines, tally }
+        let block = match check_text(chunk).and_then(|()| self.rows(chunk, lines + 1, &mut tally)) {
+            Ok((fields, rows)) => Ok(fields.finish(rows, &self.arena)?),
+            Err(fault) => Err(fault),
+        };
+        Ok(Parsed { block, lines, tally })
     }
 
-    fn rows(&self, text: &[u8], most_rows: usize, tally: &mut Tally) -> Result<Block, Fault> {
+    /// The wanted fields, and the number of their rows.
+    fn rows(
+        &self,
+        text: &[u8],
+        most_rows: usize,
+        tally: &mut Tally,
+    ) -> Result<(Builder, usize), Fault> {
         let (Layout { syntax, names, widths, .. }, wanted) = (self.layout, self.wanted);
         let (kept, named) = (wanted.iter().filter(|&&is| is).count(), self.layout.named());
         let keeps_empty_rows = self.given.empty_rows != Some(EmptyRows::Skip);
@@ -98,7 +109,7 @@ impl Parser<'_> {
             tally.reach = tally.reach.max(reach);
             rows += 1;
         }
-        Ok(to.finish(rows, &self.arena))
+        Ok((to, rows))
     }
 
     #[inline]

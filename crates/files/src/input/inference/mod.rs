@@ -20,6 +20,7 @@ use anyhow::Result;
 use super::fields::Fields;
 use super::names::Label;
 use super::options::Kind;
+use crate::spill::Spill;
 use decision::Decision;
 pub(super) use decision::{Reading, Remarks};
 use evidence::Evidence;
@@ -52,10 +53,13 @@ impl Survey {
         Self { label, rules, evidence: Evidence::default(), pass, rows: 0 }
     }
 
-    /// Makes all its passes over a column that is in memory.
-    pub(super) fn of_all(mut self, fields: &Fields) -> Result<Reading> {
+    /// Makes all its passes over a whole column.
+    pub(super) fn of_all(mut self, fields: &Fields, spill: &Spill) -> Result<Reading> {
         while self.wants_pass() {
-            self.add(fields);
+            match &mut self.pass {
+                Pass::Spellings(spellings) => spellings.add_all(fields, spill)?,
+                _ => self.add(fields),
+            }
             self.end_pass();
         }
         self.reading()

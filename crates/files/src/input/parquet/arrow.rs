@@ -10,17 +10,20 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::{ConvertedType, Type};
+use parquet::basic::{ConvertedType, Encoding, Type};
 use parquet::encryption::decrypt::FileDecryptionProperties;
+use parquet::file::metadata::ColumnChunkMetaData;
 use sealstone_protocol::sql::Keys;
 use sealstone_runtime::OnBatch;
 use sealstone_terminal::Progress;
 
 use super::Storage;
-use crate::arrays::cast;
+use crate::dictionary::cast_or_keep;
 use crate::panics::as_error;
+use crate::slices::{SLICE_BYTES, SLICE_ROWS};
 
-const BATCH_ROWS: usize = 1 << 16;
+/// The most rows of a batch, if nothing says how long they are.
+const BLIND_BATCH_ROWS: usize = 256;
 
 pub(in crate::input) struct Footer {
     metadata: ArrowReaderMetadata,
@@ -50,7 +53,7 @@ impl Footer {
                     DataType::Timestamp(_, zone) if is_int96 => {
                         DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
                     }
-                    other => whole_column_type(other),
+                    other => decoded_type(other),
                 })
             });
             let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
@@ -104,6 +107,7 @@ impl Footer {
         let progress = Progress::of_rows(format_args!("reading {}", path.display()), total);
         let roots = (0..wanted.len()).filter(|&index| wanted[index]);
         let projection = ProjectionMask::roots(schema, roots.clone());
+        let batch_rows = self.batch_rows(&projection);
         let fault = if self.has_keys {
             "a key is wrong or missing, or it has been altered"
         } else {
@@ -112,10 +116,9 @@ impl Footer {
         let mut batches = as_error(fault, || {
             let builder =
                 ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
-            Ok(builder.with_projection(projection).with_batch_size(BATCH_ROWS).build()?)
+            Ok(builder.with_projection(projection).with_batch_size(batch_rows).build()?)
         })?;
-        let schema =
-            Arc::new(Schema::new(Fields::from_iter(roots.map(|index| self.fields[index].clone()))));
+        let fields = Vec::from_iter(roots.map(|index| &self.fields[index]));
         let mut next = || match batches.next().transpose() {
             Err(error) if self.has_keys => Err(error).context(fault),
             batch => Ok(batch?),
@@ -125,22 +128,63 @@ impl Footer {
             let arrays = batch
                 .columns()
                 .iter()
-                .zip(schema.fields())
-                .map(|(array, field)| cast(array, field.data_type()));
+                .zip(&fields)
+                .map(|(array, field)| cast_or_keep(array, field.data_type()));
+            let arrays = arrays.collect::<Result<Vec<_>>>()?;
+            let as_read = fields.iter().zip(&arrays).map(|(field, array)| {
+                Field::clone(field).with_data_type(array.data_type().clone())
+            });
+            let schema = Arc::new(Schema::new(Fields::from_iter(as_read)));
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            on_batch(RecordBatch::try_new_with_options(
-                schema.clone(),
-                arrays.collect::<Result<_>>()?,
-                &options,
-            )?)?;
+            on_batch(RecordBatch::try_new_with_options(schema, arrays, &options)?)?;
         }
         Ok(())
     }
+
+    /// The rows that make a slice, on average, in the row group where they are longest.
+    fn batch_rows(&self, projection: &ProjectionMask) -> usize {
+        let groups = self.metadata.metadata().row_groups().iter();
+        let each = groups.filter(|group| group.num_rows() > 0).map(|group| {
+            let rows = group.num_rows() as usize;
+            let chunks = group.columns().iter().enumerate();
+            let wanted = chunks.filter(|&(leaf, _)| projection.leaf_included(leaf));
+            let row_bytes = wanted.map(|(_, chunk)| decoded_row_bytes(chunk, rows));
+            SLICE_BYTES / row_bytes.fold(1, usize::saturating_add)
+        });
+        each.min().unwrap_or(1).clamp(1, SLICE_ROWS)
+    }
 }
 
-/// For a type that only Arrow would know for dates or times if it were written again, one that Parquet has.
+/// The mean length of the `rows` of `chunk` once they are decoded, as far as the footer tells.
+fn decoded_row_bytes(chunk: &ColumnChunkMetaData, rows: usize) -> usize {
+    let size = |number: i64| usize::try_from(number).unwrap_or(0);
+    let column = chunk.column_descr();
+    let value_bytes = match column.physical_type() {
+        Type::FIXED_LEN_BYTE_ARRAY => size(column.type_length().into()),
+        _ => size_of::<u64>(),
+    };
+    let stored_bytes = size(chunk.uncompressed_size());
+    let of_values = size(chunk.num_values()).saturating_mul(value_bytes);
+    let row_bytes = stored_bytes.max(of_values).div_ceil(rows);
+    // Views share a dictionary's values. Shared prefixes are copied, and so is the text within a list.
+    let is_nested = column.max_rep_level() > 0 || column.path().parts().len() > 1;
+    let is_copied = is_nested || chunk.encodings().any(|one| one == Encoding::DELTA_BYTE_ARRAY);
+    if column.physical_type() != Type::BYTE_ARRAY || !is_copied {
+        return row_bytes;
+    }
+    row_bytes.saturating_add(match chunk.unencoded_byte_array_data_bytes() {
+        Some(bytes) => size(bytes) / rows,
+        // No value is longer than its chunk.
+        None => stored_bytes.min(SLICE_BYTES / BLIND_BATCH_ROWS),
+    })
+}
+
+/// The type that holds a decoded column in one array of any size. For a type that only Arrow would know
+/// for dates or times if it were written again, it is one that Parquet has.
 fn writable_type(data_type: &DataType) -> DataType {
     match data_type {
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::BinaryView => DataType::LargeBinary,
         DataType::Date64 => DataType::Date32,
         DataType::Timestamp(TimeUnit::Second, zone) => {
             DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
@@ -149,12 +193,12 @@ fn writable_type(data_type: &DataType) -> DataType {
     }
 }
 
-/// The Arrow type that holds the same Parquet column in one array of any size.
-fn whole_column_type(data_type: &DataType) -> DataType {
+/// The type to decode a column as. Views copy no value, however many rows share it.
+fn decoded_type(data_type: &DataType) -> DataType {
     match data_type {
-        DataType::Utf8 | DataType::Utf8View => DataType::LargeUtf8,
-        DataType::Binary | DataType::BinaryView => DataType::LargeBinary,
-        DataType::Dictionary(_, values) => whole_column_type(values),
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        DataType::Dictionary(_, values) => decoded_type(values),
         other => other.clone(),
     }
 }

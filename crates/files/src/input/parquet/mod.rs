@@ -105,7 +105,8 @@ impl Footer {
         matches!(self, Self::Arrow(footer) if footer.has_parquet_type(position))
     }
 
-    /// Passes on the wanted columns of `file`, whose footer this is.
+    /// Passes on the wanted columns of `file`, whose footer this is. Text may come with a
+    /// [dictionary](crate::dictionary).
     pub(super) fn read(
         &self,
         file: Storage,
