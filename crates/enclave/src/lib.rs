@@ -19,6 +19,8 @@ mod acceptor;
 #[cfg(feature = "benchmarks")]
 mod bench;
 mod choice;
+#[cfg_attr(not(test), expect(dead_code, reason = "the engine does not spill yet"))]
+mod disk;
 mod files;
 mod handler;
 #[cfg(sealstone_image)]

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a host and an image of different versions could misread each other.
-pub const VERSION: u64 = 8;
+pub const VERSION: u64 = 9;
 
 /// The most threads that can work on one job.
 pub const MAX_THREADS: usize = 1024;

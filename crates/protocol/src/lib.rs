@@ -12,6 +12,7 @@ extern crate alloc;
 mod bench;
 mod call;
 pub mod client;
+pub mod disk;
 pub mod fixed;
 pub mod image;
 pub mod mailbox;

@@ -1,6 +1,6 @@
 //! The runtimes: where a request runs, and how it gets there and back.
 //!
-//! A [`Runtime`] is a loaded image, or under `native` the request handler itself, with the pinned
+//! A [`Runtime`] is a loaded image, or under `native` the request handler itself, with the
 //! threads that enter it. The build script compiles the `emulated` image, which this crate embeds.
 //!
 //! ```
@@ -18,6 +18,7 @@ mod backend;
 #[cfg(all(test, has_images))]
 mod boundary_tests;
 mod counters;
+mod disk;
 #[cfg(has_images)]
 mod emulated;
 #[cfg(has_images)]
@@ -30,6 +31,7 @@ mod machine;
 mod mailbox;
 mod native;
 pub mod numa;
+mod on_drop;
 mod options;
 #[cfg(has_images)]
 mod processor;
@@ -38,9 +40,11 @@ mod results;
 mod runtime;
 #[cfg(has_images)]
 pub mod sgx;
+mod sleep_signal;
 #[cfg(has_images)]
 mod status;
 pub mod store_bypass;
+mod suspension;
 pub mod switchless;
 
 pub use abort::has_aborted;

@@ -17,10 +17,11 @@ use sealstone_protocol::{
 
 use crate::backend::{Backend, Crossings, Loaded};
 use crate::counters::Counters;
-use crate::machine::{self, NoRoom, STACK_BYTES, default_memory_bytes, default_threads};
+use crate::machine::{self, NoRoom, default_memory_bytes, default_threads};
 use crate::mailbox::{Mailbox, OnRows, Watch, bytes_of};
 use crate::options::{Kind, Options};
 use crate::results::{Decoder, OnBatch};
+use crate::suspension::Suspension;
 #[cfg(has_images)]
 use crate::{emulated, enclave, sgx};
 use crate::{native, numa};
@@ -60,7 +61,7 @@ fn load_best(options: &Options) -> Result<Loaded> {
     load(options.kind, options)
 }
 
-/// A request handler, and the pinned threads that run it.
+/// A request handler, and the threads that run it.
 pub struct Runtime {
     kind: Kind,
     pub(crate) settings: Settings,
@@ -69,8 +70,9 @@ pub struct Runtime {
     pub(crate) backend: Box<dyn Backend>,
     /// When it was started, by the clock and by the time-stamp counter.
     started: (Instant, u64),
-    /// Held while a frame is being received, since an enclave takes one at a time.
-    receiving: Mutex<()>,
+    /// Started for the first frame, and held during each, since an enclave takes one at a time.
+    receiver: Mutex<Option<ThreadPool>>,
+    suspension: Suspension,
 }
 
 /// What a job gave.
@@ -111,7 +113,7 @@ impl Runtime {
             placement: options.placement,
             unroll: options.unroll,
         };
-        let pool = machine::pinned_pool(threads)?;
+        let pool = machine::worker_pool(threads)?;
         if options.mitigation {
             machine::disable_store_bypass(&pool)?;
         }
@@ -122,7 +124,8 @@ impl Runtime {
             pool,
             backend,
             started,
-            receiving: Mutex::new(()),
+            receiver: Mutex::new(None),
+            suspension: Suspension::default(),
         })
     }
 
@@ -189,6 +192,9 @@ impl Runtime {
         on_rows: OnRows<'_>,
         watch: Watch<'_>,
     ) -> Result<Outcome> {
+        if matches!(task, Task::Bench(_) | Task::Sql(Statement { runs: Some(_), .. })) {
+            machine::pin_all(&self.pool);
+        }
         let request = Request { settings: self.settings, task };
         let len = postcard::experimental::serialized_size(&request)?;
         ensure!(len <= MAX_REQUEST_BYTES, "the request has too many columns");
@@ -236,18 +242,26 @@ impl Runtime {
         on_rows: OnRows<'_>,
         watch: Watch<'_>,
     ) -> Result<Vec<u8>> {
-        let (mailbox, server) = (Mailbox::new(), thread::current());
+        let (mailbox, server) = (Mailbox::new()?, thread::current());
         let call = Call { version: VERSION, request, mailbox: mailbox.address(), seat: 0 };
+        let mut deliver = |rows: &[u32]| self.suspension.while_slow(|| on_rows(rows));
+        let mut disk = mailbox.disk(&self.suspension);
         self.pool.in_place_scope(|scope| {
             scope.spawn_broadcast(|_, thread| {
                 let _finish = (thread.index() == 0).then(|| mailbox.finish_on_drop(&server));
-                if let Err(error) = self.backend.enter(call, thread.index()) {
-                    mailbox.fail(error);
-                }
+                self.enter(call, thread.index()).unwrap_or_else(|error| mailbox.fail(error));
             });
-            mailbox.serve(on_rows, watch);
+            mailbox.serve(&mut disk, &mut deliver, watch);
         });
+        drop(disk);
         mailbox.into_response()
+    }
+
+    fn enter(&self, call: Call, index: usize) -> Result<()> {
+        let enter = || self.backend.enter(call, index);
+        // Native workers could be caught with the lock of the process's allocator, and they can
+        // sleep by themselves.
+        if self.kind == Kind::Native { enter() } else { self.suspension.allow_during(enter) }
     }
 
     /// Gives an enclave that serves a frame, without waiting for any statement, and passes the frames
@@ -258,8 +272,12 @@ impl Runtime {
         frame: &[u8],
         on_frame: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Relayed> {
-        let _turn = self.receiving.lock().unwrap_or_else(PoisonError::into_inner);
-        let mailbox = Mailbox::new();
+        let mut turn = self.receiver.lock().unwrap_or_else(PoisonError::into_inner);
+        let receiver = match &mut *turn {
+            Some(receiver) => receiver,
+            none => none.insert(machine::receiver()?),
+        };
+        let mailbox = Mailbox::new()?;
         let server = thread::current();
         let call = Call {
             version: VERSION,
@@ -267,14 +285,16 @@ impl Runtime {
             mailbox: mailbox.address(),
             seat: connection as u64,
         };
-        thread::scope(|scope| {
-            let enter = || {
+        let mut disk = mailbox.disk(&self.suspension);
+        receiver.in_place_scope(|scope| {
+            scope.spawn(|_| {
                 let _finish = mailbox.finish_on_drop(&server);
-                self.backend.receive(call).unwrap_or_else(|error| mailbox.fail(error));
-            };
-            let entered = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, enter);
-            entered.map(|_| mailbox.serve(&mut |message| on_frame(bytes_of(message)?), &|| Ok(())))
-        })?;
+                let received = self.suspension.prevent_during(|| self.backend.receive(call));
+                received.unwrap_or_else(|error| mailbox.fail(error));
+            });
+            mailbox.serve(&mut disk, &mut |message| on_frame(bytes_of(message)?), &|| Ok(()));
+        });
+        drop(disk);
         match self.decode(&mailbox.into_response()?)? {
             Answer::Relayed(relayed) => Ok(relayed),
             _ => bail!("the enclave answered another question"),

@@ -138,7 +138,9 @@ impl Database {
     /// # Ok::<(), sealstone::Error>(())
     /// ```
     ///
-    /// Nothing sleeps inside an enclave, so one core stays busy while a batch waits to be taken.
+    /// Once a batch has waited a few milliseconds to be taken, the workers sleep. Nothing can sleep
+    /// inside an enclave, so they are sent `SIGURG`, for which a handler is then installed. If the
+    /// program handles or ignores that signal itself, it is left alone and the workers spin.
     pub fn stream(&mut self, sql: &str) -> Result<Batches<'_>, Error> {
         let runtime = self.runtime.clone();
         let catalog = self.catalog.clone();

@@ -15,6 +15,7 @@ use sealstone_protocol::{
 };
 
 use super::{Subject, THREAD_SLOTS, ask, self_join};
+use crate::mailbox::copy_out;
 use crate::{Kind, Options, Runtime, emulated};
 
 #[test]
@@ -144,9 +145,9 @@ fn failing_each_reservation_in_turn_always_gives_an_error() {
             .unwrap();
             assert_eq!(platform.memory.used_bytes(), 0);
 
-            let message = Vec::from_iter(
-                words[mailbox::MESSAGE..][..512].iter().map(|word| word.load(SeqCst)),
-            );
+            let last = mailbox::Header::index(words[mailbox::POSTED].load(SeqCst) - 1);
+            let header = mailbox::Header::unpack(words[last].load(SeqCst));
+            let message = copy_out(&words, mailbox::MESSAGE + header.start, header.bytes);
             match postcard::from_bytes::<Response>(bytemuck::cast_slice(&message)).unwrap() {
                 Err(Failure::Operator(Error::OutOfMemory { .. })) => {
                     reservations.fetch_add(1, SeqCst)

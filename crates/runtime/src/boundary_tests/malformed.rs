@@ -338,8 +338,8 @@ fn malformed_messages_and_pointers_are_refused_without_harm() {
                 );
                 let words = attacker.mailbox();
                 assert_eq!([words[mailbox::POSTED], words[mailbox::ABORTED]], [1, 0]);
-                bytemuck::cast_slice(&words[mailbox::MESSAGE..])[..words[mailbox::LENGTH] as usize]
-                    .to_vec()
+                let header = mailbox::Header::unpack(words[mailbox::Header::index(0)]);
+                bytemuck::cast_slice(&words[mailbox::MESSAGE..])[..header.bytes].to_vec()
             };
             match postcard::from_bytes::<Response>(&response).unwrap() {
                 Err(Failure::Invalid(_)) => invalid += 1,

@@ -10,6 +10,7 @@ mod sdk;
 mod sealing;
 mod serving;
 mod switchless;
+mod waiting;
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
