@@ -6,6 +6,7 @@ each key, and so the others import what they need themselves.
 
 import base64
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -128,3 +129,5 @@ def check():
 
 if __name__ == "__main__":
     {"write": write, "wrap": wrap, "unwrap": unwrap, "check": check}[sys.argv[1]]()
+    # pyarrow can abort if one of its threads releases a KMS client while Python shuts down.
+    os._exit(0)

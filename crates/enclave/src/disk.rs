@@ -3,6 +3,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
+use sealstone_engine::Disk;
 use sealstone_operators::{Error, Result, Source};
 use sealstone_protocol::Span;
 use sealstone_protocol::disk::{self, SLOT_BYTES, SLOTS};
@@ -35,41 +36,6 @@ impl<'a> HostDisk<'a> {
         Self { mailbox, queue: mailbox.write_queue(), extents }
     }
 
-    /// Queues `bytes` for the file at `offset`. It waits only while the queue is full.
-    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        let queue = self.queue.ok_or(Error::Stopped)?;
-        for (part, start) in bytes.chunks(SLOT_BYTES).zip((offset..).step_by(SLOT_BYTES)) {
-            let number = self.mailbox.claim_write();
-            self.wait_until_written(queue, (number + 1).saturating_sub(SLOTS as u64))?;
-
-            let extent = &self.extents[disk::slot(number)];
-            extent.start.store(start, Release);
-            extent.end.store(start + part.len() as u64, Release);
-
-            let header = disk::header(number);
-            queue.write(disk::data(number), part);
-            queue.store(header + disk::OFFSET, start);
-            queue.store(header + disk::LENGTH, part.len() as u64);
-            queue.store(header + disk::SEQUENCE, number + 1);
-        }
-        Ok(())
-    }
-
-    /// Copies in the bytes at `offset`, which writes that have returned must cover.
-    pub(crate) fn read(&self, offset: u64, to: &mut [u8]) -> Result<()> {
-        if to.is_empty() {
-            return Ok(());
-        }
-        let queue = self.queue.ok_or(Error::Stopped)?;
-        let bytes = to.len() as u64;
-        self.wait_until_written(queue, self.writes_needed(queue, offset, offset + bytes))?;
-
-        let address = queue.load(disk::MAPPING).checked_add(offset).ok_or(Error::Stopped)?;
-        let stored = UntrustedSlice::new(Span { address, bytes }, self.mailbox.platform());
-        stored.ok_or(Error::Stopped)?.read(0, to);
-        Ok(())
-    }
-
     /// How many writes must have reached the file before `start..end` is read. Waiting for all
     /// would stall a worker that reads one partition whenever another is being written.
     ///
@@ -94,6 +60,43 @@ impl<'a> HostDisk<'a> {
             self.mailbox.platform().relax();
         }
         Err(Error::Stopped)
+    }
+}
+
+impl Disk for HostDisk<'_> {
+    /// Queues `bytes` for the file at `offset`. It waits only while the queue is full.
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let queue = self.queue.ok_or(Error::Stopped)?;
+        for (part, start) in bytes.chunks(SLOT_BYTES).zip((offset..).step_by(SLOT_BYTES)) {
+            let number = self.mailbox.claim_write();
+            self.wait_until_written(queue, (number + 1).saturating_sub(SLOTS as u64))?;
+
+            let extent = &self.extents[disk::slot(number)];
+            extent.start.store(start, Release);
+            extent.end.store(start + part.len() as u64, Release);
+
+            let header = disk::header(number);
+            queue.write(disk::data(number), part);
+            queue.store(header + disk::OFFSET, start);
+            queue.store(header + disk::LENGTH, part.len() as u64);
+            queue.store(header + disk::SEQUENCE, number + 1);
+        }
+        Ok(())
+    }
+
+    /// Copies in the bytes at `offset`, which writes that have returned must cover.
+    fn read(&self, offset: u64, to: &mut [u8]) -> Result<()> {
+        if to.is_empty() {
+            return Ok(());
+        }
+        let queue = self.queue.ok_or(Error::Stopped)?;
+        let bytes = to.len() as u64;
+        self.wait_until_written(queue, self.writes_needed(queue, offset, offset + bytes))?;
+
+        let address = queue.load(disk::MAPPING).checked_add(offset).ok_or(Error::Stopped)?;
+        let stored = UntrustedSlice::new(Span { address, bytes }, self.mailbox.platform());
+        stored.ok_or(Error::Stopped)?.read(0, to);
+        Ok(())
     }
 }
 

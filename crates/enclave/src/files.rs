@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use sealstone_crypto::Public;
 use sealstone_crypto::digest::{self, BLOCK_BYTES};
-use sealstone_engine::Files;
+use sealstone_engine::FileTable;
 use sealstone_operators::{Buffer, Memory, Source};
 use sealstone_parquet::{Error, Storage};
 use sealstone_protocol::relay::Offer;
@@ -21,19 +21,19 @@ pub(crate) struct PartFiles<F> {
 }
 
 impl<F: Storage> PartFiles<F> {
-    /// Adds them to `tables`.
-    pub(crate) fn add_to<'a>(
+    /// Reads their footers.
+    pub(crate) fn open<'a>(
         &'a self,
-        tables: &mut Files<'a>,
         name: &str,
         keys: &'a [Keys],
-    ) -> sealstone_engine::Result<()> {
+        job: &Job<'_>,
+    ) -> sealstone_engine::Result<FileTable<'a>> {
         let paths = str::from_utf8(&self.paths).unwrap_or_default().split_terminator('\0');
         if paths.clone().count() != self.files.len() {
             return Err(sealstone_engine::Error::Invalid("each part must have a path"));
         }
         let parts = paths.zip(self.files.iter().map(|file| file as &dyn Storage));
-        tables.add(name, &Vec::from_iter(parts), keys)
+        FileTable::new(name, &Vec::from_iter(parts), keys, job.context.memory())
     }
 }
 

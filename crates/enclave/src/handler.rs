@@ -107,15 +107,16 @@ fn run(
 ) -> Response {
     let isa = platform.isa(settings.instruction_set);
     let entropy = || platform.entropy().ok().map(|bytes| *bytes);
+    let fresh = platform.memory(settings.memory_bytes).with_huge_pages(settings.has_huge_pages);
+    let has_room = fresh.available_bytes() > 0;
+    let runs_statement = matches!(task, Task::Sql(_) | Task::Serve(_));
     let context = Context::default()
         .with_entropy(&entropy)
         .with_isa(isa.ok_or_else(|| Failure::invalid("its instruction set is not available"))?)
         .with_workers(workers)
-        .with_memory(
-            platform.memory(settings.memory_bytes).with_huge_pages(settings.has_huge_pages),
-        )
+        .with_memory(role.workspace.memory(settings.memory_bytes, runs_statement, fresh))
         .with_cache_bytes(settings.cache_bytes);
-    if settings.memory_bytes > 0 && context.memory().available_bytes() == 0 {
+    if settings.memory_bytes > 0 && !has_room {
         let cause =
             "its heap has no room for jobs; an image built with --edmm needs SGX2 and Linux 6.0";
         return Err(Failure::invalid(cause));
@@ -129,7 +130,7 @@ fn run(
         Task::Store(ref setup) => role.hold_database(setup, &job),
         Task::Identify => platform.identity().map(Answer::Identity),
         Task::Query { ref query, count_only } => query::run(&job, query, count_only, mailbox),
-        Task::Sql(ref sql) => statement::run(&job, sql, mailbox),
+        Task::Sql(ref sql) => statement::run(&job, sql, &role.workspace.cache, mailbox),
         #[cfg(feature = "benchmarks")]
         Task::Bench(ref benchmark) => crate::bench::run(&job, benchmark),
         #[cfg(not(feature = "benchmarks"))]

@@ -1,12 +1,11 @@
 //! What every task works with: its operators' context, its settings, and the way to its input.
 
-use alloc::boxed::Box;
-
 use bytemuck::Pod;
-use sealstone_engine::Data;
+use sealstone_crypto::Key;
+use sealstone_engine::{Cache, Disk};
 use sealstone_operators::join::Tuned;
 use sealstone_operators::{Buffer, Context, Input};
-use sealstone_protocol::{Failure, Placement, Settings, Span};
+use sealstone_protocol::{Failure, Settings, Span};
 
 use crate::Platform;
 use crate::untrusted::UntrustedSlice;
@@ -18,21 +17,26 @@ pub(crate) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// The same job under other settings.
-    pub(crate) fn with(&self, settings: &'a Settings) -> Self {
-        Self { context: self.context.clone(), platform: self.platform, settings }
-    }
-
-    /// The values of `span`, copied in or left in place as the request has it.
-    pub(crate) fn data<T: Pod + Send + Sync>(&self, span: Span) -> Result<Data<T>, Failure> {
-        Ok(match self.settings.placement {
-            Placement::Inside => Data::Owned(self.copy_in(span)?),
-            Placement::Outside => Data::External(Box::new(untrusted(span, self.platform)?)),
-        })
-    }
-
     pub(crate) fn copy_in<T: Pod + Send + Sync>(&self, span: Span) -> Result<Buffer<T>, Failure> {
         Ok(Input::from(&untrusted(span, self.platform)?).to_buffer(&self.context)?)
+    }
+
+    /// For one statement, whose `secret` is its own. Its clock stands still, and it is never cancelled.
+    pub(crate) fn engine_settings<'s>(
+        &'s self,
+        cache: &'s Cache,
+        disk: &'s dyn Disk,
+        secret: &'s Key,
+    ) -> sealstone_engine::Settings<'s> {
+        let seed =
+            *secret.derive("sealstone hash seed", &[]).bytes().first_chunk().expect("it is longer");
+        sealstone_engine::Settings {
+            unroll: self.settings.unroll,
+            seed: u64::from_le_bytes(seed),
+            cache: Some(cache),
+            spill: Some((disk, secret)),
+            ..sealstone_engine::Settings::new(&self.context)
+        }
     }
 
     /// Tells nanoseconds.

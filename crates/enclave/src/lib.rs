@@ -19,7 +19,7 @@ mod acceptor;
 #[cfg(feature = "benchmarks")]
 mod bench;
 mod choice;
-#[cfg_attr(not(test), expect(dead_code, reason = "the engine does not spill yet"))]
+mod columns;
 mod disk;
 mod files;
 mod handler;
@@ -38,6 +38,7 @@ mod store;
 mod untrusted;
 #[cfg(any(sealstone_image, test))]
 mod worker_pool;
+mod workspace;
 
 pub use handler::{handle, receive};
 #[doc(hidden)]

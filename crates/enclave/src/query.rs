@@ -1,13 +1,15 @@
 //! Hands a scan or a join, with its columns, to the engine.
 
-use alloc::string::ToString;
+use alloc::vec::Vec;
 
-use sealstone_engine::{Column, Command, Emit, Error, Settings, Text, Values};
-use sealstone_operators::BitVector;
+use sealstone_columnar::Type;
+use sealstone_engine::{Command, Emit, Error, Settings};
 use sealstone_protocol::mailbox::{Kind, MAX_MESSAGE_BYTES};
+use sealstone_protocol::sql::{ColumnInfo, TableInfo};
 use sealstone_protocol::{Answer, ColumnData, Failure, Layout, Query, Response};
 
 use crate::choice::Choice;
+use crate::columns::{HostColumn, HostTable};
 use crate::job::Job;
 use crate::mailbox::Mailbox;
 
@@ -20,16 +22,17 @@ pub(crate) fn run(
     count_only: bool,
     mailbox: &Mailbox<'_>,
 ) -> Response {
+    let (left, right);
     let command = match *query {
         Query::Scan { column, bounds } => {
-            Command::Scan { column: load_column(job, column)?, bounds }
+            left = table_of(&[column], job)?;
+            Command::Scan { table: &left, bounds }
         }
         Query::Join { kind, algorithm, ref keys } => {
-            let load = |&[left, right]: &[ColumnData; 2]| {
-                Ok([load_column(job, left)?, load_column(job, right)?])
-            };
-            let keys = keys.iter().map(load).collect::<Result<_, Failure>>()?;
-            Command::Join { kind, algorithm: job.tune(algorithm), keys }
+            let side =
+                |side: usize| table_of(&Vec::from_iter(keys.iter().map(|pair| pair[side])), job);
+            (left, right) = (side(0)?, side(1)?);
+            Command::Join { kind, algorithm: job.tune(algorithm), tables: [&left, &right] }
         }
     };
     let choice = Choice::default();
@@ -41,42 +44,32 @@ pub(crate) fn run(
     rows.map(|count| Answer::Rows { count, choice: choice.take() }).map_err(failure)
 }
 
-/// Text and validity bits are always copied in: they are read at random, and text offsets must
-/// stay as they were checked.
-pub(crate) fn load_column(job: &Job<'_>, data: ColumnData) -> Result<Column, Failure> {
-    let values = match data.layout {
-        Layout::I8 => Values::I8(job.data(data.values)?),
-        Layout::I16 => Values::I16(job.data(data.values)?),
-        Layout::I32 => Values::I32(job.data(data.values)?),
-        Layout::I64 => Values::I64(job.data(data.values)?),
-        Layout::I128 => Values::I128(job.data(data.values)?),
-        Layout::U8 => Values::U8(job.data(data.values)?),
-        Layout::U16 => Values::U16(job.data(data.values)?),
-        Layout::U32 => Values::U32(job.data(data.values)?),
-        Layout::U64 => Values::U64(job.data(data.values)?),
-        Layout::F32 => Values::F32(job.data(data.values)?),
-        Layout::F64 => Values::F64(job.data(data.values)?),
-        Layout::Date => Values::Date(job.data(data.values)?),
-        Layout::Text { offsets } => {
-            let text = Text::new(job.copy_in(offsets)?, job.copy_in(data.values)?);
-            Values::Text(text.map_err(failure)?)
-        }
+fn table_of(columns: &[ColumnData], job: &Job<'_>) -> Result<HostTable, Failure> {
+    let column = |&data: &ColumnData| {
+        let kind = match data.layout {
+            Layout::Text { .. } => Type::Text,
+            Layout::F32 | Layout::F64 => Type::Float,
+            Layout::Date => Type::Date,
+            // The one type that holds integers of every width and sign.
+            _ => Type::Decimal(0),
+        };
+        ColumnInfo::new("", Ok((kind, data)))
     };
-    let validity = match data.validity {
-        Some(span) if span.bytes != values.rows().div_ceil(64) as u64 * 8 => {
-            return Err(Failure::invalid("a column needs one validity word for each 64 rows"));
-        }
-        Some(span) => Some(BitVector::from_words(job.copy_in(span)?, values.rows())),
-        None => None,
-    };
-    Column::new(values, validity).map_err(failure)
+    let rows = columns
+        .first()
+        .map_or(Ok(0), |&first| HostColumn::new(first, job.platform).map(|first| first.rows))?;
+    HostTable::new(
+        &TableInfo { name: "".into(), rows, columns: columns.iter().map(column).collect() },
+        job.platform,
+    )
 }
 
 pub(crate) fn failure(error: Error) -> Failure {
     match error {
         Error::Operator(error) => error.into(),
-        Error::Sql(message) | Error::Oblivious(message) => Failure::Sql(message),
-        Error::Missing(_) => Failure::Sql(error.to_string()),
+        Error::Sql(message) | Error::Value(message) | Error::Oblivious(message) => {
+            Failure::Sql(message)
+        }
         Error::File(message) => Failure::File(message),
         Error::Invalid(rule) => Failure::invalid(rule),
     }

@@ -1,35 +1,45 @@
 //! Turns the result of a statement into bytes, and passes those on in parts.
 
-use postcard::ser_flavors::Flavor;
-use sealstone_engine::{Error, FixedRows, Rows};
+use sealstone_columnar::Growing;
+use sealstone_engine::{Error, FixedRows, Statement};
 use sealstone_operators::{Memory, Result};
 use serde::Serialize;
 
 /// Short enough for a frame, and for the host to write one part while the next is computed.
 pub(crate) const PART_BYTES: usize = 60 << 10;
 
-/// Calls `send` with each part of the encoding of `rows`.
+/// Takes one part of a result.
+pub(crate) type SendPart<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<()> + Send);
+
+/// Runs `statement`, calls `send` with each part of its result, and returns the number of rows.
 pub(crate) fn send_rows(
-    rows: &Rows<'_>,
+    statement: Statement<'_>,
     memory: &Memory,
-    send: &mut dyn FnMut(&[u8]) -> Result<()>,
-) -> Result<(), Error> {
+    send: SendPart<'_>,
+) -> Result<u64, Error> {
     let mut encoder = ResultEncoder { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
-    encoder.write(&rows.fields())?;
-    rows.for_each_value(&mut |value| encoder.write(&value))?;
-    Ok(encoder.flush()?)
+    let (mut bytes, mut rows) = (Growing::new(memory)?, 0);
+    encoder.write(&statement.fields())?;
+    statement.run(&mut |chunk| {
+        rows += chunk.rows as u64;
+        bytes.truncate(0);
+        chunk.encode(&mut bytes)?;
+        encoder.extend(&(bytes.len() as u64).to_le_bytes())?;
+        Ok(encoder.extend(&bytes)?)
+    })?;
+    Ok(encoder.flush().map(|()| rows)?)
 }
 
 /// The same for an oblivious join, whose parts have lengths that no value changes.
 pub(crate) fn send_fixed_rows(
     rows: &FixedRows,
     memory: &Memory,
-    send: &mut dyn FnMut(&[u8]) -> Result<()>,
+    send: SendPart<'_>,
 ) -> Result<(), Error> {
     let mut encoder = ResultEncoder { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
     encoder.write(&rows.fields)?;
     rows.for_each_row(&mut |words| {
-        words.iter().try_for_each(|word| encoder.write(&word.to_le_bytes()))
+        words.iter().try_for_each(|word| Ok(encoder.extend(&word.to_le_bytes())?))
     })?;
     Ok(encoder.flush()?)
 }
@@ -37,32 +47,18 @@ pub(crate) fn send_fixed_rows(
 struct ResultEncoder<'a> {
     buffer: &'a mut [u8],
     len: usize,
-    send: &'a mut dyn FnMut(&[u8]) -> Result<()>,
+    send: SendPart<'a>,
 }
 
 impl ResultEncoder<'_> {
-    fn write(&mut self, value: &impl Serialize) -> Result<(), Error> {
-        // Only sending can fail.
-        postcard::serialize_with_flavor(value, self)
-            .map_err(|_| sealstone_operators::Error::Stopped.into())
+    fn write(&mut self, value: &impl Serialize) -> Result<()> {
+        self.extend(&postcard::to_allocvec(value).expect("fields can be encoded"))
     }
 
-    fn flush(&mut self) -> Result<()> {
-        (self.send)(&self.buffer[..core::mem::take(&mut self.len)])
-    }
-}
-
-impl Flavor for &mut ResultEncoder<'_> {
-    type Output = ();
-
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.try_extend(&[byte])
-    }
-
-    fn try_extend(&mut self, mut bytes: &[u8]) -> postcard::Result<()> {
+    fn extend(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
             if self.len == PART_BYTES {
-                self.flush().map_err(|_| postcard::Error::SerializeBufferFull)?;
+                self.flush()?;
             }
             let now = bytes
                 .split_off(..bytes.len().min(PART_BYTES - self.len))
@@ -73,7 +69,7 @@ impl Flavor for &mut ResultEncoder<'_> {
         Ok(())
     }
 
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
+    fn flush(&mut self) -> Result<()> {
+        (self.send)(&self.buffer[..core::mem::take(&mut self.len)])
     }
 }

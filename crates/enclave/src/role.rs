@@ -12,12 +12,16 @@ use crate::job::Job;
 use crate::mailbox::Mailbox;
 use crate::server::{Server, Work};
 use crate::store::CallArea;
+use crate::workspace::Workspace;
 
 const NOT_SERVING: &str = "it does not serve";
 
 /// What an enclave keeps between calls.
 #[derive(Default)]
-pub struct Role(Once<Taken>);
+pub struct Role {
+    taken: Once<Taken>,
+    pub(crate) workspace: Workspace,
+}
 
 enum Taken {
     Tables(Box<Server>),
@@ -27,12 +31,12 @@ enum Taken {
 impl Role {
     /// None yet.
     pub const fn new() -> Self {
-        Self(Once::new())
+        Self { taken: Once::new(), workspace: Workspace::new() }
     }
 
     /// Fails once the enclave has one.
     pub(crate) fn check_free(&self) -> Result<(), Failure> {
-        self.0.get().map_or(Ok(()), |taken| Err(taken.refusal()))
+        self.taken.get().map_or(Ok(()), |taken| Err(taken.refusal()))
     }
 
     pub(crate) fn relay(
@@ -41,17 +45,20 @@ impl Role {
         job: &Job<'_>,
         mailbox: &Mailbox<'_>,
     ) -> Result<Answer, Failure> {
-        let relayed = match (self.0.get(), relay) {
+        let relayed = match (self.taken.get(), relay) {
             (None, Relay::Start { entropy, target }) => {
                 let (server, started) = Server::start(entropy, target.as_deref(), job.platform)?;
-                self.0.call_once(|| Taken::Tables(Box::new(server)));
+                self.taken.call_once(|| Taken::Tables(Box::new(server)));
                 started
             }
             (None, _) => return Err(Failure::invalid(NOT_SERVING)),
             (
                 Some(Taken::Tables(server)),
                 &Relay::Files { connection, ref tables, ticks_per_second },
-            ) => server.take_files(connection, &Work { job, mailbox, tables, ticks_per_second }),
+            ) => server.take_files(
+                connection,
+                &Work { job, mailbox, cache: &self.workspace.cache, tables, ticks_per_second },
+            ),
             (Some(taken), _) => return Err(taken.refusal()),
         };
         Ok(Answer::Relayed(relayed))
@@ -60,7 +67,7 @@ impl Role {
     /// Only the leader takes a role, and has just found this one [free](Self::check_free).
     pub(crate) fn hold_database(&self, setup: &Setup, job: &Job<'_>) -> Result<Answer, Failure> {
         let (call_area, started) = CallArea::new(setup, job)?;
-        self.0.call_once(|| Taken::Database(Box::new(call_area)));
+        self.taken.call_once(|| Taken::Database(Box::new(call_area)));
         Ok(Answer::Relayed(started))
     }
 
@@ -71,8 +78,10 @@ impl Role {
         mailbox: &Mailbox<'_>,
         platform: &dyn Platform,
     ) -> Result<Relayed, Failure> {
-        let relayed = match self.0.get() {
-            Some(Taken::Tables(server)) => Some(server.receive(connection, frame, mailbox)),
+        let relayed = match self.taken.get() {
+            Some(Taken::Tables(server)) => {
+                Some(server.receive(connection, frame, mailbox, &self.workspace.cache))
+            }
             Some(Taken::Database(call_area)) => {
                 call_area.receive(connection, frame, mailbox, platform)
             }
@@ -83,7 +92,7 @@ impl Role {
 
     /// Answers what has been posted in the database's call area, and stays for as long as the host asks.
     pub fn attend(&self, platform: &dyn Platform) -> Result<(), Refusal> {
-        let Some(Taken::Database(call_area)) = self.0.get() else {
+        let Some(Taken::Database(call_area)) = self.taken.get() else {
             return Err(Refusal::InvalidState);
         };
         call_area.attend(platform);

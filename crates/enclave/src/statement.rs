@@ -1,70 +1,79 @@
 //! Runs a statement of SQL for the host, and posts its result.
 
-use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use sealstone_engine::{Database, Error, FileColumn, Files, Rows, Settings};
-use sealstone_protocol::sql::{FileTable, Statement, TableInfo};
-use sealstone_protocol::{Answer, ColumnData, Failure, Placement, Response};
+use sealstone_engine::{Cache, Settings, Table};
+use sealstone_protocol::sql::Statement;
+use sealstone_protocol::{Answer, Response};
 
+use crate::acceptor;
+use crate::columns::HostTable;
+use crate::disk::HostDisk;
 use crate::files::HostFile;
 use crate::job::Job;
 use crate::mailbox::Mailbox;
-use crate::query::{failure, load_column};
+use crate::query::failure;
 use crate::result_encoder::send_rows;
 
-#[derive(Clone, Copy)]
-enum Origin {
-    Memory(ColumnData),
-    File(FileColumn),
-}
+/// Takes the next bytes of a result.
+type Post<'a> = &'a (dyn Fn(&[u8]) -> sealstone_operators::Result<()> + Sync);
 
-pub(crate) fn run(job: &Job<'_>, statement: &Statement, mailbox: &Mailbox<'_>) -> Response {
-    // The engine makes its own, narrower copy of each column, and needs no other.
-    let in_place = sealstone_protocol::Settings { placement: Placement::Outside, ..*job.settings };
-    let (job, platform) = (job.with(&in_place), job.platform);
-    let parts = statement.files.iter().map(|table| HostFile::all(&table.parts, &job));
-    let parts = parts.collect::<Result<Vec<_>, _>>()?;
-    let mut files = Files::new(&job.context);
-    for (FileTable { name, keys, .. }, parts) in statement.files.iter().zip(&parts) {
-        parts.add_to(&mut files, name, keys).map_err(failure)?;
+pub(crate) fn run(
+    job: &Job<'_>,
+    statement: &Statement,
+    cache: &Cache,
+    mailbox: &Mailbox<'_>,
+) -> Response {
+    let id_of =
+        |name: &str| statement.versions.iter().find(|(own, _)| own == name).map(|&(_, id)| id);
+    let mut in_memory = Vec::new();
+    for table in &statement.tables {
+        in_memory.push_mut(HostTable::new(table, job.platform)?).id = id_of(&table.name);
     }
-    let in_memory = |table: &TableInfo<ColumnData>| table.map(|&data| Origin::Memory(data));
-    let mut tables = statement.tables.iter().map(in_memory).collect();
-    files.describe(Some(&statement.text), &mut tables, Origin::File).map_err(failure)?;
-    let open = |origin: &Origin| match *origin {
-        Origin::File(column) if statement.allows_unauthenticated => files.open(column),
-        Origin::File(column) => match files.weakness(column)? {
-            Some(weakness) => Err(Error::File(weakness.refusal(files.name(column)))),
-            None => files.open(column),
-        },
-        Origin::Memory(data) => load_column(&job, data).map_err(|failure| match failure {
-            Failure::Operator(error) => error.into(),
-            other => Error::Sql(other.to_string()),
-        }),
-    };
-    let settings = Settings {
-        context: &job.context,
-        unroll: in_place.unroll,
-        seed: platform.random()?,
-        clock: &job.clock(statement.ticks_per_second),
-        is_cancelled: &|| mailbox.is_cancelled(),
-    };
-    let mut database = Database::new(&tables, &open, settings);
+    let parts = statement.files.iter().map(|table| HostFile::all(&table.parts, job));
+    let (parts, mut in_files) = (parts.collect::<Result<Vec<_>, _>>()?, Vec::new());
+    for (table, parts) in statement.files.iter().zip(&parts) {
+        let opened = in_files.push_mut(parts.open(&table.name, &table.keys, job).map_err(failure)?);
+        (opened.id, opened.allows_unauthenticated) =
+            (id_of(&table.name), statement.allows_unauthenticated);
+    }
+    let tables = in_memory.iter().map(|table| table as &dyn Table);
+    let tables = Vec::from_iter(tables.chain(in_files.iter().map(|table| table as &dyn Table)));
 
-    let send = |rows: &Rows<'_>| {
-        send_rows(rows, job.context.memory(), &mut |part| mailbox.post_bytes(part))
-    };
-    match statement.runs {
-        None => {
-            database.query(&statement.text).and_then(|rows| send(&rows)).map_err(failure)?;
-            Ok(Answer::Statement)
+    let (disk, mut randomness) =
+        (HostDisk::new(mailbox), acceptor::randomness(statement.entropy.bytes(), job.platform)?);
+    let mut run = |send: Option<Post<'_>>| {
+        let secret = randomness.draw();
+        let settings = Settings {
+            clock: &job.clock(statement.ticks_per_second),
+            is_cancelled: &|| mailbox.is_cancelled(),
+            ..job.engine_settings(cache, &disk, &secret)
+        };
+        let planned = sealstone_engine::Statement::new(&statement.text, &tables, settings);
+        let mut rows = 0;
+        match send {
+            Some(send) => planned.and_then(|planned| {
+                send_rows(planned, job.context.memory(), &mut |part| send(part))
+            }),
+            None => planned
+                .and_then(|planned| {
+                    planned.run(&mut |chunk| {
+                        rows += chunk.rows as u64;
+                        Ok(())
+                    })
+                })
+                .map(|()| rows),
         }
+        .map_err(failure)
+    };
+    let post = |part: &[u8]| mailbox.post_bytes(part);
+    match statement.runs {
+        None => run(Some(&post)).map(|_| Answer::Statement),
         #[cfg(feature = "benchmarks")]
         Some(runs) => {
-            crate::bench::statement::run(&job, &mut database, &statement.text, runs, &send)
+            crate::bench::statement::run(job, runs, &mut |is_first| run(is_first.then_some(&post)))
         }
         #[cfg(not(feature = "benchmarks"))]
-        Some(_) => Err(Failure::NoBenchmarks),
+        Some(_) => Err(sealstone_protocol::Failure::NoBenchmarks),
     }
 }

@@ -2,141 +2,148 @@
 //!
 //! Whoever holds the other columns fetches them last, so these never enter the engine.
 
-use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
 
+use sealstone_columnar::Type;
+use sealstone_columnar::cell::float_cell;
 use sealstone_operators::join::Tuned;
-use sealstone_operators::{JoinKind, MAX_ROWS};
+use sealstone_operators::{Error::TooManyRows, JoinKind, MAX_ROWS};
 use sealstone_protocol::Bounds;
-use sealstone_protocol::sql::{MAX_DIGITS, Type};
+use sealstone_sql::expr::{Comparison, Expr, Function, Op};
+use sealstone_sql::plan::{self, Aggregate, Node, Plan, Scan};
+use sealstone_sql::{Columns, Mode, Query};
 
-use crate::bind::JoinGraph;
 use crate::error::require;
-use crate::expr::number::{float_cell, power_of_ten};
-use crate::expr::{Comparison, Expr, Op};
-use crate::run::{View, WholeJoin, emit_rows};
-use crate::store::{Heap, MadeText, Stored, Strings, Table};
-use crate::{Column, Emit, Error, Result, Settings, Values, plan};
+use crate::run::ROW_ID;
+use crate::{Emit, Error, MAX_BATCH_IDS, Result, Settings, Statement, Table};
 
-/// A question that is answered with row ids.
-///
-/// ```
-/// use sealstone_engine::{Column, Command, Data, Settings, Values};
-/// use sealstone_operators::join::Method;
-/// use sealstone_operators::{Context, Input, JoinKind};
-///
-/// let context = Context::default();
-/// let narrow = Values::U8(Data::Owned(Input::from(&[1_u8, 2, 2]).to_buffer(&context)?));
-/// let wide = Values::I64(Data::Owned(Input::from(&[2_i64, -1]).to_buffer(&context)?));
-/// let keys = vec![[Column::new(narrow, None)?, Column::new(wide, None)?]];
-/// let join = Command::Join { kind: JoinKind::Inner, algorithm: Method::Auto.tuned(), keys };
-/// assert_eq!(join.run(None, Settings::new(&context))?, 2);
-/// # Ok::<(), sealstone_engine::Error>(())
-/// ```
-pub enum Command {
+/// A question that is answered with row ids. It is planned and run as a statement is.
+pub enum Command<'a> {
     /// The rows whose value is within bounds, in order. NULL and NaN are within none.
     Scan {
-        /// The values.
-        column: Column,
+        /// It has one column.
+        table: &'a dyn Table,
         /// They need not be values of the column's type.
         bounds: Bounds,
     },
-    /// The join of two tables.
+    /// The join of two tables on all their columns. NULL equals nothing.
     Join {
         /// Which rows it returns.
         kind: JoinKind,
         /// How it finds them.
         algorithm: Tuned,
-        /// The left and the right column of each part of the key. NULL equals nothing.
-        keys: Vec<[Column; 2]>,
+        /// The left and the right one.
+        tables: [&'a dyn Table; 2],
     },
 }
 
-impl Command {
+impl Command<'_> {
     /// Returns the number of rows, and passes them to `emit` if there is one. The memory that a join
     /// takes does not depend on that number.
     pub fn run(self, emit: Option<Emit<'_>>, settings: Settings<'_>) -> Result<u64> {
-        let mut loaded =
-            Loaded { tables: Vec::new(), heaps: Vec::new(), made: MadeText::default() };
         match self {
-            Self::Scan { column, bounds } => {
-                let predicates = between(loaded.add(0, column, settings)?, bounds)?;
-                let view = loaded.view(settings);
-                emit_rows(
-                    &plan::plan(JoinGraph { predicates, ..JoinGraph::of(0) }, view)?,
-                    emit,
-                    view,
-                )
-            }
-            Self::Join { kind, algorithm, keys: columns } => {
-                require(!columns.is_empty(), "a join needs a key")?;
-                let mut keys = [Vec::new(), Vec::new()];
-                for [left, right] in columns {
-                    let pair = [loaded.add(0, left, settings)?, loaded.add(1, right, settings)?];
-                    require(
-                        pair[0].kind == pair[1].kind && pair[0].kind != Type::Float,
-                        "key columns must both be integers, both be dates or both be text",
-                    )?;
-                    keys.iter_mut().zip(pair).for_each(|(keys, key)| keys.push(key));
-                }
-                WholeJoin { kind, algorithm, keys, emit }.run(loaded.view(settings))
+            Self::Scan { table, bounds } => scan(table, bounds, emit, settings),
+            Self::Join { kind, algorithm, tables } => {
+                let query = join(kind, tables)?;
+                Statement::of(query, &tables, settings)?.execution().join_whole(algorithm, emit)
             }
         }
     }
 }
 
-struct Loaded {
-    tables: Vec<Table>,
-    heaps: Vec<Heap>,
-    made: MadeText,
+/// A scan of the table at `position`, and its columns.
+fn scan_of(table: &dyn Table, position: usize, columns: &mut Columns) -> Result<(Scan, Vec<Expr>)> {
+    let rows = table.info().rows;
+    if rows > MAX_ROWS {
+        return Err(TooManyRows { rows }.into());
+    }
+    let (mut scan, mut exprs) = (Scan { table: position, ..Scan::default() }, Vec::new());
+    for (position, column) in table.info().columns.iter().enumerate() {
+        let &(kind, ()) =
+            column.contents.as_ref().map_err(|_| Error::Invalid("a column must have a type"))?;
+        let id = columns.add(&column.name, kind);
+        scan.columns.push((id, position));
+        exprs.push(columns.expr(id));
+    }
+    Ok((scan, exprs))
 }
 
-impl Loaded {
-    /// Adds `column` to a table, or starts the next table with it.
-    fn add(&mut self, source: usize, column: Column, settings: Settings<'_>) -> Result<Expr> {
-        let rows = column.values.rows();
-        if rows > MAX_ROWS {
-            return Err(sealstone_operators::Error::TooManyRows { rows }.into());
-        }
-        if source == self.tables.len() {
-            self.tables.push(Table::unloaded(rows, 0));
-        }
-        let kind = match column.values {
-            Values::Text(_) => Type::Text,
-            Values::F32(_) | Values::F64(_) => Type::Float,
-            Values::Date(_) => Type::Date,
-            // The one type that holds integers of every width and sign.
-            _ => Type::Decimal(0),
-        };
-        let table = &mut self.tables[source];
-        let stored = Stored::load(column, kind, table.rows, &mut self.heaps, settings)?;
-        table.columns.push(Some(Arc::new(stored)));
-        Ok(Expr::column(source, table.columns.len() - 1, kind))
-    }
-
-    fn view<'a>(&'a self, settings: Settings<'a>) -> View<'a> {
-        View::new(&self.tables, Strings { loaded: &self.heaps, made: &self.made }, settings)
-    }
+fn query(plan: Plan, outputs: Vec<Expr>, columns: Columns) -> Query {
+    Query { plan, outputs, fields: Vec::new(), ctes: Vec::new(), columns, mode: Mode::Run }
 }
 
-fn between(column: Expr, bounds: Bounds) -> Result<Vec<Expr>> {
-    let [low, high] = match (bounds, column.kind) {
+fn join(kind: JoinKind, tables: [&dyn Table; 2]) -> Result<Query> {
+    let mut columns = Columns::default();
+    let (left, left_keys) = scan_of(tables[0], 0, &mut columns)?;
+    let (right, right_keys) = scan_of(tables[1], 1, &mut columns)?;
+    require(!left_keys.is_empty() && left_keys.len() == right_keys.len(), "a join needs a key")?;
+    let equality = |(left, right): (Expr, Expr)| {
+        let rule = "key columns must both be integers, both be dates or both be text";
+        require(left.kind == right.kind && !left.kind.is_float(), rule)?;
+        Ok(Expr::test(Op::Compare(Comparison::EQUAL), vec![left, right]))
+    };
+    let predicates = left_keys.into_iter().zip(right_keys).map(equality).collect::<Result<_>>()?;
+    let kind = match kind {
+        JoinKind::Inner => plan::JoinKind::Inner,
+        JoinKind::Left => plan::JoinKind::Left,
+        JoinKind::Semi => plan::JoinKind::Semi,
+        JoinKind::Anti => plan::JoinKind::Anti,
+        _ => return Err(Error::Invalid("the kind of join is unknown")),
+    };
+    let [left, right] = [left, right].map(|scan| Plan::leaf(Node::Scan(scan)));
+    Ok(query(left.join(kind, right, predicates), Vec::new(), columns))
+}
+
+fn scan(
+    table: &dyn Table,
+    bounds: Bounds,
+    emit: Option<Emit<'_>>,
+    settings: Settings<'_>,
+) -> Result<u64> {
+    let mut columns = Columns::default();
+    let (mut scan, values) = scan_of(table, 0, &mut columns)?;
+    let [value] = &values[..] else { return Err(Error::Invalid("a scan needs one column")) };
+    let id = columns.add("", Type::Integer);
+    scan.columns.extend(emit.map(|_| (id, ROW_ID)));
+    let mut plan = Plan::leaf(Node::Scan(scan)).under(Node::Filter(vec![between(value, bounds)?]));
+    if emit.is_none() {
+        let input = Expr::of_cell(1, Type::Boolean);
+        let aggregates =
+            vec![Aggregate { id, function: Function::Count, input, is_distinct: false }];
+        plan = plan.under(Node::Aggregate { keys: Vec::new(), aggregates });
+    }
+    let (mut count, mut ids, mut len) =
+        (0, settings.context.memory().buffer::<u32>(MAX_BATCH_IDS)?, 0);
+    Statement::of(query(plan, vec![columns.expr(id)], columns), &[table], settings)?.run(
+        &mut |chunk| {
+            let Some(emit) = emit else {
+                count = chunk.columns[0].cell(0) as u64;
+                return Ok(());
+            };
+            if len + chunk.rows > ids.len() {
+                emit(&ids[..core::mem::take(&mut len)])?;
+            }
+            ids[len..][..chunk.rows]
+                .iter_mut()
+                .enumerate()
+                .for_each(|(row, id)| *id = chunk.columns[0].cell(row) as u32);
+            (count, len) = (count + chunk.rows as u64, len + chunk.rows);
+            Ok(())
+        },
+    )?;
+    emit.filter(|_| len > 0).map_or(Ok(()), |emit| emit(&ids[..len]))?;
+    Ok(count)
+}
+
+fn between(column: &Expr, bounds: Bounds) -> Result<Expr> {
+    let range = match (bounds, column.kind) {
         (Bounds::Floats(low, high), Type::Float) if !low.is_nan() && !high.is_nan() => {
             [low, high].map(float_cell)
         }
         (Bounds::Integers(low, high), Type::Decimal(_) | Type::Date) => [low, high],
         _ => return Err(Error::Invalid("bounds must be numbers of their column's type")),
     };
-    let beyond_all = power_of_ten(MAX_DIGITS);
-    let test = |comparison, bound: i128| {
-        let bound = Expr::of_cell(bound.clamp(-beyond_all, beyond_all), column.kind);
-        Expr::test(Op::Compare(comparison), vec![column.clone(), bound])
-    };
-    // A bound of more than 64 bits cannot be tested with vectors, so a needless one is left out.
-    let mut tests = Vec::from_iter((low > -beyond_all).then(|| test(Comparison::AT_LEAST, low)));
-    if high < beyond_all || tests.is_empty() {
-        tests.push(test(Comparison::AT_MOST, high));
-    }
-    Ok(tests)
+    let ranges = Vec::from_iter((range[0] <= range[1]).then_some(range));
+    Ok(Expr::test(Op::Within(ranges), vec![column.clone()]))
 }

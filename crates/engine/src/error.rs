@@ -1,7 +1,6 @@
 //! The ways in which a plan can fail.
 
-use alloc::boxed::Box;
-use alloc::string::String;
+use alloc::string::{String, ToString};
 
 /// The result of a step of a plan.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -15,12 +14,12 @@ pub enum Error {
     /// The plan or its tables break this rule.
     #[error("{0}")]
     Invalid(&'static str),
-    /// A statement is wrong, is not supported, or has met a value that it cannot compute with.
+    /// A statement is wrong, or is not supported. This never quotes a value of a table.
     #[error("{0}")]
     Sql(String),
-    /// A statement names a table or a column that is not there.
-    #[error("{}", .0.message)]
-    Missing(Box<Missing>),
+    /// A statement has met a value that it cannot compute with, and may quote it.
+    #[error("{0}")]
+    Value(String),
     /// A file cannot be read. This never quotes a value.
     #[error("{0}")]
     File(String),
@@ -29,23 +28,17 @@ pub enum Error {
     Oblivious(String),
 }
 
-/// What a statement has named in vain.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Missing {
-    pub(crate) object: Object,
-    pub(crate) name: String,
-    message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Object {
-    Table,
-    Column,
-}
-
 impl Error {
-    pub(crate) fn missing(object: Object, name: &str, message: String) -> Self {
-        Self::Missing(Box::new(Missing { object, name: name.into(), message }))
+    /// For what has gone wrong before any row was read.
+    pub(crate) fn of_statement(error: sealstone_sql::Error) -> Self {
+        Self::Sql(error.to_string())
+    }
+}
+
+impl From<sealstone_sql::Error> for Error {
+    #[cold]
+    fn from(error: sealstone_sql::Error) -> Self {
+        Self::Value(error.to_string())
     }
 }
 
@@ -53,18 +46,8 @@ pub(crate) fn require(holds: bool, rule: &'static str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Invalid(rule)) }
 }
 
-/// Returns an [`Error::Sql`] with a formatted message.
-macro_rules! refuse {
-    ($($message:tt)+) => {
-        return Err($crate::Error::Sql(alloc::format!($($message)+)))
-    };
+/// Gets an error of ours past an operator, which knows only its own.
+pub(crate) fn set_aside(error: Error, first: &mut Option<Error>) -> sealstone_operators::Error {
+    first.get_or_insert(error);
+    sealstone_operators::Error::Stopped
 }
-
-/// Refuses what the formatted text names.
-macro_rules! unsupported {
-    ($($name:tt)+) => {
-        $crate::error::refuse!("{} is not supported", format_args!($($name)+))
-    };
-}
-
-pub(crate) use {refuse, unsupported};

@@ -1,32 +1,25 @@
-//! Sealstone's query engine. A [`Database`] runs SQL, and a [`Command`] is a scan or a join that
-//! needs none. Both use the same columns, plans and steps.
+//! Sealstone's query engine. It runs a [`Statement`] of SQL, or a [`Command`] that needs none, on
+//! [`Table`]s that it reads a row group at a time.
 //!
-//! | Module | Turns | Into |
-//! |---|---|---|
-//! | `syntax` | Text | A syntax tree of bounded depth |
-//! | `approval` | Text | The form in which an owner approves it |
-//! | `bind` | That tree | Stages of typed expressions over numbered sources |
-//! | `outline`, `files` | Those, and Parquet files | The columns and row groups that are needed |
-//! | `store` | The columns that those use | Narrow integers, with text in dictionaries |
-//! | `plan` | A stage's tables and predicates | A tree of scans and joins |
-//! | `run` | That tree | Row ids or groups, in parallel, a batch at a time |
-//! | `oblivious` | The stages of one plain join | Rows of fixed width, by a path that shows only sizes |
+//! | Module | Job |
+//! |---|---|
+//! | `files` | Makes a table of Parquet files |
+//! | `evaluate` | Computes an expression for a batch of rows |
+//! | `run` | Runs a plan as pipelines: scans, joins, grouping and sorting, which spill if they must |
+//! | `cache` | Keeps decoded columns for later statements |
+//! | `oblivious` | Runs one plain join by a path that shows only sizes |
 //!
 //! ```
-//! use sealstone_engine::{Column, Data, Database, Settings, Values};
-//! use sealstone_operators::{Context, Input};
-//! use sealstone_protocol::sql::{ColumnInfo, TableInfo, Type, Value};
+//! use sealstone_engine::{Settings, Statement};
+//! use sealstone_operators::Context;
 //!
-//! let context = Context::default();
-//! let ages = ColumnInfo::new("age", Ok((Type::Integer, [12_u8, 40, 65])));
-//! let open = |ages: &[u8; 3]| {
-//!     Column::new(Values::U8(Data::Owned(Input::from(ages).to_buffer(&context)?)), None)
-//! };
-//! let tables = [TableInfo { name: "people".into(), rows: 3, columns: vec![ages] }];
-//! let mut database = Database::new(&tables, &open, Settings::new(&context));
-//!
-//! let result = database.query("SELECT sum(age) FROM people WHERE age >= 18")?;
-//! result.for_each_value(&mut |value| Ok(assert_eq!(value, Value::Exact(105))))?;
+//! let (context, mut answer) = (Context::default(), 0);
+//! let text = "WITH t AS (SELECT 6 AS n) SELECT n * 7 FROM t WHERE n IN (SELECT 6)";
+//! Statement::new(text, &[], Settings::new(&context))?.run(&mut |chunk| {
+//!     answer = chunk.columns[0].cell(0);
+//!     Ok(())
+//! })?;
+//! assert_eq!(answer, 42);
 //! # Ok::<(), sealstone_engine::Error>(())
 //! ```
 //!
@@ -36,32 +29,24 @@
 
 extern crate alloc;
 
-mod approval;
-mod bind;
-mod column;
+mod cache;
 mod command;
-mod database;
 mod error;
-mod expr;
+mod evaluate;
 mod files;
 mod oblivious;
-mod outline;
-mod plan;
 mod run;
 mod settings;
-mod store;
-mod syntax;
+mod statement;
+mod table;
 
-pub use approval::{Checked, canonical_statement, check_statement};
-pub use column::{Column, Data, Text, Values};
+pub use cache::Cache;
 pub use command::Command;
-pub use database::{Database, Rows};
-pub use error::{Error, Missing, Result};
-pub use files::{
-    FileColumn, Files, Layout, PartInfo, Partition, Place, annotations, folder_name, widen,
-};
+pub use error::{Error, Result};
+pub use files::{FileTable, Layout, PartInfo, Partition, Place, annotations, folder_name, widen};
 pub use oblivious::FixedRows;
-pub use run::{Emit, MAX_BATCH_IDS};
+pub use run::{Emit, MAX_BATCH_IDS, OnChunk};
 use sealstone_protocol::mailbox::NO_ROW;
-pub use settings::Settings;
-pub use syntax::{MAX_STATEMENT_BYTES, Mentions};
+pub use settings::{Disk, Settings, Shares};
+pub use statement::Statement;
+pub use table::{Reader, Table, TableId, Zone};

@@ -154,7 +154,7 @@ fn kind_of(error: &anyhow::Error) -> Option<ErrorKind> {
         kind_of_refusal(*kind)
     } else if let Some(failure) = error.downcast_ref() {
         kind_of_failure(failure)
-    } else if error.is::<sealstone_engine::Error>() {
+    } else if error.is::<sealstone_sql::Error>() {
         ErrorKind::Sql
     } else if system.is_some_and(|cause| cause.kind() == io::ErrorKind::ResourceBusy) {
         ErrorKind::Busy

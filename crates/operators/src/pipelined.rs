@@ -2,10 +2,11 @@
 //!
 //! This module is not a stable interface.
 
+use crate::partition::{Radix, histogram, scatter};
 use crate::register::{computed, computed_word, each};
 use crate::scan::Value;
 use crate::unroll::with_factor;
-use crate::vector::{Vector, first_bits, lowest_bits, vectorise};
+use crate::vector::{PACKED_WINDOW, Vector, first_bits, lowest_bits, vectorise};
 use crate::{Context, Isa, Key, Result, Tuple, Unroll};
 
 pub use crate::join::lookup_table::{LookupTable, Prober};
@@ -53,24 +54,159 @@ pub fn positions(isa: Isa, words: &[u64], first: u32, to: &mut [u32]) -> usize {
     })
 }
 
-/// Adds each value to the sum of its group.
-pub fn add_to_groups(unroll: Unroll, groups: &[u32], values: &[i64], sums: &mut [i128]) {
-    with_factor!(unroll.build, UNROLL => add::<i64, UNROLL>(groups, values, sums));
+/// Fills `to` with the values of `bits` bits each, at most 32, that `bytes` starts with. Missing
+/// bytes count as zeros.
+pub fn unpack(isa: Isa, bytes: &[u8], bits: usize, to: &mut [[u32; 64]]) {
+    if bits == 0 {
+        return to.fill([0; 64]);
+    }
+    vectorise!(isa, |vector| {
+        for (index, group) in to.iter_mut().enumerate() {
+            let rest = bytes.get(index * 8 * bits..).unwrap_or_default();
+            let mut padded;
+            let window = match rest.first_chunk() {
+                Some(window) => window,
+                None => {
+                    padded = [0; PACKED_WINDOW];
+                    padded[..rest.len()].copy_from_slice(rest);
+                    &padded
+                }
+            };
+            *group = vector.unpack(window, bits);
+        }
+    });
 }
 
-/// As in the histogram, several groups and values are loaded before any sum is written.
+/// Copies `tuples` to `to` in the order of their keys' lowest bits, and sets `ends` to where each
+/// partition ends there. The length of `ends` is a power of two, and at least 2.
+pub fn partition(
+    isa: Isa,
+    unroll: Unroll,
+    tuples: &[Tuple<u32>],
+    to: &mut [Tuple<u32>],
+    ends: &mut [u32],
+) {
+    let radix = Radix::low_bits(ends.len().ilog2());
+    ends.fill(0);
+    histogram(isa, unroll, tuples, radix, ends);
+    ends.iter_mut().fold(0, |start, count| start + core::mem::replace(count, start));
+    with_factor!(unroll.scatter, UNROLL => scatter::<u32, UNROLL>(tuples, radix, ends, to))
+        .expect("the tuples were counted");
+}
+
+/// Writes each value to its place in `to`.
+pub fn store_at(unroll: Unroll, places: &[u32], values: &[u32], to: &mut [u32]) {
+    with_factor!(unroll.build, UNROLL => update::<u32, u32, Replace, UNROLL>(places, values, to));
+}
+
+/// Sets each of `bits` in `words`.
+pub fn set_bits(unroll: Unroll, bits: &[u32], words: &mut [u32]) {
+    with_factor!(unroll.build, UNROLL => update::<u32, u32, SetBit, UNROLL>(bits, bits, words));
+}
+
+/// Adds each value to the sum of its group, which wraps.
+pub fn add_to_groups(unroll: Unroll, groups: &[u32], values: &[i64], sums: &mut [i64]) {
+    with_factor!(unroll.build, UNROLL => update::<i64, i64, Add, UNROLL>(groups, values, sums));
+}
+
+/// The same for floats.
+pub fn add_floats_to_groups(unroll: Unroll, groups: &[u32], values: &[f64], sums: &mut [f64]) {
+    let bits = bytemuck::cast_slice(values);
+    with_factor!(unroll.build, UNROLL => update::<i64, f64, Add, UNROLL>(groups, bits, sums));
+}
+
+/// Lowers the state of each value's group to that value.
+pub fn min_of_groups(unroll: Unroll, groups: &[u32], values: &[i64], least: &mut [i64]) {
+    with_factor!(unroll.build, UNROLL => update::<i64, i64, Min, UNROLL>(groups, values, least));
+}
+
+/// What a value does to the state that its position selects.
+trait Update<T, S> {
+    /// The logarithm of the positions that share a state.
+    const SHIFT: u32 = 0;
+
+    fn apply(state: S, value: T) -> S;
+}
+
+struct Replace;
+struct SetBit;
+struct Add;
+struct Min;
+
+impl Update<u32, u32> for Replace {
+    #[inline(always)]
+    fn apply(_: u32, value: u32) -> u32 {
+        value
+    }
+}
+
+impl Update<u32, u32> for SetBit {
+    const SHIFT: u32 = 5;
+
+    #[inline(always)]
+    fn apply(word: u32, bit: u32) -> u32 {
+        word | 1 << (bit % 32)
+    }
+}
+
+impl Update<i64, i64> for Add {
+    #[inline(always)]
+    fn apply(sum: i64, value: i64) -> i64 {
+        sum.wrapping_add(value)
+    }
+}
+
+impl Update<i64, f64> for Add {
+    #[inline(always)]
+    fn apply(sum: f64, bits: i64) -> f64 {
+        sum + f64::from_bits(bits as u64)
+    }
+}
+
+impl Update<i64, i64> for Min {
+    #[inline(always)]
+    fn apply(least: i64, value: i64) -> i64 {
+        least.min(value)
+    }
+}
+
+/// A value that fits in a general register.
+trait Word: Copy {
+    /// As [`computed`].
+    fn computed(self) -> Self;
+}
+
+impl Word for u32 {
+    #[inline(always)]
+    fn computed(self) -> Self {
+        computed(self as usize) as Self
+    }
+}
+
+impl Word for i64 {
+    #[inline(always)]
+    fn computed(self) -> Self {
+        computed_word(self as u64) as Self
+    }
+}
+
+/// As in the histogram, several positions and values are loaded before any state is written.
 #[inline(never)]
-fn add<T: Copy + Into<i64>, const UNROLL: usize>(groups: &[u32], values: &[T], sums: &mut [i128]) {
-    let (steps, rest) = groups.as_chunks::<UNROLL>();
-    for (groups, values) in steps.iter().zip(values.as_chunks::<UNROLL>().0) {
-        let groups = each(groups, |&group| computed(group as usize));
-        let values = each(values, |&value| computed_word(value.into() as u64) as i64);
-        for (group, value) in groups.into_iter().zip(values) {
-            sums[group] = sums[group].wrapping_add(value.into());
+fn update<T: Word, S: Copy, U: Update<T, S>, const UNROLL: usize>(
+    positions: &[u32],
+    values: &[T],
+    states: &mut [S],
+) {
+    let (steps, rest) = positions.as_chunks::<UNROLL>();
+    for (positions, values) in steps.iter().zip(values.as_chunks::<UNROLL>().0) {
+        let positions = each(positions, |&position| computed(position as usize >> U::SHIFT));
+        let values = each(values, |&value| value.computed());
+        for (position, value) in positions.into_iter().zip(values) {
+            states[position] = U::apply(states[position], value);
         }
     }
     if !rest.is_empty() {
-        add::<T, 1>(rest, &values[steps.len() * UNROLL..], sums);
+        update::<T, S, U, 1>(rest, &values[steps.len() * UNROLL..], states);
     }
 }
 

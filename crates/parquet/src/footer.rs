@@ -3,13 +3,13 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use sealstone_columnar::Growing;
 use sealstone_crypto::{Cipher, NONCE_BYTES, TAG_BYTES};
 use sealstone_operators::{Buffer, Memory};
 use sealstone_protocol::sql::Keys;
 
 use crate::encryption::{Module, Scheme, column_cipher};
 use crate::error::OrDamaged;
-use crate::growing::Growing;
 use crate::metadata::{ChunkInfo, Entry, Protection};
 use crate::schema::Schema;
 use crate::{Error, Field, Result, thrift};
@@ -86,13 +86,13 @@ impl Footer {
             4 => value.elements(|group| {
                 let mut rows_and_ordinal = [0, groups.len()];
                 group.fields(|id, value| match id {
-                    1 => value.elements(|entry| entries.extend(&[entry.rest().len() as u32])),
+                    1 => value.elements(|entry| Ok(entries.push(entry.rest().len() as u32)?)),
                     3 | 7 => value
                         .integer()
                         .map(|number| rows_and_ordinal[usize::from(id == 7)] = number),
                     _ => Ok(()),
                 })?;
-                groups.extend(&[rows_and_ordinal])?;
+                groups.push(rows_and_ordinal)?;
                 let leaves = schema.as_ref().or_damaged(PART)?.leaves;
                 (Some(entries.len()) == groups.len().checked_mul(leaves)).or_damaged(PART)
             }),
@@ -148,6 +148,20 @@ impl Footer {
         (leaf < self.leaves).or_damaged(PART)?;
         let rest = self.entries[group * self.leaves + leaf] as usize;
         Entry::read(&self.bytes[self.metadata.end - rest..self.metadata.end])
+    }
+
+    /// What [`locate`](Self::locate) finds, without a cipher unless that is needed.
+    pub(crate) fn info(
+        &self,
+        group: usize,
+        field: &Field,
+        keys: Option<&Keys>,
+        memory: &Memory,
+    ) -> Result<ChunkInfo> {
+        match self.entry(group, field.leaf)? {
+            Entry { encrypted: None, plain, .. } => ChunkInfo::read(plain),
+            _ => Ok(self.locate(group, field, keys, memory)?.info),
+        }
     }
 
     pub(crate) fn locate<'a>(

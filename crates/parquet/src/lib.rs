@@ -7,8 +7,8 @@
 //! |---|---|---|
 //! | `footer`, `schema` | The end of a file | Fields, and where each row group's chunks are |
 //! | `pages`, `encryption`, `codec` | A chunk | Plain pages |
-//! | `chunk`, `encoding` | Those | Values, and a bit for each NULL |
-//! | `column` | The chunks of all parts, in parallel | A [`Column`] |
+//! | `rows`, `encoding` | One of those | Values or codes, and which are NULL |
+//! | `reader` | Any stretch of a chunk's rows | An [`Array`](sealstone_columnar::Array) |
 //!
 //! This crate is part of the enclave, not a stable interface.
 
@@ -16,23 +16,23 @@
 
 extern crate alloc;
 
-mod chunk;
 mod codec;
-mod column;
 mod encoding;
 mod encryption;
 mod error;
 mod footer;
-mod growing;
 mod metadata;
 mod numbers;
 mod pages;
+mod reader;
+mod rows;
 mod schema;
 mod table;
 mod thrift;
 
-pub use column::{Column, Strings, Values};
+pub use codec::Decompressor;
 pub use error::{Error, Result};
 pub use footer::{Storage, footer_key_metadata};
+pub use reader::ChunkReader;
 pub use schema::{Field, Kind, MAX_FIELDS, MAX_NAME_BYTES};
 pub use table::{ColumnKey, MAX_PARTS, RowGroup, Table, Weakness};

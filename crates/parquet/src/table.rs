@@ -5,16 +5,18 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::Display;
 
-use sealstone_operators::{Buffer, Memory};
+use sealstone_operators::{Buffer, Isa, Memory};
 use sealstone_protocol::sql::Keys;
 
 use crate::error::OrDamaged;
 use crate::footer::{Footer, Located};
-use crate::metadata::Protection;
+use crate::metadata::{ChunkInfo, Protection};
 use crate::numbers::big_endian;
 use crate::pages::Pages;
 use crate::schema::Physical;
-use crate::{Error, Field, Kind, MAX_FIELDS, MAX_NAME_BYTES, Result, Storage, codec, thrift};
+use crate::{
+    ChunkReader, Error, Field, Kind, MAX_FIELDS, MAX_NAME_BYTES, Result, Storage, codec, thrift,
+};
 
 /// The most files of a table. A little of each is outside the budget.
 pub const MAX_PARTS: usize = 10_000;
@@ -24,14 +26,14 @@ const MAX_FULL_SCHEMAS: usize = 3;
 
 /// The footers of some files.
 pub struct Table<'a> {
-    pub(crate) parts: Vec<Part<'a>>,
+    parts: Vec<Part<'a>>,
     schemas: Vec<Vec<Field>>,
     row_groups: usize,
     memory: Memory,
 }
 
-pub(crate) struct Part<'a> {
-    pub(crate) storage: &'a dyn Storage,
+struct Part<'a> {
+    storage: &'a dyn Storage,
     keys: Option<&'a Keys>,
     footer: Footer,
     schema: usize,
@@ -157,10 +159,23 @@ impl<'a> Table<'a> {
 
     /// Whether the first page of `column` in `group` has a checksum, of which a footer says nothing.
     pub fn has_checksum(&self, group: RowGroup, column: usize) -> Result<bool> {
-        let (storage, chunk) = (self.parts[group.part].storage, self.locate(group, column)?);
-        let mut stored = self.memory.buffer(chunk.stored_bytes(storage)?)?;
-        storage.read(chunk.info.start, &mut stored)?;
-        Ok(Pages::new(&mut stored, &chunk, false).next_stored()?.0.checksum.is_some())
+        Ok(self.pages(group, column)?.header()?.checksum.is_some())
+    }
+
+    /// The length of `column` in `group`, once it has been decompressed.
+    pub fn plain_bytes(&self, group: RowGroup, column: usize) -> Result<usize> {
+        Ok(self.info(group, column)?.plain_bytes)
+    }
+
+    /// Starts to read `column` of `group`.
+    pub fn reader(&self, group: RowGroup, column: usize, isa: Isa) -> Result<ChunkReader<'_>> {
+        let field = &self.schemas[group.schema][column];
+        ChunkReader::new(self.pages(group, column)?, field, group.rows, isa, &self.memory)
+    }
+
+    fn pages(&self, group: RowGroup, column: usize) -> Result<Pages<'_>> {
+        let Part { storage, optional, .. } = &self.parts[group.part];
+        Pages::new(*storage, self.locate(group, column)?, optional[column] == 1, &self.memory)
     }
 
     /// Those that have rows, in order.
@@ -193,19 +208,18 @@ impl<'a> Table<'a> {
             ((bytes, _), Physical::Int64, _) => Some((i128::from_le_bytes(bytes) as i64).into()),
             _ => None,
         };
-        let [min, max] = self.locate(group, column)?.info.extremes.map(value);
+        let [min, max] = self.info(group, column)?.extremes.map(value);
         Ok(min.zip(max).filter(|(min, max)| min <= max).map(Into::into))
     }
 
-    pub(crate) fn locate(&self, group: RowGroup, column: usize) -> Result<Located<'_>> {
+    fn info(&self, group: RowGroup, column: usize) -> Result<ChunkInfo> {
+        let Part { footer, keys, .. } = &self.parts[group.part];
+        footer.info(group.index, &self.schemas[group.schema][column], *keys, &self.memory)
+    }
+
+    fn locate(&self, group: RowGroup, column: usize) -> Result<Located<'_>> {
         let Part { footer, keys, .. } = &self.parts[group.part];
         footer.locate(group.index, &self.schemas[group.schema][column], *keys, &self.memory)
-    }
-}
-
-impl Part<'_> {
-    pub(crate) fn is_optional(&self, column: usize) -> bool {
-        self.optional[column] == 1
     }
 }
 

@@ -1,116 +1,16 @@
 //! SQL statements, their tables and their results.
+//!
+//! A result is a stream of bytes, cut into messages anywhere: its [`Field`]s as one list, and then any
+//! number of encoded [`Chunk`](sealstone_columnar::Chunk)s, each after its length as 8 bytes.
 
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt;
 
+pub use sealstone_columnar::{Field, MAX_DIGITS, Type, Value};
 use sealstone_crypto::Key;
 use serde::{Deserialize, Serialize};
 
 use crate::{ColumnData, Span};
-
-/// The most digits of a decimal.
-pub const MAX_DIGITS: u8 = 38;
-
-/// The type of a column or an expression. Every type has NULL.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Type {
-    /// Nothing but NULL, which goes with any other type.
-    Null,
-    /// 0 or 1.
-    Boolean,
-    /// 64 bits, signed.
-    Integer,
-    /// An integer of up to [`MAX_DIGITS`] digits, this many of which follow the point.
-    Decimal(u8),
-    /// A float of 32 bits.
-    Real,
-    /// A float of 64 bits.
-    Float,
-    /// Days since 1970.
-    Date,
-    /// The time since 1970.
-    Timestamp {
-        /// Whether it counts nanoseconds, and not microseconds.
-        has_nanos: bool,
-        /// Whether it is marked as UTC. One that is not is taken for UTC all the same.
-        is_utc: bool,
-    },
-    /// UTF-8.
-    Text,
-}
-
-impl Type {
-    /// Microseconds, with no mark of a time zone.
-    pub const TIMESTAMP: Self = Self::Timestamp { has_nanos: false, is_utc: false };
-
-    /// Whether it is a float of either width.
-    pub fn is_float(self) -> bool {
-        matches!(self, Self::Real | Self::Float)
-    }
-
-    /// Whether it is a date or a timestamp.
-    pub fn is_datetime(self) -> bool {
-        matches!(self, Self::Date | Self::Timestamp { .. })
-    }
-
-    /// The type that the values of both can be converted to.
-    pub fn common(self, other: Self) -> Option<Self> {
-        use Type::{Date, Decimal, Float, Integer, Null, Real, Timestamp};
-        Some(match (self, other) {
-            (Null, kind) | (kind, Null) => kind,
-            _ if self == other => self,
-            (Decimal(a), Decimal(b)) => Decimal(a.max(b)),
-            (Integer, kind @ Decimal(_)) | (kind @ Decimal(_), Integer) => kind,
-            (Integer | Decimal(_) | Real | Float, Integer | Decimal(_) | Real | Float) => Float,
-            (Date, kind @ Timestamp { .. }) | (kind @ Timestamp { .. }, Date) => kind,
-            (Timestamp { has_nanos: a, is_utc: x }, Timestamp { has_nanos: b, is_utc: y }) => {
-                Timestamp { has_nanos: a || b, is_utc: x || y }
-            }
-            _ => return None,
-        })
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Null => "NULL",
-            Self::Boolean => "boolean",
-            Self::Integer => "integer",
-            Self::Decimal(_) => "decimal",
-            Self::Real | Self::Float => "float",
-            Self::Date => "date",
-            Self::Timestamp { .. } => "timestamp",
-            Self::Text => "text",
-        })
-    }
-}
-
-/// A column of a result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Field {
-    /// Its heading.
-    pub name: String,
-    /// The type of its values.
-    pub kind: Type,
-}
-
-/// One value of a result.
-///
-/// A result is a stream of bytes, cut into messages anywhere: its [`Field`]s as one list, and then
-/// each value of each row.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Value<'a> {
-    /// NULL, of any type.
-    Null,
-    /// The integer behind any type but the next two.
-    Exact(i128),
-    /// A float.
-    Float(f64),
-    /// Text.
-    Text(&'a [u8]),
-}
 
 /// A table that a statement may name. `C` is what is known of a column that can be read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -218,6 +118,11 @@ pub struct Statement {
     pub files: Vec<FileTable>,
     /// Whether it may read columns of encrypted files that anyone could have altered.
     pub allows_unauthenticated: bool,
+    /// For some of those tables, by name, what their decoded columns may be kept and found under. It must
+    /// change whenever their values or their keys do.
+    pub versions: Vec<(String, [u8; 32])>,
+    /// Mixed into the enclave's own randomness, which only hardware makes good, for the key of what it spills.
+    pub entropy: Key,
     /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
     pub ticks_per_second: f64,
     /// If given, it is timed, and then run this many more times without posting its result.

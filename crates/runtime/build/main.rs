@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 /// What goes into the image, relative to the workspace.
-const SOURCES: [&str; 9] = [
+const SOURCES: [&str; 11] = [
+    "crates/columnar",
     "crates/crypto",
     "crates/enclave",
     "crates/engine",
     "crates/operators",
     "crates/parquet",
     "crates/protocol",
+    "crates/sql",
     "crates/store",
     "Cargo.toml",
     "Cargo.lock",

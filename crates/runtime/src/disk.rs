@@ -22,6 +22,8 @@ pub(super) struct Disk<'a> {
     folder: PathBuf,
     suspension: &'a Suspension,
     written: u64,
+    /// The length that the file may reach.
+    limit_bytes: u64,
     /// It has no name, so it goes when it is closed, however the process ends.
     file: Option<File>,
     /// Each is at least twice the one before, which a worker may still be reading.
@@ -30,7 +32,15 @@ pub(super) struct Disk<'a> {
 
 impl<'a> Disk<'a> {
     pub(super) fn new(queue: &'a [AtomicU64], folder: PathBuf, suspension: &'a Suspension) -> Self {
-        Self { queue, folder, suspension, written: 0, file: None, mappings: Vec::new() }
+        Self {
+            queue,
+            folder,
+            suspension,
+            written: 0,
+            limit_bytes: u64::MAX,
+            file: None,
+            mappings: Vec::new(),
+        }
     }
 
     /// Carries out the next write, and returns whether there was one.
@@ -61,9 +71,20 @@ impl<'a> Disk<'a> {
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(tempfile::tempfile_in(&self.folder)?),
+            none => {
+                let file = none.insert(tempfile::tempfile_in(&self.folder)?);
+                // A runaway statement leaves other programs some room.
+                #[cfg(target_os = "linux")]
+                {
+                    self.limit_bytes = free_bytes(file)? / 10 * 9;
+                }
+                file
+            }
         };
         let end = offset.saturating_add(bytes.len() as u64);
+        if end > self.limit_bytes {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         if self.mappings.last().is_none_or(|mapping| (mapping.len() as u64) < end) {
             let len = end.max(FIRST_MAPPING_BYTES).checked_next_power_of_two();
             file.set_len(len.ok_or(io::ErrorKind::FileTooLarge)?)?;
@@ -74,6 +95,23 @@ impl<'a> Disk<'a> {
         file.seek(SeekFrom::Start(offset))?;
         file.write_all(bytes)
     }
+}
+
+/// The room on the disk that has `file`.
+#[cfg(target_os = "linux")]
+fn free_bytes(file: &File) -> io::Result<u64> {
+    use std::mem::MaybeUninit;
+    use std::os::fd::AsRawFd;
+
+    let mut disk = MaybeUninit::uninit();
+    // SAFETY: the descriptor is open, and `disk` has room for the answer.
+    if unsafe { libc::fstatvfs(file.as_raw_fd(), disk.as_mut_ptr()) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the call has filled it in.
+    let disk = unsafe { disk.assume_init() };
+    // One that has no size, such as a ramfs, says 0.
+    Ok(if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) })
 }
 
 #[cfg(test)]
@@ -113,6 +151,17 @@ mod tests {
         assert_eq!([first + 16, second + 16, second + FIRST_MAPPING_BYTES].map(read), [2, 2, 3]);
         assert_eq!(queue[disk::WRITTEN].load(Acquire), 3);
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn the_last_tenth_of_the_disk_is_left_free() {
+        let (queue, folder) = (new_queue(), tempfile::tempdir().unwrap());
+        let free = free_bytes(&tempfile::tempfile_in(&folder).unwrap()).unwrap();
+        post(&queue, 0, free / 100 * 99, 1);
+        let error = Disk::new(&queue, folder.path().into(), &Suspension::default()).write_next();
+        let cause = error.unwrap_err().downcast::<io::Error>().unwrap();
+        assert_eq!(cause.kind(), io::ErrorKind::StorageFull);
     }
 
     #[test]

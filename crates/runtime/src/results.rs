@@ -1,5 +1,7 @@
 //! Turns the bytes of a statement's result into Arrow record batches.
 
+use std::iter;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,15 +12,20 @@ use arrow_array::builder::{
     TimestampNanosecondBuilder, make_builder,
 };
 use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
+use sealstone_columnar::cell::{NULL, float_of};
+use sealstone_columnar::{Chunk, Column};
+use sealstone_operators::Memory;
 use sealstone_protocol::fixed::{self, FixedField};
 use sealstone_protocol::sql::{Field, MAX_DIGITS, Type, Value};
 
 /// Takes a result, one batch or more.
 pub type OnBatch<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 
-/// A batch ends with the row that reaches either.
+/// A batch ends once it has reached either.
 const BATCH_ROWS: usize = 1 << 13;
-const BATCH_BYTES: usize = 32 << 20;
+const BATCH_BYTES: usize = 8 << 20;
+/// The most that a value takes, beside any text.
+const VALUE_BYTES: usize = 16;
 const GARBLED: &str = "the enclave's result cannot be decoded";
 
 /// Takes a result in parts of any length, and passes on each batch that is complete.
@@ -28,12 +35,13 @@ pub struct Decoder<'a> {
     /// Present once the fields have come.
     batch: Option<Batch>,
     on_batch: OnBatch<'a>,
+    memory: Memory,
 }
 
 struct Batch {
     schema: SchemaRef,
     columns: Vec<(Type, Box<dyn ArrayBuilder>)>,
-    values: usize,
+    rows: usize,
     bytes: usize,
     is_first: bool,
 }
@@ -41,26 +49,29 @@ struct Batch {
 impl<'a> Decoder<'a> {
     /// One that has taken nothing yet.
     pub fn new(on_batch: OnBatch<'a>) -> Self {
-        Self { unread: Vec::new(), batch: None, on_batch }
+        Self { unread: Vec::new(), batch: None, on_batch, memory: Memory::unlimited() }
     }
 
     /// Takes the next part.
     pub fn push(&mut self, part: &[u8]) -> Result<()> {
         self.unread.extend(part);
         let mut rest = &self.unread[..];
-        loop {
-            let decoded = match &mut self.batch {
-                None => postcard::take_from_bytes(rest).map(|(fields, rest)| {
-                    (Batch::new(fields).map(|batch| self.batch = Some(batch)), rest)
-                }),
-                Some(batch) => postcard::take_from_bytes(rest)
-                    .map(|(value, rest)| (batch.push(value, self.on_batch), rest)),
-            };
-            rest = match decoded {
-                Ok((taken, rest)) => taken.map(|()| rest)?,
-                Err(postcard::Error::DeserializeUnexpectedEnd) => break,
+        if self.batch.is_none() {
+            match postcard::take_from_bytes(rest) {
+                Ok((fields, after)) => (self.batch, rest) = (Some(Batch::new(fields)?), after),
+                Err(postcard::Error::DeserializeUnexpectedEnd) => {}
                 Err(_) => bail!(GARBLED),
-            };
+            }
+        }
+        while let Some(batch) = &mut self.batch
+            && let Some((len, after)) = rest.split_first_chunk()
+            && let Some((bytes, after)) = after.split_at_checked(u64::from_le_bytes(*len) as usize)
+        {
+            batch.push_chunk(
+                &Chunk::decode(bytes, &self.memory).ok().context(GARBLED)?,
+                self.on_batch,
+            )?;
+            rest = after;
         }
         self.unread.drain(..self.unread.len() - rest.len());
         Ok(())
@@ -80,14 +91,15 @@ impl<'a> Decoder<'a> {
         ensure!(rows.remainder().is_empty(), GARBLED);
         for row in rows.filter(|row| row[0] == 1) {
             let mut words = row[8..].as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-            for FixedField { field, words: len } in &fields {
+            for (column, FixedField { field, words: len }) in fields.iter().enumerate() {
                 let value = fixed::decode(
                     &Vec::from_iter(words.by_ref().take(len + 1)),
                     field.kind,
                     &mut text,
                 );
-                batch.push(value.context(GARBLED)?, self.on_batch)?;
+                batch.append(column, iter::once(value.context(GARBLED)?))?;
             }
+            batch.end_rows(1, self.on_batch)?;
         }
         Ok(())
     }
@@ -95,7 +107,7 @@ impl<'a> Decoder<'a> {
     /// Passes on the last batch. Fails if the result ends within a value.
     pub fn finish(self) -> Result<()> {
         let mut batch = self.batch.filter(|_| self.unread.is_empty()).context(GARBLED)?;
-        if batch.is_first || batch.values > 0 { batch.pass_on(self.on_batch) } else { Ok(()) }
+        if batch.is_first || batch.rows > 0 { batch.pass_on(self.on_batch) } else { Ok(()) }
     }
 }
 
@@ -130,64 +142,119 @@ impl Batch {
         Ok(Self {
             schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
             columns,
-            values: 0,
+            rows: 0,
             bytes: 0,
             is_first: true,
         })
     }
 
-    fn push(&mut self, value: Value<'_>, on_batch: OnBatch<'_>) -> Result<()> {
-        fn as_a<B: ArrayBuilder>(builder: &mut dyn ArrayBuilder) -> &mut B {
-            builder.as_any_mut().downcast_mut().expect("the builder was made for this type")
+    fn push_chunk(&mut self, chunk: &Chunk, on_batch: OnBatch<'_>) -> Result<()> {
+        ensure!(chunk.columns.len() == self.columns.len(), GARBLED);
+        let mut start = 0;
+        while start < chunk.rows {
+            let rows = self.next_rows(chunk, start);
+            for (index, column) in chunk.columns.iter().enumerate() {
+                let kind = self.columns[index].0;
+                self.append(index, rows.clone().map(|row| value_of(column, row, kind)))?;
+            }
+            self.end_rows(rows.len(), on_batch)?;
+            start = rows.end;
         }
-        let width = self.columns.len();
-        let (kind, builder) = &mut self.columns[self.values % width];
-        let (exact, float, text) = match (value, *kind) {
-            (Value::Null, _) => (None, None, None),
-            (Value::Float(float), Type::Real | Type::Float) => (None, Some(float), None),
-            (Value::Text(bytes), Type::Text) => {
-                (None, None, Some(str::from_utf8(bytes).context(GARBLED)?))
-            }
-            (Value::Exact(cell), kind)
-                if !matches!(kind, Type::Null | Type::Real | Type::Float | Type::Text) =>
-            {
-                (Some(cell), None, None)
-            }
-            _ => bail!(GARBLED),
+        Ok(())
+    }
+
+    /// Those from `start` on that this batch has room for. Many can share one long string.
+    fn next_rows(&self, chunk: &Chunk, start: usize) -> Range<usize> {
+        let longest = |column: &Arc<Column>| {
+            column.text().and_then(|text| text.strings().map(<[u8]>::len).max())
         };
-        let narrow = || exact.map(i64::try_from).transpose().context(GARBLED);
-        match kind {
-            Type::Null => as_a::<NullBuilder>(builder).append_null(),
+        let row_bytes: usize =
+            chunk.columns.iter().map(|column| longest(column).unwrap_or(0).max(VALUE_BYTES)).sum();
+        start..chunk.rows.min(start + (BATCH_ROWS - self.rows).min(BATCH_BYTES.div_ceil(row_bytes)))
+    }
+
+    fn append<'v>(&mut self, column: usize, values: impl Iterator<Item = Value<'v>>) -> Result<()> {
+        fn extend<'v, B: ArrayBuilder + Extend<Option<T>>, T>(
+            builder: &mut dyn ArrayBuilder,
+            values: impl Iterator<Item = Value<'v>>,
+            mut convert: impl FnMut(Value<'v>) -> Option<T>,
+        ) -> bool {
+            let builder: &mut B =
+                builder.as_any_mut().downcast_mut().expect("it was made for this type");
+            let mut all_fit = true;
+            builder.extend(values.map(|value| {
+                let converted = convert(value);
+                all_fit &= converted.is_some() || value == Value::Null;
+                converted
+            }));
+            all_fit
+        }
+        fn exact<T: TryFrom<i128>>(value: Value<'_>) -> Option<T> {
+            if let Value::Exact(cell) = value { cell.try_into().ok() } else { None }
+        }
+        let float = |value| if let Value::Float(float) = value { Some(float) } else { None };
+        let (kind, builder) = &mut self.columns[column];
+        let all_fit = match kind {
+            Type::Null => {
+                let builder: &mut NullBuilder =
+                    builder.as_any_mut().downcast_mut().expect("it was made for this type");
+                builder.append_nulls(values.count());
+                true
+            }
             Type::Boolean => {
-                as_a::<BooleanBuilder>(builder).append_option(exact.map(|cell| cell != 0))
+                extend::<BooleanBuilder, _>(builder, values, |value| Some(exact::<u8>(value)? != 0))
             }
-            Type::Integer => as_a::<Int64Builder>(builder).append_option(narrow()?),
-            Type::Decimal(_) => as_a::<Decimal128Builder>(builder).append_option(exact),
+            Type::Integer => extend::<Int64Builder, i64>(builder, values, exact),
+            Type::Decimal(_) => extend::<Decimal128Builder, i128>(builder, values, exact),
             Type::Real => {
-                as_a::<Float32Builder>(builder).append_option(float.map(|float| float as f32))
+                extend::<Float32Builder, _>(builder, values, |value| Some(float(value)? as f32))
             }
-            Type::Float => as_a::<Float64Builder>(builder).append_option(float),
-            Type::Date => as_a::<Date32Builder>(builder)
-                .append_option(exact.map(i32::try_from).transpose().context(GARBLED)?),
+            Type::Float => extend::<Float64Builder, _>(builder, values, float),
+            Type::Date => extend::<Date32Builder, i32>(builder, values, exact),
             Type::Timestamp { has_nanos: true, .. } => {
-                let nanos = exact.map(i64::try_from).transpose().ok();
-                let nanos = nanos
-                    .context("a timestamp with nanoseconds must be from the years 1678 to 2261")?;
-                as_a::<TimestampNanosecondBuilder>(builder).append_option(nanos)
+                let all_fit = extend::<TimestampNanosecondBuilder, i64>(builder, values, exact);
+                ensure!(
+                    all_fit,
+                    "a timestamp with nanoseconds must be from the years 1678 to 2261"
+                );
+                true
             }
             Type::Timestamp { .. } => {
-                as_a::<TimestampMicrosecondBuilder>(builder).append_option(narrow()?)
+                extend::<TimestampMicrosecondBuilder, i64>(builder, values, exact)
             }
-            Type::Text => as_a::<LargeStringBuilder>(builder).append_option(text),
+            Type::Text => extend::<LargeStringBuilder, _>(builder, values, |value| {
+                let Value::Text(bytes) = value else { return None };
+                self.bytes += bytes.len();
+                str::from_utf8(bytes).ok()
+            }),
+        };
+        ensure!(all_fit, GARBLED);
+        Ok(())
+    }
+
+    fn end_rows(&mut self, rows: usize, on_batch: OnBatch<'_>) -> Result<()> {
+        self.rows += rows;
+        self.bytes += rows * self.columns.len() * VALUE_BYTES;
+        if self.rows == BATCH_ROWS || self.bytes >= BATCH_BYTES {
+            self.pass_on(on_batch)
+        } else {
+            Ok(())
         }
-        (self.values, self.bytes) = (self.values + 1, self.bytes + text.map_or(16, str::len));
-        let is_full = self.values == BATCH_ROWS * width || self.bytes >= BATCH_BYTES;
-        if is_full && self.values.is_multiple_of(width) { self.pass_on(on_batch) } else { Ok(()) }
     }
 
     fn pass_on(&mut self, on_batch: OnBatch<'_>) -> Result<()> {
-        (self.values, self.bytes, self.is_first) = (0, 0, false);
+        (self.rows, self.bytes, self.is_first) = (0, 0, false);
         let columns = self.columns.iter_mut().map(|(_, builder)| builder.finish()).collect();
         on_batch(RecordBatch::try_new(self.schema.clone(), columns).context(GARBLED)?)
+    }
+}
+
+#[inline]
+fn value_of(column: &Column, row: usize, kind: Type) -> Value<'_> {
+    match (column.cell(row), kind) {
+        (NULL, _) => Value::Null,
+        (cell, Type::Real | Type::Float) => Value::Float(float_of(cell)),
+        (cell, Type::Text) => Value::Text(column.string(cell)),
+        (cell, _) => Value::Exact(cell),
     }
 }

@@ -30,6 +30,26 @@ fn database(config: &Config) -> Database {
     database
 }
 
+#[test]
+fn a_table_that_has_been_replaced_is_not_answered_from_the_cache() {
+    for config in configs() {
+        let (folder, mut database) = (Folder::with(&[]), Database::new(&config).unwrap());
+        let write = |value: i64| {
+            folder.write_parquet("t.parquet", &[("k", Arc::new(Int64Array::from(vec![value])))]);
+        };
+        let sums = |database: &mut Database| {
+            [(); 2].map(|()| numbers(&database.query("SELECT k FROM t").unwrap()[0])[0])
+        };
+        write(1);
+        database.add_path("t", folder.path("t.parquet")).unwrap();
+        // A file that has only just been written is never cached.
+        thread::sleep(Duration::from_millis(2100));
+        assert_eq!(sums(&mut database), [1; 2]);
+        write(2);
+        assert_eq!(sums(&mut database), [2; 2]);
+    }
+}
+
 fn configs() -> [Config; 2] {
     [RuntimeKind::Native, RuntimeKind::Auto].map(|kind| Config::default().with_runtime(kind))
 }

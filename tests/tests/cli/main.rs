@@ -31,6 +31,8 @@ mod scans;
 mod sdk;
 mod serving;
 mod sgx;
+#[cfg(unix)]
+mod spilling;
 mod streaming;
 #[cfg(unix)]
 mod terminals;

@@ -95,12 +95,6 @@ fn a_long_result_keeps_its_order_and_a_failure_leaves_no_file() {
     let failing = query("SELECT CASE WHEN k LIKE 'é%' THEN CAST(k AS INT) END FROM t")
         + " --tables . -o out.csv";
     assert!(folder.error(&failing).starts_with("cannot read 'éé"));
-    let hungry =
-        query("SELECT a.k FROM t a, t b ORDER BY b.k") + " --tables . --memory 16MiB -o out.csv";
-    for runtime in runtimes() {
-        let (status, _, errors) = folder.run(&format!("{hungry} --runtime {runtime}"));
-        assert!(status == Some(1) && errors.contains("out of memory"), "{errors}");
-    }
     assert_eq!(folder.names(), ["t.csv"]);
 }
 

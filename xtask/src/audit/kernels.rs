@@ -37,12 +37,21 @@ pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
             }));
         }
     }
-    let (factor, tuple_bytes) = (unroll.build, 8);
-    kernels.push(Kernel {
-        name: format!("pipelined::add<i64, {factor}>"),
+    let factor = unroll.build;
+    let updates = [
+        ("u32, u32", "Replace", 4),
+        ("u32, u32", "SetBit", 4),
+        ("i64, i64", "Add", 8),
+        ("i64, f64", "Add", 8),
+        ("i64, i64", "Min", 8),
+    ];
+    kernels.extend(updates.map(|(types, update, tuple_bytes)| Kernel {
+        name: format!(
+            "pipelined::update<{types}, sealstone_operators::pipelined::{update}, {factor}>"
+        ),
         tuples: factor.get(),
         tuple_bytes,
-    });
+    }));
     kernels
 }
 

@@ -4,6 +4,7 @@ use sealstone_operators::join::{Algorithm, BTree, Method, Summary};
 use sealstone_operators::{Join, Key, Memory, Tuple, baseline};
 use sealstone_protocol::{Failure, JoinBench, JoinOutput, Queue, Response, Run};
 
+use super::placed::Placed;
 use super::sealed_join;
 use super::stopwatch::Stopwatch;
 use super::timing::{repeat, time};
@@ -32,7 +33,8 @@ fn join_keys<K: Key>(job: &Job<'_>, bench: JoinBench, algorithm: &dyn Algorithm<
             job.platform.sleeping_lock().ok_or_else(|| Failure::invalid(CANNOT_SLEEP))?,
         );
     }
-    let (build, probe) = (job.data::<Tuple<K>>(bench.sides[0])?, job.data(bench.sides[1])?);
+    let (build, probe) =
+        (Placed::<Tuple<K>>::new(bench.sides[0], job)?, Placed::new(bench.sides[1], job)?);
     let (build, probe) = (build.input(), probe.input());
     let stopwatch = Stopwatch::new(job.platform, context.threads());
     let observed = context.clone().with_observer(&stopwatch);

@@ -2,6 +2,7 @@
 
 mod join;
 mod memory;
+mod placed;
 mod scan;
 mod sealed_join;
 pub(crate) mod statement;

@@ -5,6 +5,7 @@ use sealstone_operators::scan::Value;
 use sealstone_operators::{Scan, baseline};
 use sealstone_protocol::{Failure, Response, Run, ScanBench, ScanOutput};
 
+use super::placed::Placed;
 use super::timing::{repeat, time};
 use crate::job::Job;
 
@@ -20,7 +21,7 @@ pub(super) fn run(job: &Job<'_>, bench: ScanBench) -> Response {
 
 fn scan_values<T: Value>(job: &Job<'_>, bench: ScanBench, high: T) -> Response {
     let ScanBench { column, output, runs, .. } = bench;
-    let column = job.data::<T>(column)?;
+    let column = Placed::<T>::new(column, job)?;
     let scan = Scan::new(column.input()).between(T::zeroed(), high).using(&job.context);
     repeat(runs, || {
         let (rows, ticks) = match output {

@@ -16,6 +16,7 @@ use alloc::vec::Vec;
 
 use sealstone_crypto::channel::{self, Channel};
 use sealstone_crypto::{Key, Public};
+use sealstone_engine::Cache;
 use sealstone_operators::Error;
 use sealstone_protocol::Failure;
 use sealstone_protocol::client::{ClientRequest, Grant, PADDED_REPLY_BYTES, Pin, Reply};
@@ -90,14 +91,26 @@ impl Server {
         connection: usize,
         frame: &[u8],
         mailbox: &Mailbox<'_>,
+        cache: &Cache,
     ) -> Relayed {
         let mut state = self.0.lock();
         let relayed = state.take_frame(connection, frame, mailbox);
-        relayed.unwrap_or_else(|| state.close(connection))
+        let relayed = relayed.unwrap_or_else(|| state.close(connection));
+        drop(state);
+        self.wipe_revoked(cache);
+        relayed
+    }
+
+    /// Wipes the cached columns of grants that have ended. A statement that such a grant has cancelled
+    /// may still add some, so that is followed by another call.
+    fn wipe_revoked(&self, cache: &Cache) {
+        let granted = self.0.lock().grants.cache_ids();
+        cache.retain(|id| granted.contains(id));
     }
 
     pub(crate) fn take_files(&self, connection: usize, work: &Work<'_>) -> Relayed {
         let outcome = self.carry_out(connection, work);
+        self.wipe_revoked(work.cache);
         let mut state = self.0.lock();
         let concluded =
             outcome.and_then(|outcome| state.running_client()?.conclude(outcome, work.mailbox));
@@ -129,9 +142,9 @@ impl Server {
         let mut state = self.0.lock();
         // Asked again, since the host may have let a revocation pass meanwhile.
         let permit = state.grants.allow(analyst, text, tables)?;
-        let seed = *state.randomness.draw().bytes().first_chunk().expect("it is longer");
+        let secret = state.randomness.draw();
         drop(state);
-        let sent = work.query(&permit, u64::from_le_bytes(seed), &mut |reply| {
+        let sent = work.query(&permit, &secret, &mut |reply| {
             let mut state = self.0.lock();
             let client = state.running_client().filter(|_| !permit.is_revoked());
             let frame =
@@ -246,7 +259,8 @@ impl State {
         }
         let owner = client.channel.peer();
         let before = self.grants.encoded_policies(owner);
-        let added = self.grants.add(owner, grant);
+        let cache_id = *self.randomness.draw().bytes().first_chunk().expect("it has that length");
+        let added = self.grants.add(owner, grant, cache_id);
         if added.is_ok() {
             self.announce_change(self.running?, &before, mailbox)?;
         }

@@ -1,5 +1,6 @@
 //! Who may run what. An error is the reason that the client is given.
 
+use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
@@ -7,10 +8,11 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use sealstone_crypto::{IdKind, Public, digest};
-use sealstone_engine::canonical_statement;
+use sealstone_engine::TableId;
 use sealstone_protocol::Size;
 use sealstone_protocol::client::{Grant, Pin, Policy};
 use sealstone_protocol::sql::Keys;
+use sealstone_sql::canonical_statement;
 
 /// Grants are outside the budget. Each counts with the encoded length of its policy, and as at least the
 /// last. Its keys count towards the first alone.
@@ -29,6 +31,8 @@ pub(super) struct Grants(Vec<Arc<Held>>);
 struct Held {
     owner: Public,
     id: Public,
+    /// This grant's own, so that no other, which may have fewer keys, finds its columns in the cache.
+    cache_id: TableId,
     grant: Grant,
     bytes: usize,
     /// For a statement that is running.
@@ -48,6 +52,11 @@ impl Permit {
         self.held.iter().map(|held| &held.grant).collect()
     }
 
+    /// What the columns of each table are cached under.
+    pub(super) fn ids(&self) -> impl Iterator<Item = TableId> {
+        self.held.iter().map(|held| held.cache_id)
+    }
+
     pub(super) fn is_revoked(&self) -> bool {
         self.held.iter().any(|held| held.is_revoked.load(Relaxed))
     }
@@ -65,7 +74,12 @@ pub(super) fn bytes_of_keys(keys: &[Keys]) -> usize {
 }
 
 impl Grants {
-    pub(super) fn add(&mut self, owner: Public, grant: Grant) -> Result<(), String> {
+    pub(super) fn add(
+        &mut self,
+        owner: Public,
+        grant: Grant,
+        cache_id: TableId,
+    ) -> Result<(), String> {
         let bytes = postcard::experimental::serialized_size(&grant.policy)
             .map_err(|error| error.to_string())?;
         let bytes = bytes.max(MIN_GRANT_BYTES);
@@ -97,13 +111,17 @@ impl Grants {
             self.revoke(displaced, name);
         }
         let id = digest::table_id(owner, grant.policy.digest);
-        self.0.push(Arc::new(Held { owner, id, grant, bytes, is_revoked: false.into() }));
+        self.0.push(Arc::new(Held { owner, id, cache_id, grant, bytes, is_revoked: false.into() }));
         Ok(())
     }
 
     pub(super) fn revoke(&mut self, owner: Public, name: &str) {
         let is_it = |held: &mut Arc<Held>| held.owner == owner && held.grant.policy.name == name;
         self.0.extract_if(.., is_it).for_each(|held| held.is_revoked.store(true, Relaxed));
+    }
+
+    pub(super) fn cache_ids(&self) -> BTreeSet<TableId> {
+        self.0.iter().map(|held| held.cache_id).collect()
     }
 
     /// The list of all that `owner` has granted.

@@ -6,12 +6,12 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use sealstone_protocol::sql::{MAX_DIGITS, Type};
+use sealstone_columnar::cell::fits;
+use sealstone_columnar::{MAX_DIGITS, Type};
+use sealstone_sql::expr::{calendar, cast};
 
 use super::annotations;
 use super::layout::PartInfo;
-use crate::expr::number::fits;
-use crate::expr::{calendar, cast};
 
 /// What Hive writes for NULL, and so do all others.
 const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";

@@ -1,38 +1,45 @@
 //! The Parquet files of one table.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use sealstone_operators::{Context, MAX_ROWS};
-use sealstone_parquet::{Field, RowGroup, Storage, Table};
-use sealstone_protocol::sql::{ColumnInfo, Keys, Type};
+use sealstone_columnar::Type;
+use sealstone_columnar::cell::NULL;
+use sealstone_operators::{Context, Memory};
+use sealstone_parquet::{self as parquet, Field, Kind, RowGroup, Storage, Weakness};
+use sealstone_protocol::sql::{ColumnInfo, Keys, TableInfo};
+use sealstone_sql::expr::cast;
 
+use super::annotations;
 use super::layout::{Layout, PartInfo, Place, widen};
-use super::pieces::{self, Piece};
-use super::{annotations, values};
-use crate::expr::cast;
-use crate::outline::Outline;
-use crate::store::{NULL, TextBuilder};
-use crate::{Column, Error, Result};
+use super::reader::{Constant, Stored};
+use super::types::{self, Conversion};
+use crate::{Error, Reader, Result, Table, TableId, Zone};
 
-pub(super) struct FileTable<'a> {
-    pub(super) name: String,
-    pub(super) footers: Table<'a>,
+/// A table in Parquet files, whose footers have been read.
+pub struct FileTable<'a> {
+    /// What its columns can be cached under.
+    pub id: Option<TableId>,
+    /// Whether a statement may read columns that anyone could have altered, despite its keys.
+    pub allows_unauthenticated: bool,
+    info: TableInfo<()>,
+    footers: parquet::Table<'a>,
     layout: Layout,
-    /// Its columns, each with its position.
-    pub(super) columns: Vec<ColumnInfo<usize>>,
-    /// Those that are to be read.
     groups: Vec<RowGroup>,
+    group_rows: Vec<usize>,
 }
 
 impl<'a> FileTable<'a> {
-    pub(super) fn open(
+    /// Each of `parts` comes with its path within the table. `keys` are none for plain files, and
+    /// otherwise those that all parts share, or those of each.
+    pub fn new(
         name: &str,
         parts: &[(&str, &'a dyn Storage)],
         keys: &'a [Keys],
-        context: &Context<'_>,
+        memory: &Memory,
     ) -> Result<Self> {
         let whole = |reason: &str| Error::File(format!("cannot read the table {name:?}: {reason}"));
         let of_part = |path: &str, error| match parts.len() {
@@ -42,7 +49,7 @@ impl<'a> FileTable<'a> {
         if keys.len() > 1 && keys.len() != parts.len() {
             return Err(whole("its keys are those of another number of parts"));
         }
-        let (mut footers, mut schemas) = (Table::new(context.memory()), Vec::new());
+        let (mut footers, mut schemas) = (parquet::Table::new(memory), Vec::new());
         for (index, &(path, storage)) in parts.iter().enumerate() {
             let keys = keys.get(index).or(keys.first());
             schemas.push(footers.push(storage, keys).map_err(|error| of_part(path, error))?);
@@ -60,9 +67,20 @@ impl<'a> FileTable<'a> {
             .map(|fields| fields.iter().map(|field| &*field.name).collect());
         let layout =
             Layout::new(&infos, &Vec::from_iter(names)).map_err(|reason| whole(&reason))?;
-        let groups = footers.row_groups().collect();
-        let mut table = Self { name: name.into(), footers, layout, columns: Vec::new(), groups };
-        table.columns =
+        let groups: Vec<_> = footers.row_groups().collect();
+        let group_rows: Vec<_> = groups.iter().map(|group| group.rows).collect();
+        let rows = group_rows.iter().copied().fold(0, usize::saturating_add);
+        let info = TableInfo { name: name.into(), rows, columns: Vec::new() };
+        let mut table = Self {
+            id: None,
+            allows_unauthenticated: false,
+            info,
+            footers,
+            layout,
+            groups,
+            group_rows,
+        };
+        table.info.columns =
             (0..table.layout.columns.len()).map(|at| table.describe(at, &numbers)).collect();
         Ok(table)
     }
@@ -71,13 +89,13 @@ impl<'a> FileTable<'a> {
         &self.footers.schemas()[schema][position]
     }
 
-    fn describe(&self, column: usize, numbers: &Numbers) -> ColumnInfo<usize> {
+    fn describe(&self, column: usize, numbers: &Numbers) -> ColumnInfo<()> {
         let (name, place) = &self.layout.columns[column];
         let (kind, number) = match place {
             Place::Folders(partition) => (Ok(partition.kind), partition.number),
             Place::Files(positions) => {
                 let type_in = |&(schema, position): &(usize, usize)| {
-                    let kind = values::type_of(self.field(schema, position).kind).map_err(|what| {
+                    let kind = types::type_of(self.field(schema, position).kind).map_err(|what| {
                         format!(
                             "{} holds {what}, which a query cannot use",
                             self.column_name(column)
@@ -92,136 +110,123 @@ impl<'a> FileTable<'a> {
             }
         };
         let number = number.filter(|_| kind == Ok(Type::Text));
-        ColumnInfo { number, ..ColumnInfo::new(name, kind.map(|kind| (kind, column))) }
+        ColumnInfo { number, ..ColumnInfo::new(name, kind.map(|kind| (kind, ()))) }
     }
 
     /// What messages call a column.
-    pub(super) fn column_name(&self, column: usize) -> String {
-        format!("column {:?} of {:?}", self.layout.columns[column].0, self.name)
+    pub fn column_name(&self, column: usize) -> String {
+        format!("column {:?} of {:?}", self.layout.columns[column].0, self.info.name)
     }
 
-    fn type_of(&self, column: usize) -> Option<Type> {
-        self.columns[column].contents.as_ref().ok().map(|&(kind, _)| kind)
+    pub(super) fn type_of(&self, column: usize) -> Type {
+        self.info.columns[column].contents.as_ref().map_or(Type::Null, |&(kind, ())| kind)
     }
 
-    /// Whether some part has values of `column` in another type than the table's.
-    pub(super) fn is_widened(&self, column: usize) -> bool {
-        self.chunks(column).any(|(group, position)| {
-            let own = values::type_of(self.field(group.schema, position).kind).ok();
-            own != self.type_of(column) && own != Some(Type::Null)
-        })
-    }
-
-    /// The rows that are to be read.
-    pub(super) fn rows(&self) -> usize {
-        self.groups.iter().fold(0, |rows, group| group.rows.saturating_add(rows))
-    }
-
-    /// Each row group whose file has `column`, and its position there.
-    pub(super) fn chunks(&self, column: usize) -> impl Iterator<Item = (RowGroup, usize)> {
-        let place = &self.layout.columns[column].1;
-        self.footers
-            .row_groups()
-            .filter_map(|group| Some((group, place.position_in(group.schema)?)))
-    }
-
-    /// Drops the row groups in which the folders or the footers show that `outline` can find nothing.
-    /// It knows this table by the number `table`.
-    pub(super) fn prune(
-        &mut self,
-        outline: &Outline<'_>,
-        table: usize,
-        context: &Context<'_>,
-    ) -> Result<()> {
-        let mut constants = BTreeMap::new();
-        for (column, (_, place)) in self.layout.columns.iter().enumerate() {
-            let Place::Folders(partition) = place else { continue };
-            let cells: Vec<_> = if partition.kind == Type::Text {
-                let strings = partition.values.iter().map(String::as_bytes);
-                let first = outline.text.add(TextBuilder::collect(strings, context.memory())?)?;
-                (first..).take(partition.values.len()).map(|cell| Some(cell.into())).collect()
-            } else {
-                partition.values.iter().map(|value| cast::parse(value, partition.kind)).collect()
-            };
-            constants.insert(column, (&partition.codes, cells));
-        }
-        let mut kept = Vec::new();
-        for groups in self.groups.chunk_by(|a, b| a.part == b.part) {
-            let cell = |column| {
-                let (codes, cells) = constants.get(&column)?;
-                codes[groups[0].part].map_or(Some(NULL), |code| cells[code as usize])
-            };
-            if constants.is_empty() || outline.may_need_constants(table, &cell) {
-                let is_needed = |&group: &RowGroup| {
-                    outline.may_need_range(table, &|column| self.range(group, column))
-                };
-                kept.extend(groups.iter().copied().filter(is_needed));
-            }
-        }
-        self.groups = kept;
-        Ok(())
-    }
-
-    /// The least and the greatest cell of `column` in `group`, if the footer has them.
-    fn range(&self, group: RowGroup, column: usize) -> Option<[i128; 2]> {
+    /// Where the file of `group` has `column`, if it does, and what it is there.
+    fn locate(&self, group: RowGroup, column: usize) -> Option<(usize, Kind)> {
         let position = self.layout.columns[column].1.position_in(group.schema)?;
-        let stored = self.field(group.schema, position).kind;
-        // Metadata that cannot be read is an error once its column is.
-        let range = values::cells(self.footers.range(group, position).ok()??, stored)?;
-        let (from, to) = (values::type_of(stored).ok()?, self.type_of(column)?);
-        let [min, max] = range
-            .map(|cell| if from == to { Some(cell) } else { pieces::widen_cell(cell, from, to) });
-        Some([min?, max?])
+        Some((position, self.field(group.schema, position).kind))
     }
 
-    /// Decrypts, decompresses and decodes a column.
-    pub(super) fn read(&self, column: usize, context: &Context<'_>) -> Result<Column> {
-        if self.rows() > MAX_ROWS {
-            return Err(sealstone_operators::Error::TooManyRows { rows: self.rows() }.into());
-        }
-        let kind =
-            self.type_of(column).ok_or(Error::Invalid("a column that is read must have a type"))?;
-        let place = &self.layout.columns[column].1;
-        let are_alike = |a: &RowGroup, b: &RowGroup| match place {
-            Place::Files(_) => a.schema == b.schema,
-            Place::Folders(partition) => partition.codes[a.part] == partition.codes[b.part],
+    /// Each row group whose file has `column`, with what [`locate`](Self::locate) finds.
+    fn chunks(&self, column: usize) -> impl Iterator<Item = (RowGroup, (usize, Kind))> {
+        self.groups.iter().filter_map(move |&group| Some((group, self.locate(group, column)?)))
+    }
+
+    /// Why anyone could have altered a column, despite its table's keys. The worst reason counts.
+    pub fn weakness(&self, column: usize) -> Result<Option<Weakness>> {
+        let worst = self.chunks(column).try_fold(None, |worst, (group, (position, _))| {
+            self.footers.weakness(group, position).map(|own| own.max(worst))
+        });
+        worst.map_err(|error| unreadable(&self.column_name(column), error))
+    }
+}
+
+impl Table for FileTable<'_> {
+    fn info(&self) -> &TableInfo<()> {
+        &self.info
+    }
+
+    fn groups(&self) -> &[usize] {
+        &self.group_rows
+    }
+
+    fn open(
+        &self,
+        group: usize,
+        column: usize,
+        context: &Context<'_>,
+    ) -> Result<Box<dyn Reader + '_>> {
+        let Some((position, stored)) =
+            self.locate(self.groups[group], column).filter(|&(_, kind)| kind != Kind::Null)
+        else {
+            return Ok(Box::new(Constant::new(
+                self.zone(group, column),
+                self.type_of(column),
+                context.memory(),
+            )?));
         };
-        let mut pieces = Vec::new();
-        for groups in self.groups.chunk_by(are_alike) {
-            let RowGroup { part, schema, .. } = groups[0];
-            let rows = groups.iter().map(|group| group.rows).sum();
-            pieces.push(match (place, place.position_in(schema)) {
-                (Place::Folders(partition), _) => Piece::Constant(
-                    rows,
-                    partition.codes[part].map(|code| &*partition.values[code as usize]),
-                ),
-                (_, None) => Piece::Constant(rows, None),
-                (_, Some(position)) => {
-                    let stored = self.field(schema, position).kind;
-                    let (values, validity) = (self.footers.read(schema, position, groups, context))
-                        .and_then(|read| {
-                            Ok((values::convert(read.values, stored, context)?, read.validity))
-                        })
-                        .map_err(|error| unreadable(&self.column_name(column), error))?;
-                    Piece::Stored(
-                        Column::new(values, validity)?.into(),
-                        values::type_of(stored).unwrap_or(kind),
-                    )
-                }
-            });
+        let chunk = self.footers.reader(self.groups[group], position, context.isa());
+        let chunk = chunk.map_err(|error| unreadable(&self.column_name(column), error))?;
+        Ok(Box::new(Stored::new(chunk, stored, self, column, context.memory())?))
+    }
+
+    fn id(&self) -> Option<TableId> {
+        self.id
+    }
+
+    fn check(&self, column: usize) -> Result<()> {
+        let weakness = if self.allows_unauthenticated { None } else { self.weakness(column)? };
+        weakness
+            .map_or(Ok(()), |weakness| Err(Error::File(weakness.refusal(self.column_name(column)))))
+    }
+
+    fn check_oblivious(&self, column: usize) -> Result<()> {
+        // A column whose key has not been granted fails when it is read.
+        let is_coded = |(group, (position, stored))| {
+            Conversion::new(stored, self.type_of(column)).widens()
+                || self.footers.is_stored_plainly(group, position) == Ok(false)
+        };
+        if !self.chunks(column).any(is_coded) {
+            return Ok(());
         }
-        let is_whole = matches!(pieces[..], [Piece::Stored(_, own)] if own == kind);
-        match pieces.pop_if(|_| is_whole) {
-            Some(Piece::Stored(whole, _)) => Ok(*whole),
-            _ => {
-                pieces::concatenate(&pieces, kind, context.memory()).map_err(|error| match error {
-                    Error::Sql(reason) => {
-                        Error::File(format!("cannot read {}: {reason}", self.column_name(column)))
-                    }
-                    error => error,
-                })
-            }
+        Err(Error::Oblivious(format!(
+            "an oblivious join cannot read {}, which is compressed or coded, or differs in type \
+             between parts, since decoding it would show the host its values; its owner must encrypt \
+             the table with --compression none",
+            self.column_name(column)
+        )))
+    }
+
+    fn zone(&self, group: usize, column: usize) -> Zone<'_> {
+        let (group, kind) = (self.groups[group], self.type_of(column));
+        if let Place::Folders(partition) = &self.layout.columns[column].1 {
+            return match partition.codes[group.part].map(|code| &*partition.values[code as usize]) {
+                None => Zone::Constant(NULL),
+                Some(text) if kind == Type::Text => Zone::Text(text),
+                Some(text) => cast::parse(text, kind).map_or(Zone::Unknown, Zone::Constant),
+            };
         }
+        let Some((position, stored)) =
+            self.locate(group, column).filter(|&(_, kind)| kind != Kind::Null)
+        else {
+            return Zone::Constant(NULL);
+        };
+        // Metadata that cannot be read is an error once its column is.
+        let range = || {
+            let [min, max] = self
+                .footers
+                .range(group, position)
+                .ok()??
+                .map(|end| Conversion::new(stored, kind).apply(end));
+            Some([min?, max?])
+        };
+        range().map_or(Zone::Unknown, Zone::Range)
+    }
+
+    fn text_bytes(&self, group: usize, column: usize) -> usize {
+        let bytes = |(position, _)| self.footers.plain_bytes(self.groups[group], position).ok();
+        self.locate(self.groups[group], column).and_then(bytes).unwrap_or(0)
     }
 }
 

@@ -12,13 +12,11 @@ use alloc::{format, vec};
 use sealstone_operators::oblivious::{Choice, RecordJoin, Records, reveal};
 use sealstone_operators::{Context, Error, JoinKind};
 use sealstone_protocol::fixed::{FixedField, encode_exact};
-use sealstone_protocol::sql::TableInfo;
 
-use crate::bind::{self, Source};
-use crate::error::require;
-use crate::{Column, Result, Settings};
+use crate::statement::bind;
+use crate::{Result, Settings, Table};
 use columns::Fixed;
-use plan::{Plan, Test, refusal};
+use plan::{Plan, Side, Test, refusal};
 
 /// A tag has a bit for each field, above the join's own two, that is set unless it is NULL.
 const FIRST_FIELD_BIT: usize = 2;
@@ -42,39 +40,27 @@ struct Loaded {
 impl FixedRows {
     /// Runs `text`, or refuses it: nothing falls back to another join. Unless the result is padded to
     /// `padded_rows` or is a count, its length is revealed.
-    pub fn of<C>(
+    pub fn of(
         text: &str,
-        tables: &[TableInfo<C>],
-        open: &dyn Fn(&C) -> Result<Column>,
+        tables: &[&dyn Table],
         padded_rows: Option<usize>,
         settings: Settings<'_>,
     ) -> Result<Self> {
-        let (bound, context) = (bind::statement(text, tables, settings)?, settings.context);
+        let (bound, context) = (bind(text, tables)?, settings.context);
         let mut plan = Plan::of(&bound)?;
         if bound.fields.len() > MAX_FIELDS || plan.sides[0].keys.len() > MAX_KEYS {
             return Err(refusal(&format!(
                 "more than {MAX_FIELDS} columns, or {MAX_KEYS} in its key"
             )));
         }
-        let load = |table: usize| {
-            let (TableInfo { rows, columns, .. }, mut loaded) = (&tables[table], BTreeMap::new());
-            for &(source, column) in &bound.used {
-                let is_own = matches!(bound.sources[source], Source::Table { table: own, .. } if own == table);
-                if let Some(Ok((_, contents))) =
-                    (is_own && !loaded.contains_key(&column)).then(|| &columns[column].contents)
-                {
-                    settings.check_cancelled()?;
-                    let values = open(contents)?;
-                    require(
-                        values.values.rows() == *rows,
-                        "a column must be as long as its table",
-                    )?;
-                    loaded.insert(column, Fixed::new(values)?);
-                }
+        let load = |side: &Side| {
+            let (table, mut columns) = (tables[side.table], BTreeMap::new());
+            for &(column, kind) in &side.read {
+                columns.insert(column, Fixed::new(table, column, kind, settings)?);
             }
-            Ok::<_, crate::Error>(Loaded { rows: *rows, columns: loaded })
+            Ok::<_, crate::Error>(Loaded { rows: table.info().rows, columns })
         };
-        let loaded = [load(plan.sides[0].table)?, load(plan.sides[1].table)?];
+        let loaded = [load(&plan.sides[0])?, load(&plan.sides[1])?];
 
         let (mut fields, mut places, mut payload_words) = (Vec::new(), Vec::new(), [0; 2]);
         for (index, field) in bound.fields.into_iter().enumerate() {

@@ -1,193 +1,184 @@
 //! `EXPLAIN`: a line for each step, indented below the step that reads it.
 
-use alloc::collections::BTreeMap;
-use alloc::string::String;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::fmt::Write;
-use core::mem;
+use core::slice;
 use core::sync::atomic::Ordering::Relaxed;
 
-use sealstone_protocol::sql::{Type, Value};
+use sealstone_columnar::{Array, Chunk, Column, Field, Text, Type, Values};
+use sealstone_sql::Mode;
+use sealstone_sql::expr::Expr;
+use sealstone_sql::plan::{Join, JoinKind, Node, Plan, Strategy};
 
-use super::{Meter, Planned, View};
-use crate::bind::{Output, Source};
-use crate::expr::{Expr, Show};
-use crate::plan::{Node, PreservedSide, Step};
-use crate::store::Strings;
-use crate::syntax::Mode;
+use super::Execution;
+use super::meter::Meter;
+use crate::Result;
 
 /// A longer description is cut short.
 const MAX_STEP_BYTES: usize = 2000;
+/// All but the first two are for `ANALYZE` alone.
+const FIELDS: [(&str, Type); 5] = [
+    ("step", Type::Text),
+    ("expected_rows", Type::Integer),
+    ("rows", Type::Integer),
+    ("busy_ms", Type::Decimal(3)),
+    ("kernel", Type::Text),
+];
 
-pub(super) struct Line {
+struct Line {
     step: String,
-    expected_rows: f64,
-    rows: u64,
-    nanoseconds: u64,
+    /// The expected rows, the rows, and the microseconds.
+    figures: [i64; 3],
     kernel: String,
 }
 
-impl Line {
-    /// All but the first two are for `ANALYZE` alone.
-    pub(super) const FIELDS: [(&str, Type); 5] = [
-        ("step", Type::Text),
-        ("expected_rows", Type::Integer),
-        ("rows", Type::Integer),
-        ("busy_ms", Type::Decimal(3)),
-        ("kernel", Type::Text),
-    ];
+pub(crate) fn fields(mode: Mode) -> Vec<Field> {
+    let fields = FIELDS.into_iter().take(if mode == Mode::Analyse { FIELDS.len() } else { 2 });
+    fields.map(|(name, kind)| Field { name: name.into(), kind }).collect()
+}
 
-    pub(super) fn values(&self) -> [Value<'_>; 5] {
-        let [expected, rows, time] =
-            [(self.expected_rows + 0.5) as i64, self.rows as i64, (self.nanoseconds / 1000) as i64]
-                .map(|n| Value::Exact(n.into()));
-        let kernel =
-            if self.kernel.is_empty() { Value::Null } else { Value::Text(self.kernel.as_bytes()) };
-        [Value::Text(self.step.as_bytes()), expected, rows, time, kernel]
-    }
-
-    /// This line, and below it `inputs`.
-    fn above(
-        mut step: String,
-        expected_rows: f64,
-        meter: &Meter,
-        mut inputs: Vec<Self>,
-    ) -> Vec<Self> {
-        step.truncate(step.floor_char_boundary(MAX_STEP_BYTES));
-        inputs.iter_mut().for_each(|input| input.step.insert_str(0, "  "));
-        let (rows, nanoseconds, kernel) = (
-            meter.rows.load(Relaxed),
-            meter.nanoseconds.load(Relaxed),
-            meter.kernel.lock().clone(),
+impl Execution<'_> {
+    /// The plan, with what its meters have read so far.
+    pub(crate) fn explain(&self) -> Result<Chunk> {
+        let (query, context) = (self.query, self.settings.context);
+        let mut lines = Vec::new();
+        self.add_lines(&query.plan, "", 1, &mut lines);
+        let step = format!("select {}", query.columns.show(&query.outputs, ", "));
+        lines.insert(
+            0,
+            Line {
+                step: cut(step),
+                figures: [lines[0].figures[0], lines[0].figures[1], 0],
+                kernel: String::new(),
+            },
         );
-        inputs.insert(0, Self { step, expected_rows, rows, nanoseconds, kernel });
-        inputs
-    }
-}
-
-pub(super) fn expected_rows(stage: &Planned, view: View<'_>) -> f64 {
-    let rows = stage.node.rows;
-    match &stage.output {
-        Output::Rows(selection) => (rows - selection.offset as f64)
-            .clamp(0.0, selection.limit.unwrap_or(usize::MAX) as f64),
-        Output::Groups { keys, .. } => {
-            let values = |key| {
-                view.range_of(key).map_or(rows / 10.0, |[min, max]| max.abs_diff(min) as f64 + 1.0)
-            };
-            keys.iter().map(values).product::<f64>().min(rows).max(1.0)
+        for index in query.ctes_in_order() {
+            self.add_lines(
+                &query.ctes[index],
+                &format!("shared rows {}: ", index + 1),
+                0,
+                &mut lines,
+            );
         }
-    }
-}
 
-pub(super) struct Explainer<'a> {
-    names: &'a BTreeMap<(usize, usize), String>,
-    strings: Strings<'a>,
-    is_wanted: bool,
-    /// For each source, what it is called and the lines of any stage that makes it.
-    sources: Vec<(String, Vec<Line>)>,
-}
-
-impl<'a> Explainer<'a> {
-    pub(super) fn new(
-        names: &'a BTreeMap<(usize, usize), String>,
-        strings: Strings<'a>,
-        mode: Mode,
-    ) -> Self {
-        Self { names, strings, is_wanted: mode != Mode::Run, sources: Vec::new() }
-    }
-
-    pub(super) fn add_source(&mut self, source: &Source) {
-        let name = match source {
-            Source::Table { name, .. } => name,
-            Source::OneRow => "one row",
-            Source::Stage(_) => "the rows below",
+        let text = |of: fn(&Line) -> &String| -> Result<Column> {
+            let strings = Arc::new(Text::collect(
+                lines.iter().map(|line| of(line).as_bytes()),
+                context.memory(),
+            )?);
+            let validity = Vec::from_iter(lines.iter().map(|line| u8::from(!of(line).is_empty())));
+            Ok(Column::pack(
+                Array { validity: Some(&validity), ..Array::of(Values::Text(&strings)) },
+                context,
+            )?)
         };
-        self.sources.push((name.into(), Vec::new()));
-    }
-
-    /// Describes the stage of the last source.
-    pub(super) fn add_stage(&mut self, stage: &Planned, view: View<'_>) {
-        let lines = self.finish(stage, view);
-        self.sources.last_mut().expect("the source has been added").1 = lines;
-    }
-
-    pub(super) fn finish(&mut self, stage: &Planned, view: View<'_>) -> Vec<Line> {
-        if !self.is_wanted {
-            return Vec::new();
+        let mut columns = vec![text(|line| &line.step)?];
+        for at in 0..3 {
+            columns.push(Column::pack(
+                Array::of(Values::I64(&Vec::from_iter(lines.iter().map(|line| line.figures[at])))),
+                context,
+            )?);
         }
-        let mut step = String::new();
-        match &stage.output {
-            Output::Groups { keys, .. } if keys.is_empty() => step += "aggregate",
-            Output::Groups { keys, .. } => _ = write!(step, "group by {}", self.show(keys, ", ")),
-            Output::Rows(selection) => {
-                _ = write!(step, "select {}", self.show(&selection.columns, ", "));
-                for (index, key) in selection.order.iter().enumerate() {
-                    let (lead, expr) = (
-                        if index == 0 { " order by" } else { "," },
-                        core::slice::from_ref(&key.expr),
-                    );
+        columns.push(text(|line| &line.kernel)?);
+        Ok(Chunk {
+            rows: lines.len(),
+            columns: columns.into_iter().take(fields(query.mode).len()).map(Arc::new).collect(),
+        })
+    }
+
+    fn add_lines(&self, plan: &Plan, role: &str, depth: usize, lines: &mut Vec<Line>) {
+        let unused = Meter::default();
+        let meter = self.meter(plan).unwrap_or(&unused);
+        lines.push(Line {
+            step: "  ".repeat(depth) + &cut(format!("{role}{}", self.describe(&plan.node))),
+            figures: [
+                (plan.rows + 0.5) as i64,
+                meter.rows.load(Relaxed) as i64,
+                (meter.nanoseconds.load(Relaxed) / 1000) as i64,
+            ],
+            kernel: meter.kernel.lock().clone(),
+        });
+        let inputs = match &plan.node {
+            Node::Join(Join { strategy: Strategy::BuildLeft, .. }) => {
+                [(1, "probe: "), (0, "build: ")]
+            }
+            Node::Join(_) => [(0, "probe: "), (1, "build: ")],
+            _ => [(0, ""), (1, "")],
+        };
+        for (input, role) in
+            inputs.into_iter().filter_map(|(at, role)| Some((plan.inputs.get(at)?, role)))
+        {
+            self.add_lines(input, role, depth + 1, lines);
+        }
+    }
+
+    fn describe(&self, node: &Node) -> String {
+        let show =
+            |exprs: &[Expr], separator| self.query.columns.show(exprs, separator).to_string();
+        let all = || show(&Vec::from_iter(node.exprs().into_iter().cloned()), ", ");
+        match node {
+            Node::OneRow => "scan one row".into(),
+            Node::Scan(scan) if scan.filters.is_empty() => format!("scan {}", scan.name),
+            Node::Scan(scan) => {
+                format!("scan {} where {}", scan.name, show(&scan.filters, " AND "))
+            }
+            Node::Cte { index, .. } => format!("scan shared rows {}", index + 1),
+            Node::Filter(predicates) => format!("filter {}", show(predicates, " AND ")),
+            Node::Project(_) => format!("compute {}", all()),
+            Node::Expand { rows, .. } => format!("expand each row to {}", rows.len()),
+            Node::Join(join) => self.describe_join(join),
+            Node::Aggregate { keys, .. } if keys.is_empty() => "aggregate".into(),
+            Node::Aggregate { keys, .. } => format!(
+                "group by {}",
+                show(&Vec::from_iter(keys.iter().map(|key| key.1.clone())), ", ")
+            ),
+            Node::Sort { keys, .. } => {
+                keys.iter().enumerate().fold(String::new(), |mut step, (index, key)| {
+                    let lead = if index == 0 { "order by" } else { "," };
                     _ = write!(
                         step,
                         "{lead} {}{}",
-                        self.show(expr, ""),
+                        show(slice::from_ref(&key.expr), ""),
                         if key.is_descending { " desc" } else { "" }
                     );
-                }
-                selection.limit.inspect(|limit| _ = write!(step, " limit {limit}"));
-                Some(selection.offset)
-                    .filter(|&offset| offset > 0)
-                    .inspect(|offset| _ = write!(step, " offset {offset}"));
+                    step
+                })
             }
+            Node::Limit { offset: 0, limit: Some(limit) } => format!("limit {limit}"),
+            Node::Limit { offset, limit: Some(limit) } => format!("limit {limit} offset {offset}"),
+            Node::Limit { offset, limit: None } => format!("offset {offset}"),
         }
-        Line::above(step, expected_rows(stage, view), &stage.meter, self.node(&stage.node, ""))
     }
 
-    fn show<'s>(&'s self, exprs: &'s [Expr], separator: &'s str) -> Show<'s> {
-        Show { exprs, separator, names: self.names, strings: self.strings }
-    }
-
-    fn node(&mut self, node: &Node, role: &str) -> Vec<Line> {
-        let (mut step, inputs) = match &node.step {
-            &Step::Scan(source) => (
-                format!("{role}scan {}", self.sources[source].0),
-                mem::take(&mut self.sources[source].1),
-            ),
-            Step::Join(join) => {
-                let equality = |(a, b)| {
-                    format!(
-                        "{} = {}",
-                        self.show(core::slice::from_ref(a), ""),
-                        self.show(core::slice::from_ref(b), "")
-                    )
-                };
-                let mut terms: Vec<_> =
-                    join.keys[0].iter().zip(&join.keys[1]).map(equality).collect();
-                terms.extend(
-                    (!join.residual.is_empty())
-                        .then(|| format!("({})", self.show(&join.residual, " AND "))),
-                );
-                let kind = match join.preserved {
-                    PreservedSide::Neither => "join",
-                    PreservedSide::Probe => "left join, keeping the probe side,",
-                    PreservedSide::Build => "left join, keeping the build side,",
-                };
-                let step = format!(
-                    "{role}{kind} on {}",
-                    if terms.is_empty() { vec!["true".into()] } else { terms }.join(" AND ")
-                );
-                (
-                    step,
-                    [self.node(&join.probe, "probe: "), self.node(&join.build, "build: ")]
-                        .into_iter()
-                        .flatten()
-                        .collect(),
-                )
-            }
+    fn describe_join(&self, Join { kind, keys, predicates, strategy }: &Join) -> String {
+        let mut terms = Vec::from_iter(
+            keys.iter().map(|pair| self.query.columns.show(pair, " = ").to_string()),
+        );
+        terms.extend(
+            (!predicates.is_empty())
+                .then(|| format!("({})", self.query.columns.show(predicates, " AND "))),
+        );
+        let kind = match (kind, strategy) {
+            (JoinKind::Inner, _) => "join",
+            (JoinKind::Left, Strategy::BuildLeft) => "left join, keeping the build side,",
+            (JoinKind::Left, _) => "left join, keeping the probe side,",
+            (JoinKind::Single, _) => "single join",
+            (JoinKind::Semi, _) => "semi join",
+            (JoinKind::Anti, _) => "anti join",
+            (JoinKind::Mark(_), _) => "mark join",
         };
-        if !node.filters.is_empty() {
-            _ = write!(step, " where {}", self.show(&node.filters, " AND "));
-        }
-        Line::above(step, node.rows, &node.meter, inputs)
+        let order = if *strategy == Strategy::ReduceRight { ", probe side first" } else { "" };
+        format!(
+            "{kind} on {}{order}",
+            if terms.is_empty() { "true".into() } else { terms.join(" AND ") }
+        )
     }
+}
+
+fn cut(mut step: String) -> String {
+    step.truncate(step.floor_char_boundary(MAX_STEP_BYTES));
+    step
 }

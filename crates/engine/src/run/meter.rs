@@ -8,35 +8,45 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use spin::mutex::SpinMutex;
 
 #[derive(Default)]
-pub(crate) struct Meter {
+pub(super) struct Meter {
     pub(super) rows: AtomicU64,
     /// Summed over the workers.
     pub(super) nanoseconds: AtomicU64,
     pub(super) kernel: SpinMutex<String>,
 }
 
-impl Meter {
-    pub(super) fn note(&self, kernel: fmt::Arguments<'_>) {
-        let mut notes = self.kernel.lock();
+/// Says, once, how a step is run.
+pub(super) fn note(meter: Option<&Meter>, kernel: impl fmt::Display) {
+    let Some(meter) = meter else { return };
+    let (mut notes, kernel) = (meter.kernel.lock(), alloc::format!("{kernel}"));
+    if !notes.split(", ").any(|known| known == kernel) {
         let separator = if notes.is_empty() { "" } else { ", " };
         _ = write!(notes, "{separator}{kernel}");
     }
 }
 
-/// One worker's time, each stretch of which goes to one step. Without a clock it does nothing.
+/// One worker's time, each stretch of which goes to one step. Without meters it never reads the clock.
 pub(super) struct Stopwatch<'a> {
-    clock: Option<&'a (dyn Fn() -> u64 + Sync)>,
+    clock: &'a (dyn Fn() -> u64 + Sync),
     last: Cell<u64>,
 }
 
 impl<'a> Stopwatch<'a> {
-    pub(super) fn start(clock: Option<&'a (dyn Fn() -> u64 + Sync)>) -> Self {
-        Self { clock, last: Cell::new(clock.map_or(0, |now| now())) }
+    pub(super) fn new(clock: &'a (dyn Fn() -> u64 + Sync)) -> Self {
+        Self { clock, last: Cell::new(0) }
+    }
+
+    pub(super) fn restart(&self, has_meters: bool) {
+        if has_meters {
+            self.last.set((self.clock)());
+        }
     }
 
     /// Gives `meter` the time since the last call, in which it has passed on `rows`.
-    pub(super) fn charge(&self, meter: &Meter, rows: usize) {
-        if let Some(now) = self.clock.map(|now| now()) {
+    #[inline]
+    pub(super) fn charge(&self, meter: Option<&Meter>, rows: usize) {
+        if let Some(meter) = meter {
+            let now = (self.clock)();
             meter.nanoseconds.fetch_add(now.saturating_sub(self.last.replace(now)), Relaxed);
             meter.rows.fetch_add(rows as u64, Relaxed);
         }

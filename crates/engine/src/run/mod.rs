@@ -1,156 +1,187 @@
-//! Runs the stages of a statement, one after another.
+//! Runs a plan as pipelines, each from a scan or from stored rows to a sink.
 //!
-//! Rows travel as ids, in batches, from a scan through filters and joins. A column is read only
-//! where an expression needs it, and only for the rows that have come that far.
+//! To *open* a plan is to run all that must be complete before its first row, and gives the pipeline
+//! that will produce its rows. A join's build side is opened first, so that a filter on its keys can
+//! go down into the scans of the other side.
 
-mod batch;
-mod emit;
-mod evaluate;
-mod explain;
-mod group;
+mod aggregate;
+mod budget;
+mod collect;
+pub(crate) mod explain;
 mod join;
-mod lanes;
+mod key_filter;
+mod limit;
 mod meter;
 mod output;
+mod partition;
 mod pipeline;
-mod relation;
+mod project;
 mod scan;
 mod sort;
-mod view;
+mod spill;
+mod spool;
 
+use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::mem;
+use core::ptr;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::Settings;
-use super::bind::{self, Bound, Selection, Source, Stage};
-use super::plan::{self, Node, with_ranges};
-use super::store::{Heap, Strings, Table};
-use super::syntax::Mode;
-use crate::Result;
-pub(crate) use batch::{BATCH_ROWS, Batch};
-pub(crate) use emit::emit_rows;
-pub use emit::{Emit, MAX_BATCH_IDS};
-pub(crate) use evaluate::{Evaluator, evaluate_constant};
-use explain::Explainer;
-pub(crate) use join::WholeJoin;
-pub(crate) use lanes::vectorise;
-pub(crate) use meter::Meter;
-pub(crate) use output::Output;
-use output::Selected;
-use relation::Relation;
-pub(crate) use view::View;
+use sealstone_operators::{Context, Memory, Serial};
+use sealstone_sql::expr::ColumnId;
+use sealstone_sql::plan::{Node, Plan};
+use sealstone_sql::{Mode, Query};
+use spin::Once;
+use spin::mutex::SpinMutex;
 
+use crate::error::{require, set_aside};
+use crate::evaluate::Evaluator;
+use crate::{Result, Settings};
+pub use join::{Emit, MAX_BATCH_IDS};
+use key_filter::KeyFilters;
+use meter::{Meter, Stopwatch};
+pub use output::OnChunk;
+use pipeline::Pipeline;
+pub(crate) use scan::{Loader, ROW_ID};
+use spool::{Spool, SpoolScan, Store};
+
+/// One run of a query.
 pub(crate) struct Execution<'a> {
-    heaps: &'a [Heap],
+    query: &'a Query,
+    loader: &'a Loader<'a>,
     settings: Settings<'a>,
+    /// For what a worker does within a task.
+    serial: Context<'a>,
+    store: Store<'a>,
+    task_bytes: usize,
+    ctes: Vec<Once<Arc<Spool>>>,
+    /// By the address of a plan, if they are wanted.
+    meters: BTreeMap<usize, Meter>,
+    has_failed: AtomicBool,
 }
 
-/// A stage with its plan.
-struct Planned {
-    node: Node,
-    output: bind::Output,
-    /// Of what follows the plan's last join.
-    meter: Meter,
-}
-
-impl Planned {
-    fn new(Stage { input, mut output }: Stage, view: View<'_>) -> Result<Self> {
-        let exprs: Vec<_> = match &mut output {
-            bind::Output::Rows(rows) => rows
-                .columns
-                .iter_mut()
-                .chain(rows.order.iter_mut().map(|key| &mut key.expr))
-                .collect(),
-            bind::Output::Groups { keys, accumulators } => {
-                keys.iter_mut().chain(accumulators.iter_mut().map(|one| &mut one.input)).collect()
-            }
-        };
-        exprs.into_iter().for_each(|expr| *expr = with_ranges(expr.clone(), view));
-        Ok(Self { node: plan::plan(input, view)?, output, meter: Meter::default() })
-    }
-
-    /// The ids of the rows of `selection`, in its order.
-    fn select(&self, selection: &Selection, view: View<'_>) -> Result<Relation> {
-        let end = selection.offset.saturating_add(selection.limit.unwrap_or(usize::MAX));
-        let all = Relation::collect(
-            &self.node,
-            if selection.order.is_empty() { end } else { usize::MAX },
-            view,
-        )?;
-        let wanted = selection.offset.min(all.rows())..end.min(all.rows());
-        let stopwatch = view.stopwatch();
-        let rows = sort::arrange(all, &selection.order, wanted, view)?;
-        stopwatch.charge(&self.meter, rows.rows());
-        Ok(rows)
-    }
-
-    /// The stage's rows, with those columns for which `is_used` holds.
-    fn materialise(&self, is_used: &dyn Fn(usize) -> bool, view: View<'_>) -> Result<Table> {
-        match &self.output {
-            bind::Output::Groups { keys, accumulators } => {
-                group::run(&self.node, keys, accumulators, is_used, &self.meter, view)
-            }
-            bind::Output::Rows(selection) => {
-                let rows = self.select(selection, view)?;
-                let columns = selection.columns.iter().enumerate().map(|(index, column)| {
-                    is_used(index).then(|| rows.store(column, view).map(Arc::new)).transpose()
-                });
-                Ok(Table { rows: rows.rows(), columns: columns.collect::<Result<_>>()? })
-            }
-        }
-    }
+/// What one thread keeps from task to task.
+struct Worker<'a> {
+    evaluator: Evaluator,
+    stopwatch: Stopwatch<'a>,
+    probers: join::Probers,
 }
 
 impl<'a> Execution<'a> {
-    pub(crate) fn new(heaps: &'a [Heap], settings: Settings<'a>) -> Self {
-        Self { heaps, settings }
+    pub(crate) fn new(query: &'a Query, loader: &'a Loader<'a>, settings: Settings<'a>) -> Self {
+        let mut meters = BTreeMap::new();
+        for plan in query.ctes.iter().chain([&query.plan]).filter(|_| query.mode == Mode::Analyse) {
+            plan.for_each(&mut |plan| {
+                _ = meters.insert(ptr::from_ref(plan).addr(), Meter::default())
+            });
+        }
+        Self {
+            query,
+            loader,
+            settings,
+            serial: settings.context.clone().with_workers(&Serial),
+            store: Store::new(loader.budget(), settings),
+            task_bytes: settings.shares().task_bytes,
+            ctes: query.ctes.iter().map(|_| Once::new()).collect(),
+            meters,
+            has_failed: AtomicBool::new(false),
+        }
     }
 
-    /// Each stage is planned when those before it have run, and so knows their true size.
-    pub(crate) fn run(self, bound: Bound, loaded: &[Table]) -> Result<Output<'a>> {
-        let (Self { heaps, settings }, Bound { sources, result, fields, mode, used, names, text }) =
-            (self, bound);
-        let (strings, is_timed) = (Strings { loaded: heaps, made: &text }, mode == Mode::Analyse);
-        let mut explainer = Explainer::new(&names, strings, mode);
-        let mut tables = Vec::new();
-        for (index, source) in sources.into_iter().enumerate() {
-            let view = View { tables: &tables, strings, settings, is_timed };
-            explainer.add_source(&source);
-            let table = match source {
-                Source::Table { table, .. } => loaded[table].clone(),
-                Source::OneRow => Table::unloaded(1, 0),
-                Source::Stage(stage) => {
-                    let stage = Planned::new(stage, view)?;
-                    let table = match mode {
-                        Mode::Explain => {
-                            Table::unloaded(explain::expected_rows(&stage, view) as usize, 0)
-                        }
-                        _ => stage.materialise(&|column| used.contains(&(index, column)), view)?,
-                    };
-                    explainer.add_stage(&stage, view);
-                    table
-                }
-            };
-            tables.push(table);
-        }
-
-        let view = View { tables: &tables, strings, settings, is_timed };
-        let mut stage = Planned::new(result, view)?;
-        let bind::Output::Rows(selection) = &stage.output else {
-            unreachable!("the last stage never groups")
-        };
-        let rows = (mode != Mode::Explain).then(|| stage.select(selection, view)).transpose()?;
-        let lines = explainer.finish(&stage, view);
-        match (rows, &mut stage.output) {
-            (Some(rows), bind::Output::Rows(selection)) if mode == Mode::Run => {
-                let columns = mem::take(&mut selection.columns);
-                Ok(Output::of_rows(
-                    fields,
-                    Selected { columns, rows, tables, text, heaps, settings },
-                ))
+    /// The pipeline of `plan`. It may leave out any row that one of `filters` rejects.
+    fn open<'e>(&'e self, plan: &'e Plan, filters: KeyFilters) -> Result<Pipeline<'e>> {
+        let meter = self.meter(plan);
+        match &plan.node {
+            Node::OneRow => Ok(SpoolScan::pipeline(Spool::one_row().into(), [], meter, self)),
+            Node::Scan(scan) => self.open_scan(scan, filters, meter),
+            &Node::Cte { index, ref columns } => {
+                let stored = &self.query.ctes[index];
+                let spool = self.ctes[index].try_call_once(|| {
+                    self.collect_columns(
+                        self.open(stored, KeyFilters::default())?,
+                        &stored.needed,
+                        meter,
+                    )
+                    .map(Arc::new)
+                })?;
+                let position =
+                    |id: &ColumnId| stored.needed.binary_search(id).expect("it is needed here");
+                let columns = columns.iter().map(|(own, theirs)| (*own, position(theirs)));
+                Ok(SpoolScan::pipeline(spool.clone(), columns, meter, self))
             }
-            _ => Ok(Output::of_plan(lines, mode)),
+            Node::Filter(predicates) => {
+                Ok(self.open(&plan.inputs[0], filters)?.filter(predicates, meter))
+            }
+            Node::Project(columns) => self.open_project(plan, columns, filters),
+            Node::Expand { columns, rows } => Ok(self
+                .open(&plan.inputs[0], KeyFilters::default())?
+                .expand(columns, rows, meter, self)),
+            Node::Join(join) => self.open_join(plan, join, filters),
+            Node::Aggregate { keys, aggregates } => {
+                self.open_aggregate(plan, keys, aggregates, filters)
+            }
+            Node::Sort { keys, top } => self.open_sort(plan, keys, *top),
+            &Node::Limit { offset, limit } => self.open_limit(plan, offset, limit),
         }
+    }
+
+    fn meter(&self, plan: &Plan) -> Option<&Meter> {
+        self.meters.get(&ptr::from_ref(plan).addr())
+    }
+
+    fn memory(&self) -> &Memory {
+        self.settings.context.memory()
+    }
+
+    fn worker(&self) -> Worker<'_> {
+        let stopwatch = Stopwatch::new(self.settings.clock);
+        stopwatch.restart(!self.meters.is_empty());
+        let evaluator = Evaluator::new(self.settings.context, self.settings.seed);
+        Worker { evaluator, stopwatch, probers: join::Probers::default() }
+    }
+
+    /// Fails if there is no point in going on.
+    #[inline]
+    fn check(&self) -> Result<()> {
+        require(!self.has_failed.load(Relaxed), "another worker has failed")?;
+        self.settings.check_cancelled()
+    }
+
+    /// Runs `work` on every task, with the threads of `context`, and returns the results in order.
+    fn map<T: Send, R: Send>(
+        &self,
+        context: &Context<'_>,
+        tasks: impl IntoIterator<Item = T>,
+        work: impl Fn(&Worker<'_>, T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let tasks: Vec<_> =
+            tasks.into_iter().map(|task| SpinMutex::<_>::new((Some(task), None))).collect();
+        self.for_each(context, tasks.len(), &|_, worker, index| {
+            let (task, result) = &mut *tasks[index].lock();
+            *result = Some(work(worker, task.take().expect("each task is run once"))?);
+            Ok(())
+        })?;
+        Ok(tasks.into_iter().filter_map(|task| task.into_inner().1).collect())
+    }
+
+    /// Calls `work` with the number of a worker, that worker, and the number of each task in turn.
+    fn for_each(
+        &self,
+        context: &Context<'_>,
+        tasks: usize,
+        work: &(dyn Fn(usize, &Worker<'_>, usize) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let failure = SpinMutex::<_>::new(None);
+        let workers = (0..context.threads().min(tasks)).map(|number| (number, self.worker()));
+        let outcome = context.for_each_with(workers, 0..tasks, |(number, worker), task| {
+            worker.stopwatch.restart(!self.meters.is_empty());
+            self.check().and_then(|()| work(*number, worker, task)).map_err(|error| {
+                let stopped = set_aside(error, &mut failure.lock());
+                // Only the outermost run may tell the others, or their errors could come first.
+                self.has_failed.fetch_or(!ptr::eq(context, &self.serial), Relaxed);
+                stopped
+            })
+        });
+        failure.into_inner().map_or_else(|| Ok(outcome?), Err)
     }
 }

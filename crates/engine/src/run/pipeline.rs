@@ -1,187 +1,241 @@
-//! A scan, and the filters and joins that its rows pass through without being stored.
+//! A source, and the operators that its rows pass through without being stored.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use core::ops::Range;
 
-use super::join::{HashJoin, Probing};
-use super::meter::Stopwatch;
-use super::scan::Scan;
-use super::{Batch, Evaluator, Meter, View};
-use crate::Result;
-use crate::expr::{Expr, Sources};
-use crate::plan::{Node, Step};
+use sealstone_columnar::Chunk;
+use sealstone_operators::Error::Stopped;
+use sealstone_sql::expr::{ColumnId, Expr};
+use spin::mutex::SpinMutex;
+
+use super::meter::Meter;
+use super::{Execution, Worker};
+use crate::evaluate::{Batch, Place};
+use crate::{Error, Result};
 
 /// Takes the rows that leave a step.
-pub(super) type Next<'a> = &'a mut dyn FnMut(&mut Batch) -> Result<()>;
+pub(super) type Next<'n> = &'n mut dyn FnMut(&mut Batch<'_>) -> Result<()>;
 
-/// Where the rows of a pipeline end up. Tasks are numbered in the order of their rows.
+/// Where rows start. Tasks are numbered in the order of their rows.
+pub(super) trait Source: Sync {
+    fn tasks(&self) -> usize;
+
+    fn run(&self, task: usize, worker: &Worker<'_>, next: Next<'_>) -> Result<()>;
+
+    /// Itself, if all its rows are whole chunks.
+    fn as_chunks(&self) -> Option<&dyn ChunkSource> {
+        None
+    }
+}
+
+/// A source whose columns can be shared, with no copy.
+pub(super) trait ChunkSource: Sync {
+    /// Passes on these `columns` for the rows of `task`.
+    fn chunks(
+        &self,
+        task: usize,
+        columns: &[usize],
+        next: &mut dyn FnMut(Chunk) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// Makes any number of batches of each batch.
+pub(super) trait Operator: Sync {
+    fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()>;
+
+    /// What gives its remaining rows, once all others have passed it.
+    fn rest(&self) -> Option<&dyn Source> {
+        None
+    }
+}
+
+/// Where rows end up.
 pub(super) trait Sink: Sync {
+    /// One worker's part.
     type State: Send;
 
     fn new_state(&self) -> Result<Self::State>;
+
+    fn push(
+        &self,
+        state: &mut Self::State,
+        task: usize,
+        batch: &mut Batch<'_>,
+        worker: &Worker<'_>,
+    ) -> Result<()>;
+
+    fn end_task(&self, _state: &mut Self::State, _task: usize, _worker: &Worker<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether the rows of `task` are wanted at all.
     fn wants(&self, _task: usize) -> bool {
         true
     }
 
-    /// [`Stopped`](sealstone_operators::Error::Stopped) ends this task, and then no later one may
-    /// be wanted.
-    fn push(
-        &self,
-        state: &mut Self::State,
-        task: usize,
-        batch: &Batch,
-        evaluator: &Evaluator<'_>,
-    ) -> Result<()>;
+    /// Whether it wants no more rows of the task that `state` is in.
+    fn is_satisfied(&self, _state: &Self::State) -> bool {
+        false
+    }
 }
 
-/// What follows a scan or a join: its filters, and then the next join or the sink.
-struct Link<'a> {
-    filters: &'a [Expr],
-    meter: &'a Meter,
-    join: Option<Box<HashJoin<'a>>>,
+/// Where the columns of a plan are in its batches.
+#[derive(Clone, Default)]
+pub(super) struct Layout {
+    pub(super) places: BTreeMap<ColumnId, Place>,
+    pub(super) inputs: usize,
 }
 
-pub(super) struct Pipeline<'a> {
-    scan: Scan<'a>,
-    links: Vec<Link<'a>>,
-    /// Those in which its rows can have no row.
-    pub(super) null_extended: Sources,
-    view: View<'a>,
+impl Layout {
+    /// With one input, which has `columns` at these positions.
+    pub(super) fn of(columns: impl IntoIterator<Item = (ColumnId, usize)>) -> Self {
+        Self::default().with_input(columns)
+    }
+
+    pub(super) fn with_input(
+        mut self,
+        columns: impl IntoIterator<Item = (ColumnId, usize)>,
+    ) -> Self {
+        let input = self.inputs;
+        self.places.extend(columns.into_iter().map(|(id, column)| (id, Place { input, column })));
+        Self { inputs: input + 1, ..self }
+    }
+
+    /// `expr` as it is evaluated.
+    pub(super) fn bind(&self, expr: &Expr) -> Expr {
+        expr.clone().substitute(&|id, kind| Some(Expr::column(self.places[&id].id(), kind)))
+    }
+
+    pub(super) fn bind_all<'x>(&self, exprs: impl IntoIterator<Item = &'x Expr>) -> Vec<Expr> {
+        exprs.into_iter().map(|expr| self.bind(expr)).collect()
+    }
 }
 
-struct Worker<'a, S> {
-    evaluator: Evaluator<'a>,
-    batch: Batch,
-    /// One for each join.
-    joins: Vec<Probing>,
-    sink: S,
+/// Each of `ids` with its position.
+pub(super) fn in_order(ids: &[ColumnId]) -> impl Iterator<Item = (ColumnId, usize)> {
+    ids.iter().copied().zip(0..)
 }
 
-impl<'a> Pipeline<'a> {
-    /// Runs the build side of each join.
-    pub(super) fn new(node: &'a Node, view: View<'a>) -> Result<Self> {
-        let (mut pipeline, filters) = match &node.step {
-            &Step::Scan(source) => {
-                let (scan, filters) = Scan::new(source, &node.filters, &node.meter, view);
-                (Self { scan, links: Vec::new(), null_extended: 0, view }, filters)
-            }
-            Step::Join(join) => {
-                let mut pipeline = Self::new(&join.probe, view)?;
-                let join = HashJoin::build(join, pipeline.null_extended, &node.meter, view)?;
-                pipeline.null_extended = join.null_extended;
-                pipeline.links.last_mut().expect("a pipeline has a link").join =
-                    Some(Box::new(join));
-                (pipeline, &node.filters[..])
-            }
-        };
-        if !filters.is_empty() {
-            node.meter.note(format_args!("batch filter"));
-        }
-        pipeline.links.push(Link { filters, meter: &node.meter, join: None });
-        Ok(pipeline)
+type Step<'e> = (Box<dyn Operator + 'e>, Option<&'e Meter>);
+
+pub(super) struct Pipeline<'e> {
+    pub(super) source: Box<dyn Source + 'e>,
+    meter: Option<&'e Meter>,
+    steps: Vec<Step<'e>>,
+    pub(super) layout: Layout,
+}
+
+impl<'e> Pipeline<'e> {
+    pub(super) fn new(source: impl Source + 'e, layout: Layout, meter: Option<&'e Meter>) -> Self {
+        Self { source: Box::new(source), meter, steps: Vec::new(), layout }
+    }
+
+    /// With `operator` at its end, whose batches have `layout`.
+    pub(super) fn then(
+        mut self,
+        operator: impl Operator + 'e,
+        layout: Layout,
+        meter: Option<&'e Meter>,
+    ) -> Self {
+        self.steps.push((Box::new(operator), meter));
+        Self { layout, ..self }
+    }
+
+    /// Its source and that one's meter, if its rows are just that source's chunks.
+    pub(super) fn as_chunks(&self) -> Option<(&dyn ChunkSource, Option<&Meter>)> {
+        Some((self.source.as_chunks().filter(|_| self.steps.is_empty())?, self.meter))
     }
 
     /// Returns the states of the workers that took part. The sink's time goes to `meter`.
-    pub(super) fn run<S: Sink>(&self, sink: &S, meter: &Meter) -> Result<Vec<S::State>> {
-        let (view, mut workers, mut tasks) = (self.view, Vec::new(), 0..0);
-        let joins = || self.links.iter().filter_map(|link| link.join.as_deref());
-        let new_worker = || {
-            Ok(Worker {
-                evaluator: Evaluator::new(view),
-                batch: Batch::new(1 << self.scan.source, view.memory())?,
-                joins: joins().map(|join| join.new_state(view)).collect::<Result<_>>()?,
-                sink: sink.new_state()?,
-            })
-        };
-        // After the scan, each join that keeps its build side starts rows of its own.
-        let starts = [view.tables[self.scan.source].rows]
-            .into_iter()
-            .chain(joins().map(HashJoin::kept_rows));
-        for (link, rows) in starts.enumerate() {
-            let step = view.context().task_rows(rows);
-            tasks = tasks.end..tasks.end + rows.div_ceil(step);
-            let ranges = (0..rows).step_by(step).map(|start| start..rows.min(start + step));
-            view.for_each(
-                &mut workers,
-                new_worker,
-                tasks.clone().zip(ranges),
-                |worker, (task, rows)| match sink
-                    .wants(task)
-                    .then(|| self.run_task(link, task, rows, worker, sink, meter))
-                {
-                    None
-                    | Some(Err(crate::Error::Operator(sealstone_operators::Error::Stopped))) => {
-                        Ok(())
-                    }
-                    Some(result) => result,
-                },
-            )?;
-        }
-        Ok(workers.into_iter().flatten().map(|worker| worker.sink).collect())
+    pub(super) fn run<S: Sink>(
+        self,
+        sink: &S,
+        meter: Option<&Meter>,
+        execution: &Execution<'_>,
+    ) -> Result<Vec<S::State>> {
+        let states: Vec<_> =
+            (0..execution.settings.context.threads()).map(|_| SpinMutex::<_>::new(None)).collect();
+        self.for_each_task(execution, &|number, worker, task, produce| {
+            if !sink.wants(task) {
+                return Ok(());
+            }
+            let mut state = states[number].lock();
+            let state = match &mut *state {
+                Some(state) => state,
+                absent => absent.insert(sink.new_state()?),
+            };
+            let outcome = produce(&mut |batch| {
+                sink.push(state, task, batch, worker)?;
+                worker.stopwatch.charge(meter, 0);
+                if sink.is_satisfied(state) { Err(Stopped.into()) } else { Ok(()) }
+            });
+            match outcome {
+                Err(Error::Operator(Stopped)) if sink.is_satisfied(state) => {}
+                outcome => outcome?,
+            }
+            sink.end_task(state, task, worker).map(|()| worker.stopwatch.charge(meter, 0))
+        })?;
+        Ok(states.into_iter().filter_map(SpinMutex::into_inner).collect())
     }
 
-    /// Sends `rows` of the scan, or of the join before `link`, to the end.
-    fn run_task<S: Sink>(
-        &self,
-        link: usize,
-        task: usize,
-        rows: Range<usize>,
-        worker: &mut Worker<'a, S::State>,
-        sink: &S,
-        meter: &Meter,
-    ) -> Result<()> {
-        let (Worker { evaluator, batch, joins, sink: state }, stopwatch) =
-            (worker, &self.view.stopwatch());
-        let mut to_sink = |batch: &mut Batch| {
-            sink.push(state, task, batch, evaluator)?;
-            stopwatch.charge(meter, 0);
-            Ok(())
-        };
-        let mut flow = Flow { evaluator, stopwatch, sink: &mut to_sink };
-        let (earlier, later) = joins.split_at_mut(link);
-        let mut next = |batch: &mut Batch| flow.push(&self.links[link..], later, batch);
-        match earlier.last_mut().zip(self.links[..link].last().and_then(|link| link.join.as_ref()))
-        {
-            Some((state, join)) => join.push_unmatched(rows, state, &mut next)?,
-            None => self.scan.run(rows, batch, &mut next)?,
-        }
-        // Each join holds back its last matches, for a fuller batch.
-        for (index, link) in self.links.iter().enumerate().skip(link) {
-            if let (Some(join), [state, later @ ..]) = (&link.join, &mut joins[index..]) {
-                join.flush(state, evaluator, &mut |batch| {
-                    flow.push(&self.links[index + 1..], later, batch)
-                })?;
-            }
+    /// Gives `work` each task's number, and what sends that task's rows to the end of the pipeline.
+    fn for_each_task(&self, execution: &Execution<'_>, work: &TaskRunner<'_>) -> Result<()> {
+        let rests = self
+            .steps
+            .iter()
+            .enumerate()
+            .filter_map(|(at, (operator, meter))| Some((operator.rest()?, *meter, at + 1)));
+        let mut first_task = 0;
+        for (source, meter, start) in [(&*self.source, self.meter, 0)].into_iter().chain(rests) {
+            execution.for_each(
+                execution.settings.context,
+                source.tasks(),
+                &|number, worker, task| {
+                    work(number, worker, first_task + task, &|sink| {
+                        let mut flow = Flow { execution, worker, sink };
+                        source.run(task, worker, &mut |batch| {
+                            flow.push(meter, &self.steps[start..], batch)
+                        })?;
+                        worker.stopwatch.charge(meter, 0);
+                        Ok(())
+                    })
+                },
+            )?;
+            first_task += source.tasks();
         }
         Ok(())
     }
 }
 
-struct Flow<'a> {
-    evaluator: &'a Evaluator<'a>,
-    stopwatch: &'a Stopwatch<'a>,
-    sink: Next<'a>,
+type TaskRunner<'a> =
+    dyn Fn(usize, &Worker<'_>, usize, &dyn Fn(Next<'_>) -> Result<()>) -> Result<()> + Sync + 'a;
+
+struct Flow<'f> {
+    execution: &'f Execution<'f>,
+    worker: &'f Worker<'f>,
+    sink: Next<'f>,
 }
 
 impl Flow<'_> {
-    fn push(&mut self, links: &[Link<'_>], joins: &mut [Probing], batch: &mut Batch) -> Result<()> {
-        let (Link { filters, meter, join }, evaluator) = (&links[0], self.evaluator);
-        evaluator.view.settings.check_cancelled()?;
-        evaluator.filter(filters, batch)?;
-        self.stopwatch.charge(meter, batch.len());
-        match (join, joins) {
+    /// Takes a batch from the step that has the meter `from` through `steps`.
+    fn push(
+        &mut self,
+        from: Option<&Meter>,
+        steps: &[Step<'_>],
+        batch: &mut Batch<'_>,
+    ) -> Result<()> {
+        let worker = self.worker;
+        self.execution.check()?;
+        worker.stopwatch.charge(from, batch.len());
+        match steps {
             _ if batch.len() == 0 => Ok(()),
-            (Some(join), [state, later @ ..]) => {
-                join.probe(batch, state, evaluator, &mut |batch| {
-                    self.push(&links[1..], later, batch)
-                })?;
-                self.stopwatch.charge(links[1].meter, 0);
+            [(operator, meter), later @ ..] => {
+                operator.push(batch, worker, &mut |batch| self.push(*meter, later, batch))?;
+                worker.stopwatch.charge(*meter, 0);
                 Ok(())
             }
-            _ => (self.sink)(batch),
+            [] => (self.sink)(batch),
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use rusqlite::Connection;
 use rusqlite::types::Value as Theirs;
-use sealstone_engine::Settings;
+use sealstone_engine::{Settings, Shares};
 use sealstone_operators::{Context, Factor, Isa, Unroll};
 use sealstone_protocol::sql::Type;
 
+use crate::spilling::TestDisk;
 use crate::statements::{Generator, Random, WORDS};
-use crate::tables::{Cell, Table, table, with_database};
+use crate::tables::{Cell, Table, query, table};
 
 /// The values come from about `spread` different ones.
 fn random_table(name: &str, rows: usize, spread: usize, random: &mut Random) -> Table {
@@ -70,20 +71,20 @@ fn sqlite_with(tables: &[Table]) -> Connection {
         sqlite
             .execute_batch(&format!(
                 "CREATE TABLE {} (i INTEGER, j INTEGER, d REAL, f REAL, s TEXT)",
-                table.name
+                table.info.name
             ))
             .unwrap();
-        let mut insert =
-            sqlite.prepare(&format!("INSERT INTO {} VALUES (?, ?, ?, ?, ?)", table.name)).unwrap();
-        for row in 0..table.rows {
-            let values =
-                table.columns.iter().flat_map(|column| &column.contents).map(|(kind, cells)| {
-                    match plain(&cells[row], *kind) {
-                        Cell::Float(float) => Theirs::Real(float),
-                        Cell::Text(text) => Theirs::Text(text),
-                        _ => Theirs::Null,
-                    }
-                });
+        let mut insert = sqlite
+            .prepare(&format!("INSERT INTO {} VALUES (?, ?, ?, ?, ?)", table.info.name))
+            .unwrap();
+        for row in 0..table.info.rows {
+            let values = table.info.columns.iter().zip(&table.columns).map(|(info, cells)| {
+                match plain(&cells[row], info.contents.as_ref().unwrap().0) {
+                    Cell::Float(float) => Theirs::Real(float),
+                    Cell::Text(text) => Theirs::Text(text),
+                    _ => Theirs::Null,
+                }
+            });
             insert.execute(rusqlite::params_from_iter(values)).unwrap();
         }
     }
@@ -104,8 +105,9 @@ fn ask(sqlite: &Connection, sql: &str) -> Vec<Vec<Cell>> {
     rows.unwrap().map(Result::unwrap).collect()
 }
 
-/// Returns how many of the statements had any rows.
-fn compare(seed: u64, statements: usize, large_rows: usize) -> usize {
+/// Returns how many of the statements had any rows. With `task_bytes`, row groups are tiny, and all that
+/// can be spilled is.
+fn compare(seed: u64, statements: usize, large_rows: usize, task_bytes: Option<usize>) -> usize {
     let random = &mut Random(seed);
     let shapes = [
         ("nothing_", 0, 4),
@@ -115,7 +117,10 @@ fn compare(seed: u64, statements: usize, large_rows: usize) -> usize {
         ("more", 25, 12),
         ("large", large_rows, 30_000),
     ];
-    let tables = shapes.map(|(name, rows, spread)| random_table(name, rows, spread, random));
+    let tables = shapes.map(|(name, rows, spread)| {
+        let table = random_table(name, rows, spread, random);
+        table.in_groups_of(if task_bytes.is_some() { 3 + rows / 50 } else { 15_000 })
+    });
     let (sqlite, small) = (
         sqlite_with(&tables),
         ["few", "several", "few", "several", "more", "more", "more", "several", "one", "nothing_"],
@@ -124,45 +129,54 @@ fn compare(seed: u64, statements: usize, large_rows: usize) -> usize {
     let settings = Settings {
         unroll: Unroll::uniform(random.pick(Factor::ALL)),
         seed,
+        shares: task_bytes.map(|task_bytes| Shares { retained_bytes: 0, task_bytes }),
         ..Settings::new(&context)
     };
-    with_database(&tables, settings, |query| {
-        let has_rows = |_: &usize| {
-            let small = if large_rows > 0 { &small[..4] } else { &small };
-            let sql = Generator {
-                random,
-                small,
-                large: (large_rows > 0).then_some("large"),
-                aliases: Vec::new(),
-            }
-            .statement();
-            let (kinds, rows) = query(&sql).unwrap_or_else(|error| panic!("{sql}: {error}"));
-            let ours = rows
-                .iter()
-                .map(|row| row.iter().zip(&kinds).map(|(cell, &kind)| plain(cell, kind)).collect());
-            let mut both: [Vec<Vec<Cell>>; 2] = [ours.collect(), ask(&sqlite, &sql)];
-            if !sql.rsplit(')').next().unwrap().contains("ORDER BY") {
-                both.iter_mut().for_each(|rows| rows.sort_by(|a, b| a.partial_cmp(b).unwrap()));
-            }
-            let differing = both[0].iter().zip(&both[1]).find(|(ours, theirs)| ours != theirs);
-            assert!(
-                both[0] == both[1],
-                "seed {seed}: {sql}\n{:?} rows; {differing:?}",
-                both.each_ref().map(Vec::len)
-            );
-            !rows.is_empty()
-        };
-        (0..statements).filter(has_rows).count()
-    })
+    let has_rows = |_: &usize| {
+        let small = if large_rows > 0 { &small[..4] } else { &small };
+        let sql = Generator {
+            random,
+            small,
+            large: (large_rows > 0).then_some("large"),
+            aliases: Vec::new(),
+            subqueries: 3,
+            level: 0,
+        }
+        .statement();
+        let disk = TestDisk::default();
+        let (kinds, rows) = query(&tables, &sql, disk.under(settings))
+            .unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let ours = rows
+            .iter()
+            .map(|row| row.iter().zip(&kinds).map(|(cell, &kind)| plain(cell, kind)).collect());
+        let mut both: [Vec<Vec<Cell>>; 2] = [ours.collect(), ask(&sqlite, &sql)];
+        if !sql.rsplit(')').next().unwrap().contains("ORDER BY") {
+            both.iter_mut().for_each(|rows| rows.sort_by(|a, b| a.partial_cmp(b).unwrap()));
+        }
+        let differing = both[0].iter().zip(&both[1]).find(|(ours, theirs)| ours != theirs);
+        assert!(
+            both[0] == both[1],
+            "seed {seed}: {sql}\n{:?} rows; {differing:?}",
+            both.each_ref().map(Vec::len)
+        );
+        !rows.is_empty()
+    };
+    (0..statements).filter(has_rows).count()
 }
 
 #[test]
 fn thousands_of_statements_on_small_tables_agree_with_sqlite() {
-    assert!((0..20).map(|seed| compare(seed, 200, 0)).sum::<usize>() > 1500);
+    assert!((0..20).map(|seed| compare(seed, 200, 0, None)).sum::<usize>() > 1500);
 }
 
 /// With many batches and tasks, and too many strings for a dictionary.
 #[test]
 fn statements_on_a_large_table_agree_with_sqlite() {
-    assert!(compare(1, 80, 40_000) > 25);
+    assert!(compare(1, 80, 40_000, None) > 25);
+}
+
+#[test]
+fn statements_that_spill_everything_agree_with_sqlite() {
+    assert!((20..30).map(|seed| compare(seed, 200, 0, Some(1 << (seed % 9)))).sum::<usize>() > 700);
+    assert!(compare(2, 60, 6000, Some(8 << 10)) > 20);
 }

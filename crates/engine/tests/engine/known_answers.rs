@@ -2,11 +2,7 @@
 
 use sealstone_protocol::sql::Type;
 
-use crate::tables::{Cell, Table, answer, table};
-
-fn exact(cells: impl IntoIterator<Item = i128>) -> Vec<Cell> {
-    cells.into_iter().map(Cell::Exact).collect()
-}
+use crate::tables::{Cell, Table, answer, exact, table};
 
 fn tables() -> Vec<Table> {
     let (most, wide) = (i64::MAX.into(), 10_i128.pow(37));
@@ -20,7 +16,7 @@ fn tables() -> Vec<Table> {
             ("list", Type::Null, vec![Cell::Null; 4]),
         ],
     );
-    numbers.columns[4].contents = Err("the list cannot be used".into());
+    numbers.info.columns[4].contents = Err("the list cannot be used".into());
     let facts = table(
         "facts",
         vec![
@@ -134,11 +130,80 @@ fn mistakes_and_unsupported_sql_are_named() {
         ("SELECT 1; SELECT 2", "syntax error: Expected: one statement…"),
         ("DELETE FROM keys", "DELETE is not supported…"),
         ("SELECT 1 UNION SELECT 2", "UNION is not supported"),
-        ("WITH a AS (SELECT 1) SELECT 2", "WITH is not supported"),
+        ("WITH RECURSIVE a AS (SELECT 1) SELECT 2", "WITH RECURSIVE is not supported"),
+        ("WITH a AS (SELECT 1), A AS (SELECT 2) SELECT 2", r#"WITH has more than one table "A""#),
         ("SELECT sum(k) OVER () FROM keys", "a window function (OVER) is not supported"),
         ("SELECT 1 FROM keys FULL JOIN facts USING (k)", "FULL JOIN is not supported"),
-        ("SELECT 1 FROM keys WHERE k IN (SELECT 1)", "IN with a subquery is not supported"),
+        (
+            "SELECT 1 FROM keys WHERE k IN (SELECT 1, 2)",
+            "a subquery in WHERE must have one column, not 2",
+        ),
+        (
+            "SELECT (SELECT id FROM facts WHERE k = size LIMIT 1) FROM keys",
+            "LIMIT in a correlated subquery is not supported",
+        ),
+        (
+            "SELECT (SELECT max(size) FROM facts) FROM keys",
+            "an aggregate of only the columns of an outer query is not supported",
+        ),
+        (
+            "SELECT (SELECT max(id) FROM facts WHERE id = size) FROM keys GROUP BY k",
+            r#""size" must be in GROUP BY, or within an aggregate"#,
+        ),
         ("SELECT upper(code) FROM numbers", "the function upper is not supported"),
+    ]);
+}
+
+#[test]
+fn subqueries_follow_the_standard() {
+    check(&[
+        (
+            "SELECT (SELECT k FROM keys WHERE size = 1)",
+            "a subquery that stands for one value has given more than one row",
+        ),
+        (
+            "SELECT (SELECT k FROM keys WHERE k < 0), 1 IN (SELECT NULL), NULL NOT IN (SELECT k FROM keys WHERE k < 0)",
+            "NULL|NULL|1",
+        ),
+        ("SELECT count(*) FROM keys WHERE EXISTS (SELECT * FROM numbers)", "1000"),
+        (
+            "SELECT size, (SELECT count(*) FROM facts WHERE id < size) FROM keys GROUP BY size ORDER BY 1 LIMIT 2",
+            "0|0;1|1",
+        ),
+        (
+            "SELECT count(*) FROM keys a LEFT JOIN keys b ON a.k = b.k AND b.size = (SELECT min(k) FROM facts) WHERE b.k >= 0",
+            "20",
+        ),
+        (
+            "WITH a (x) AS (SELECT k FROM keys), b AS (SELECT x + 1 AS x FROM a) SELECT count(*) FROM a JOIN b USING (x)",
+            "999",
+        ),
+        (
+            "SELECT substring('Zoë Smith' FROM 3 FOR 3), substr('abcde', -2), substring('abcde', 0, 2), substring('abcde', 4, -2)",
+            "ë S|de|a|bc",
+        ),
+        ("SELECT substring(code, 2) FROM numbers", ";;7;"),
+    ]);
+}
+
+/// As nested loops, these would have eight billion pairs.
+#[test]
+fn joins_on_inequalities_and_repeated_keys_are_not_quadratic() {
+    check(&[
+        ("SELECT count(*) FROM facts a JOIN facts b ON a.id BETWEEN b.id AND b.id + 1", "179999"),
+        ("SELECT count(*) FROM facts a JOIN facts b ON b.id BETWEEN a.id AND a.id + 1", "179999"),
+        (
+            "SELECT count(*) FROM facts a JOIN facts b ON a.k % 2 = b.k % 2 AND a.id > b.id AND a.id < b.id + 3",
+            "89998",
+        ),
+        (
+            "SELECT count(*) FROM facts a WHERE EXISTS (SELECT * FROM facts b WHERE b.id > a.id)",
+            "89999",
+        ),
+        (
+            "SELECT count(*) FROM facts a WHERE k % 2 IN (SELECT k % 2 FROM facts b WHERE b.id <> a.id)",
+            "90000",
+        ),
     ]);
 }
 
@@ -170,8 +235,8 @@ fn conditions_sink_and_the_smaller_side_is_built() {
         join[0].starts_with("join on facts.k") || join[0].starts_with("join on k = k"),
         "{join:?}"
     );
-    assert_eq!([join[2], join[4]], ["190", "bitmap, direct table of keys"]);
-    assert_eq!([probe[0], probe[2]], ["probe: scan facts where id <= 8999", "9000"]);
+    assert_eq!([join[2], join[4]], ["190", "direct table of keys"]);
+    assert_eq!([probe[0], probe[2]], ["probe: scan facts where id <= 8999", "360"]);
     assert_eq!([build[0], build[2]], ["build: scan keys where size BETWEEN 1 AND 2", "40"]);
     // Without ANALYZE nothing is run.
     assert!(answer(&tables(), "EXPLAIN SELECT sum(1 / n) FROM numbers").contains("scan numbers|4"));

@@ -7,7 +7,7 @@ use sealstone_engine::Settings;
 use sealstone_operators::{Context, Memory, Serial};
 use sealstone_protocol::sql::Type;
 
-use crate::tables::{Cell, answer, table, with_database};
+use crate::tables::{Cell, answer, query, table};
 
 #[test]
 fn length_and_nesting_have_limits() {
@@ -57,7 +57,7 @@ fn failing_each_reservation_in_turn_gives_an_error_and_frees_everything() {
         let memory = Memory::unlimited();
         memory.fail_after(reservations);
         let context = Context::default().with_workers(&Serial).with_memory(memory.clone());
-        let result = with_database(&tables, Settings::new(&context), |query| query(sql));
+        let result = query(&tables, sql, Settings::new(&context));
         assert_eq!(memory.used_bytes(), 0);
         match &result {
             Ok((_, rows)) => assert_eq!(rows[..], [[Cell::Text("w1".into()), Cell::Exact(3)]]),

@@ -5,5 +5,7 @@ mod differential;
 mod known_answers;
 mod limits;
 mod oblivious;
+mod spilling;
 mod statements;
+mod streaming;
 mod tables;

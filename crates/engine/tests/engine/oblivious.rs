@@ -5,7 +5,7 @@ use sealstone_operators::Context;
 use sealstone_protocol::fixed::decode;
 use sealstone_protocol::sql::{Type, Value};
 
-use crate::tables::{Cell, Table, open, table, typed, with_database};
+use crate::tables::{Cell, Table, erased, query, table};
 
 fn tables() -> [Table; 3] {
     let words = ["", "a", "a\0", "Zoë", "exactly8", "more than eight bytes"];
@@ -39,9 +39,8 @@ fn tables() -> [Table; 3] {
 
 /// The real rows, and the number of all.
 fn run(sql: &str, padded_rows: Option<usize>) -> Result<(Vec<Vec<Cell>>, usize), String> {
-    let open = |(kind, cells): &(Type, Vec<Cell>)| open(cells, *kind);
     let context = Context::default();
-    let result = FixedRows::of(sql, &typed(&tables()), &open, padded_rows, Settings::new(&context));
+    let result = FixedRows::of(sql, &erased(&tables()), padded_rows, Settings::new(&context));
     let (result, mut rows, mut all) = (result.map_err(|error| error.to_string())?, Vec::new(), 0);
     let mut visit = |words: &[u64]| {
         let mut rest = &words[1..];
@@ -90,7 +89,7 @@ fn they_give_the_usual_rows() {
             rows.sort_by_cached_key(|row| format!("{row:?}"));
             rows
         };
-        let expected = sorted(with_database(&tables(), Settings::new(&Context::default()), |query| query(&sql)).unwrap().1);
+        let expected = sorted(query(&tables(), &sql, Settings::new(&Context::default())).unwrap().1);
         for padded_rows in [None, Some(1500)] {
             let (rows, all) = run(&sql, padded_rows).unwrap_or_else(|error| panic!("{sql}: {error}"));
             assert_eq!(all, padded_rows.filter(|_| select != "count(*)").unwrap_or(expected.len()), "{sql}");
@@ -109,11 +108,10 @@ fn their_order_says_nothing_of_the_key() {
 
 #[test]
 fn they_can_be_cancelled() {
-    let (context, open) =
-        (Context::default(), |(kind, cells): &(Type, Vec<Cell>)| open(cells, *kind));
+    let context = Context::default();
     let settings = Settings { is_cancelled: &|| true, ..Settings::new(&context) };
     let result =
-        FixedRows::of("SELECT k FROM l JOIN r USING (k)", &typed(&tables()), &open, None, settings);
+        FixedRows::of("SELECT k FROM l JOIN r USING (k)", &erased(&tables()), None, settings);
     assert!(result.is_err_and(|error| error.to_string().contains("cancelled")));
 }
 
@@ -135,6 +133,9 @@ fn all_else_is_refused() {
         "SELECT l.k FROM l LEFT JOIN r USING (k) WHERE r.s IS NULL",
         "SELECT l.k FROM l LEFT JOIN r USING (k) WHERE r.s = l.s",
         "SELECT l.k FROM l LEFT JOIN r ON l.k = r.k AND l.k > 0",
+        "SELECT l.k FROM l WHERE k IN (SELECT k FROM r)",
+        "SELECT l.k FROM l JOIN r USING (k) WHERE EXISTS (SELECT * FROM none)",
+        "WITH x AS (SELECT k FROM r) SELECT l.k FROM l JOIN x USING (k)",
         "EXPLAIN SELECT l.k FROM l JOIN r USING (k)",
     ] {
         assert!(

@@ -23,6 +23,9 @@ pub(crate) struct Generator<'a> {
     pub(crate) small: &'a [&'a str],
     pub(crate) large: Option<&'a str>,
     pub(crate) aliases: Vec<String>,
+    /// How many more subqueries there may be in expressions, and how many are around this point.
+    pub(crate) subqueries: usize,
+    pub(crate) level: usize,
 }
 
 impl Generator<'_> {
@@ -30,7 +33,72 @@ impl Generator<'_> {
         format!("{}.{}", self.random.pick(&self.aliases), self.random.pick(names))
     }
 
+    /// Now and then what `finish` makes of the `FROM` and `WHERE` of a subquery. That may read the
+    /// columns of all queries around it. `finish` gets those, and then the subquery's own.
+    fn subquery(
+        &mut self,
+        finish: impl FnOnce(&mut Self, String, &[String]) -> String,
+    ) -> Option<String> {
+        if self.subqueries == 0 || self.random.below(5) > 0 {
+            return None;
+        }
+        let (outer, large) = (std::mem::take(&mut self.aliases), self.large.take());
+        (self.subqueries, self.level) = (self.subqueries - 1, self.level + 1);
+        let from = self.from(0, 2);
+        let own = self.aliases.clone();
+        let mut terms = Vec::new();
+        for _ in 0..self.random.below(3) {
+            let (key, op) = (
+                self.random.pick(&["i", "j", "s"]),
+                self.random.pick(&["=", "=", "=", "<", ">=", "<>"]),
+            );
+            terms.push(format!("{} {op} {}.{key}", self.column(&[key]), self.random.pick(&outer)));
+        }
+        self.aliases.extend(outer.clone());
+        terms.extend((0..self.random.below(2)).map(|_| self.condition(1)));
+        terms.push("1 = 1".into());
+        let joint = if from.contains(" WHERE ") { "AND" } else { "WHERE" };
+        let text = finish(self, format!("{from} {joint} {}", terms.join(" AND ")), &own);
+        (self.aliases, self.large, self.level) = (outer, large, self.level - 1);
+        Some(text)
+    }
+
+    fn scalar_subquery(&mut self) -> Option<String> {
+        self.subquery(|this, from, own| {
+            let (alias, other) = (this.random.pick(own), this.column(&["i", "j"]));
+            match this.random.below(6) {
+                0 => format!("(SELECT count(*) + 1 {from})"),
+                1 => format!("(SELECT count(DISTINCT {alias}.j) {from} HAVING count(*) < 3)"),
+                2 => format!("(SELECT min({alias}.i + {other}) {from})"),
+                3 => format!("(SELECT 7 {from} GROUP BY {alias}.i HAVING {alias}.i = 1)"),
+                _ => format!(
+                    "(SELECT {}({alias}.j) {from})",
+                    this.random.pick(&["sum", "max", "count"])
+                ),
+            }
+        })
+    }
+
+    fn subquery_test(&mut self, not: &str) -> Option<String> {
+        let key = self.random.pick(&["i", "j", "s"]);
+        let value = self.column(&[key]);
+        self.subquery(|this, from, own| {
+            let (alias, distinct) =
+                (this.random.pick(own), this.random.pick(&["", "", "DISTINCT "]));
+            match this.random.below(5) {
+                0 | 1 => format!("{not}EXISTS (SELECT {distinct}* {from})"),
+                2 => {
+                    format!("{value} {not}IN (SELECT max({alias}.{key}) {from} GROUP BY {alias}.d)")
+                }
+                _ => format!("{value} {not}IN (SELECT {distinct}{alias}.{key} {from})"),
+            }
+        })
+    }
+
     fn integer(&mut self, depth: usize) -> String {
+        if let Some(subquery) = (depth > 0).then(|| self.scalar_subquery()).flatten() {
+            return subquery;
+        }
         let next = depth.saturating_sub(1);
         match self.random.below(if depth == 0 { 4 } else { 11 }) {
             0 => self.random.pick(&["0", "1", "3", "(-2)", "7", "NULL"]).into(),
@@ -66,10 +134,16 @@ impl Generator<'_> {
     }
 
     fn text(&mut self, depth: usize) -> String {
-        match self.random.below(if depth == 0 { 3 } else { 5 }) {
+        match self.random.below(if depth == 0 { 3 } else { 6 }) {
             0 => format!("'{}'", self.random.pick(&WORDS)),
             1 | 2 => self.column(&["s"]),
             3 => format!("CAST({} AS TEXT)", self.integer(0)),
+            4 => format!(
+                "substring({}, {}, {})",
+                self.text(0),
+                self.random.below(4),
+                self.random.pick(&["0", "1", "2", "9", "NULL"])
+            ),
             _ => self.choice(depth - 1, Self::text),
         }
     }
@@ -98,6 +172,9 @@ impl Generator<'_> {
 
     fn condition(&mut self, depth: usize) -> String {
         let (next, not) = (depth.saturating_sub(1), self.random.pick(&["", "", "NOT "]));
+        if let Some(test) = (0..3 * depth).find_map(|_| self.subquery_test(not)) {
+            return test;
+        }
         let value = self.random.pick(&[Self::integer, Self::number, Self::text]);
         match self.random.below(if depth == 0 { 7 } else { 12 }) {
             0..3 => format!(
@@ -162,20 +239,31 @@ impl Generator<'_> {
 
     /// `FROM` and `WHERE`.
     fn from(&mut self, depth: usize, most: usize) -> String {
-        let (mut text, mut conditions) = (format!("FROM {} t0", self.table(depth)), Vec::new());
-        self.aliases = vec!["t0".into()];
-        for alias in (1..=self.random.below(most)).map(|number| format!("t{number}")) {
+        let letter = ["t", "u", "v", "w"][self.level];
+        let (mut text, mut conditions) =
+            (format!("FROM {} {letter}0", self.table(depth)), Vec::new());
+        self.aliases = vec![format!("{letter}0")];
+        for alias in (1..=self.random.below(most)).map(|number| format!("{letter}{number}")) {
             let table = self.table(depth);
             let keys =
                 self.random.pick(&[&["i"][..], &["j"], &["s"], &["i", "j"], &["d", "s"], &["f"]]);
             let mut on: Vec<_> =
                 keys.iter().map(|key| format!("{} = {alias}.{key}", self.column(&[key]))).collect();
             self.aliases.push(alias.clone());
-            match self.random.below(12) {
+            let subqueries = std::mem::take(&mut self.subqueries);
+            match self.random.below(14) {
                 0 => on = vec![format!("{alias}.i = 2"), self.condition(0)],
                 1..4 => on.push(self.condition(1)),
+                4 => {
+                    on = vec![format!(
+                        "{letter}0.i BETWEEN {alias}.j AND {alias}.{} + 1",
+                        self.random.pick(&["i", "j"])
+                    )]
+                }
+                5 => on.push(format!("{letter}0.s > {alias}.s AND {alias}.f <= {letter}0.f")),
                 _ => {}
             }
+            self.subqueries = subqueries;
             match self.random.pick(&["JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "CROSS JOIN"])
             {
                 "CROSS JOIN" => {
@@ -189,7 +277,7 @@ impl Generator<'_> {
         if conditions.is_empty() {
             text
         } else {
-            format!("{text} WHERE {}", conditions.join(" AND "))
+            format!("{text} WHERE ({})", conditions.join(") AND ("))
         }
     }
 
@@ -215,6 +303,8 @@ impl Generator<'_> {
     }
 
     pub(crate) fn statement(&mut self) -> String {
+        // It hides a table, for any number of uses.
+        let with = self.random.pick(&["", "", "", "WITH few AS (SELECT j AS i, count(*) AS j, 0.5 AS d, max(f) AS f, s FROM several GROUP BY j, s) "]);
         let (from, width) = (self.from(2, 4), 1 + self.random.below(3));
         let mut columns: Vec<_> = (0..width).map(|column| self.value(column)).collect();
         let mut grouping = String::new();
@@ -231,8 +321,13 @@ impl Generator<'_> {
                 };
             }
             columns.extend((0..width).map(|_| self.aggregate()));
-            let having =
-                self.random.pick(&["", "", " HAVING count(*) > 1", " HAVING max(t0.i) <> 2"]);
+            let having = self.random.pick(&[
+                "",
+                "",
+                " HAVING count(*) > 1",
+                " HAVING max(t0.i) <> 2",
+                " HAVING count(*) NOT IN (SELECT i FROM few)",
+            ]);
             grouping = if keys.is_empty() {
                 having.into()
             } else {
@@ -246,6 +341,6 @@ impl Generator<'_> {
         } else {
             self.order(columns.len())
         };
-        format!("SELECT {distinct}{} {from}{grouping} {order}{limit}", columns.join(", "))
+        format!("{with}SELECT {distinct}{} {from}{grouping} {order}{limit}", columns.join(", "))
     }
 }

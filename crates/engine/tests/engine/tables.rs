@@ -1,9 +1,15 @@
 //! Small tables, and results as text.
 
-use sealstone_engine::{Column, Data, Error, Text, Values};
-use sealstone_engine::{Database, Settings};
-use sealstone_operators::{BitVector, Context, Input};
-use sealstone_protocol::sql::{ColumnInfo, TableInfo, Type, Value};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use sealstone_columnar::cell::{NULL, float_of};
+use sealstone_columnar::{Array, Text, Type, Value, Values};
+use sealstone_engine::{Error, Reader, Settings, Statement, TableId, Zone};
+use sealstone_operators::{Context, Memory};
+use sealstone_protocol::sql::{ColumnInfo, TableInfo};
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Cell {
@@ -14,49 +20,118 @@ pub(crate) enum Cell {
     Text(String),
 }
 
-pub(crate) type Table = TableInfo<Vec<Cell>>;
+/// Every other row group has dictionaries, and two in three have statistics.
+pub(crate) struct Table {
+    pub(crate) info: TableInfo<()>,
+    pub(crate) columns: Vec<Vec<Cell>>,
+    pub(crate) id: Option<TableId>,
+    /// The values that have been decoded.
+    pub(crate) decoded: AtomicUsize,
+    groups: Vec<usize>,
+}
 
 pub(crate) fn table(name: &str, columns: Vec<(&str, Type, Vec<Cell>)>) -> Table {
     let rows = columns[0].2.len();
-    let column = |(name, kind, cells): (&str, _, _)| ColumnInfo::new(name, Ok((kind, cells)));
-    TableInfo { name: name.into(), rows, columns: columns.into_iter().map(column).collect() }
+    let infos = columns.iter().map(|(name, kind, _)| ColumnInfo::new(name, Ok((*kind, ()))));
+    let info = TableInfo { name: name.into(), rows, columns: infos.collect() };
+    let columns = columns.into_iter().map(|column| column.2).collect();
+    Table { info, columns, id: None, decoded: 0.into(), groups: Vec::new() }.in_groups_of(25_000)
 }
 
-pub(crate) fn open(cells: &[Cell], kind: Type) -> Result<Column, Error> {
-    fn buffer<T: bytemuck::Pod + Send + Sync>(
-        values: impl Iterator<Item = T>,
-    ) -> sealstone_operators::Buffer<T> {
-        Input::from(&values.collect::<Vec<_>>()).to_buffer(&Context::default()).unwrap()
+impl Table {
+    pub(crate) fn in_groups_of(self, rows: usize) -> Self {
+        Self { groups: self.columns[0].chunks(rows).map(<[_]>::len).collect(), ..self }
     }
-    let texts = cells.iter().map(|cell| if let Cell::Text(text) = cell { &text[..] } else { "" });
-    let values = match kind {
-        Type::Text => {
-            let ends = texts
-                .clone()
-                .scan(0, |end, text| Some(*end + text.len() as u64).inspect(|next| *end = *next));
-            Values::Text(Text::new(
-                buffer([0].into_iter().chain(ends)),
-                buffer(texts.flat_map(str::bytes)),
-            )?)
-        }
-        Type::Float => Values::F64(Data::Owned(buffer(
-            cells.iter().map(|cell| if let Cell::Float(x) = cell { *x } else { 0.0 }),
-        ))),
-        // A NULL may hide any value.
-        _ => Values::I128(Data::Owned(buffer(
-            cells.iter().map(|cell| if let Cell::Exact(x) = cell { *x } else { i128::MAX }),
-        ))),
-    };
-    let word = |cells: &[Cell]| {
-        cells.iter().rev().fold(0, |word, cell| word << 1 | u64::from(*cell != Cell::Null))
-    };
-    Column::new(
-        values,
-        Some(BitVector::from_words(buffer(cells.chunks(64).map(word)), cells.len())),
-    )
+
+    fn cells(&self, group: usize, column: usize) -> &[Cell] {
+        &self.columns[column][group * self.groups[0]..][..self.groups[group]]
+    }
 }
 
-/// Runs a statement, and gives each column's type and the rows.
+impl sealstone_engine::Table for Table {
+    fn info(&self) -> &TableInfo<()> {
+        &self.info
+    }
+
+    fn groups(&self) -> &[usize] {
+        &self.groups
+    }
+
+    fn open(
+        &self,
+        group: usize,
+        column: usize,
+        _: &Context<'_>,
+    ) -> Result<Box<dyn Reader + '_>, Error> {
+        let (cells, kind) =
+            (self.cells(group, column), self.info.columns[column].contents.clone().unwrap().0);
+        let (mut values, mut known) = (Vec::new(), HashMap::new());
+        let codes = cells.iter().enumerate().map(|(row, cell)| {
+            let key = if group % 2 == 1 { format!("{cell:?}") } else { row.to_string() };
+            *known.entry(key).or_insert_with(|| (values.len() as u32, values.push(cell)).0)
+        });
+        let codes = codes.collect();
+        let strings = values
+            .iter()
+            .map(|cell| if let Cell::Text(text) = cell { text.as_bytes() } else { b"hidden" });
+        Ok(Box::new(GroupReader {
+            kind,
+            text: Arc::new(Text::collect(strings, &Memory::unlimited())?),
+            // A NULL may hide any value, but in a dictionary every value counts.
+            exact: values
+                .iter()
+                .map(|cell| if let Cell::Exact(x) = cell { *x } else { [i128::MAX, 0][group % 2] })
+                .collect(),
+            floats: values
+                .iter()
+                .map(|cell| if let Cell::Float(x) = cell { *x } else { 0.0 })
+                .collect(),
+            is_coded: group % 2 == 1 || kind == Type::Text,
+            codes,
+            validity: cells.iter().map(|cell| (*cell != Cell::Null).into()).collect(),
+            decoded: &self.decoded,
+        }))
+    }
+
+    fn id(&self) -> Option<TableId> {
+        self.id
+    }
+
+    fn zone(&self, group: usize, column: usize) -> Zone<'_> {
+        let exact = self
+            .cells(group, column)
+            .iter()
+            .filter_map(|cell| if let Cell::Exact(x) = cell { Some(*x) } else { None });
+        let range = exact.clone().min().zip(exact.max()).filter(|_| group % 3 < 2);
+        range.map_or(Zone::Unknown, |range| Zone::Range(range.into()))
+    }
+}
+
+struct GroupReader<'a> {
+    kind: Type,
+    text: Arc<Text>,
+    exact: Vec<i128>,
+    floats: Vec<f64>,
+    is_coded: bool,
+    codes: Vec<u32>,
+    validity: Vec<u8>,
+    decoded: &'a AtomicUsize,
+}
+
+impl Reader for GroupReader<'_> {
+    fn read(&mut self, rows: Range<usize>) -> Result<Array<'_>, Error> {
+        self.decoded.fetch_add(rows.len(), Relaxed);
+        let own = if self.is_coded { 0..self.exact.len() } else { rows.clone() };
+        let values = match self.kind {
+            Type::Text => Values::Text(&self.text),
+            Type::Float => Values::F64(&self.floats[own]),
+            _ => Values::I128(&self.exact[own]),
+        };
+        let codes = self.is_coded.then(|| &self.codes[rows.clone()]);
+        Ok(Array { values, codes, validity: Some(&self.validity[rows]) })
+    }
+}
+
 impl From<Value<'_>> for Cell {
     fn from(value: Value<'_>) -> Self {
         match value {
@@ -68,57 +143,57 @@ impl From<Value<'_>> for Cell {
     }
 }
 
-/// With each column's type beside its cells.
-pub(crate) fn typed(tables: &[Table]) -> Vec<TableInfo<(Type, Vec<Cell>)>> {
-    let column = |one: &ColumnInfo<Vec<Cell>>| ColumnInfo {
-        name: one.name.clone(),
-        number: one.number,
-        doubt: one.doubt.clone(),
-        contents: one.contents.clone().map(|(kind, cells)| (kind, (kind, cells))),
-    };
-    let typed = |table: &Table| TableInfo {
-        name: table.name.clone(),
-        rows: table.rows,
-        columns: table.columns.iter().map(column).collect(),
-    };
-    tables.iter().map(typed).collect()
+pub(crate) fn erased(tables: &[Table]) -> Vec<&dyn sealstone_engine::Table> {
+    tables.iter().map(|table| table as _).collect()
 }
 
-pub(crate) type Query<'a> = &'a mut dyn FnMut(&str) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error>;
-
-pub(crate) fn with_database<R>(
+/// Runs a statement, and gives each column's type and the rows.
+pub(crate) fn query(
     tables: &[Table],
+    sql: &str,
     settings: Settings<'_>,
-    body: impl FnOnce(Query<'_>) -> R,
-) -> R {
-    let (tables, open) = (typed(tables), |(kind, cells): &(Type, Vec<Cell>)| open(cells, *kind));
-    let mut database = Database::new(&tables, &open, settings);
-    body(&mut |sql| {
-        let (result, mut cells) = (database.query(sql)?, Vec::new());
-        result.for_each_value(&mut |value| {
-            cells.push(Cell::from(value));
-            Ok(())
-        })?;
-        let kinds: Vec<_> = result.fields().iter().map(|field| field.kind).collect();
-        let rows = cells.chunks(kinds.len()).map(<[_]>::to_vec).collect();
-        Ok((kinds, rows))
-    })
+) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error> {
+    let (tables, mut rows) = (erased(tables), Vec::new());
+    let statement = Statement::new(sql, &tables, settings)?;
+    let kinds: Vec<_> = statement.fields().iter().map(|field| field.kind).collect();
+    statement.run(&mut |chunk| {
+        for row in 0..chunk.rows {
+            let cells = chunk.columns.iter().zip(&kinds).map(|(column, kind)| {
+                match (column.cell(row), kind) {
+                    (NULL, _) => Cell::Null,
+                    (cell, Type::Real | Type::Float) => Cell::Float(float_of(cell)),
+                    (cell, Type::Text) => Value::Text(column.string(cell)).into(),
+                    (cell, _) => Cell::Exact(cell),
+                }
+            });
+            rows.push(cells.collect());
+        }
+        Ok(())
+    })?;
+    Ok((kinds, rows))
 }
 
 /// Values separated by `|` and rows by `;`, or the message of the error.
-pub(crate) fn answer(tables: &[Table], sql: &str) -> String {
+pub(crate) fn answer_with(tables: &[Table], sql: &str, settings: Settings<'_>) -> String {
     let show = |cell: &Cell| match cell {
         Cell::Null => "NULL".into(),
         Cell::Exact(cell) => cell.to_string(),
         Cell::Float(float) => format!("{float:?}"),
         Cell::Text(text) => text.clone(),
     };
-    match with_database(tables, Settings::new(&Context::default()), |query| query(sql)) {
-        Ok((_, rows)) => rows
-            .iter()
-            .map(|row| row.iter().map(show).collect::<Vec<_>>().join("|"))
-            .collect::<Vec<_>>()
-            .join(";"),
+    match query(tables, sql, settings) {
+        Ok((_, rows)) => {
+            Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.iter().map(show)).join("|")))
+                .join(";")
+        }
         Err(error) => error.to_string(),
     }
+}
+
+pub(crate) fn answer(tables: &[Table], sql: &str) -> String {
+    answer_with(tables, sql, Settings::new(&Context::default()))
+}
+
+pub(crate) fn exact(cells: impl IntoIterator<Item = i128>) -> Vec<Cell> {
+    cells.into_iter().map(Cell::Exact).collect()
 }

@@ -1,14 +1,15 @@
 //! The files of a table as they are, for the enclave to read.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 use rayon::prelude::*;
 use sealstone_crypto::{Public, digest};
-use sealstone_engine::Files;
+use sealstone_engine::{FileTable, Table as _};
 use sealstone_operators::Memory;
 use sealstone_parquet::{Kind, Storage, Table};
 use sealstone_protocol::Span;
@@ -32,6 +33,7 @@ struct MappedPart {
     bytes: Mmap,
     /// The file as it was when it was mapped.
     stamp: Stamp,
+    settled_state: Option<String>,
 }
 
 impl Storage for MappedPart {
@@ -69,7 +71,7 @@ impl Mapped {
                 "it must be a file, not a stream"
             );
             let file = prepare(File::open(path)?)?;
-            let stamp = Stamp::of(&file.metadata()?);
+            let about = file.metadata()?;
             // SAFETY: another process could change the file. The enclave copies first and checks the
             // copy, and the host only hashes it, or looks at its footer in safe code.
             let bytes = unsafe { Mmap::map(&file) }?;
@@ -77,7 +79,12 @@ impl Mapped {
                 bytes.starts_with(b"PAR1") || bytes.starts_with(b"PARE"),
                 "it is not a Parquet file"
             );
-            Ok(MappedPart { at: at.clone(), bytes, stamp })
+            Ok(MappedPart {
+                at: at.clone(),
+                bytes,
+                stamp: Stamp::of(&about),
+                settled_state: settled_state(&about),
+            })
         };
         let paths = parts.iter().flat_map(|part| part.within.bytes().chain([0])).collect();
         let parts = parts.iter().map(|part| map(part).with_context(|| cannot_read(&part.path)));
@@ -91,6 +98,12 @@ impl Mapped {
             let checked = at.path.metadata().map_or(Ok(()), |now| stamp.check(&now));
             checked.with_context(|| cannot_read(&at.path))
         })
+    }
+
+    /// What differs from that of any other state of the files, unless one has only just been written.
+    pub fn version(&self) -> Option<Vec<u8>> {
+        let states = self.parts.iter().map(|part| part.settled_state.as_deref());
+        Some([states.collect::<Option<String>>()?.as_bytes(), &self.paths].concat())
     }
 
     /// Where the parts are. Valid for as long as `self` lives.
@@ -161,12 +174,23 @@ impl Mapped {
     pub fn describe(&self, name: &str, keys: &[Keys]) -> Result<TableInfo<()>> {
         let parts =
             Vec::from_iter(self.parts.iter().map(|part| (&*part.at.within, part as &dyn Storage)));
-        let context = sealstone_operators::Context::default()
-            .with_memory(Memory::with_limit(default_memory_bytes()));
-        let mut files = Files::new(&context);
-        let mut tables = Vec::new();
-        files.add(name, &parts, keys)?;
-        files.describe(None, &mut tables, drop)?;
-        Ok(tables.remove(0))
+        Ok(FileTable::new(name, &parts, keys, &Memory::with_limit(default_memory_bytes()))?
+            .info()
+            .clone())
     }
+}
+
+/// What changes whenever a file is written to, unless it was so lately that the clock may not have moved on.
+fn settled_state(about: &Metadata) -> Option<String> {
+    /// The coarsest times of a common file system are FAT's.
+    const TICK: Duration = Duration::from_secs(2);
+    #[cfg(unix)]
+    let (identity, changed) = {
+        use std::os::unix::fs::MetadataExt;
+        let since_1970 = Duration::new(about.ctime().try_into().ok()?, about.ctime_nsec() as u32);
+        ([about.dev(), about.ino()], SystemTime::UNIX_EPOCH + since_1970)
+    };
+    #[cfg(not(unix))]
+    let (identity, changed) = (about.created().ok(), about.modified().ok()?);
+    (changed.elapsed().ok()? > TICK).then(|| format!("{:?}", (identity, changed, about.len())))
 }

@@ -8,13 +8,13 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, FieldRef};
 use clap::{ArgGroup, Args};
 use sealstone_crypto::IdKind;
-use sealstone_engine::Mentions;
 use sealstone_files::input::{ReadOptions, folders};
 use sealstone_files::key_file;
 use sealstone_files::output::Format;
 use sealstone_protocol::client::ClientRequest;
 use sealstone_runtime::OnBatch;
 use sealstone_runtime::flags::Settings;
+use sealstone_sql::Mentions;
 use sealstone_terminal::{Progress, quote};
 
 use super::keys::KeyOptions;

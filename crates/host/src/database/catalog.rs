@@ -1,26 +1,33 @@
 //! The tables that statements can name, and the reading of the columns that one uses.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use rayon::prelude::*;
-use sealstone_engine::Mentions;
+use sealstone_crypto::{Key, digest};
 use sealstone_files::input::{
     Column, ForSql, KeySource, Mapped, ReadOptions, Shared, TableFile, folders,
 };
 use sealstone_protocol::ColumnData;
 use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Statement, TableInfo};
-use sealstone_runtime::{OnBatch, Runtime, Watch};
+use sealstone_runtime::{OnBatch, Runtime, Watch, random_bytes};
+use sealstone_sql::Mentions;
 use sealstone_terminal::{Notices, Progress, quote};
 
 use crate::error::Unreadable;
+
+/// How often files are checked for changes while a result streams out. A table can have thousands.
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
     tables: Vec<(String, Origin)>,
     options: ReadOptions,
     pub(crate) allows_unauthenticated: bool,
+    /// Whether the enclave is to keep decoded columns for later statements.
+    pub(crate) is_cached: bool,
 }
 
 #[derive(Clone)]
@@ -39,6 +46,18 @@ enum Opened<'a> {
     Columns(Unread<'a>),
 }
 
+impl Opened<'_> {
+    /// A name keeps its keys or its batches for as long as the enclave lives.
+    fn version(&self, name: &str) -> Option<[u8; 32]> {
+        let state = match self {
+            Self::Files(parts, _) => parts.version()?,
+            Self::Columns(Unread::Batches(_)) => Vec::new(),
+            Self::Columns(Unread::File(_) | Unread::Unused) => return None,
+        };
+        Some(digest::hash(&[&digest::hash(name.as_bytes()).0[..], &state].concat()).0)
+    }
+}
+
 enum Unread<'a> {
     File(Box<TableFile>),
     Batches(&'a [RecordBatch]),
@@ -51,7 +70,7 @@ type Read = (usize, Vec<(String, Option<Column>)>);
 
 impl Catalog {
     pub(crate) fn new(options: ReadOptions) -> Self {
-        Self { tables: Vec::new(), options, allows_unauthenticated: false }
+        Self { tables: Vec::new(), options, allows_unauthenticated: false, is_cached: false }
     }
 
     fn add(&mut self, name: &str, origin: Origin) -> Result<()> {
@@ -109,8 +128,16 @@ impl Catalog {
         let options = &self.options.within(runtime.settings().memory_bytes);
         let (mut mapped, mut files, mut unread, mut columns) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut versions = Vec::new();
         for (name, origin) in &self.tables {
-            match open(name, origin, mentions, options, &mut columns).map_err(Unreadable)? {
+            let opened = open(name, origin, mentions, options, &mut columns).map_err(Unreadable)?;
+            versions.extend(
+                opened
+                    .version(name)
+                    .filter(|_| self.is_cached)
+                    .map(|version| (name.clone(), version)),
+            );
+            match opened {
                 Opened::Files(parts, keys) => {
                     files.push(FileTable { name: name.clone(), parts: parts.spans(), keys });
                     mapped.push(parts);
@@ -139,6 +166,8 @@ impl Catalog {
             tables,
             files,
             allows_unauthenticated: self.allows_unauthenticated,
+            versions,
+            entropy: Key::of(&*random_bytes()?),
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         };
@@ -147,20 +176,18 @@ impl Catalog {
             let checked = mapped.iter().try_for_each(|files| files.check_unchanged());
             anyhow::Ok(checked.map_err(Unreadable)?)
         };
-        let mut has_rows = false;
-        // The enclave has read all that it needs by the time of the first batch.
+        let mut checked_at = None::<Instant>;
         let mut pass_on = |batch| {
-            if !std::mem::replace(&mut has_rows, true) {
+            if checked_at.is_none_or(|at| at.elapsed() > CHECK_INTERVAL) {
                 check_files()?;
+                checked_at = Some(Instant::now());
             }
             watch()?;
             on_batch(batch)
         };
         // SAFETY: `_alive` holds the columns until the end of this function, and `mapped` the files.
-        match unsafe { runtime.query(statement, &mut pass_on, watch) } {
-            Ok(_) => Ok(()),
-            Err(error) => check_files().and(Err(error)),
-        }
+        let outcome = unsafe { runtime.query(statement, &mut pass_on, watch) };
+        check_files().and(outcome).map(drop)
     }
 }
 

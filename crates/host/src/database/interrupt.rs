@@ -15,7 +15,7 @@ impl InterruptHandle {
     /// Makes the running statement fail with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted).
     /// Later statements are not affected.
     ///
-    /// A statement first finishes the file, the column or the phase of a sort that it is working on.
+    /// A statement first finishes the text file, the row group or the phase of a sort that it is working on.
     pub fn interrupt(&self) {
         self.0.store(true, Relaxed);
     }

@@ -50,7 +50,8 @@ impl Database {
     /// Starts the runtime.
     pub fn new(config: &Config) -> Result<Self, Error> {
         let inbox = Inbox::default();
-        let catalog = Catalog::new(ReadOptions::default().with_notices(inbox.notices()));
+        let mut catalog = Catalog::new(ReadOptions::default().with_notices(inbox.notices()));
+        catalog.is_cached = true;
         Ok(Self {
             runtime: Arc::new(config.start(inbox.notices())?),
             catalog: Arc::new(catalog),

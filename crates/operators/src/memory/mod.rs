@@ -162,7 +162,10 @@ impl Ledger {
         }
 
         let fits = bytes..=bytes.saturating_add(bytes / 8);
-        let best = (0..self.spares.len())
+        // Of equal ones the latest, which may still be in the cache.
+        let candidates = if *fits.end() < MIN_SPARE_BYTES { 0 } else { self.spares.len() };
+        let best = (0..candidates)
+            .rev()
             .filter(|&index| fits.contains(&self.spares[index].len()))
             .min_by_key(|&index| self.spares[index].len());
         let spare = best.map(|index| self.spares.remove(index));

@@ -12,7 +12,7 @@ use crate::{Key, Tuple};
 /// If the input has changed since its histogram was taken, a partition can run into the next one,
 /// which shows in the final cursors. If it would run out of `output`, this returns `None`.
 #[inline(never)]
-pub(super) fn scatter<K: Key, const UNROLL: usize>(
+pub(crate) fn scatter<K: Key, const UNROLL: usize>(
     tuples: &[Tuple<K>],
     radix: Radix<K>,
     cursors: &mut [u32],

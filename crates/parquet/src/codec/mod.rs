@@ -8,10 +8,10 @@ use alloc::vec::Vec;
 
 use ruzstd::decoding::FrameDecoder;
 use ruzstd::decoding::errors::FrameDecoderError;
+use sealstone_columnar::Growing;
 use sealstone_operators::Memory;
 
 use crate::error::OrDamaged;
-use crate::growing::Growing;
 use crate::{Error, Result};
 
 const PART: &str = "a compressed page";
@@ -35,24 +35,21 @@ fn greatest_ratio(codec: u8) -> Option<usize> {
     }
 }
 
-pub(crate) struct Decompressor {
+/// Keeps its buffers from one page to the next.
+pub struct Decompressor {
     page: Growing<u8>,
     zstd: Option<Box<FrameDecoder>>,
     memory: Memory,
 }
 
 impl Decompressor {
-    pub(crate) fn new(memory: &Memory) -> Result<Self> {
+    /// One that has no buffers yet.
+    pub fn new(memory: &Memory) -> Result<Self> {
         Ok(Self { page: Growing::new(memory)?, zstd: None, memory: memory.clone() })
     }
 
     /// The `len` bytes that `input` stands for under the `CompressionCodec` of this number.
-    pub(crate) fn run<'a>(
-        &'a mut self,
-        codec: u8,
-        input: &'a [u8],
-        len: usize,
-    ) -> Result<&'a [u8]> {
+    pub fn run<'a>(&'a mut self, codec: u8, input: &'a [u8], len: usize) -> Result<&'a [u8]> {
         if codec == 0 {
             return (input.len() == len).or_damaged("a page").map(|()| input);
         }

@@ -1,10 +1,14 @@
 //! Integers as their differences, packed in blocks.
 
+use sealstone_operators::Isa;
+use sealstone_operators::pipelined::unpack;
+
 use super::{varint, zigzag};
 
 /// Takes as many values as `to` has from the front of `rest`. Sums wrap, as they did when written.
 #[inline]
 pub(super) fn decode<T>(
+    isa: Isa,
     rest: &mut &[u8],
     mut to: &mut [T],
     convert: impl Fn(u64) -> T,
@@ -17,6 +21,7 @@ pub(super) fn decode<T>(
     if let Some(first) = to.split_off_first_mut() {
         *first = convert(value);
     }
+    let mut deltas = [[0; 64]];
     while !to.is_empty() {
         let least = zigzag(varint(rest)?) as u64;
         for &width in rest.split_off(..minis)? {
@@ -28,9 +33,22 @@ pub(super) fn decode<T>(
             let packed = *rest;
             (width <= 64 && packed.len() >= (part.len() * width).div_ceil(8)).then_some(())?;
             *rest = &packed[packed.len().min((mini_values / 8).saturating_mul(width))..];
-            for (index, to) in part.iter_mut().enumerate() {
-                value = value.wrapping_add(least).wrapping_add(bits(packed, index * width, width));
+            let mut add = |to: &mut T, delta: u64| {
+                value = value.wrapping_add(least.wrapping_add(delta));
                 *to = convert(value);
+            };
+            if width > 32 {
+                (0..).zip(part).for_each(|(index, to)| add(to, bits(packed, index * width, width)));
+                continue;
+            }
+            for (index, group) in part.chunks_mut(64).enumerate() {
+                unpack(isa, &packed[8 * width * index..], width, &mut deltas);
+                let (eights, rest) = group.as_chunks_mut::<8>();
+                for (to, deltas) in eights.iter_mut().zip(deltas[0].as_chunks::<8>().0) {
+                    to.iter_mut().zip(deltas).for_each(|(to, &delta)| add(to, delta.into()));
+                }
+                let others = &deltas[0][8 * eights.len()..];
+                rest.iter_mut().zip(others).for_each(|(to, &delta)| add(to, delta.into()));
             }
         }
     }

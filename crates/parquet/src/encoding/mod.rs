@@ -3,15 +3,15 @@
 mod delta;
 pub(crate) mod hybrid;
 
-use sealstone_operators::Memory;
+use sealstone_columnar::{Growing, Span, vectorise};
+use sealstone_operators::{Isa, Memory};
 
 use crate::error::OrDamaged;
-use crate::growing::Growing;
 use crate::schema::Physical;
 use crate::{Error, Result};
-use hybrid::Run;
 
 const PART: &str = "a page's values";
+const UNKNOWN: Error = Error::Unsupported("an unknown encoding");
 
 pub(crate) const PLAIN: u8 = 0;
 pub(crate) const PLAIN_DICTIONARY: u8 = 2;
@@ -49,105 +49,149 @@ pub(crate) fn prefixed<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(bytes)
 }
 
-/// Fills `to` with what the indices in `data` pick from `dictionary`.
-pub(crate) fn look_up<T: Copy>(mut data: &[u8], dictionary: &[T], to: &mut [T]) -> Result<()> {
+/// Fills `to` with positions in a dictionary of `entries`.
+pub(crate) fn codes(isa: Isa, mut data: &[u8], entries: usize, to: &mut [u32]) -> Result<()> {
     let width = data.split_off_first().copied().unwrap_or(0);
-    let picked = hybrid::for_each_run(data, width, to, |run, to| match run {
-        Run::Repeated(index) => dictionary.get(index as usize).map(|&value| to.fill(value)),
-        Run::Listed(indices) => {
-            let last = dictionary.len().checked_sub(1)?;
-            to.iter_mut()
-                .zip(indices)
-                .for_each(|(to, &index)| *to = dictionary[last.min(index as usize)]);
-            (indices.iter().fold(0, |all, &index| all.max(index)) as usize <= last).then_some(())
-        }
-    });
-    picked.or_damaged(PART)
+    hybrid::decode(isa, data, width, to).or_damaged(PART)?;
+    let greatest = || vectorise!(isa, to.iter().fold(0, |most, &code| code.max(most)));
+    (1 << width <= entries || (greatest() as usize) < entries).or_damaged(PART)
 }
 
-/// Fills `to` with integers or floats of `N` bytes, or with booleans.
-pub(crate) fn numbers<const N: usize>(
-    encoding: u8,
-    physical: Physical,
-    mut data: &[u8],
-    to: &mut [[u8; N]],
-) -> Result<()> {
-    let low_bytes =
-        |value: u64| core::array::from_fn(|byte| value.unbounded_shr(8 * byte as u32) as u8);
-    let decoded = match (encoding, physical) {
-        (PLAIN, Physical::Boolean) => data.get(..to.len().div_ceil(8)).map(|bits| {
-            (0..)
-                .zip(to)
-                .for_each(|(at, to)| *to = low_bytes((bits[at / 8] >> (at % 8) & 1).into()));
-        }),
-        (RLE, Physical::Boolean) => prefixed(&mut data)
-            .and_then(|runs| hybrid::decode(runs, 1, to, |bit| low_bytes(bit.into()))),
-        (PLAIN, _) => data.as_chunks().0.get(..to.len()).map(|values| to.copy_from_slice(values)),
-        (DELTA_BINARY_PACKED, Physical::Int32 | Physical::Int64) => {
-            delta::decode(&mut data, to, low_bytes)
-        }
-        (BYTE_STREAM_SPLIT, _) => (data.len() == N * to.len()).then(|| {
-            let streams: [&[u8]; N] =
-                core::array::from_fn(|byte| &data[byte * to.len()..][..to.len()]);
-            to.iter_mut().enumerate().for_each(|(at, to)| *to = streams.map(|stream| stream[at]));
-        }),
-        _ => return Err(Error::Unsupported("an unknown encoding")),
-    };
-    decoded.or_damaged(PART)
+/// The values of a page that has no dictionary.
+#[derive(Clone, Copy)]
+pub(crate) struct Encoded<'a> {
+    pub(crate) data: &'a [u8],
+    pub(crate) encoding: u8,
+    pub(crate) physical: Physical,
+    pub(crate) isa: Isa,
+    pub(crate) memory: &'a Memory,
 }
 
-/// Fills `to` with what `convert` makes of each string of bytes, whose `width` may be fixed.
-#[inline]
-pub(crate) fn strings<T>(
-    encoding: u8,
-    width: Option<usize>,
-    mut data: &[u8],
-    to: &mut [T],
-    memory: &Memory,
-    mut convert: impl FnMut(&[u8]) -> Result<T>,
-) -> Result<()> {
-    let count = to.len();
-    let lengths = |data: &mut &[u8]| {
-        let mut lengths = memory.buffer::<u32>(count)?;
-        delta::decode(data, &mut lengths, |length| length as u32).or_damaged(PART).map(|()| lengths)
-    };
-    match (encoding, width) {
-        (PLAIN, _) => to.iter_mut().try_for_each(|to| {
-            let bytes = width.map_or_else(
-                || prefixed(&mut { data }).map(|bytes| (4, bytes.len())),
-                |width| Some((0, width)),
-            );
-            let (skipped, len) = bytes.or_damaged(PART)?;
-            convert(&data.split_off(..skipped + len).or_damaged(PART)?[skipped..])
-                .map(|value| *to = value)
-        }),
-        (DELTA_LENGTH_BYTE_ARRAY, None) => {
-            to.iter_mut().zip(&*lengths(&mut data)?).try_for_each(|(to, &len)| {
-                convert(data.split_off(..len as usize).or_damaged(PART)?).map(|value| *to = value)
-            })
+impl Encoded<'_> {
+    /// Fills `to` with 0 or 1.
+    pub(crate) fn booleans(mut self, to: &mut [u8]) -> Result<()> {
+        match self.encoding {
+            PLAIN => {
+                let bits = self.data.get(..to.len().div_ceil(8)).or_damaged(PART)?;
+                (0..).zip(to).for_each(|(at, to)| *to = bits[at / 8] >> (at % 8) & 1);
+            }
+            RLE => {
+                let (runs, mut bits) = (prefixed(&mut self.data), self.memory.buffer(to.len())?);
+                runs.and_then(|runs| hybrid::decode(self.isa, runs, 1, &mut bits))
+                    .or_damaged(PART)?;
+                to.iter_mut().zip(&*bits).for_each(|(to, &bit)| *to = bit as u8);
+            }
+            _ => return Err(UNKNOWN),
         }
-        (DELTA_BYTE_ARRAY, _) => {
-            let (shared, own, mut string) =
-                (lengths(&mut data)?, lengths(&mut data)?, Growing::new(memory)?);
-            to.iter_mut().zip(shared.iter().zip(&*own)).try_for_each(|(to, (&shared, &own))| {
-                (shared as usize <= string.len()).or_damaged(PART)?;
-                string.truncate(shared as usize);
-                string.extend(data.split_off(..own as usize).or_damaged(PART)?)?;
-                width.is_none_or(|width| width == string.len()).or_damaged(PART)?;
-                convert(&string).map(|value| *to = value)
-            })
-        }
-        (BYTE_STREAM_SPLIT, Some(width)) => {
-            (data.len() == width * count).or_damaged(PART)?;
-            let mut string = memory.buffer(width)?;
-            to.iter_mut().enumerate().try_for_each(|(at, to)| {
-                string
-                    .iter_mut()
-                    .zip(data[at..].iter().step_by(count))
-                    .for_each(|(to, &byte)| *to = byte);
-                convert(&string).map(|value| *to = value)
-            })
-        }
-        _ => Err(Error::Unsupported("an unknown encoding")),
+        Ok(())
     }
+
+    /// Fills `to` with integers or floats of `N` bytes.
+    pub(crate) fn numbers<const N: usize>(self, to: &mut [[u8; N]]) -> Result<()> {
+        let mut data = self.data;
+        let low_bytes = |value: u64| *value.to_le_bytes().first_chunk().expect("N is at most 8");
+        let decoded = match (self.encoding, self.physical) {
+            (PLAIN, _) => {
+                data.as_chunks().0.get(..to.len()).map(|values| to.copy_from_slice(values))
+            }
+            (DELTA_BINARY_PACKED, Physical::Int32 | Physical::Int64) => {
+                delta::decode(self.isa, &mut data, to, low_bytes)
+            }
+            (BYTE_STREAM_SPLIT, _) => (data.len() == N * to.len()).then(|| {
+                let streams: [&[u8]; N] =
+                    core::array::from_fn(|byte| &data[byte * to.len()..][..to.len()]);
+                to.iter_mut()
+                    .enumerate()
+                    .for_each(|(at, to)| *to = streams.map(|stream| stream[at]));
+            }),
+            _ => return Err(UNKNOWN),
+        };
+        decoded.or_damaged(PART)
+    }
+
+    /// Appends strings to `bytes`, and fills `to` with where they are.
+    pub(crate) fn strings(self, to: &mut [Span], bytes: &mut Growing<u8>) -> Result<()> {
+        let (count, width, mut data) = (to.len(), self.physical.width(), self.data);
+        let lengths = |data: &mut &[u8]| {
+            let mut lengths = self.memory.buffer::<u32>(count)?;
+            let decoded = delta::decode(self.isa, data, &mut lengths, |length| length as u32);
+            decoded.or_damaged(PART).map(|()| lengths)
+        };
+        let (first, mut end) = (bytes.len(), 0);
+        match (self.encoding, width) {
+            // The lengths stay between the strings, so that all is one copy.
+            (PLAIN, None) => {
+                for to in to {
+                    let len = data.get(end..).and_then(<[u8]>::first_chunk).or_damaged(PART)?;
+                    let len = u32::from_le_bytes(*len) as usize;
+                    *to = span(first + end + 4, len)?;
+                    end += 4 + len;
+                }
+            }
+            (PLAIN, Some(width)) => {
+                for to in to {
+                    *to = span(first + end, width)?;
+                    end += width;
+                }
+            }
+            (DELTA_LENGTH_BYTE_ARRAY, None) => {
+                for (to, &len) in to.iter_mut().zip(&*lengths(&mut data)?) {
+                    *to = span(first + end, len as usize)?;
+                    end += len as usize;
+                }
+            }
+            (DELTA_BYTE_ARRAY, _) => {
+                let (shared, own, mut last) =
+                    (lengths(&mut data)?, lengths(&mut data)?, first..first);
+                for (to, (&shared, &own)) in to.iter_mut().zip(shared.iter().zip(&*own)) {
+                    let (shared, suffix) =
+                        (shared as usize, data.split_off(..own as usize).or_damaged(PART)?);
+                    let len = shared + suffix.len();
+                    (shared <= last.len() && width.is_none_or(|width| width == len))
+                        .or_damaged(PART)?;
+                    // A string that is repeated, or cut short, is there already.
+                    if !suffix.is_empty() {
+                        let start = bytes.len();
+                        bytes.append(len)?[shared..].copy_from_slice(suffix);
+                        bytes.copy_within(last.start..last.start + shared, start);
+                        last.start = start;
+                    }
+                    last.end = last.start + len;
+                    *to = span(last.start, len)?;
+                }
+            }
+            (BYTE_STREAM_SPLIT, Some(width)) => {
+                (data.len() == width * count).or_damaged(PART)?;
+                let strings = bytes.append(data.len())?.chunks_mut(width);
+                for (at, (to, string)) in to.iter_mut().zip(strings).enumerate() {
+                    let streams = data[at..].iter().step_by(count);
+                    string.iter_mut().zip(streams).for_each(|(to, &byte)| *to = byte);
+                    *to = span(first + at * width, width)?;
+                }
+            }
+            _ => return Err(UNKNOWN),
+        }
+        Ok(bytes.extend(data.get(..end).or_damaged(PART)?)?)
+    }
+
+    /// Fills `to` with what `convert` makes of each string.
+    pub(crate) fn converted<T>(
+        self,
+        to: &mut [T],
+        convert: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<()> {
+        const TOO_LONG: Error = Error::Unsupported("a number that is too long");
+        let (mut spans, mut bytes) = (self.memory.buffer(to.len())?, Growing::new(self.memory)?);
+        self.strings(&mut spans, &mut bytes)?;
+        let bytes = &*bytes;
+        for (to, span) in to.iter_mut().zip(&*spans) {
+            *to = convert(span.of(bytes)).ok_or(TOO_LONG)?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+pub(crate) fn span(start: usize, len: usize) -> Result<Span> {
+    Span::new(start, len).map_err(|_| Error::Unsupported("a string of 256 MiB or more"))
 }

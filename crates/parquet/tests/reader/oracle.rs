@@ -12,8 +12,9 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type;
 use parquet::encryption::decrypt::FileDecryptionProperties;
+use sealstone_columnar::Values;
 use sealstone_operators::Context;
-use sealstone_parquet::{Column, Result, Table, Values};
+use sealstone_parquet::{Result, Table};
 use sealstone_protocol::sql::Keys;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,27 +41,31 @@ pub(crate) fn open<'a>(
     table.push(file, keys).and(Ok(table))
 }
 
+/// Reading in stretches, and leaving some out, must give the same as reading at once.
 pub(crate) fn ours(table: &Table<'_>, column: usize, context: &Context<'_>) -> Result<Vec<Cell>> {
-    let groups = Vec::from_iter(table.row_groups());
-    let Column { values, validity } = table.read(0, column, &groups, context)?;
-    let cell = |row: usize| match &values {
-        _ if validity.as_ref().is_some_and(|valid| !valid.contains(row)) => Cell::Null,
-        Values::Boolean(all) => Cell::Exact(all[row].into()),
-        Values::I32(all) => Cell::Exact(all[row].into()),
-        Values::I64(all) => Cell::Exact(all[row].into()),
-        Values::I128(all) => Cell::Exact(all[row]),
-        Values::U32(all) => Cell::Exact(all[row].into()),
-        Values::U64(all) => Cell::Exact(all[row].into()),
-        Values::F32(all) => Cell::float(all[row].into()),
-        Values::F64(all) => Cell::float(all[row]),
-        Values::Strings(all) => {
-            let code = all.codes.as_ref().map_or(row, |codes| codes[row] as usize);
-            Cell::Bytes(
-                all.bytes[all.offsets[code] as usize..all.offsets[code + 1] as usize].into(),
-            )
+    let mut all = Vec::new();
+    for group in table.row_groups() {
+        let whole = cells_of(table.reader(group, column, context.isa())?.read(0..group.rows)?);
+        let step = group.rows / 7 + 1;
+        let mut reader = table.reader(group, column, context.isa())?;
+        for start in [0, 1, 4, 5, 6].map(|index| index * step) {
+            let rows = start.min(group.rows)..group.rows.min(start + step);
+            assert!(cells_of(reader.read(rows.clone())?) == whole[rows]);
         }
+        all.extend(whole);
+    }
+    Ok(all)
+}
+
+fn cells_of(array: sealstone_columnar::Array<'_>) -> Vec<Cell> {
+    let cell = |row: usize| match array.values {
+        _ if !array.is_valid(row) => Cell::Null,
+        Values::F32(all) => Cell::float(all[array.position(row)].into()),
+        Values::F64(all) => Cell::float(all[array.position(row)]),
+        Values::Text(all) => Cell::Bytes(all.get(array.position(row)).into()),
+        exact => Cell::Exact(exact.cell(array.position(row))),
     };
-    Ok((0..groups.iter().map(|group| group.rows).sum()).map(cell).collect())
+    (0..array.rows()).map(cell).collect()
 }
 
 /// `None` if the `parquet` crate cannot read the column.

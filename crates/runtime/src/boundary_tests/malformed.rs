@@ -221,6 +221,8 @@ impl Attacker {
                 keys: Vec::new(),
             })),
             allows_unauthenticated: false,
+            versions: Vec::from_iter((self.random.below(2) == 0).then(|| ("t".into(), [1; 32]))),
+            entropy: sealstone_crypto::Key::of(&[0; 32]),
             ticks_per_second: self.random.pick(&[1e9, 0.0, f64::NAN]),
             runs: self.random.pick(&[None, Some(runs)]),
         }

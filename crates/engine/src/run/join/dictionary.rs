@@ -5,36 +5,34 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use sealstone_protocol::sql::Type;
+use sealstone_columnar::Column;
+use sealstone_operators::Memory;
 
 use super::atomic_words::AtomicWords;
 use crate::Result;
-use crate::expr::Expr;
-use crate::run::View;
 
 pub(super) struct Dictionary<'a> {
     /// Each holds the high half of a hash above a row number plus one, or zero.
     slots: AtomicWords,
     /// The columns of the side whose keys are entered.
-    keys: &'a [Expr],
-    view: View<'a>,
+    keys: &'a [&'a Column],
 }
 
 impl<'a> Dictionary<'a> {
-    pub(super) fn new(keys: &'a [Expr], rows: usize, view: View<'a>) -> Result<Self> {
-        let slots = AtomicWords::zeroed((2 * rows + 1).next_power_of_two(), view.memory())?;
-        Ok(Self { slots, keys, view })
+    pub(super) fn new(keys: &'a [&'a Column], memory: &Memory) -> Result<Self> {
+        let slots = AtomicWords::zeroed((2 * keys[0].rows() + 1).next_power_of_two(), memory)?;
+        Ok(Self { slots, keys })
     }
 
     /// The code of the key that the columns `keys` have in `row`. An unknown key is entered if they
     /// are the dictionary's own, and otherwise has none.
-    pub(super) fn code(&self, keys: &[Expr], row: usize, hash: u64) -> Option<u64> {
+    pub(super) fn code(&self, keys: &[&Column], row: usize, hash: u64) -> Option<u64> {
         let (slots, tag, mut index) = (&*self.slots, hash >> 32, hash as usize);
         let own = tag << 32 | (row as u64 + 1);
         loop {
             let slot = &slots[index & (slots.len() - 1)];
             let entry = match slot.load(Relaxed) {
-                0 if keys[0].sources != self.keys[0].sources => return None,
+                0 if !core::ptr::eq(keys, self.keys) => return None,
                 0 => match slot.compare_exchange(0, own, Relaxed, Relaxed) {
                     Ok(_) => return Some(row as u64),
                     Err(entry) => entry,
@@ -49,11 +47,10 @@ impl<'a> Dictionary<'a> {
         }
     }
 
-    fn is_same(&self, owner: usize, keys: &[Expr], row: usize) -> bool {
-        let cell = |key, row| self.view.stored(key).expect("a key is a column").cell(row);
-        self.keys.iter().zip(keys).all(|(own, key)| {
-            let (a, b, strings) = (cell(own, owner), cell(key, row), self.view.strings);
-            a == b || (key.kind == Type::Text && strings.get(a) == strings.get(b))
+    fn is_same(&self, owner: usize, keys: &[&Column], row: usize) -> bool {
+        self.keys.iter().zip(keys).all(|(own, key)| match [own.cell(owner), key.cell(row)] {
+            [a, b] if key.text().is_some() => own.string(a) == key.string(b),
+            [a, b] => a == b,
         })
     }
 }

@@ -1,256 +1,220 @@
-//! A join within a pipeline: its build side is stored, and its probe side streams past.
+//! Joins. One side is stored, and the other streams past its table, unless that would not fit in
+//! the processor's cache or in the budget: then both are partitioned first.
 
 mod atomic_words;
-mod bitmap_filter;
 mod dictionary;
+mod emit;
 mod keys;
+mod partitioned;
+mod probe;
+mod sorted;
+mod table;
 mod whole;
 
-use core::iter;
-use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
 
-use sealstone_operators::pipelined::{LookupTable, Prober};
-use sealstone_operators::{Buffer, Key, Tuple};
+use sealstone_columnar::{BATCH_ROWS, Type};
+use sealstone_sql::expr::{ColumnId, Expr};
+use sealstone_sql::plan::{Join, JoinKind, Plan, Strategy};
 
-use super::batch::each;
-use super::pipeline::Next;
-use super::relation::Relation;
-use super::view::set_aside;
-use super::{BATCH_ROWS, Batch, Evaluator, Meter, View};
-use crate::expr::Sources;
-use crate::plan::{Join, PreservedSide};
-use crate::{NO_ROW, Result};
-use atomic_words::AtomicWords;
-use bitmap_filter::BitmapFilter;
-use keys::Coding;
-pub(crate) use whole::WholeJoin;
+use super::budget::Reservation;
+use super::key_filter::{KeyFilter, KeyFilters};
+use super::meter::Meter;
+use super::pipeline::{Layout, Next, Operator, Pipeline, Source, in_order};
+use super::spool::{Spool, SpoolScan};
+use super::{Execution, Worker};
+use crate::Result;
+use crate::evaluate::Batch;
+pub use emit::{Emit, MAX_BATCH_IDS};
+use table::JoinTable;
+pub(super) use table::Probers;
 
-/// One thing for either width of key.
-enum ByWidth<A, B> {
-    Narrow(A),
-    Wide(B),
+/// What a build row takes beside its values: its tuple, and its part of a table.
+const TABLE_BYTES_PER_ROW: usize = 32;
+/// A table of more than this many private caches has left the shared one too.
+const MAX_CACHES: usize = 128;
+
+/// The columns in which one side is stored.
+struct Side {
+    /// Those that are needed, and then any keys that are not among them.
+    exprs: Vec<Expr>,
+    /// The position of each key.
+    keys: Vec<usize>,
 }
 
-pub(super) struct HashJoin<'a> {
-    join: &'a Join,
-    build: Relation,
-    coding: Coding,
-    bitmap_filter: Option<BitmapFilter<'a>>,
-    table: ByWidth<LookupTable<u32>, LookupTable<u64>>,
-    /// A bit for each build row, if those without a match are kept.
-    matched: AtomicWords,
-    /// The sources in which a row of the result can have no row.
-    pub(super) null_extended: Sources,
-}
-
-/// One worker's state of a join.
-pub(super) struct Probing {
-    prober: ByWidth<Prober<u32>, Prober<u64>>,
-    pending: Pending,
-}
-
-struct Pending {
-    /// Pairs whose codes are equal.
-    pairs: Batch,
-    /// A 1 for each row of the probing batch that has a match, if those without are kept.
-    matched: Buffer<u8>,
-}
-
-impl<'a> HashJoin<'a> {
-    /// `probe_null_extended` are the sources that can have no row on the probe side.
-    pub(super) fn build(
-        join: &'a Join,
-        probe_null_extended: Sources,
-        meter: &Meter,
-        view: View<'a>,
-    ) -> Result<Self> {
-        let build = Relation::collect(&join.build, usize::MAX, view)?;
-        let stopwatch = view.stopwatch();
-        let coding = Coding::new(&join.keys[1], &build, view)?;
-        let bitmap_filter = BitmapFilter::new(join, &coding, &build, view)?;
-        bitmap_filter.iter().for_each(|_| meter.note(format_args!("bitmap")));
-        let table = match coding.is_narrow() {
-            true => ByWidth::Narrow(coding.table(&join.keys[1], &build, meter, view)?),
-            false => ByWidth::Wide(coding.table(&join.keys[1], &build, meter, view)?),
+impl Side {
+    fn new(plan: &Plan, join: &Join, side: usize, execution: &Execution<'_>) -> Self {
+        let mut exprs = execution.columns(&plan.needed);
+        let mut position = |key: &Expr| {
+            exprs.iter().position(|own| own == key).unwrap_or_else(|| {
+                exprs.push(key.clone());
+                exprs.len() - 1
+            })
         };
-        let (kept_rows, null_extended) = match join.preserved {
-            PreservedSide::Neither => (0, 0),
-            PreservedSide::Probe => (0, join.build.sources),
-            PreservedSide::Build => (build.rows(), join.probe.sources),
+        let keys = join.keys.iter().map(|pair| position(&pair[side])).collect();
+        Self { exprs, keys }
+    }
+
+    /// One of its columns, for batches of its stored rows.
+    fn stored(&self, position: usize) -> Expr {
+        Expr::column(ColumnId(position as u32), self.exprs[position].kind)
+    }
+
+    fn stored_keys(&self) -> Vec<Expr> {
+        self.keys.iter().map(|&position| self.stored(position)).collect()
+    }
+}
+
+/// What a join does with the batches of its probe side.
+struct Spec<'e> {
+    kind: JoinKind,
+    /// Whether the build side is the one whose rows appear even without a match.
+    preserves_build: bool,
+    probe_keys: Vec<Expr>,
+    build_keys: Vec<Expr>,
+    /// On pairs, whose last input is the build side.
+    residual: Vec<Expr>,
+    probe_inputs: usize,
+    meter: Option<&'e Meter>,
+    execution: &'e Execution<'e>,
+}
+
+struct Streaming<'e> {
+    spec: Spec<'e>,
+    table: JoinTable,
+    _reservation: Option<Reservation>,
+}
+
+impl Operator for Streaming<'_> {
+    fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        self.spec.probe(&self.table, batch, &mut [0; BATCH_ROWS / 64], true, worker, next)
+    }
+
+    fn rest(&self) -> Option<&dyn Source> {
+        self.spec.preserves_build.then_some(self)
+    }
+}
+
+/// The build rows that have found no match.
+impl Source for Streaming<'_> {
+    fn tasks(&self) -> usize {
+        self.table.chunk.rows.div_ceil(self.task_rows())
+    }
+
+    fn run(&self, task: usize, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        let start = task * self.task_rows();
+        self.spec.push_unmatched(
+            &self.table,
+            start..self.table.chunk.rows.min(start + self.task_rows()),
+            worker,
+            next,
+        )
+    }
+}
+
+impl Streaming<'_> {
+    fn task_rows(&self) -> usize {
+        self.spec.execution.settings.context.task_rows(self.table.chunk.rows)
+    }
+}
+
+impl Execution<'_> {
+    pub(super) fn open_join<'e>(
+        &'e self,
+        plan: &'e Plan,
+        join: &'e Join,
+        filters: KeyFilters,
+    ) -> Result<Pipeline<'e>> {
+        let (mut filters, meter) = (share_out(filters, join), self.meter(plan));
+        let sides = [0, 1].map(|side| Side::new(&plan.inputs[side], join, side, self));
+        // Stores one side, and adds filters on its keys to those of the other.
+        let store =
+            |side: usize, filters: &mut [KeyFilters; 2], is_filtering: bool| -> Result<Spool> {
+                let input = self.open(&plan.inputs[side], filters[side].clone())?;
+                let (spool, worker) =
+                    (self.collect(input, &sides[side].exprs, usize::MAX, meter)?, self.worker());
+                for (pair, &column) in
+                    join.keys.iter().zip(&sides[side].keys).filter(|_| is_filtering)
+                {
+                    if let Some(other) = pair[1 - side].as_column() {
+                        let (is_text, scanned) =
+                            (pair[side].kind == Type::Text, plan.inputs[1 - side].rows_read());
+                        filters[1 - side].0.push((
+                            other,
+                            Arc::new(KeyFilter::of(&spool, column, is_text, scanned, self)?),
+                        ));
+                    }
+                }
+                worker.stopwatch.charge(meter, 0);
+                Ok(spool)
+            };
+        let (build, probe) = if join.strategy == Strategy::BuildLeft { (0, 1) } else { (1, 0) };
+        let left = (join.strategy == Strategy::ReduceRight)
+            .then(|| store(0, &mut filters, true))
+            .transpose()?;
+        let drops_unmatched = build == 0 || matches!(join.kind, JoinKind::Inner | JoinKind::Semi);
+        let spool = store(build, &mut filters, drops_unmatched && left.is_none())?;
+
+        let bytes = spool.bytes() + spool.rows() * TABLE_BYTES_PER_ROW;
+        let is_cached =
+            join.keys.is_empty() || bytes / MAX_CACHES <= self.settings.context.cache_bytes();
+        let reservation =
+            (is_cached && !spool.has_spilled()).then(|| self.store.try_reserve(bytes)).flatten();
+        let open_probe = || match left {
+            Some(spool) => {
+                Ok(SpoolScan::pipeline(spool.into(), in_order(&plan.inputs[0].needed), None, self))
+            }
+            None => self.open(&plan.inputs[probe], filters[probe].clone()),
         };
-        let (matched, null_extended) = (
-            AtomicWords::zeroed(kept_rows.div_ceil(64), view.memory())?,
-            null_extended | probe_null_extended | build.null_extended,
-        );
-        stopwatch.charge(meter, 0);
-        Ok(Self { join, build, coding, bitmap_filter, table, matched, null_extended })
-    }
-
-    pub(super) fn new_state(&self, view: View<'_>) -> Result<Probing> {
-        let mut pairs = Batch::new(self.join.probe.sources | self.build.sources, view.memory())?;
-        (pairs.null_extended, pairs.has_origins) =
-            (self.null_extended, self.join.preserved != PreservedSide::Neither);
-        let prober = match self.table {
-            ByWidth::Narrow(_) => ByWidth::Narrow(Prober::new(view.context())?),
-            ByWidth::Wide(_) => ByWidth::Wide(Prober::new(view.context())?),
+        let spec = |layout: &Layout, probe_keys| {
+            let pairs = layout.clone().with_input(in_order(&plan.inputs[build].needed));
+            let spec = Spec {
+                kind: join.kind,
+                preserves_build: join.kind == JoinKind::Left && build == 0,
+                probe_keys,
+                build_keys: sides[build].stored_keys(),
+                residual: pairs.bind_all(&join.predicates),
+                probe_inputs: layout.inputs,
+                meter,
+                execution: self,
+            };
+            let layout = match join.kind {
+                JoinKind::Mark(mark) => layout.clone().with_input([(mark, 0)]),
+                kind if kind.keeps_right() => pairs,
+                _ => layout.clone(),
+            };
+            (spec, layout)
         };
-        Ok(Probing {
-            prober,
-            pending: Pending { pairs, matched: view.memory().zeroed(BATCH_ROWS)? },
-        })
-    }
-
-    /// The build rows that [`push_unmatched`](Self::push_unmatched) must go through at the end.
-    pub(super) fn kept_rows(&self) -> usize {
-        if self.join.preserved == PreservedSide::Build { self.build.rows() } else { 0 }
-    }
-
-    pub(super) fn probe(
-        &self,
-        batch: &mut Batch,
-        state: &mut Probing,
-        evaluator: &Evaluator<'_>,
-        next: Next<'_>,
-    ) -> Result<()> {
-        self.bitmap_filter
-            .iter()
-            .try_for_each(|bitmap_filter| bitmap_filter.filter(batch, evaluator))?;
-        let Probing { prober, pending } = state;
-        match (&self.table, prober) {
-            (ByWidth::Narrow(table), ByWidth::Narrow(prober)) => {
-                self.find(table, prober, batch, pending, evaluator, next)
-            }
-            (ByWidth::Wide(table), ByWidth::Wide(prober)) => {
-                self.find(table, prober, batch, pending, evaluator, next)
-            }
-            _ => unreachable!("the state was made for this table"),
-        }?;
-        if self.join.preserved != PreservedSide::Probe {
-            return Ok(());
+        if reservation.is_none() && bytes > self.task_bytes {
+            let (spec, layout) =
+                spec(&Layout::of(in_order(&plan.inputs[probe].needed)), sides[probe].stored_keys());
+            let source =
+                self.partition_sides(spec, (spool, &sides[build]), (open_probe, &sides[probe]))?;
+            return Ok(Pipeline::new(source, layout, meter));
         }
-        self.pass_on(pending, evaluator, next)?;
-        let unmatched =
-            pending.matched[..batch.len()].iter_mut().map(|flag| core::mem::take(flag) ^ 1);
-        let unmatched = evaluator.positions(&evaluator.pool.collect(unmatched)?)?;
-        copy_ids(batch, unmatched.iter().copied(), &mut pending.pairs);
-        pass_on_null_extended(&mut pending.pairs, unmatched.len(), self.build.sources, next)
-    }
-
-    fn find<K: keys::Code>(
-        &self,
-        table: &LookupTable<K>,
-        prober: &mut Prober<K>,
-        batch: &Batch,
-        pending: &mut Pending,
-        evaluator: &Evaluator<'_>,
-        next: Next<'_>,
-    ) -> Result<()> {
-        let (mut probes, mut failure) = (evaluator.pool.lanes::<Tuple<K>>(batch.len())?, None);
-        let (codes, found) = self.coding.encode(&self.join.keys[0], batch, evaluator)?;
-        let len = keys::keep_found(&codes, &found, 0, &mut probes, evaluator)?;
-        let found = prober.find(table, &probes[..len], &mut |probes, builds| {
-            if pending.pairs.len() + probes.len() > BATCH_ROWS {
-                self.pass_on(pending, evaluator, next)
-                    .map_err(|error| set_aside(error, &mut failure))?;
-            }
-            self.append(batch, [probes, builds], &mut pending.pairs);
-            Ok(())
-        });
-        failure.map_or_else(|| Ok(found?), Err)
-    }
-
-    fn append<K: Key>(&self, batch: &Batch, sides: [&[K]; 2], pairs: &mut Batch) {
-        let [probes, builds] =
-            sides.map(|side| side.iter().map(|&position| position.into() as u32));
-        copy_ids(batch, probes.clone(), pairs);
-        self.build.write_ids(builds.clone(), pairs);
-        if self.join.preserved != PreservedSide::Neither {
-            let origins = if self.join.preserved == PreservedSide::Probe { probes } else { builds };
-            pairs.room_for_origins().iter_mut().zip(origins).for_each(|(to, origin)| *to = origin);
-        }
-        pairs.set_len(pairs.len() + sides[0].len());
-    }
-
-    pub(super) fn flush(
-        &self,
-        state: &mut Probing,
-        evaluator: &Evaluator<'_>,
-        next: Next<'_>,
-    ) -> Result<()> {
-        self.pass_on(&mut state.pending, evaluator, next)
-    }
-
-    /// Passes on those pending pairs that really match.
-    fn pass_on(
-        &self,
-        Pending { pairs, matched }: &mut Pending,
-        evaluator: &Evaluator<'_>,
-        next: Next<'_>,
-    ) -> Result<()> {
-        self.coding.confirm(&self.join.keys, pairs, evaluator)?;
-        evaluator.filter(&self.join.residual, pairs)?;
-        match self.join.preserved {
-            PreservedSide::Neither => {}
-            PreservedSide::Probe => {
-                pairs.origins().iter().for_each(|&origin| matched[origin as usize] = 1)
-            }
-            PreservedSide::Build => {
-                mark(&self.matched, pairs.origins().iter().map(|&origin| origin.into()))
-            }
-        }
-        next(pairs)?;
-        pairs.set_len(0);
-        Ok(())
-    }
-
-    /// Passes on those of the build side's `rows` that no probe has matched.
-    pub(super) fn push_unmatched(
-        &self,
-        rows: Range<usize>,
-        state: &mut Probing,
-        next: Next<'_>,
-    ) -> Result<()> {
-        let (pairs, matched) = (&mut state.pending.pairs, &*self.matched);
-        rows.clone().step_by(BATCH_ROWS).try_for_each(|start| {
-            let rows = start as u32..rows.end.min(start + BATCH_ROWS) as u32;
-            let unmatched =
-                rows.filter(|&row| matched[row as usize / 64].load(Relaxed) >> (row % 64) & 1 == 0);
-            self.build.write_ids(unmatched.clone(), pairs);
-            pass_on_null_extended(pairs, unmatched.count(), self.join.probe.sources, next)
-        })
+        let chunk =
+            self.concatenate(spool.pieces, sides[build].exprs.len(), self.settings.context)?;
+        let input = open_probe()?;
+        let (spec, layout) =
+            spec(&input.layout, input.layout.bind_all(join.keys.iter().map(|pair| &pair[probe])));
+        let worker = self.worker();
+        let table = JoinTable::new(chunk, &spec, self.settings.context, &worker)?;
+        worker.stopwatch.charge(meter, 0);
+        Ok(input.then(Streaming { spec, table, _reservation: reservation }, layout, meter))
     }
 }
 
-/// Sets each of `bits`. One that is set already is only read, so that workers can share its line.
-fn mark(words: &[AtomicU64], bits: impl Iterator<Item = u64>) {
-    for bit in bits {
-        let (word, mask) = (&words[(bit / 64) as usize], 1 << (bit % 64));
-        if word.load(Relaxed) & mask == 0 {
-            word.fetch_or(mask, Relaxed);
+/// Which of the `filters` on the rows of `join` hold for its left and for its right input.
+fn share_out(filters: KeyFilters, join: &Join) -> [KeyFilters; 2] {
+    let is_inner = join.kind == JoinKind::Inner;
+    let mut sides =
+        [filters.clone(), if is_inner { filters.clone() } else { KeyFilters::default() }];
+    for [left, right] in &join.keys {
+        if let Some((left, right)) = left.as_column().zip(right.as_column()) {
+            sides[1].extend(filters.renamed(|id| (id == left).then_some(right)));
+            sides[0].extend(filters.renamed(|id| (id == right && is_inner).then_some(left)));
         }
     }
-}
-
-/// Writes the ids of the rows of `from` at `positions` after those of `to`, whose length stays.
-fn copy_ids(from: &Batch, positions: impl Iterator<Item = u32> + Clone, to: &mut Batch) {
-    for source in each(from.sources()) {
-        let ids = from.ids(source);
-        iter::zip(to.room(source), positions.clone())
-            .for_each(|(to, position)| *to = ids[position as usize]);
-    }
-}
-
-/// Passes on `len` rows that have been written to an empty batch, with no row in `absent` sources.
-fn pass_on_null_extended(
-    batch: &mut Batch,
-    len: usize,
-    absent: Sources,
-    next: Next<'_>,
-) -> Result<()> {
-    each(absent).for_each(|source| batch.room(source)[..len].fill(NO_ROW));
-    batch.set_len(len);
-    next(batch)?;
-    batch.set_len(0);
-    Ok(())
+    sides
 }

@@ -11,12 +11,13 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
+use sealstone_crypto::{Key, digest};
 use sealstone_files::output::Codec;
 use sealstone_operators::Unroll;
 use sealstone_operators::join::Summary;
 use sealstone_protocol::sql::Statement;
 use sealstone_protocol::{MAX_RUNS, Run, Size};
-use sealstone_runtime::{Crossings, NoRoom, Runtime, default_memory_bytes};
+use sealstone_runtime::{Crossings, NoRoom, Runtime, default_memory_bytes, random_bytes};
 use sealstone_terminal::notice;
 use serde_json::json;
 
@@ -80,6 +81,11 @@ impl BenchTpch {
             tables: tables.iter().map(point_to).collect(),
             files: Vec::new(),
             allows_unauthenticated: false,
+            versions: tables
+                .iter()
+                .map(|table| (table.name.clone(), digest::hash(table.name.as_bytes()).0))
+                .collect(),
+            entropy: Key::of(&*random_bytes()?),
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         };

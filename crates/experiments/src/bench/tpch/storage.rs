@@ -52,6 +52,7 @@ pub(super) struct Files {
     /// Each table's name, and its one file.
     tables: Vec<(String, Vec<u8>)>,
     keys: Option<Keys>,
+    entropy: Key,
 }
 
 impl Files {
@@ -66,7 +67,7 @@ impl Files {
         let tables = tables.par_iter().map(file).collect::<Result<_>>()?;
         let keys =
             key.map(|key| Keys { footer: Key::of(&key), columns: Vec::new(), aad_prefix: None });
-        Ok(Self { tables, keys })
+        Ok(Self { tables, keys, entropy: Key::of(&*random_bytes()?) })
     }
 
     /// One without text, which points into `self`.
@@ -81,6 +82,8 @@ impl Files {
             tables: Vec::new(),
             files: self.tables.iter().map(file).collect(),
             allows_unauthenticated: false,
+            versions: Vec::new(),
+            entropy: self.entropy.clone(),
             ticks_per_second: runtime.ticks_per_second(),
             runs: None,
         }

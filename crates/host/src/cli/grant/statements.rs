@@ -6,11 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use sealstone_crypto::digest;
-use sealstone_engine::{
-    Checked, MAX_STATEMENT_BYTES, Mentions, canonical_statement, check_statement,
-};
 use sealstone_protocol::client::{Approval, Pin};
 use sealstone_protocol::sql::TableInfo;
+use sealstone_sql::{Checked, MAX_STATEMENT_BYTES, Mentions, canonical_statement, check_statement};
 use sealstone_terminal::{notice, quote};
 
 /// Ends an excerpt that is not the whole statement.

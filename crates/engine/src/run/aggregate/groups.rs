@@ -1,0 +1,214 @@
+//! Numbers the groups that one worker meets, in the order in which it does.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use sealstone_columnar::cell::NULL;
+use sealstone_columnar::{Builder, Column, Growing, Lanes, Vector};
+use sealstone_operators::Context;
+
+use super::direct::DirectMap;
+use crate::evaluate::Evaluator;
+use crate::{Result, Settings};
+
+pub(super) struct Groups {
+    hashed: HashTable,
+    direct: DirectMap,
+}
+
+struct HashTable {
+    keys: Vec<Builder>,
+    hashes: Growing<u64>,
+    /// Each has the high half of a hash above the number of a group plus one, or zero. Linear probing
+    /// starts at the hash's low bits.
+    slots: Growing<u64>,
+}
+
+impl Groups {
+    pub(super) fn new(keys: usize, task_bytes: usize, settings: Settings<'_>) -> Result<Self> {
+        let memory = settings.context.memory();
+        let keys = (0..keys).map(|_| Builder::new(memory)).collect::<Result<_, _>>()?;
+        let hashed =
+            HashTable { keys, hashes: Growing::new(memory)?, slots: Growing::new(memory)? };
+        Ok(Self { hashed, direct: DirectMap::new(task_bytes, settings)? })
+    }
+
+    /// Without keys there is always one.
+    pub(super) fn len(&self) -> usize {
+        self.hashes().len()
+    }
+
+    pub(super) fn hashes(&self) -> &[u64] {
+        if self.hashed.keys.is_empty() { &[0] } else { &self.hashed.hashes }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        // Beside its hash, a group has from two to four slots.
+        self.hashed.keys.iter().map(Builder::bytes).sum::<usize>() + 4 * size_of_val(self.hashes())
+    }
+
+    pub(super) fn is_direct(&self) -> bool {
+        self.direct.is_in_use()
+    }
+
+    /// The group of each of `rows` rows with these `keys`.
+    pub(super) fn find<'p>(
+        &mut self,
+        mut keys: Vec<Vector<'p>>,
+        rows: usize,
+        evaluator: &'p Evaluator,
+    ) -> Result<Lanes<'p, u32>> {
+        if keys.is_empty() {
+            return Ok(evaluator.pool.filled(rows, 0)?);
+        }
+        if !self.direct.covers(&mut keys, evaluator)? {
+            return self.hashed.find(&keys, evaluator);
+        }
+        self.direct.find(&keys, evaluator, |positions| {
+            let new = keys.iter().map(|key| key.take(positions, &evaluator.pool));
+            self.hashed.find(&new.collect::<Result<Vec<_>, _>>()?, evaluator)
+        })
+    }
+
+    /// The columns of their keys. This is left empty.
+    pub(super) fn finish(&mut self, context: &Context<'_>) -> Result<Vec<Arc<Column>>> {
+        self.direct.clear();
+        self.hashed.hashes.truncate(0);
+        self.hashed.slots.fill(0);
+        self.hashed.keys.iter_mut().map(|key| Ok(Arc::new(key.finish(context)?))).collect()
+    }
+}
+
+impl HashTable {
+    /// A row is first taken for any group with its half of a hash. The keys are then compared, a column at a time.
+    fn find<'p>(
+        &mut self,
+        keys: &[Vector<'_>],
+        evaluator: &'p Evaluator,
+    ) -> Result<Lanes<'p, u32>> {
+        let (rows, pool, known) = (keys[0].rows(), &evaluator.pool, self.hashes.len());
+        let hashes = evaluator.hash(keys, rows)?;
+        self.make_room(known + rows)?;
+        let (mask, slots) = (self.slots.len() - 1, &mut *self.slots);
+        // A first look at every row's slot lets their cache misses overlap, and no load wait for a store.
+        let seen = pool.collect(hashes.iter().map(|&hash| slots[hash as usize & mask]))?;
+        let mut ids = pool.collect(seen.iter().map(|&entry| (entry as u32).wrapping_sub(1)))?;
+        let is_found = pool.collect(
+            seen.iter()
+                .zip(&*hashes)
+                .map(|(&entry, &hash)| u8::from(entry != 0 && (entry ^ hash) >> 32 == 0)),
+        )?;
+        let mut new = pool.positions(&is_found, 0)?;
+        let (others, to, mut added) = (&mut *new, &mut *ids, 0);
+        for index in 0..others.len() {
+            let (row, hash) = (others[index], hashes[others[index] as usize]);
+            let mut slot = hash as usize & mask;
+            while slots[slot] != 0 && (slots[slot] ^ hash) >> 32 != 0 {
+                slot = (slot + 1) & mask;
+            }
+            if slots[slot] == 0 {
+                slots[slot] = entry(hash, known + added);
+                others[added] = row;
+                added += 1;
+            }
+            to[row as usize] = slots[slot] as u32 - 1;
+        }
+        new.set_len(added);
+        self.append(keys, &new, &hashes, evaluator)?;
+
+        if added < rows {
+            let mut are_equal = pool.filled(rows, 1_u8)?;
+            self.keys
+                .iter()
+                .zip(keys)
+                .for_each(|(own, key)| compare(own, key, &ids, &mut are_equal));
+            for &row in pool.positions(&are_equal, 0)?.iter() {
+                ids[row as usize] = self.find_one(keys, row, &hashes, evaluator)?;
+            }
+        }
+        Ok(ids)
+    }
+
+    /// For a row that shares half a hash with another key.
+    #[cold]
+    fn find_one(
+        &mut self,
+        keys: &[Vector<'_>],
+        row: u32,
+        hashes: &[u64],
+        evaluator: &Evaluator,
+    ) -> Result<u32> {
+        let (hash, mask) = (hashes[row as usize], self.slots.len() - 1);
+        let mut slot = hash as usize & mask;
+        while let Some(group) = (self.slots[slot] as u32).checked_sub(1) {
+            if self
+                .keys
+                .iter()
+                .zip(keys)
+                .all(|(own, key)| is_equal(own, group as usize, key, row as usize))
+            {
+                return Ok(group);
+            }
+            slot = (slot + 1) & mask;
+        }
+        let group = self.hashes.len();
+        self.slots[slot] = entry(hash, group);
+        self.append(keys, &[row], hashes, evaluator).map(|()| group as u32)
+    }
+
+    fn append(
+        &mut self,
+        keys: &[Vector<'_>],
+        rows: &[u32],
+        hashes: &[u64],
+        evaluator: &Evaluator,
+    ) -> Result<()> {
+        let to = self.hashes.append(rows.len())?;
+        to.iter_mut().zip(rows).for_each(|(to, &row)| *to = hashes[row as usize]);
+        for (own, key) in self.keys.iter_mut().zip(keys).filter(|_| !rows.is_empty()) {
+            own.append(&key.take(rows, &evaluator.pool)?)?;
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, groups: usize) -> Result<()> {
+        if self.slots.len() < 2 * groups {
+            let slots = self.slots.reset((3 * groups).next_power_of_two())?;
+            slots.fill(0);
+            let mask = slots.len() - 1;
+            for (group, &hash) in self.hashes.iter().enumerate() {
+                let free =
+                    (hash as usize & mask..).map(|slot| slot & mask).find(|&slot| slots[slot] == 0);
+                slots[free.expect("the probes never end")] = entry(hash, group);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn entry(hash: u64, group: usize) -> u64 {
+    hash >> 32 << 32 | (group as u64 + 1)
+}
+
+/// Clears the flag of each row whose `key` is not that of its group.
+fn compare(own: &Builder, key: &Vector<'_>, groups: &[u32], are_equal: &mut [u8]) {
+    let rows = are_equal.iter_mut().zip(groups);
+    match (own.as_plain(), key.as_narrow(), &key.valid, &key.text) {
+        (Some(own), Some(cells), None, None) => {
+            rows.zip(cells)
+                .for_each(|((flag, &group), &cell)| *flag &= u8::from(own[group as usize] == cell));
+        }
+        _ => rows.enumerate().for_each(|(row, (flag, &group))| {
+            *flag &= u8::from(is_equal(own, group as usize, key, row))
+        }),
+    }
+}
+
+#[inline]
+fn is_equal(own: &Builder, group: usize, key: &Vector<'_>, row: usize) -> bool {
+    match [own.cell(group), key.cell(row)] {
+        [a, b] if key.text.is_some() && a != NULL && b != NULL => own.string(a) == key.string(b),
+        [a, b] => a == b,
+    }
+}

@@ -1,0 +1,225 @@
+//! `GROUP BY`, `DISTINCT` and aggregates.
+//!
+//! Each worker groups its own rows in a table that fits the processor's cache. When that is full, its
+//! groups are partitioned by their hash and stored, and it starts again. Each partition is then merged
+//! by one worker, in the same way, and passed on.
+
+mod direct;
+mod groups;
+mod states;
+
+use alloc::vec::Vec;
+use core::mem;
+
+use sealstone_columnar::{Chunk, Growing};
+use sealstone_sql::expr::{ColumnId, Expr, Function};
+use sealstone_sql::plan::{Aggregate, Plan};
+use spin::mutex::SpinMutex;
+
+use super::key_filter::KeyFilters;
+use super::meter::{Meter, note};
+use super::partition::{Partitions, assign, key_of};
+use super::pipeline::{Layout, Next, Pipeline, Sink, Source, in_order};
+use super::spool::Spool;
+use super::{Execution, Worker};
+use crate::Result;
+use crate::evaluate::Batch;
+use groups::Groups;
+use states::States;
+
+const PARTITIONS: usize = 64;
+/// Each level has another byte of the hash.
+const LEVELS: u32 = 4;
+/// Fewer groups than this are merged by one worker.
+const FEW_GROUPS: usize = 1 << 14;
+
+/// What to make of some batches.
+struct Grouping<'e> {
+    keys: Vec<Expr>,
+    aggregates: Vec<(Function, Expr)>,
+    /// The size at which a table is emptied.
+    limit_bytes: usize,
+    level: u32,
+    execution: &'e Execution<'e>,
+}
+
+/// Some groups, and what has been accumulated for them.
+struct Table {
+    groups: Groups,
+    states: States,
+    /// Those that it had no room for.
+    emptied: Option<Partitions>,
+}
+
+impl Grouping<'_> {
+    /// The groups of `table` so far, with their keys and then their aggregates.
+    fn finish(&self, table: &mut Table) -> Result<Chunk> {
+        let (rows, context) = (table.groups.len(), &self.execution.serial);
+        let mut columns = table.groups.finish(context)?;
+        columns.extend(table.states.finish(rows, context)?);
+        Ok(Chunk { rows, columns })
+    }
+
+    fn empty(&self, table: &mut Table, worker: &Worker<'_>) -> Result<()> {
+        let mut assignment = Growing::new(self.execution.memory())?;
+        assign(
+            table.groups.hashes().iter().map(|&hash| key_of(hash, self.level)),
+            &mut assignment,
+        )?;
+        let chunk = self.finish(table)?;
+        let partitions = table.emptied.get_or_insert_with(|| Partitions::new(PARTITIONS));
+        partitions.add(chunk, &assignment, worker, self.execution)
+    }
+
+    /// Passes on the groups of `spool`, in which each can be several times.
+    fn merge(self, spool: Spool, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        let (mut table, pool) = (self.new_state()?, &worker.evaluator.pool);
+        for piece in spool.pieces {
+            let chunk = self.execution.store.get(&piece)?;
+            self.execution.check()?;
+            Batch::for_each_run(&chunk, 0..chunk.rows, pool, |batch| {
+                self.push(&mut table, 0, batch, worker)
+            })?;
+        }
+        if table.emptied.is_none() {
+            let chunk = self.finish(&mut table)?;
+            drop(table);
+            return Batch::for_each_run(&chunk, 0..chunk.rows, pool, next);
+        }
+        self.empty(&mut table, worker)?;
+        let partitions = table.emptied.take().into_iter().flat_map(|partitions| partitions.0);
+        drop(table);
+        partitions
+            .filter(|spool| !spool.pieces.is_empty())
+            .try_for_each(|spool| self.merging(self.level + 1).merge(spool, worker, next))
+    }
+
+    /// What combines the results of this, at `level`.
+    fn merging(&self, level: u32) -> Self {
+        let column =
+            |position: usize, expr: &Expr| Expr::column(ColumnId(position as u32), expr.kind);
+        let aggregates = self.aggregates.iter().zip(self.keys.len()..);
+        Self {
+            keys: self
+                .keys
+                .iter()
+                .enumerate()
+                .map(|(position, key)| column(position, key))
+                .collect(),
+            aggregates: aggregates
+                .map(|((function, input), at)| (function.merging(), column(at, input)))
+                .collect(),
+            limit_bytes: if level < LEVELS { 3 * self.execution.task_bytes } else { usize::MAX },
+            level,
+            execution: self.execution,
+        }
+    }
+}
+
+impl Sink for Grouping<'_> {
+    type State = Table;
+
+    fn new_state(&self) -> Result<Table> {
+        let (settings, is_total) = (self.execution.settings, self.keys.is_empty());
+        Ok(Table {
+            groups: Groups::new(self.keys.len(), self.execution.task_bytes, settings)?,
+            states: States::new(&self.aggregates, is_total, settings)?,
+            emptied: None,
+        })
+    }
+
+    fn push(
+        &self,
+        table: &mut Table,
+        _: usize,
+        batch: &mut Batch<'_>,
+        worker: &Worker<'_>,
+    ) -> Result<()> {
+        let evaluator = &worker.evaluator;
+        let ids = table.groups.find(
+            evaluator.evaluate_all(&self.keys, batch)?,
+            batch.len(),
+            evaluator,
+        )?;
+        table.states.add(&ids, table.groups.len(), &self.aggregates, batch, evaluator)?;
+        let is_full = table.groups.bytes() + table.states.bytes() > self.limit_bytes;
+        // With one group there is nothing to split, unless it has collected strings that are not its least.
+        let can_shrink = table.groups.len() > PARTITIONS || self.level == 0;
+        if is_full && can_shrink { self.empty(table, worker) } else { Ok(()) }
+    }
+}
+
+/// The groups of each partition.
+struct Merged<'e> {
+    grouping: Grouping<'e>,
+    partitions: Vec<SpinMutex<Spool>>,
+}
+
+impl Source for Merged<'_> {
+    fn tasks(&self) -> usize {
+        self.partitions.len()
+    }
+
+    fn run(&self, task: usize, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        let spool = mem::take(&mut *self.partitions[task].lock());
+        self.grouping.merging(1).merge(spool, worker, next)
+    }
+}
+
+impl Execution<'_> {
+    pub(super) fn open_aggregate<'e>(
+        &'e self,
+        plan: &'e Plan,
+        keys: &[(ColumnId, Expr)],
+        aggregates: &[Aggregate],
+        filters: KeyFilters,
+    ) -> Result<Pipeline<'e>> {
+        let filters = filters.renamed(|id| keys.iter().find(|key| key.0 == id)?.1.as_column());
+        let (input, meter) = (self.open(&plan.inputs[0], filters)?, self.meter(plan));
+        let grouping = Grouping {
+            keys: input.layout.bind_all(keys.iter().map(|key| &key.1)),
+            aggregates: aggregates
+                .iter()
+                .map(|one| (one.function, input.layout.bind(&one.input)))
+                .collect(),
+            limit_bytes: 2 * self.task_bytes,
+            level: 0,
+            execution: self,
+        };
+        let tables = input.run(&grouping, meter, self)?;
+        let mut partitions = self.partition_groups(&grouping, tables, meter)?;
+        // Without keys there is a group even if there is no row.
+        partitions.retain(|spool| !spool.pieces.is_empty());
+        partitions.extend((keys.is_empty() && partitions.is_empty()).then(Spool::default));
+        let merged =
+            Merged { grouping, partitions: partitions.into_iter().map(SpinMutex::new).collect() };
+        Ok(Pipeline::new(merged, Layout::of(in_order(&plan.node.defined())), meter))
+    }
+
+    /// The groups of all `tables`, with each key in only one partition.
+    fn partition_groups(
+        &self,
+        grouping: &Grouping<'_>,
+        mut tables: Vec<Table>,
+        meter: Option<&Meter>,
+    ) -> Result<Vec<Spool>> {
+        note(meter, if grouping.keys.is_empty() { "one group" } else { "hash table of groups" });
+        note(
+            meter.filter(|_| tables.iter().any(|table| table.groups.is_direct())),
+            "array of keys",
+        );
+        let groups: usize = tables.iter().map(|table| table.groups.len()).sum();
+        if groups < FEW_GROUPS && tables.iter().all(|table| table.emptied.is_none()) {
+            let pieces = tables.iter_mut().map(|table| self.store.put(grouping.finish(table)?));
+            return Ok(alloc::vec![Spool { pieces: pieces.collect::<Result<_>>()? }]);
+        }
+        let parts = self.map(self.settings.context, tables, |worker, mut table| {
+            grouping.empty(&mut table, worker)?;
+            worker.stopwatch.charge(meter, 0);
+            Ok(table.emptied)
+        })?;
+        let partitions = Partitions::merge(parts.into_iter().flatten(), PARTITIONS);
+        note(meter, if partitions.has_spilled() { "spilled" } else { "partitioned" });
+        Ok(partitions.0)
+    }
+}

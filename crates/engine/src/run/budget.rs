@@ -1,0 +1,68 @@
+//! The share of memory for what outlasts a task.
+
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use sealstone_operators::Error::OutOfMemory;
+
+use crate::{Cache, Result, Settings};
+
+/// The limit can be overdrawn by this much, or by a quarter if that is more.
+const MIN_OVERDRAFT_BYTES: usize = 16 << 20;
+
+/// The cache has whatever a statement leaves of it.
+#[derive(Clone)]
+pub(super) struct Budget<'a> {
+    limit_bytes: usize,
+    retained_bytes: Arc<AtomicUsize>,
+    cache: Option<&'a Cache>,
+}
+
+/// Leave to keep some bytes, until it is dropped.
+pub(super) struct Reservation {
+    bytes: usize,
+    of: Arc<AtomicUsize>,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.of.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+impl<'a> Budget<'a> {
+    pub(super) fn new(settings: Settings<'a>) -> Self {
+        Self {
+            limit_bytes: settings.shares().retained_bytes,
+            retained_bytes: Arc::default(),
+            cache: settings.cache,
+        }
+    }
+
+    /// What has not been reserved.
+    pub(super) fn free_bytes(&self) -> usize {
+        self.limit_bytes.saturating_sub(self.retained_bytes.load(Relaxed))
+    }
+
+    pub(super) fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        (bytes <= self.free_bytes()).then(|| self.reserve(bytes))
+    }
+
+    /// For what is kept of a chunk that has been spilled, because the limit has been reached.
+    pub(super) fn overdraw(&self, bytes: usize) -> Result<Reservation> {
+        let used_bytes = self.retained_bytes.load(Relaxed);
+        if used_bytes.saturating_sub(self.limit_bytes)
+            > MIN_OVERDRAFT_BYTES.max(self.limit_bytes / 4)
+        {
+            return Err(OutOfMemory { requested_bytes: bytes, used_bytes }.into());
+        }
+        Ok(self.reserve(bytes))
+    }
+
+    /// Succeeds even beyond the limit, for what cannot be spilled.
+    pub(super) fn reserve(&self, bytes: usize) -> Reservation {
+        self.retained_bytes.fetch_add(bytes, Relaxed);
+        self.cache.inspect(|cache| cache.shrink_to(self.free_bytes()));
+        Reservation { bytes, of: self.retained_bytes.clone() }
+    }
+}

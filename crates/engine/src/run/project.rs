@@ -1,0 +1,96 @@
+//! The operators that work on each row alone.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use sealstone_columnar::{Builder, Chunk};
+use sealstone_sql::expr::{ColumnId, Expr};
+use sealstone_sql::plan::Plan;
+
+use super::key_filter::KeyFilters;
+use super::meter::Meter;
+use super::pipeline::{Layout, Next, Operator, Pipeline, in_order};
+use super::{Execution, Worker};
+use crate::Result;
+use crate::evaluate::Batch;
+
+struct Filter(Vec<Expr>);
+
+impl Operator for Filter {
+    fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        worker.evaluator.filter(&self.0, batch)?;
+        next(batch)
+    }
+}
+
+/// Passes on a batch of computed columns for each of its lists of expressions.
+struct Expand<'e> {
+    rows: Vec<Vec<Expr>>,
+    execution: &'e Execution<'e>,
+}
+
+impl Operator for Expand<'_> {
+    fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        for exprs in &self.rows {
+            let column = |expr| {
+                let mut builder = Builder::new(self.execution.memory())?;
+                builder.append(&worker.evaluator.evaluate(expr, batch)?)?;
+                Ok(Arc::new(builder.finish(&self.execution.serial)?))
+            };
+            let chunk = Chunk {
+                rows: batch.len(),
+                columns: exprs.iter().map(column).collect::<Result<_>>()?,
+            };
+            next(&mut Batch::of_run(&chunk, 0..chunk.rows, &worker.evaluator.pool)?)?;
+        }
+        Ok(())
+    }
+}
+
+impl<'e> Pipeline<'e> {
+    pub(super) fn filter(self, predicates: &[Expr], meter: Option<&'e Meter>) -> Self {
+        let (filter, layout) = (Filter(self.layout.bind_all(predicates)), self.layout.clone());
+        self.then(filter, layout, meter)
+    }
+
+    pub(super) fn expand(
+        self,
+        columns: &[ColumnId],
+        rows: &[Vec<Expr>],
+        meter: Option<&'e Meter>,
+        execution: &'e Execution<'e>,
+    ) -> Self {
+        let rows = rows.iter().map(|row| self.layout.bind_all(row)).collect();
+        self.then(Expand { rows, execution }, Layout::of(in_order(columns)), meter)
+    }
+}
+
+impl Execution<'_> {
+    pub(super) fn open_project<'e>(
+        &'e self,
+        plan: &'e Plan,
+        columns: &[(ColumnId, Expr)],
+        filters: KeyFilters,
+    ) -> Result<Pipeline<'e>> {
+        let definition =
+            |id: ColumnId| columns.iter().find(|column| column.0 == id).map(|column| &column.1);
+        let filters = filters.renamed(|id| definition(id).map_or(Some(id), Expr::as_column));
+        let mut pipeline = self.open(&plan.inputs[0], filters)?;
+        let renamed = columns
+            .iter()
+            .map(|(id, expr)| Some((*id, pipeline.layout.places[&expr.as_column()?])));
+        if let Some(renamed) = renamed.collect::<Option<Vec<_>>>() {
+            pipeline.layout.places.extend(renamed);
+            return Ok(if self.meters.is_empty() {
+                pipeline
+            } else {
+                pipeline.filter(&[], self.meter(plan))
+            });
+        }
+        let row = plan
+            .needed
+            .iter()
+            .map(|&id| definition(id).cloned().unwrap_or_else(|| self.query.columns.expr(id)));
+        Ok(pipeline.expand(&plan.needed, &[row.collect()], self.meter(plan), self))
+    }
+}

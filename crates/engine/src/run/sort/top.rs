@@ -1,0 +1,163 @@
+//! `ORDER BY` with `LIMIT`: each worker keeps only the first rows that it has seen.
+//!
+//! It gathers candidates, and now and then sorts them and drops all but the first. The last of those is
+//! then the bar for later rows, whose other columns are not even read unless they pass it.
+
+use alloc::vec::Vec;
+use core::cmp::Ordering;
+
+use sealstone_columnar::{Chunk, Vector};
+use sealstone_sql::expr::Expr;
+
+use super::Sorting;
+use super::order::{Key, Value};
+use crate::Result;
+use crate::evaluate::{Batch, Evaluator};
+use crate::run::Worker;
+use crate::run::collect::ChunkBuilder;
+use crate::run::meter::{Meter, note};
+use crate::run::pipeline::{Pipeline, Sink};
+use crate::run::spool::{Piece, Spool};
+
+/// Fewer candidates than this are not worth sorting.
+const MIN_CANDIDATES: usize = 512;
+
+struct Top<'e> {
+    /// Its last key is a last column, which has each row's task.
+    sorting: &'e Sorting<'e>,
+    exprs: Vec<Expr>,
+    rows: usize,
+}
+
+struct Candidates {
+    builder: ChunkBuilder,
+    /// One row, which as many as are wanted come before or tie with.
+    bar: Option<Chunk>,
+    /// Those for which there was no room.
+    stored: Vec<Piece>,
+}
+
+impl Top<'_> {
+    /// Keeps the rows of `batch` that come before `bar`.
+    fn keep_before(&self, bar: &Chunk, batch: &mut Batch<'_>, evaluator: &Evaluator) -> Result<()> {
+        let (keys, pool) = (&self.sorting.keys[..self.sorting.keys.len() - 1], &evaluator.pool);
+        // For each row 0 if it comes before, 1 if it ties so far, and otherwise 2.
+        let mut orders = pool.filled(batch.len(), 1_u8)?;
+        for key in keys {
+            let (values, limit) =
+                (evaluator.evaluate(&self.exprs[key.column], batch)?, key.value(bar, 0));
+            match (values.as_narrow(), &values.valid, i64::try_from(limit.0), limit.1) {
+                (Some(cells), None, Ok(limit), None) => {
+                    let flip = -i64::from(key.is_descending);
+                    let order = |cell: i64| {
+                        u8::from(cell ^ flip >= limit ^ flip) + u8::from(cell ^ flip > limit ^ flip)
+                    };
+                    orders
+                        .iter_mut()
+                        .zip(cells)
+                        .for_each(|(to, &cell)| *to = if *to == 1 { order(cell) } else { *to });
+                }
+                _ => {
+                    let text = values.text.as_deref();
+                    for (row, to) in orders.iter_mut().enumerate().filter(|(_, order)| **order == 1)
+                    {
+                        *to = (key.compare(Value::new(values.cell(row), text), limit) as i8
+                            - Ordering::Less as i8) as u8;
+                    }
+                }
+            }
+            if !orders.contains(&1) {
+                break;
+            }
+        }
+        batch.keep(&pool.positions(&orders, 0)?);
+        Ok(())
+    }
+
+    /// The first of the candidates in `state`, in order.
+    fn first_rows(&self, state: &mut Candidates, worker: &Worker<'_>) -> Result<Option<Chunk>> {
+        let (execution, pool) = (self.sorting.execution, &worker.evaluator.pool);
+        let Some(all) = state.builder.finish(execution)? else { return Ok(None) };
+        let order = self.sorting.order(&all, &execution.serial)?;
+        let mut rows = execution.memory().buffer(all.rows.min(self.rows))?;
+        rows.iter_mut().zip(&*order).for_each(|(to, row)| *to = row.payload as u32);
+        if let Some(&last) = rows.get(self.rows - 1) {
+            state.bar = Some(all.take(&[last], pool, &execution.serial)?);
+        }
+        Ok(Some(all.take(&rows, pool, &execution.serial)?))
+    }
+}
+
+impl Sink for Top<'_> {
+    type State = Candidates;
+
+    fn new_state(&self) -> Result<Candidates> {
+        Ok(Candidates {
+            builder: ChunkBuilder::new(self.sorting.width, self.sorting.execution)?,
+            bar: None,
+            stored: Vec::new(),
+        })
+    }
+
+    fn wants(&self, _: usize) -> bool {
+        self.rows > 0
+    }
+
+    fn push(
+        &self,
+        state: &mut Candidates,
+        task: usize,
+        batch: &mut Batch<'_>,
+        worker: &Worker<'_>,
+    ) -> Result<()> {
+        let (execution, pool) = (self.sorting.execution, &worker.evaluator.pool);
+        state.bar.as_ref().map_or(Ok(()), |bar| self.keep_before(bar, batch, &worker.evaluator))?;
+        if batch.len() == 0 {
+            return Ok(());
+        }
+        state.builder.append(&self.exprs, batch, worker)?;
+        let tasks = Vector::narrow(pool.filled(batch.len(), task as i64)?, [task as i64; 2]);
+        state.builder.columns[self.exprs.len()].append(&tasks)?;
+
+        let is_large = |builder: &ChunkBuilder| builder.bytes() > execution.task_bytes;
+        if (state.builder.rows >= self.rows.saturating_mul(2).max(MIN_CANDIDATES)
+            || is_large(&state.builder))
+            && let Some(first) = self.first_rows(state, worker)?
+        {
+            // As a builder holds them, they would soon fill it again.
+            if first.bytes() + 8 * first.rows * first.columns.len() > execution.task_bytes / 2 {
+                state.stored.push(execution.store.put(first)?);
+            } else {
+                state.builder.append_chunk(&first, pool)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sorting<'_> {
+    /// Stores at least the first `rows` rows of `input`. They get a column for their tasks, by which this then breaks ties.
+    pub(super) fn collect_top(
+        &mut self,
+        input: Pipeline<'_>,
+        exprs: &[Expr],
+        rows: usize,
+        meter: Option<&Meter>,
+    ) -> Result<Spool> {
+        self.keys.push(Key { column: self.width, is_descending: false, nulls_first: false });
+        self.width += 1;
+        note(meter, "top rows");
+        let (top, execution) =
+            (Top { sorting: self, exprs: input.layout.bind_all(exprs), rows }, self.execution);
+        let pieces = execution.map(
+            execution.settings.context,
+            input.run(&top, meter, execution)?,
+            |worker, mut state| {
+                let last = top.first_rows(&mut state, worker)?;
+                state.stored.extend(last.map(|chunk| execution.store.put(chunk)).transpose()?);
+                Ok(state.stored)
+            },
+        )?;
+        Ok(Spool { pieces: pieces.into_iter().flatten().collect() })
+    }
+}

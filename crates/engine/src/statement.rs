@@ -1,0 +1,63 @@
+//! From the text of a statement to its rows.
+
+use alloc::vec::Vec;
+
+use sealstone_columnar::Field;
+use sealstone_sql::{Mode, Query};
+
+use crate::run::{Execution, Loader, OnChunk, explain};
+use crate::{Error, Result, Settings, Table};
+
+/// A statement that has been planned.
+pub struct Statement<'a> {
+    query: Query,
+    loader: Loader<'a>,
+    settings: Settings<'a>,
+}
+
+impl<'a> Statement<'a> {
+    /// Plans `text`. This reads a sample of each of `tables` that it joins.
+    pub fn new(text: &str, tables: &'a [&'a dyn Table], settings: Settings<'a>) -> Result<Self> {
+        Self::of(bind(text, tables)?, tables, settings)
+    }
+
+    pub(crate) fn of(
+        mut query: Query,
+        tables: &'a [&'a dyn Table],
+        settings: Settings<'a>,
+    ) -> Result<Self> {
+        let loader = Loader::new(tables, settings);
+        query.normalise().map_err(Error::of_statement)?;
+        loader.describe(&mut query)?;
+        query.optimise();
+        Ok(Self { query, loader, settings })
+    }
+
+    /// The columns of its result.
+    pub fn fields(&self) -> Vec<Field> {
+        match self.query.mode {
+            Mode::Run => self.query.fields.clone(),
+            mode => explain::fields(mode),
+        }
+    }
+
+    /// Passes on its rows as they come.
+    pub fn run(self, on_chunk: OnChunk<'_>) -> Result<()> {
+        let execution = self.execution();
+        match self.query.mode {
+            Mode::Run => return execution.run(on_chunk),
+            Mode::Analyse => execution.run(&mut |_| Ok(()))?,
+            Mode::Explain => {}
+        }
+        on_chunk(&execution.explain()?)
+    }
+
+    pub(crate) fn execution(&self) -> Execution<'_> {
+        Execution::new(&self.query, &self.loader, self.settings)
+    }
+}
+
+pub(crate) fn bind(text: &str, tables: &[&dyn Table]) -> Result<Query> {
+    Query::bind(text, &Vec::from_iter(tables.iter().map(|table| table.info())))
+        .map_err(Error::of_statement)
+}

@@ -1,0 +1,338 @@
+//! Turns the syntax of an expression into an [`Expr`].
+
+use alloc::string::String;
+use alloc::vec;
+use alloc::vec::Vec;
+
+use sealstone_columnar::Type;
+use sqlparser::ast::{
+    self, BinaryOperator, CastKind, Expr as Syntax, Ident, InTarget, UnaryOperator,
+};
+
+use super::grouping::has_aggregate;
+use super::scope::{Scope, matching};
+use super::{Binder, check_depth, literal};
+use crate::Result;
+use crate::error::{refuse, unsupported};
+use crate::expr::{Arithmetic, Comparison, Expr, Op};
+
+/// Where an expression stands.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) scope: &'a Scope,
+    /// The columns of the result, for a name that no table has.
+    pub(super) aliases: &'a [(String, Expr)],
+    pub(super) clause: &'static str,
+    pub(super) takes_aggregates: bool,
+    pub(super) outer: Outer<'a>,
+}
+
+/// Where the query stands, if it is a subquery in an expression.
+pub(super) type Outer<'a> = Option<&'a Place<'a>>;
+
+impl<'a> Place<'a> {
+    pub(super) fn new(scope: &'a Scope, clause: &'static str, outer: Outer<'a>) -> Self {
+        Self { scope, aliases: &[], clause, takes_aggregates: false, outer }
+    }
+
+    /// Its own scope, and then those of the queries around it.
+    fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        core::iter::successors(Some(self), |place| place.outer).map(|place| place.scope)
+    }
+
+    /// Whether `expr` reads columns of the queries around this one, and no others.
+    pub(super) fn is_outer(&self, expr: &Expr) -> bool {
+        let is_outer = |id| self.scopes().skip(1).any(|scope| scope.reads(id));
+        expr.reads(is_outer) && !expr.reads(|id| !is_outer(id))
+    }
+
+    pub(super) fn with_aggregates(self) -> Self {
+        Self { takes_aggregates: true, ..self }
+    }
+}
+
+impl Binder<'_> {
+    /// The terms that must all be true.
+    pub(super) fn predicate(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<Vec<Expr>> {
+        let expr = self.expression(syntax, place)?;
+        Ok(self.truth(expr, place.clause)?.into_terms(&Op::And))
+    }
+
+    pub(super) fn expression(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<Expr> {
+        self.depth += 1;
+        check_depth(self.depth).and(self.spend(1))?;
+        // Each arm is a call, which keeps this frame small.
+        let expr = match syntax {
+            Syntax::Nested(inner) => self.expression(inner, place),
+            Syntax::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                self.chain(syntax, op, place)
+            }
+            Syntax::BinaryOp { left, op, right } => self.binary([left, right], op, place),
+            Syntax::Subquery(query) => self.scalar_subquery(query, &place),
+            Syntax::Exists { subquery, negated } => self.exists(subquery, *negated, &place),
+            _ => self.other(syntax, place),
+        }?;
+        self.depth -= 1;
+        check_depth(expr.depth).map(|()| expr)
+    }
+
+    #[inline(never)]
+    fn other(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<Expr> {
+        let (expr, is_negated) = match syntax {
+            Syntax::Identifier(name) => return self.name(None, name, place),
+            Syntax::CompoundIdentifier(names) if names.len() == 2 => {
+                return self.name(names.first(), &names[1], place);
+            }
+            Syntax::Value(value) => return self.literal(&value.value),
+            Syntax::TypedString(ast::TypedString { data_type, value, .. }) => {
+                let text = self.literal(&value.value)?;
+                return self.cast_as(text, data_type);
+            }
+            Syntax::Cast {
+                kind: CastKind::Cast | CastKind::DoubleColon,
+                expr,
+                data_type,
+                format: None,
+            } => {
+                let expr = self.expression(expr, place)?;
+                return self.cast_as(expr, data_type);
+            }
+            Syntax::UnaryOp { op, expr } => return self.unary(op, expr, place),
+            // The parser takes a column called `user` for a call without parentheses.
+            Syntax::Function(call @ ast::Function { args: ast::FunctionArguments::None, .. })
+                if let [ast::ObjectNamePart::Identifier(name)] = &call.name.0[..]
+                    && name.value.eq_ignore_ascii_case("user") =>
+            {
+                return self.name(None, name, place);
+            }
+            Syntax::Function(call) => return self.call(call, place),
+            Syntax::Extract { field, expr, .. } => return self.extract(field, expr, place),
+            Syntax::Case { operand, conditions: predicates, else_result, .. } => {
+                return self.case(operand.as_deref(), predicates, else_result.as_deref(), place);
+            }
+            Syntax::IsNull(expr) | Syntax::IsNotNull(expr) => {
+                let operand = self.expression(expr, place)?;
+                (
+                    self.fold(Expr::test(Op::IsNull, vec![operand])),
+                    matches!(syntax, Syntax::IsNotNull(_)),
+                )
+            }
+            Syntax::Between { expr, negated, low, high } => {
+                (self.between([expr, low, high], place)?, *negated)
+            }
+            Syntax::In { expr, target: InTarget::List(list), negated, global: false } => {
+                (self.in_list(expr, list, place)?, *negated)
+            }
+            Syntax::In { expr, target: InTarget::Subquery(query), negated, global: false } => {
+                (self.in_subquery(expr, query, &place)?, *negated)
+            }
+            Syntax::Substring { expr, substring_from, substring_for, .. } => {
+                let bounds = [substring_from, substring_for].map(Option::as_deref);
+                return self.substring(expr, bounds, place);
+            }
+            Syntax::Like { negated, any: false, expr, pattern, escape_char } => {
+                (self.like([expr, pattern], escape_char.as_deref(), place)?, *negated)
+            }
+            _ => unsupported!("{}", name_of(syntax)),
+        };
+        Ok(if is_negated { self.fold(Expr::test(Op::Not, vec![expr])) } else { expr })
+    }
+
+    fn name(&mut self, table: Option<&Ident>, name: &Ident, place: Place<'_>) -> Result<Expr> {
+        if table.is_none() && !place.scope.has(name) {
+            let aliases = place.aliases.iter().map(|(alias, _)| &**alias).enumerate();
+            match matching(&name.value, aliases)[..] {
+                [] => {}
+                [index] if place.takes_aggregates || !has_aggregate(&place.aliases[index].1) => {
+                    return self.copy(&place.aliases[index].1);
+                }
+                [_] => {
+                    refuse!("{:?} is an aggregate, which cannot be in {}", name.value, place.clause)
+                }
+                _ => refuse!("more than one column of the result is called {:?}", name.value),
+            }
+        }
+        let has_it = |scope: &&Scope| table.map_or(scope.has(name), |table| scope.has_table(table));
+        let scope = place.scopes().find(has_it).unwrap_or(place.scope);
+        self.copy(scope.0[scope.find(table, name)?].expr()?)
+    }
+
+    /// `a AND b AND c`, which can be too long for recursion.
+    #[inline(never)]
+    fn chain(
+        &mut self,
+        mut syntax: &Syntax,
+        wanted: &BinaryOperator,
+        place: Place<'_>,
+    ) -> Result<Expr> {
+        let mut operands = Vec::new();
+        while let Syntax::BinaryOp { left, op, right } = syntax
+            && op == wanted
+        {
+            operands.push(&**right);
+            syntax = left;
+        }
+        let (op, word) =
+            if *wanted == BinaryOperator::And { (Op::And, "AND") } else { (Op::Or, "OR") };
+        let terms = [syntax].into_iter().chain(operands.into_iter().rev()).map(|operand| {
+            let term = self.expression(operand, place)?;
+            self.truth(term, word)
+        });
+        let connected = Expr::connect(op, terms.collect::<Result<Vec<_>>>()?);
+        Ok(self.fold(connected))
+    }
+
+    #[inline(never)]
+    fn binary(
+        &mut self,
+        sides: [&Syntax; 2],
+        op: &BinaryOperator,
+        place: Place<'_>,
+    ) -> Result<Expr> {
+        match (sides, op) {
+            (
+                [datetime, Syntax::Interval(interval)],
+                BinaryOperator::Plus | BinaryOperator::Minus,
+            )
+            | ([Syntax::Interval(interval), datetime], BinaryOperator::Plus) => {
+                self.shift(datetime, interval, *op == BinaryOperator::Minus, place)
+            }
+            ([left, right], _) => {
+                let left = self.expression(left, place)?;
+                let right = self.expression(right, place)?;
+                self.operator(op, left, right)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn operator(&mut self, op: &BinaryOperator, left: Expr, right: Expr) -> Result<Expr> {
+        match op {
+            BinaryOperator::Plus => self.arithmetic(Arithmetic::Add, left, right),
+            BinaryOperator::Minus => self.arithmetic(Arithmetic::Subtract, left, right),
+            BinaryOperator::Multiply => self.arithmetic(Arithmetic::Multiply, left, right),
+            BinaryOperator::Divide => self.arithmetic(Arithmetic::Divide, left, right),
+            BinaryOperator::Modulo => self.arithmetic(Arithmetic::Remainder, left, right),
+            BinaryOperator::Eq => self.compare(Comparison::EQUAL, left, right),
+            BinaryOperator::NotEq => self.compare(Comparison::UNEQUAL, left, right),
+            BinaryOperator::Lt => self.compare(Comparison::LESS, left, right),
+            BinaryOperator::LtEq => self.compare(Comparison::AT_MOST, left, right),
+            BinaryOperator::Gt => self.compare(Comparison::GREATER, left, right),
+            BinaryOperator::GtEq => self.compare(Comparison::AT_LEAST, left, right),
+            _ => unsupported!("the operator {op}"),
+        }
+    }
+
+    fn unary(&mut self, op: &UnaryOperator, operand: &Syntax, place: Place<'_>) -> Result<Expr> {
+        if let (
+            UnaryOperator::Minus,
+            Syntax::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }),
+        ) = (op, operand)
+        {
+            return literal::number(&alloc::format!("-{digits}"));
+        }
+        let (operand, zero) = (self.expression(operand, place)?, Expr::of_cell(0, Type::Integer));
+        match op {
+            UnaryOperator::Not => {
+                Ok(self.fold(Expr::test(Op::Not, vec![self.truth(operand, "NOT")?])))
+            }
+            UnaryOperator::Minus => self.arithmetic(Arithmetic::Subtract, zero, operand),
+            UnaryOperator::Plus => self.arithmetic(Arithmetic::Add, zero, operand),
+            _ => unsupported!("the operator {op}"),
+        }
+    }
+
+    fn between(&mut self, [value, low, high]: [&Syntax; 3], place: Place<'_>) -> Result<Expr> {
+        let (value, mut terms) = (self.expression(value, place)?, Vec::new());
+        for (bound, comparison) in [(low, Comparison::AT_LEAST), (high, Comparison::AT_MOST)] {
+            let (value, bound) = (self.copy(&value)?, self.expression(bound, place)?);
+            terms.push(self.compare(comparison, value, bound)?);
+        }
+        Ok(self.fold(Expr::connect(Op::And, terms)))
+    }
+
+    fn in_list(&mut self, value: &Syntax, list: &[Syntax], place: Place<'_>) -> Result<Expr> {
+        let all = [value].into_iter().chain(list).map(|item| self.expression(item, place));
+        let all = all.collect::<Result<Vec<_>>>()?;
+        self.membership(all)
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&Syntax>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&Syntax>,
+        place: Place<'_>,
+    ) -> Result<Expr> {
+        let operand = operand.map(|operand| self.expression(operand, place)).transpose()?;
+        let (mut predicates, mut results) = (Vec::new(), Vec::new());
+        for ast::CaseWhen { condition: predicate, result } in branches {
+            let predicate = self.expression(predicate, place)?;
+            predicates.push(
+                match operand.as_ref().map(|operand| self.copy(operand)).transpose()? {
+                    Some(operand) => self.compare(Comparison::EQUAL, operand, predicate)?,
+                    None => self.truth(predicate, "WHEN")?,
+                },
+            );
+            results.push(self.expression(result, place)?);
+        }
+        results.push(
+            otherwise
+                .map_or(Ok(Expr::null(Type::Null)), |result| self.expression(result, place))?,
+        );
+        self.choice(predicates, results)
+    }
+
+    fn like(
+        &mut self,
+        sides: [&Syntax; 2],
+        escape: Option<&Syntax>,
+        place: Place<'_>,
+    ) -> Result<Expr> {
+        let escape = escape.map(|escape| match escape {
+            Syntax::Value(ast::ValueWithSpan {
+                value: ast::Value::SingleQuotedString(text),
+                ..
+            }) if text.len() == 1 => Ok(text.as_bytes()[0]),
+            _ => refuse!("ESCAPE needs one ASCII character in quotes"),
+        });
+        let args = sides.into_iter().map(|side| match self.expression(side, place)? {
+            text if matches!(text.kind, Type::Text | Type::Null) => self.cast(text, Type::Text),
+            other => refuse!("LIKE needs text, not {}; CAST it AS TEXT", other.kind),
+        });
+        let args = args.collect::<Result<_>>()?;
+        Ok(self.fold(Expr::test(Op::Like { escape: escape.transpose()? }, args)))
+    }
+}
+
+fn name_of(syntax: &Syntax) -> &'static str {
+    match syntax {
+        Syntax::In { .. } => "this kind of IN",
+        Syntax::AnyOp { .. } | Syntax::AllOp { .. } | Syntax::Like { .. } => "ANY or ALL",
+        Syntax::ILike { .. } => "ILIKE",
+        Syntax::SimilarTo { .. } | Syntax::RLike { .. } => "a regular expression",
+        Syntax::IsDistinctFrom(..) | Syntax::IsNotDistinctFrom(..) => "IS DISTINCT FROM",
+        Syntax::IsTrue(_) | Syntax::IsNotTrue(_) | Syntax::IsFalse(_) | Syntax::IsNotFalse(_) => {
+            "IS TRUE or IS FALSE"
+        }
+        Syntax::Cast { format: None, .. } => "TRY_CAST",
+        Syntax::Trim { .. } => "TRIM",
+        Syntax::Position { .. } => "POSITION",
+        Syntax::Ceil { .. } => "CEIL",
+        Syntax::Floor { .. } => "FLOOR",
+        Syntax::Collate { .. } => "COLLATE",
+        Syntax::AtTimeZone { .. } => "AT TIME ZONE",
+        Syntax::GroupingSets(_) => "GROUPING SETS",
+        Syntax::Cube(_) => "CUBE",
+        Syntax::Rollup(_) => "ROLLUP",
+        Syntax::Tuple(_) => "a row value",
+        Syntax::Array(_) => "an array",
+        Syntax::CompoundIdentifier(_) | Syntax::CompoundFieldAccess { .. } => {
+            "a schema or a nested field"
+        }
+        Syntax::Interval(_) => {
+            "an INTERVAL that is not added to or subtracted from a date or timestamp"
+        }
+        _ => "this kind of expression",
+    }
+}

@@ -1,0 +1,112 @@
+//! Resolves names and types, and refuses whatever is not supported.
+//!
+//! The columns of a `SELECT` stay expressions, which the query around it uses in place of their
+//! names. So a value is computed only for the rows that reach its use.
+
+mod call;
+mod expression;
+mod from;
+mod grouping;
+mod literal;
+mod lookalikes;
+mod scope;
+mod select;
+mod subquery;
+mod typing;
+mod with;
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+use sealstone_columnar::Field;
+use sealstone_protocol::sql::{ColumnInfo, TableInfo};
+
+use crate::error::refuse;
+use crate::expr::{ColumnId, Expr};
+use crate::plan::Plan;
+use crate::syntax::Parsed;
+use crate::{Columns, Query, Result};
+
+/// Expressions are evaluated by recursion.
+pub(crate) const MAX_DEPTH: usize = 200;
+/// Bounds a statement's expressions, which `BETWEEN`, aliases and derived tables can multiply.
+const MAX_EXPRESSIONS: usize = 30_000;
+/// Plans are run by recursion too, and ordering joins takes a bit for each input.
+const MAX_RELATIONS: usize = 128;
+
+struct Binder<'a> {
+    tables: &'a [&'a TableInfo<()>],
+    columns: Columns,
+    /// The column of a table that a column has the values of, if any.
+    origins: BTreeMap<ColumnId, &'a ColumnInfo<()>>,
+    ctes: Vec<Plan>,
+    /// Those that can be named, the innermost last.
+    named_ctes: Vec<with::Named>,
+    /// Those that have been bound, but not yet joined to the rows that they are for.
+    subqueries: Vec<subquery::Subquery>,
+    relations: usize,
+    expressions: usize,
+    depth: usize,
+}
+
+pub(crate) fn bind(parsed: &Parsed, tables: &[&TableInfo<()>]) -> Result<Query> {
+    let mut binder = Binder {
+        tables,
+        columns: Columns::default(),
+        origins: BTreeMap::new(),
+        ctes: Vec::new(),
+        named_ctes: Vec::new(),
+        subqueries: Vec::new(),
+        relations: 0,
+        expressions: 0,
+        depth: 0,
+    };
+    let select::Select { plan, names, outputs } = binder.query(&parsed.query, None)?;
+    let fields =
+        names.into_iter().zip(&outputs).map(|(name, expr)| Field { name, kind: expr.kind });
+    let Binder { ctes, columns, .. } = binder;
+    Ok(Query { fields: fields.collect(), plan, outputs, ctes, columns, mode: parsed.mode })
+}
+
+impl Binder<'_> {
+    fn count_relation(&mut self) -> Result<()> {
+        self.relations += 1;
+        if self.relations > MAX_RELATIONS {
+            refuse!(
+                "the statement has more tables and groupings than the limit of {MAX_RELATIONS}"
+            );
+        }
+        Ok(())
+    }
+
+    /// A new column for the values of `expr`.
+    fn column_for(&mut self, expr: &Expr) -> ColumnId {
+        let id = self.columns.add_for(expr);
+        self.origins.extend(self.origin(expr).map(|origin| (id, origin)));
+        id
+    }
+
+    /// A copy of `expr`, counted against the limit.
+    fn copy(&mut self, expr: &Expr) -> Result<Expr> {
+        self.spend(expr.size).map(|()| expr.clone())
+    }
+
+    fn spend(&mut self, expressions: usize) -> Result<()> {
+        self.expressions += expressions;
+        if self.expressions > MAX_EXPRESSIONS {
+            refuse!(
+                "written out, the statement has more columns and expressions than the limit of {MAX_EXPRESSIONS}"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn check_depth(depth: usize) -> Result<()> {
+    if depth > MAX_DEPTH {
+        refuse!(
+            "an expression has more operations within one another than the limit of {MAX_DEPTH}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! The ways in which a statement can be wrong.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+
+/// The result of binding or computing something.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// Why a statement has no answer.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A statement is wrong, is not supported, or has met a value that it cannot compute with.
+    #[error("{0}")]
+    Sql(String),
+    /// A statement names a table or a column that is not there.
+    #[error("{}", .0.message)]
+    Missing(Box<Missing>),
+}
+
+/// What a statement has named in vain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub(crate) object: Object,
+    pub(crate) name: String,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Object {
+    Table,
+    Column,
+}
+
+impl Error {
+    pub(crate) fn missing(object: Object, name: &str, message: String) -> Self {
+        Self::Missing(Box::new(Missing { object, name: name.into(), message }))
+    }
+}
+
+/// Returns an [`Error::Sql`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)+) => {
+        return Err($crate::Error::Sql(alloc::format!($($message)+)))
+    };
+}
+
+/// Refuses what the formatted text names.
+macro_rules! unsupported {
+    ($($name:tt)+) => {
+        $crate::error::refuse!("{} is not supported", format_args!($($name)+))
+    };
+}
+
+pub(crate) use {refuse, unsupported};

@@ -1,0 +1,76 @@
+//! Moves each predicate as far down as it can go.
+//!
+//! One that can fail on ordinary values stays where it is, after whatever may guard it.
+
+use alloc::vec::Vec;
+use core::mem;
+
+use super::predicates::{can_sink, factor, prepare};
+use crate::bind::MAX_DEPTH;
+use crate::expr::{ColumnId, ColumnSet, Expr, Fallibility};
+use crate::plan::{JoinKind, Node, Plan};
+
+/// Substitution may not make a predicate longer than this, or a chain of them would be exponential.
+const MAX_SUBSTITUTED_SIZE: usize = 1000;
+
+/// The rows of `plan` for which `predicates` are true.
+pub(crate) fn push(mut plan: Plan, mut predicates: Vec<Expr>) -> Plan {
+    let mut below = [Vec::new(), Vec::new()];
+    match &mut plan.node {
+        Node::Filter(own) => {
+            own.append(&mut predicates);
+            return push(plan.inputs.remove(0), mem::take(own));
+        }
+        Node::Scan(scan) => scan.filters = prepare(mem::take(&mut predicates)),
+        Node::Project(columns) => below[0] = substituted(&mut predicates, columns, None),
+        Node::Aggregate { keys, .. } if !keys.is_empty() => {
+            let ids = keys.iter().map(|key| key.0).collect();
+            below[0] = substituted(&mut predicates, keys, Some(&ids));
+        }
+        Node::Sort { .. } => below[0] = substituted(&mut predicates, &[], None),
+        Node::Join(join) => {
+            let sides = [0, 1].map(|side| plan.inputs[side].columns());
+            let mut on = mem::take(&mut join.predicates);
+            if join.kind == JoinKind::Inner {
+                on.append(&mut predicates);
+            }
+            on = factor(on, &sides);
+            let left = if join.kind == JoinKind::Inner { &mut on } else { &mut predicates };
+            below[0] = left.extract_if(.., |predicate| can_sink(predicate, &sides[0])).collect();
+            below[1] = on.extract_if(.., |predicate| can_sink(predicate, &sides[1])).collect();
+            join.predicates = on;
+        }
+        _ => {}
+    }
+    plan.inputs
+        .iter_mut()
+        .zip(below)
+        .for_each(|(input, own)| input.update(|input| push(input, own)));
+    plan.filter(prepare(predicates))
+}
+
+/// Takes those `predicates` that can be tested before `columns` are computed, in terms of what those
+/// are computed from. They may read `only` some columns.
+fn substituted(
+    predicates: &mut Vec<Expr>,
+    columns: &[(ColumnId, Expr)],
+    only: Option<&ColumnSet>,
+) -> Vec<Expr> {
+    let definition = |id| columns.iter().find(|column| column.0 == id).map(|column| &column.1);
+    let mut taken = Vec::new();
+    predicates.retain(|predicate| {
+        let mut size = 0;
+        predicate.reads(|id| {
+            size += definition(id).map_or(0, |expr| expr.size - 1);
+            false
+        });
+        let is_possible = only.is_none_or(|only| predicate.is_over(only))
+            && (size == 0 || predicate.size + size <= MAX_SUBSTITUTED_SIZE);
+        let new =
+            is_possible.then(|| predicate.clone().substitute(&|id, _| definition(id).cloned()));
+        let new =
+            new.filter(|new| new.fallibility < Fallibility::Partial && new.depth <= MAX_DEPTH);
+        new.map(|new| taken.push(new)).is_none()
+    });
+    taken
+}
