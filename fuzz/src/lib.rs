@@ -23,7 +23,11 @@ pub fn thrift(file: &[u8]) {
     _ = (table.annotation(0, "ARROW:schema"), table.column_key_metadata(0));
     for group in table.row_groups() {
         for column in 0..table.schemas()[0].len() {
-            _ = (table.range(group, column), table.plain_bytes(group, column));
+            _ = (
+                table.range(group, column),
+                table.string_range(group, column),
+                table.plain_bytes(group, column),
+            );
             _ = (table.weakness(group, column), table.is_stored_plainly(group, column));
         }
     }

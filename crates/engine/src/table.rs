@@ -1,6 +1,7 @@
 //! What the engine reads.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::ops::Range;
 
 use sealstone_columnar::Array;
@@ -62,12 +63,13 @@ pub trait Reader {
 }
 
 /// What is known of some values.
-#[derive(Clone, Copy)]
 pub enum Zone<'a> {
     /// Nothing.
     Unknown,
     /// Those that are not NULL have cells from the first to the second.
     Range([i128; 2]),
+    /// Those that are not NULL are strings from the first to the second.
+    Strings([Vec<u8>; 2]),
     /// All have this cell, which can be that of NULL.
     Constant(i128),
     /// All are this string.

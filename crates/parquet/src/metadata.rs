@@ -1,5 +1,7 @@
 //! What a footer says of one chunk, and a header of one page. The numbers are `parquet.thrift`'s.
 
+use alloc::vec::Vec;
+
 use crate::error::OrDamaged;
 use crate::thrift::{self, Value};
 use crate::{Error, Result};
@@ -58,6 +60,7 @@ impl<'a> Entry<'a> {
 
 /// `PLAIN`, `BYTE_STREAM_SPLIT`, and those of the levels that say where NULLs are.
 const PLAIN_ENCODINGS: [u8; 4] = [0, 9, 3, 4];
+const MAX_EXTREME_BYTES: usize = 256;
 
 /// A `ColumnMetaData`.
 #[derive(Default)]
@@ -69,8 +72,8 @@ pub(crate) struct ChunkInfo {
     pub(crate) has_dictionary: bool,
     /// Whether it lists an encoding that is not among [`PLAIN_ENCODINGS`].
     is_coded: bool,
-    /// The least and the greatest value, plainly encoded, if each has at most 16 bytes.
-    pub(crate) extremes: [Option<([u8; 16], usize)>; 2],
+    /// The least and the greatest value, plainly encoded, unless they are long.
+    pub(crate) extremes: [Option<Vec<u8>>; 2],
 }
 
 impl ChunkInfo {
@@ -106,9 +109,8 @@ impl ChunkInfo {
     /// The older `min` and `max` are left alone, since writers disagreed on their order.
     fn read_statistic(&mut self, id: i16, value: Value<'_, '_>) -> Result<()> {
         if let 5 | 6 = id {
-            let (bytes, mut padded) = (value.binary()?, [0; 16]);
-            let fits = padded.get_mut(..bytes.len()).map(|start| start.copy_from_slice(bytes));
-            self.extremes[usize::from(id == 5)] = fits.map(|()| (padded, bytes.len()));
+            let bytes = Some(value.binary()?).filter(|bytes| bytes.len() <= MAX_EXTREME_BYTES);
+            self.extremes[usize::from(id == 5)] = bytes.map(Vec::from);
         }
         Ok(())
     }

@@ -196,19 +196,33 @@ impl<'a> Table<'a> {
         if kind == Kind::Nested || !footer.has_column_orders {
             return Ok(None);
         }
-        let value = |extreme: Option<([u8; 16], usize)>| match (extreme?, physical, kind) {
-            ((_, len), ..) if physical.width().is_some_and(|width| width != len) => None,
-            ((bytes, len), Physical::Fixed(_) | Physical::Bytes, Kind::Decimal { .. }) => {
-                big_endian(&bytes[..len]).filter(|_| !footer.misorders_decimals)
+        let value = |extreme: Option<Vec<u8>>| match (&*extreme?, physical, kind) {
+            (bytes, ..) if physical.width().is_some_and(|width| width != bytes.len()) => None,
+            (bytes, Physical::Fixed(_) | Physical::Bytes, Kind::Decimal { .. }) => {
+                big_endian(bytes).filter(|_| !footer.misorders_decimals)
             }
-            ((bytes, _), Physical::Int32 | Physical::Int64, Kind::Unsigned { .. }) => {
-                Some(i128::from_le_bytes(bytes))
+            (bytes, Physical::Int32, Kind::Unsigned { .. }) => {
+                Some(u32::from_le_bytes(*bytes.first_chunk()?).into())
             }
-            ((bytes, _), Physical::Int32, _) => Some((i128::from_le_bytes(bytes) as i32).into()),
-            ((bytes, _), Physical::Int64, _) => Some((i128::from_le_bytes(bytes) as i64).into()),
+            (bytes, Physical::Int64, Kind::Unsigned { .. }) => {
+                Some(u64::from_le_bytes(*bytes.first_chunk()?).into())
+            }
+            (bytes, Physical::Int32, _) => Some(i32::from_le_bytes(*bytes.first_chunk()?).into()),
+            (bytes, Physical::Int64, _) => Some(i64::from_le_bytes(*bytes.first_chunk()?).into()),
             _ => None,
         };
         let [min, max] = self.info(group, column)?.extremes.map(value);
+        Ok(min.zip(max).filter(|(min, max)| min <= max).map(Into::into))
+    }
+
+    /// Bounds on the strings of `column` in `group`, if the footer has any that can be believed.
+    pub fn string_range(&self, group: RowGroup, column: usize) -> Result<Option<[Vec<u8>; 2]>> {
+        let is_string =
+            matches!(self.schemas[group.schema][column].kind, Kind::Text | Kind::Binary);
+        if !is_string || !self.parts[group.part].footer.has_column_orders {
+            return Ok(None);
+        }
+        let [min, max] = self.info(group, column)?.extremes;
         Ok(min.zip(max).filter(|(min, max)| min <= max).map(Into::into))
     }
 

@@ -132,7 +132,7 @@ impl Constant {
             }
             Zone::Constant(NULL) => made.cells.push(0)?,
             Zone::Constant(cell) => made.cells.push(cell)?,
-            Zone::Unknown | Zone::Range(_) => {
+            Zone::Unknown | Zone::Range(_) | Zone::Strings(_) => {
                 return Err(Error::Invalid("a folder's value is not of its column's type"));
             }
         }

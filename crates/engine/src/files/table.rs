@@ -213,6 +213,10 @@ impl Table for FileTable<'_> {
             return Zone::Constant(NULL);
         };
         // Metadata that cannot be read is an error once its column is.
+        if kind == Type::Text {
+            let range = self.footers.string_range(group, position);
+            return range.ok().flatten().map_or(Zone::Unknown, Zone::Strings);
+        }
         let range = || {
             let [min, max] = self
                 .footers

@@ -175,12 +175,15 @@ fn retain<T: Copy + Into<u64>>(offsets: &[T], mask: &mut [u64], test: impl Fn(u6
     for (word, offsets) in mask.iter_mut().zip(offsets.chunks(64)) {
         match offsets.first_chunk::<64>() {
             Some(all) if word.count_ones() >= MIN_DENSE_ROWS => {
-                let eights =
-                    all.as_chunks::<8>().0.iter().map(|eight| {
-                        (0..8).fold(0, |byte, bit| byte | test(eight[bit].into()) << bit)
-                    });
-                *word &=
-                    eights.enumerate().fold(0, |word, (index, byte)| word | byte << (8 * index));
+                let mut found = 0;
+                for (index, eight) in all.as_chunks::<8>().0.iter().enumerate() {
+                    let mut byte = 0;
+                    for (bit, &offset) in eight.iter().enumerate() {
+                        byte |= test(offset.into()) << bit;
+                    }
+                    found |= byte << (8 * index);
+                }
+                *word &= found;
             }
             _ => {
                 let mut rest = *word;

@@ -12,7 +12,7 @@ use spin::mutex::SpinMutex;
 use super::meter::Meter;
 use super::{Execution, Worker};
 use crate::evaluate::{Batch, Place};
-use crate::{Error, Result};
+use crate::{Error, Result, Zone};
 
 /// Takes the rows that leave a step.
 pub(super) type Next<'n> = &'n mut dyn FnMut(&mut Batch<'_>) -> Result<()>;
@@ -22,6 +22,11 @@ pub(super) trait Source: Sync {
     fn tasks(&self) -> usize;
 
     fn run(&self, task: usize, worker: &Worker<'_>, next: Next<'_>) -> Result<()>;
+
+    /// What is known of a `column` in the rows of `task`.
+    fn zone(&self, _task: usize, _column: usize) -> Zone<'_> {
+        Zone::Unknown
+    }
 
     /// Itself, if all its rows are whole chunks.
     fn as_chunks(&self) -> Option<&dyn ChunkSource> {
@@ -43,6 +48,11 @@ pub(super) trait ChunkSource: Sync {
 /// Makes any number of batches of each batch.
 pub(super) trait Operator: Sync {
     fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()>;
+
+    /// Whether each row that it gives extends one that it was given, and depends on no other.
+    fn extends_rows(&self) -> bool {
+        false
+    }
 
     /// What gives its remaining rows, once all others have passed it.
     fn rest(&self) -> Option<&dyn Source> {
@@ -124,11 +134,13 @@ pub(super) struct Pipeline<'e> {
     meter: Option<&'e Meter>,
     steps: Vec<Step<'e>>,
     pub(super) layout: Layout,
+    /// The order in which the source's tasks start, unless it is that of their numbers.
+    pub(super) schedule: Option<Vec<usize>>,
 }
 
 impl<'e> Pipeline<'e> {
     pub(super) fn new(source: impl Source + 'e, layout: Layout, meter: Option<&'e Meter>) -> Self {
-        Self { source: Box::new(source), meter, steps: Vec::new(), layout }
+        Self { source: Box::new(source), meter, steps: Vec::new(), layout, schedule: None }
     }
 
     /// With `operator` at its end, whose batches have `layout`.
@@ -145,6 +157,13 @@ impl<'e> Pipeline<'e> {
     /// Its source and that one's meter, if its rows are just that source's chunks.
     pub(super) fn as_chunks(&self) -> Option<(&dyn ChunkSource, Option<&Meter>)> {
         Some((self.source.as_chunks().filter(|_| self.steps.is_empty())?, self.meter))
+    }
+
+    /// What is known of a bound `expr` in each task, if that is a column of the source.
+    pub(super) fn zones(&self, expr: &Expr) -> Option<impl Iterator<Item = Zone<'_>>> {
+        let Place { input, column } = Place::of(expr.as_column()?);
+        (input == 0 && self.steps.iter().all(|(operator, _)| operator.extends_rows()))
+            .then(|| (0..self.source.tasks()).map(move |task| self.source.zone(task, column)))
     }
 
     /// Returns the states of the workers that took part. The sink's time goes to `meter`.
@@ -191,7 +210,9 @@ impl<'e> Pipeline<'e> {
             execution.for_each(
                 execution.settings.context,
                 source.tasks(),
-                &|number, worker, task| {
+                &|number, worker, turn| {
+                    let schedule = self.schedule.as_ref().filter(|_| start == 0);
+                    let task = schedule.map_or(turn, |schedule| schedule[turn]);
                     work(number, worker, first_task + task, &|sink| {
                         let mut flow = Flow { execution, worker, sink };
                         source.run(task, worker, &mut |batch| {

@@ -21,6 +21,10 @@ impl Operator for Filter {
         worker.evaluator.filter(&self.0, batch)?;
         next(batch)
     }
+
+    fn extends_rows(&self) -> bool {
+        true
+    }
 }
 
 /// Passes on a batch of computed columns for each of its lists of expressions.

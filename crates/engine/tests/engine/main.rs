@@ -5,6 +5,7 @@ mod differential;
 mod known_answers;
 mod limits;
 mod oblivious;
+mod ordered_input;
 mod spilling;
 mod statements;
 mod streaming;

@@ -6,7 +6,7 @@ use sealstone_columnar::Type;
 use sealstone_engine::{Cache, Settings, Shares};
 use sealstone_operators::{Context, Serial};
 
-use crate::tables::{Table, answer_with, exact, table};
+use crate::tables::{Cell, Table, answer_with, exact, table};
 
 const ROWS: i128 = 90_000;
 
@@ -14,6 +14,7 @@ fn tables() -> [Table; 2] {
     let facts = vec![
         ("id", Type::Integer, exact(0..ROWS)),
         ("v", Type::Integer, exact((0..ROWS).map(|row| row % 1000))),
+        ("name", Type::Text, (0..ROWS).map(|row| Cell::Text(format!("no. {row:05}"))).collect()),
     ];
     [
         table("facts", facts).in_groups_of(1000),
@@ -31,13 +32,18 @@ fn limits_statistics_and_joins_spare_row_groups_and_columns() {
     let (tables, context) = (tables(), Context::default().with_workers(&Serial));
     // A third of the groups have no statistics.
     for (sql, expected, most) in [
-        ("SELECT * FROM facts LIMIT 1 OFFSET 1500", "1500|500", 4000),
+        ("SELECT id, v FROM facts LIMIT 1 OFFSET 1500", "1500|500", 4000),
         ("SELECT count(*) FROM facts", "90000", 0),
         ("SELECT v FROM facts WHERE id = 3007", "7", 32_000),
         ("SELECT sum(v) FROM facts JOIN few ON id = k", "7", 33_000),
         ("SELECT sum(v) FROM facts WHERE id IN (SELECT k FROM few)", "7", 33_000),
         ("SELECT (SELECT max(v) FROM facts WHERE id = k) FROM few", "0;7", 33_000),
-        ("SELECT v FROM facts ORDER BY id LIMIT 2", "0;1", 91_000),
+        ("SELECT v FROM facts ORDER BY id LIMIT 2", "0;1", 36_000),
+        ("SELECT v FROM facts ORDER BY id DESC LIMIT 2", "999;998", 62_000),
+        ("SELECT id FROM facts ORDER BY v LIMIT 3", "0;1000;2000", 180_000),
+        ("SELECT id FROM facts ORDER BY name DESC LIMIT 1", "89999", 62_000),
+        ("SELECT id FROM facts WHERE name = 'no. 03007'", "3007", 32_000),
+        ("SELECT id FROM facts WHERE name IN ('no. 03007', 'no. 04999')", "3007;4999", 34_000),
     ] {
         let (found, decoded) = run(&tables, sql, Settings::new(&context));
         assert!(found == expected && decoded <= most, "{sql} gave {found} from {decoded} values");

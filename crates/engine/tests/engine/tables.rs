@@ -98,6 +98,12 @@ impl sealstone_engine::Table for Table {
     }
 
     fn zone(&self, group: usize, column: usize) -> Zone<'_> {
+        let strings = self.cells(group, column).iter().filter_map(|cell| {
+            if let Cell::Text(text) = cell { Some(text.as_bytes()) } else { None }
+        });
+        if let (Some(min), Some(max), 0 | 1) = (strings.clone().min(), strings.max(), group % 3) {
+            return Zone::Strings([min, max].map(Vec::from));
+        }
         let exact = self
             .cells(group, column)
             .iter()

@@ -1,23 +1,39 @@
 //! Snappy's raw format: literals, and copies of what came before.
 
+use core::hint::select_unpredictable;
+
 use crate::encoding::varint;
 
 /// The output must have this much to spare, so that copies can be of fixed lengths.
 pub(super) const SLACK_BYTES: usize = 64;
 const STEP: usize = 16;
+/// The input that is looked at at once.
+const BLOCK: usize = 256;
 
-/// For each tag: its element's length, above the high bits of the distance of a short copy. A long
-/// literal has 61 to 64.
-const ELEMENTS: [(u8, u16); 256] = {
-    let (mut elements, mut tag) = ([(0, 0); 256], 0);
+/// What a tag says of a short element.
+#[derive(Clone, Copy)]
+struct Short {
+    /// That of any other element is greater than its distance.
+    len: u32,
+    /// The bits of the distance that are in the next two bytes, and the others. A literal has a
+    /// made-up distance that is long enough.
+    mask: u16,
+    high: u16,
+}
+
+static SHORT: [Short; 256] = {
+    let (mut all, mut tag) = ([Short { len: u32::MAX, mask: 0, high: 0 }; 256], 0);
     while tag < 256 {
-        elements[tag] = match tag & 3 {
-            1 => (4 + (tag as u8 >> 2 & 7), (tag as u16 >> 5) << 8),
-            _ => (1 + (tag as u8 >> 2), 0),
+        let upper = tag as u32 >> 2;
+        all[tag] = match tag & 3 {
+            0 if upper < STEP as u32 => Short { len: upper + 1, mask: 0, high: STEP as u16 },
+            1 => Short { len: 4 + (upper & 7), mask: 0xff, high: (upper as u16 >> 3) << 8 },
+            2 if upper < STEP as u32 => Short { len: upper + 1, mask: 0xffff, high: 0 },
+            _ => all[tag],
         };
         tag += 1;
     }
-    elements
+    all
 };
 
 /// Returns the length of the data, which must be that of `output` without its slack.
@@ -26,54 +42,60 @@ pub(super) fn decompress(mut input: &[u8], output: &mut [u8]) -> Option<usize> {
     (varint(&mut input)? == end as u64).then_some(())?;
     let (mut read, mut written) = (0, 0);
     while read < input.len() {
-        (read, written) = short_elements(input, read, &mut output[..end + STEP], written);
-        if read < input.len() {
-            (read, written) = element(input, read, output, written)?;
-        }
+        (read, written) = match input[read..].first_chunk() {
+            Some(block) => elements_of(block, input, read, output, written)?,
+            None => element(input, read, output, written)?,
+        };
         (written <= end).then_some(())?;
     }
     Some(written)
 }
 
-/// Goes on while elements have at most 16 bytes and do not overlap themselves, as most do. Literals
-/// and copies alternate at random, so both take the same path, without a branch between them.
+/// The elements that start in `block`, which is at `start`.
+///
+/// Most have at most 16 bytes and do not overlap themselves. Literals and copies alternate at random,
+/// so both take the same path, without a branch between them.
 #[inline]
-fn short_elements(
+fn elements_of(
+    block: &[u8; BLOCK + STEP],
     input: &[u8],
-    mut read: usize,
+    start: usize,
     output: &mut [u8],
     mut written: usize,
-) -> (usize, usize) {
-    while let Some(window) = input.get(read..).and_then(<[u8]>::first_chunk::<{ 1 + STEP }>)
-        && let Some(last) = output.len().checked_sub(STEP).filter(|&last| written < last)
-    {
-        let (tag, literal) = (window[0], window.last_chunk::<STEP>().expect("it is longer"));
-        let (kind, (len, high)) = (usize::from(tag & 3), ELEMENTS[usize::from(tag)]);
-        let (len, low) = (usize::from(len), u16::from_le_bytes([window[1], window[2]]));
-        let distance = usize::from(high | low & (0xffff_00ff_0000_u64 >> (16 * kind)) as u16);
-        let is_literal = kind == 0;
-        if (len > STEP) | (kind == 3) | (distance > written) | (!is_literal & (distance < len)) {
-            break;
+) -> Option<(usize, usize)> {
+    // Each byte is taken for a tag, by vectors. From one element to the next is then only a load.
+    let steps: [u8; BLOCK] = core::array::from_fn(|at| match block[at] & 3 {
+        0 => (block[at] >> 2) + 2,
+        kind => kind + 1,
+    });
+    let (last, mut at) = (output.len().checked_sub(STEP)?, 0);
+    while at < BLOCK {
+        let (tag, literal) = (block[at], block[at + 1..].first_chunk::<STEP>()?);
+        let Short { len, mask, high } = SHORT[usize::from(tag)];
+        let distance = usize::from(high | mask & u16::from_le_bytes([literal[0], literal[1]]));
+        if written > last || distance > written || distance < len as usize {
+            let read;
+            (read, written) = element(input, start + at, output, written)?;
+            at = read - start;
+            continue;
         }
-        let earlier =
-            output[(written - distance).min(last)..].first_chunk().expect("it is in range");
-        let bytes = *core::hint::select_unpredictable(is_literal, literal, earlier);
-        *output[written..].first_chunk_mut().expect("it is in range") = bytes;
-        read += 1 + core::hint::select_unpredictable(is_literal, len, kind);
-        written += len;
+        let earlier = output[written - distance..].first_chunk()?;
+        let bytes = *select_unpredictable(tag & 3 == 0, literal, earlier);
+        *output[written..].first_chunk_mut()? = bytes;
+        (at, written) = (at + usize::from(steps[at]), written + len as usize);
     }
-    (read, written)
+    Some((start + at, written))
 }
 
 /// Any one element.
 #[inline]
 fn element(input: &[u8], read: usize, output: &mut [u8], written: usize) -> Option<(usize, usize)> {
     let (tag, rest) = input[read..].split_first()?;
-    let (kind, (len, high)) = (usize::from(tag & 3), ELEMENTS[usize::from(*tag)]);
+    let (kind, upper) = (usize::from(tag & 3), usize::from(tag >> 2));
+    let (len, high) = if kind == 1 { (4 + (upper & 7), upper >> 3 << 8) } else { (upper + 1, 0) };
     let number = |bytes: usize| {
         Some(rest.get(..bytes)?.iter().rfold(0, |number, &byte| number << 8 | usize::from(byte)))
     };
-    let len = usize::from(len);
     if kind == 0 {
         let extra = len.saturating_sub(60);
         let len = if extra > 0 { number(extra)? + 1 } else { len };
@@ -81,7 +103,7 @@ fn element(input: &[u8], read: usize, output: &mut [u8], written: usize) -> Opti
         return Some((read + 1 + extra + len, written + len));
     }
     let extra = [0, 1, 2, 4][kind];
-    let distance = Some(usize::from(high) | number(extra)?).filter(|&distance| distance > 0)?;
+    let distance = Some(high | number(extra)?).filter(|&distance| distance > 0)?;
     let span = output.get_mut(written.checked_sub(distance)?..written + SLACK_BYTES)?;
     if distance >= STEP {
         for start in (0..len).step_by(STEP) {

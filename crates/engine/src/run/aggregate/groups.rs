@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use sealstone_columnar::cell::NULL;
-use sealstone_columnar::{Builder, Column, Growing, Lanes, Vector};
+use sealstone_columnar::{BATCH_ROWS, Builder, Column, Growing, Lanes, Vector, vectorise};
 use sealstone_operators::Context;
 
 use super::direct::DirectMap;
@@ -14,6 +14,8 @@ use crate::{Result, Settings};
 pub(super) struct Groups {
     hashed: HashTable,
     direct: DirectMap,
+    /// Whether there is one key, which has only ascended so far. Until it stops, nothing is hashed.
+    is_ascending: bool,
 }
 
 struct HashTable {
@@ -30,21 +32,32 @@ impl Groups {
         let keys = (0..keys).map(|_| Builder::new(memory)).collect::<Result<_, _>>()?;
         let hashed =
             HashTable { keys, hashes: Growing::new(memory)?, slots: Growing::new(memory)? };
-        Ok(Self { hashed, direct: DirectMap::new(task_bytes, settings)? })
+        Ok(Self {
+            is_ascending: hashed.keys.len() == 1,
+            hashed,
+            direct: DirectMap::new(task_bytes, settings)?,
+        })
     }
 
     /// Without keys there is always one.
     pub(super) fn len(&self) -> usize {
-        self.hashes().len()
+        self.hashed.keys.first().map_or(1, Builder::rows)
     }
 
-    pub(super) fn hashes(&self) -> &[u64] {
-        if self.hashed.keys.is_empty() { &[0] } else { &self.hashed.hashes }
+    pub(super) fn hashes(&mut self, evaluator: &Evaluator) -> Result<&[u64]> {
+        self.stop_ascending(evaluator)?;
+        Ok(if self.hashed.keys.is_empty() { &[0] } else { &self.hashed.hashes })
+    }
+
+    /// The cells of the key at `position`, if none is wide or NULL.
+    pub(super) fn cells(&self, position: usize) -> Option<&[i64]> {
+        self.hashed.keys[position].as_plain()
     }
 
     pub(super) fn bytes(&self) -> usize {
         // Beside its hash, a group has from two to four slots.
-        self.hashed.keys.iter().map(Builder::bytes).sum::<usize>() + 4 * size_of_val(self.hashes())
+        self.hashed.keys.iter().map(Builder::bytes).sum::<usize>()
+            + 4 * size_of::<u64>() * self.len()
     }
 
     pub(super) fn is_direct(&self) -> bool {
@@ -61,6 +74,12 @@ impl Groups {
         if keys.is_empty() {
             return Ok(evaluator.pool.filled(rows, 0)?);
         }
+        if self.is_ascending
+            && let Some(ids) = self.find_ascending(&keys[0], evaluator)?
+        {
+            return Ok(ids);
+        }
+        self.stop_ascending(evaluator)?;
         if !self.direct.covers(&mut keys, evaluator)? {
             return self.hashed.find(&keys, evaluator);
         }
@@ -70,11 +89,62 @@ impl Groups {
         })
     }
 
+    /// `None` unless `key` goes on from the last group without a step back.
+    fn find_ascending<'p>(
+        &mut self,
+        key: &Vector<'_>,
+        evaluator: &'p Evaluator,
+    ) -> Result<Option<Lanes<'p, u32>>> {
+        let (own, pool) = (&mut self.hashed.keys[0], &evaluator.pool);
+        let (Some(cells @ [first, later @ ..]), None, None) =
+            (key.as_narrow(), &key.valid, &key.text)
+        else {
+            return Ok(None);
+        };
+        let last = own.as_plain().and_then(<[i64]>::last);
+        let (mut are_new, mut descends) = (pool.lanes::<u8>(cells.len())?, last > Some(first));
+        are_new[0] = u8::from(last != Some(first));
+        let steps = are_new[1..].iter_mut().zip(cells.iter().zip(later));
+        vectorise!(
+            evaluator.isa,
+            for (is_new, (before, cell)) in steps {
+                *is_new = u8::from(cell != before);
+                descends |= cell < before;
+            }
+        );
+        if descends {
+            return Ok(None);
+        }
+        let mut id = (own.rows() as u32).wrapping_sub(1);
+        own.append(&key.take(&pool.positions(&are_new, 1)?, pool)?)?;
+        Ok(Some(pool.collect(are_new.iter().map(|&is_new| {
+            id = id.wrapping_add(is_new.into());
+            id
+        }))?))
+    }
+
+    /// Hashes the groups that have been found without the table.
+    fn stop_ascending(&mut self, evaluator: &Evaluator) -> Result<()> {
+        if core::mem::take(&mut self.is_ascending) && self.len() > 0 {
+            let HashTable { keys, hashes, slots } = &mut self.hashed;
+            for cells in keys[0].as_plain().expect("they have ascended").chunks(BATCH_ROWS) {
+                let key = Vector::narrow(evaluator.pool.copied(cells)?, Vector::ANY);
+                hashes.extend(&evaluator.hash(&[key], cells.len())?)?;
+            }
+            // They are filled again when they are next needed.
+            slots.truncate(0);
+        }
+        Ok(())
+    }
+
     /// The columns of their keys. This is left empty.
     pub(super) fn finish(&mut self, context: &Context<'_>) -> Result<Vec<Arc<Column>>> {
         self.direct.clear();
-        self.hashed.hashes.truncate(0);
-        self.hashed.slots.fill(0);
+        if !self.hashed.hashes.is_empty() {
+            self.hashed.hashes.truncate(0);
+            self.hashed.slots.fill(0);
+        }
+        self.is_ascending = self.hashed.keys.len() == 1;
         self.hashed.keys.iter_mut().map(|key| Ok(Arc::new(key.finish(context)?))).collect()
     }
 }

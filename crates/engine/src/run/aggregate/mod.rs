@@ -2,16 +2,19 @@
 //!
 //! Each worker groups its own rows in a table that fits the processor's cache. When that is full, its
 //! groups are partitioned by their hash and stored, and it starts again. Each partition is then merged
-//! by one worker, in the same way, and passed on.
+//! by one worker, in the same way, and passed on. Input that is in the order of a key skips most of that:
+//! see [`runs`].
 
 mod direct;
 mod groups;
+mod runs;
 mod states;
 
 use alloc::vec::Vec;
 use core::mem;
+use core::ops::Range;
 
-use sealstone_columnar::{Chunk, Growing};
+use sealstone_columnar::{Chunk, Growing, Lanes, Type};
 use sealstone_sql::expr::{ColumnId, Expr, Function};
 use sealstone_sql::plan::{Aggregate, Plan};
 use spin::mutex::SpinMutex;
@@ -20,11 +23,12 @@ use super::key_filter::KeyFilters;
 use super::meter::{Meter, note};
 use super::partition::{Partitions, assign, key_of};
 use super::pipeline::{Layout, Next, Pipeline, Sink, Source, in_order};
-use super::spool::Spool;
+use super::spool::{Piece, Spool};
 use super::{Execution, Worker};
 use crate::Result;
-use crate::evaluate::Batch;
+use crate::evaluate::{Batch, Evaluator, Place};
 use groups::Groups;
+use runs::Run;
 use states::States;
 
 const PARTITIONS: usize = 64;
@@ -40,6 +44,7 @@ struct Grouping<'e> {
     /// The size at which a table is emptied.
     limit_bytes: usize,
     level: u32,
+    makes_runs: bool,
     execution: &'e Execution<'e>,
 }
 
@@ -49,9 +54,44 @@ struct Table {
     states: States,
     /// Those that it had no room for.
     emptied: Option<Partitions>,
+    runs: Vec<Run>,
 }
 
 impl Grouping<'_> {
+    /// The group of each row of `batch`.
+    fn find<'p>(
+        &self,
+        groups: &mut Groups,
+        batch: &Batch<'_>,
+        evaluator: &'p Evaluator,
+    ) -> Result<Lanes<'p, u32>> {
+        let pool = &evaluator.pool;
+        let mut find = |batch: &Batch<'_>| {
+            groups.find(evaluator.evaluate_all(&self.keys, batch)?, batch.len(), evaluator)
+        };
+        if batch.inputs.len() == 1 || self.keys.iter().all(|key| key.kind != Type::Text) {
+            return find(batch);
+        }
+        // A join repeats a row for each of its matches, and its strings need be looked up only once.
+        let mut are_new = pool.filled(batch.len(), 0_u8)?;
+        are_new[0] = 1;
+        for (index, input) in batch.inputs.iter().enumerate() {
+            if self.keys.iter().any(|key| key.reads(|id| Place::of(id).input == index)) {
+                let steps = are_new[1..].iter_mut().zip(input.rows.iter().zip(&input.rows[1..]));
+                steps.for_each(|(is_new, (before, row))| *is_new |= u8::from(before != row));
+            }
+        }
+        let firsts = pool.positions(&are_new, 1)?;
+        if 2 * firsts.len() > batch.len() {
+            return find(batch);
+        }
+        let (ids, mut seen) = (find(&batch.take(&firsts, pool)?)?, 0);
+        Ok(pool.collect(are_new.iter().map(|&is_new| {
+            seen += usize::from(is_new);
+            ids[seen - 1]
+        }))?)
+    }
+
     /// The groups of `table` so far, with their keys and then their aggregates.
     fn finish(&self, table: &mut Table) -> Result<Chunk> {
         let (rows, context) = (table.groups.len(), &self.execution.serial);
@@ -63,7 +103,7 @@ impl Grouping<'_> {
     fn empty(&self, table: &mut Table, worker: &Worker<'_>) -> Result<()> {
         let mut assignment = Growing::new(self.execution.memory())?;
         assign(
-            table.groups.hashes().iter().map(|&hash| key_of(hash, self.level)),
+            table.groups.hashes(&worker.evaluator)?.iter().map(|&hash| key_of(hash, self.level)),
             &mut assignment,
         )?;
         let chunk = self.finish(table)?;
@@ -111,6 +151,7 @@ impl Grouping<'_> {
                 .collect(),
             limit_bytes: if level < LEVELS { 3 * self.execution.task_bytes } else { usize::MAX },
             level,
+            makes_runs: false,
             execution: self.execution,
         }
     }
@@ -125,6 +166,7 @@ impl Sink for Grouping<'_> {
             groups: Groups::new(self.keys.len(), self.execution.task_bytes, settings)?,
             states: States::new(&self.aggregates, is_total, settings)?,
             emptied: None,
+            runs: Vec::new(),
         })
     }
 
@@ -136,31 +178,40 @@ impl Sink for Grouping<'_> {
         worker: &Worker<'_>,
     ) -> Result<()> {
         let evaluator = &worker.evaluator;
-        let ids = table.groups.find(
-            evaluator.evaluate_all(&self.keys, batch)?,
-            batch.len(),
-            evaluator,
-        )?;
+        let ids = self.find(&mut table.groups, batch, evaluator)?;
         table.states.add(&ids, table.groups.len(), &self.aggregates, batch, evaluator)?;
         let is_full = table.groups.bytes() + table.states.bytes() > self.limit_bytes;
         // With one group there is nothing to split, unless it has collected strings that are not its least.
         let can_shrink = table.groups.len() > PARTITIONS || self.level == 0;
-        if is_full && can_shrink { self.empty(table, worker) } else { Ok(()) }
+        if is_full && can_shrink && !self.try_run(table, false, worker)? {
+            self.empty(table, worker)?;
+        }
+        Ok(())
+    }
+
+    fn end_task(&self, table: &mut Table, _: usize, worker: &Worker<'_>) -> Result<()> {
+        self.try_run(table, false, worker).map(drop)
     }
 }
 
-/// The groups of each partition.
+/// The groups of each partition, and then those that are complete already.
 struct Merged<'e> {
     grouping: Grouping<'e>,
     partitions: Vec<SpinMutex<Spool>>,
+    complete: Vec<(Piece, Range<usize>)>,
 }
 
 impl Source for Merged<'_> {
     fn tasks(&self) -> usize {
-        self.partitions.len()
+        self.partitions.len() + self.complete.len()
     }
 
     fn run(&self, task: usize, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        if let Some(index) = task.checked_sub(self.partitions.len()) {
+            let (piece, rows) = &self.complete[index];
+            let chunk = self.grouping.execution.store.get(piece)?;
+            return Batch::for_each_run(&chunk, rows.clone(), &worker.evaluator.pool, next);
+        }
         let spool = mem::take(&mut *self.partitions[task].lock());
         self.grouping.merging(1).merge(spool, worker, next)
     }
@@ -184,16 +235,53 @@ impl Execution<'_> {
                 .collect(),
             limit_bytes: 2 * self.task_bytes,
             level: 0,
+            makes_runs: true,
             execution: self,
         };
-        let tables = input.run(&grouping, meter, self)?;
-        let mut partitions = self.partition_groups(&grouping, tables, meter)?;
+        let mut tables = input.run(&grouping, meter, self)?;
+        let (mut partitions, complete) = match self.take_runs(&grouping, &mut tables, meter)? {
+            Some(runs) => {
+                note(meter, "runs of groups in order");
+                let (pieces, complete) =
+                    runs.into_iter().map(|run| (run.ends, (run.groups, run.inner))).unzip();
+                (alloc::vec![Spool { pieces }], complete)
+            }
+            None => (self.partition_groups(&grouping, tables, meter)?, Vec::new()),
+        };
         // Without keys there is a group even if there is no row.
         partitions.retain(|spool| !spool.pieces.is_empty());
         partitions.extend((keys.is_empty() && partitions.is_empty()).then(Spool::default));
-        let merged =
-            Merged { grouping, partitions: partitions.into_iter().map(SpinMutex::new).collect() };
+        let merged = Merged {
+            grouping,
+            complete,
+            partitions: partitions.into_iter().map(SpinMutex::new).collect(),
+        };
         Ok(Pipeline::new(merged, Layout::of(in_order(&plan.node.defined())), meter))
+    }
+
+    /// All groups of `tables` as runs that are apart. If that cannot be, any runs become more tables.
+    fn take_runs(
+        &self,
+        grouping: &Grouping<'_>,
+        tables: &mut Vec<Table>,
+        meter: Option<&Meter>,
+    ) -> Result<Option<Vec<Run>>> {
+        if tables.iter().all(|table| table.runs.is_empty()) {
+            return Ok(None);
+        }
+        let (mut runs, mut are_all) = (Vec::new(), true);
+        for table in &mut *tables {
+            grouping.try_run(table, true, &self.worker())?;
+            are_all &= table.groups.len() == 0 && table.emptied.is_none();
+            runs.append(&mut table.runs);
+        }
+        if are_all && runs::are_apart(&mut runs) {
+            return Ok(Some(runs));
+        }
+        let spool = Spool { pieces: runs.into_iter().map(|run| run.groups).collect() };
+        let merging = Grouping { limit_bytes: self.task_bytes, ..grouping.merging(0) };
+        tables.extend(spool.into_pipeline(self).run(&merging, meter, self)?);
+        Ok(None)
     }
 
     /// The groups of all `tables`, with each key in only one partition.

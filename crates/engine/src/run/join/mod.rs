@@ -91,6 +91,10 @@ impl Operator for Streaming<'_> {
         self.spec.probe(&self.table, batch, &mut [0; BATCH_ROWS / 64], true, worker, next)
     }
 
+    fn extends_rows(&self) -> bool {
+        !self.spec.preserves_build
+    }
+
     fn rest(&self) -> Option<&dyn Source> {
         self.spec.preserves_build.then_some(self)
     }

@@ -13,7 +13,7 @@ use sealstone_operators::Context;
 use sealstone_sql::plan::Scan;
 use spin::mutex::SpinMutex;
 
-use super::dictionary;
+use super::{TASKS_PER_WORKER, dictionary};
 use crate::cache::Slice;
 use crate::error::require;
 use crate::evaluate::Columns;
@@ -25,6 +25,8 @@ pub(crate) const ROW_ID: usize = usize::MAX;
 
 /// A larger morsel would leave the processor's cache.
 const MAX_MORSEL_ROWS: usize = 1 << 17;
+/// Nor is a small table cut into shorter ones for the sake of more tasks.
+const SHORT_MORSEL_ROWS: usize = 1 << 14;
 /// What a value takes, in the mean, between its page and its packed column.
 const VALUE_BYTES: usize = 6;
 
@@ -34,6 +36,8 @@ pub(crate) struct Loader<'a> {
     pub(super) settings: Settings<'a>,
     budget: Budget<'a>,
     task_bytes: usize,
+    /// For each table, what leaves each worker a few morsels.
+    max_morsel_rows: Vec<usize>,
     /// What has been decoded for the sake of statistics, by its table, until a scan takes it.
     samples: SpinMutex<BTreeMap<(usize, Slice), Sample>>,
 }
@@ -56,7 +60,19 @@ impl<'a> Loader<'a> {
     pub(crate) fn new(tables: &'a [&'a dyn Table], settings: Settings<'a>) -> Self {
         settings.cache.inspect(|cache| cache.start_statement());
         let (budget, task_bytes) = (Budget::new(settings), settings.shares().task_bytes);
-        Self { tables, settings, budget, task_bytes, samples: SpinMutex::default() }
+        let max_morsel_rows = Vec::from_iter(tables.iter().map(|table| {
+            let rows = table.groups().iter().copied().fold(0, usize::saturating_add);
+            let share = rows / (TASKS_PER_WORKER * settings.context.threads());
+            share.clamp(SHORT_MORSEL_ROWS, MAX_MORSEL_ROWS).next_power_of_two()
+        }));
+        Self {
+            tables,
+            settings,
+            budget,
+            task_bytes,
+            max_morsel_rows,
+            samples: SpinMutex::default(),
+        }
     }
 
     pub(in crate::run) fn budget(&self) -> Budget<'a> {
@@ -79,7 +95,7 @@ impl<'a> Loader<'a> {
             _ => VALUE_BYTES,
         };
         let row_bytes = scan.columns.iter().map(bytes).fold(1, usize::saturating_add);
-        let fitting = (2 * self.task_bytes / row_bytes).clamp(1, MAX_MORSEL_ROWS);
+        let fitting = (2 * self.task_bytes / row_bytes).clamp(1, self.max_morsel_rows[scan.table]);
         1 << fitting.ilog2()
     }
 

@@ -22,14 +22,16 @@ use super::key_filter::{Bits, KeyFilter, KeyFilters, test_bloom};
 use super::meter::{Meter, note};
 use super::pipeline::{ChunkSource, Layout, Next, Pipeline, Source};
 use super::{Execution, Worker};
-use crate::Result;
 use crate::evaluate::{Batch, Columns, Evaluator, Place};
+use crate::{Result, Zone};
 use loader::Morsel;
 pub(crate) use loader::{Loader, ROW_ID};
 use mask::Mask;
 
 /// A row group is split among tasks only if a worker would otherwise have fewer than this many.
 const TASKS_PER_WORKER: usize = 4;
+/// Each task decodes its group's dictionaries again, so such groups stay whole if there are a few.
+const SMALL_GROUP_ROWS: usize = 1 << 16;
 
 struct TableScan<'e> {
     scan: &'e Scan,
@@ -66,7 +68,9 @@ impl Execution<'_> {
         }
         let rows =
             groups.iter().fold(0_usize, |rows, &group| rows.saturating_add(table.groups()[group]));
-        let share = rows.div_ceil(TASKS_PER_WORKER * self.settings.context.threads()).max(1);
+        let threads = self.settings.context.threads();
+        let least = if groups.len() < 2 * threads { 1 } else { SMALL_GROUP_ROWS };
+        let share = rows.div_ceil(TASKS_PER_WORKER * threads).max(least);
         for group in groups {
             let (rows, morsel_rows) = (table.groups()[group], self.loader.morsel_rows(scan, group));
             let step = share.checked_next_multiple_of(morsel_rows).unwrap_or(usize::MAX);
@@ -159,6 +163,10 @@ impl Source for TableScan<'_> {
 
     fn run(&self, task: usize, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
         self.for_each_morsel(task, &mut |morsel| self.select(morsel, &worker.evaluator, next))
+    }
+
+    fn zone(&self, task: usize, column: usize) -> Zone<'_> {
+        prune::zone_of(self.scan, self.loader.table(self.scan), self.tasks[task].0, column)
     }
 
     fn as_chunks(&self) -> Option<&dyn ChunkSource> {
