@@ -79,6 +79,47 @@ impl Builder {
         self.strings.as_ref().map_or(&[], |strings| strings.own.get(cell as usize))
     }
 
+    /// Clears the flag of each value of `vector` that is not the same as its row among `rows`.
+    pub fn compare(&self, rows: &[u32], vector: &Vector<'_>, are_equal: &mut [u8]) {
+        let pairs = are_equal.iter_mut().zip(rows);
+        match (
+            self.as_plain(),
+            vector.as_narrow(),
+            &vector.valid,
+            vector.text.as_ref().zip(self.strings.as_ref()),
+        ) {
+            (Some(own), Some(cells), None, Some((text, strings))) => {
+                let is_source =
+                    strings.source.as_ref().is_some_and(|source| Arc::ptr_eq(source, text));
+                let copies = if is_source { &*strings.of_dictionary } else { &[] };
+                for ((flag, &row), &cell) in pairs.zip(cells) {
+                    let (own, cell) = (own[row as usize] as usize, cell as usize);
+                    let is_copy = copies.get(cell).is_some_and(|&copy| copy as usize == own + 1);
+                    *flag &= u8::from(is_copy || strings.own.get(own) == text.get(cell));
+                }
+            }
+            (Some(own), Some(cells), None, None) => {
+                pairs
+                    .zip(cells)
+                    .for_each(|((flag, &row), &cell)| *flag &= u8::from(own[row as usize] == cell));
+            }
+            _ => pairs.enumerate().for_each(|(position, (flag, &row))| {
+                *flag &= u8::from(self.is_equal(row as usize, vector, position));
+            }),
+        }
+    }
+
+    /// Whether `row` has the value that `vector` has at `position`. NULL equals NULL.
+    #[inline]
+    pub fn is_equal(&self, row: usize, vector: &Vector<'_>, position: usize) -> bool {
+        match [self.cell(row), vector.cell(position)] {
+            [a, b] if vector.text.is_some() && a != NULL && b != NULL => {
+                self.string(a) == vector.string(b)
+            }
+            [a, b] => a == b,
+        }
+    }
+
     /// Adds the rows of `vector`.
     pub fn append(&mut self, vector: &Vector<'_>) -> Result<()> {
         let (start, valid) = (self.rows(), vector.valid.as_deref());

@@ -8,7 +8,7 @@ use core::ptr;
 
 use bytemuck::Pod;
 use sealstone_columnar::cell::NULL;
-use sealstone_columnar::{Cells, Growing, Lanes, Text, TextBuilder, Type, Vector};
+use sealstone_columnar::{Cells, Growing, Lanes, Text, TextBuilder, Type, Vector, vectorise};
 use sealstone_sql::expr::like::Pattern;
 use sealstone_sql::expr::text::substring;
 use sealstone_sql::expr::{Expr, Op, cast};
@@ -92,7 +92,8 @@ impl Evaluator {
             },
             _ => unreachable!("no other operation tests text"),
         }?;
-        cells.iter_mut().zip(&*flags).for_each(|(cell, &flag)| *cell = flag.into());
+        let pairs = cells.iter_mut().zip(&*flags);
+        vectorise!(self.isa, pairs.for_each(|(cell, &flag)| *cell = flag.into()));
         Ok(Vector { range: [0, 1], ..operand })
     }
 

@@ -37,7 +37,7 @@ pub(super) enum Bits {
     Bloom(Buffer<u32>),
 }
 
-/// A bit for each cell from `least` on, and then at least one that is clear.
+/// A bit for each cell from `least` on, and then a word that is clear.
 pub(super) struct Bitmap {
     pub(super) least: i64,
     pub(super) words: Buffer<u32>,
@@ -124,6 +124,25 @@ impl KeyFilter {
         Ok(Self { range, bits, tested: AtomicUsize::new(0), passed: AtomicUsize::new(0) })
     }
 
+    /// A 1 for each of `keys` that may pass.
+    pub(super) fn test<'p>(&self, keys: Vector<'_>, evaluator: &'p Evaluator) -> Result<Flags<'p>> {
+        let (rows, pool) = (keys.rows(), &evaluator.pool);
+        Ok(match (&self.bits, keys.as_narrow()) {
+            (Bits::Exact(Bitmap { least, words }), Some(cells)) => {
+                let words = &**words;
+                pool.collect(
+                    cells.iter().map(|cell| bit_at(words, cell.wrapping_sub(*least) as u64) as u8),
+                )
+            }
+            (Bits::Bloom(words), _) => {
+                let (words, mask) = (&**words, words.len() - 1);
+                let bit = |&hash: &u64| (words[hash as usize >> 5 & mask] >> (hash % 32)) as u8 & 1;
+                pool.collect(evaluator.hash(&[keys], rows)?.iter().map(bit))
+            }
+            _ => pool.filled(rows, 1),
+        }?)
+    }
+
     /// The fraction of the rows that have passed so far, once there have been enough.
     pub(super) fn selectivity(&self) -> Option<f64> {
         let tested = self.tested.load(Relaxed);
@@ -140,32 +159,23 @@ impl KeyFilter {
     }
 }
 
-/// A 1 for each of `keys` that may be in the Bloom filter `words`.
-pub(super) fn test_bloom<'p>(
-    words: &[u32],
-    keys: Vector<'_>,
-    evaluator: &'p Evaluator,
-) -> Result<Flags<'p>> {
-    let (rows, mask) = (keys.rows(), words.len() - 1);
-    let bit = |&hash: &u64| (words[hash as usize >> 5 & mask] >> (hash % 32)) as u8 & 1;
-    Ok(evaluator.pool.collect(evaluator.hash(&[keys], rows)?.iter().map(bit))?)
-}
-
 impl Bitmap {
     /// Clears the bit in `mask` of each row of `column` whose cell is not here.
     pub(super) fn retain(&self, column: &Column, mask: &mut [u64], isa: Isa) {
         let Some([least, _]) = column.range() else { return };
         let (words, shift) = (&*self.words, least.wrapping_sub(self.least) as u64);
-        let last = 32 * words.len() as u64 - 1;
-        let test = move |offset: u64| {
-            let bit = offset.wrapping_add(shift).min(last) as usize;
-            u64::from(words[(bit / 32).min(words.len() - 1)] >> (bit % 32) & 1)
-        };
+        let test = move |offset: u64| bit_at(words, offset.wrapping_add(shift));
         match_offsets!(column.packed(),
             offsets => vectorise!(isa, retain(offsets, mask, test)),
             _ => {}
         );
     }
+}
+
+/// Any bit past the end is taken from the last word, which is clear.
+#[inline(always)]
+fn bit_at(words: &[u32], bit: u64) -> u64 {
+    u64::from(words[(bit as usize / 32).min(words.len() - 1)] >> (bit % 32) & 1)
 }
 
 #[inline(always)]

@@ -21,7 +21,13 @@ pub(crate) fn push(mut plan: Plan, mut predicates: Vec<Expr>) -> Plan {
             own.append(&mut predicates);
             return push(plan.inputs.remove(0), mem::take(own));
         }
-        Node::Scan(scan) => scan.filters = prepare(mem::take(&mut predicates)),
+        Node::Scan(scan) => {
+            // A test of one column can be done on its packed values.
+            let mut read = ColumnSet::new();
+            predicates.iter().for_each(|predicate| predicate.add_columns_to(&mut read));
+            let sides = Vec::from_iter(read.into_iter().map(|id| ColumnSet::from([id])));
+            scan.filters = prepare(factor(mem::take(&mut predicates), &sides));
+        }
         Node::Project(columns) => below[0] = substituted(&mut predicates, columns, None),
         Node::Aggregate { keys, .. } if !keys.is_empty() => {
             let ids = keys.iter().map(|key| key.0).collect();

@@ -3,7 +3,6 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use sealstone_columnar::cell::NULL;
 use sealstone_columnar::{BATCH_ROWS, Builder, Column, Growing, Lanes, Vector, vectorise};
 use sealstone_operators::Context;
 
@@ -191,7 +190,7 @@ impl HashTable {
             self.keys
                 .iter()
                 .zip(keys)
-                .for_each(|(own, key)| compare(own, key, &ids, &mut are_equal));
+                .for_each(|(own, key)| own.compare(&ids, key, &mut are_equal));
             for &row in pool.positions(&are_equal, 0)?.iter() {
                 ids[row as usize] = self.find_one(keys, row, &hashes, evaluator)?;
             }
@@ -215,7 +214,7 @@ impl HashTable {
                 .keys
                 .iter()
                 .zip(keys)
-                .all(|(own, key)| is_equal(own, group as usize, key, row as usize))
+                .all(|(own, key)| own.is_equal(group as usize, key, row as usize))
             {
                 return Ok(group);
             }
@@ -259,26 +258,4 @@ impl HashTable {
 #[inline]
 fn entry(hash: u64, group: usize) -> u64 {
     hash >> 32 << 32 | (group as u64 + 1)
-}
-
-/// Clears the flag of each row whose `key` is not that of its group.
-fn compare(own: &Builder, key: &Vector<'_>, groups: &[u32], are_equal: &mut [u8]) {
-    let rows = are_equal.iter_mut().zip(groups);
-    match (own.as_plain(), key.as_narrow(), &key.valid, &key.text) {
-        (Some(own), Some(cells), None, None) => {
-            rows.zip(cells)
-                .for_each(|((flag, &group), &cell)| *flag &= u8::from(own[group as usize] == cell));
-        }
-        _ => rows.enumerate().for_each(|(row, (flag, &group))| {
-            *flag &= u8::from(is_equal(own, group as usize, key, row))
-        }),
-    }
-}
-
-#[inline]
-fn is_equal(own: &Builder, group: usize, key: &Vector<'_>, row: usize) -> bool {
-    match [own.cell(group), key.cell(row)] {
-        [a, b] if key.text.is_some() && a != NULL && b != NULL => own.string(a) == key.string(b),
-        [a, b] => a == b,
-    }
 }

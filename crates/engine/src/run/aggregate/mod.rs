@@ -34,7 +34,7 @@ use states::States;
 const PARTITIONS: usize = 64;
 /// Each level has another byte of the hash.
 const LEVELS: u32 = 4;
-/// Fewer groups than this are merged by one worker.
+/// Fewer groups than this are merged by one worker, in its cache.
 const FEW_GROUPS: usize = 1 << 14;
 
 /// What to make of some batches.
@@ -100,14 +100,14 @@ impl Grouping<'_> {
         Ok(Chunk { rows, columns })
     }
 
-    fn empty(&self, table: &mut Table, worker: &Worker<'_>) -> Result<()> {
+    fn empty(&self, table: &mut Table, partitions: usize, worker: &Worker<'_>) -> Result<()> {
         let mut assignment = Growing::new(self.execution.memory())?;
         assign(
             table.groups.hashes(&worker.evaluator)?.iter().map(|&hash| key_of(hash, self.level)),
             &mut assignment,
         )?;
         let chunk = self.finish(table)?;
-        let partitions = table.emptied.get_or_insert_with(|| Partitions::new(PARTITIONS));
+        let partitions = table.emptied.get_or_insert_with(|| Partitions::new(partitions));
         partitions.add(chunk, &assignment, worker, self.execution)
     }
 
@@ -126,7 +126,7 @@ impl Grouping<'_> {
             drop(table);
             return Batch::for_each_run(&chunk, 0..chunk.rows, pool, next);
         }
-        self.empty(&mut table, worker)?;
+        self.empty(&mut table, PARTITIONS, worker)?;
         let partitions = table.emptied.take().into_iter().flat_map(|partitions| partitions.0);
         drop(table);
         partitions
@@ -184,7 +184,7 @@ impl Sink for Grouping<'_> {
         // With one group there is nothing to split, unless it has collected strings that are not its least.
         let can_shrink = table.groups.len() > PARTITIONS || self.level == 0;
         if is_full && can_shrink && !self.try_run(table, false, worker)? {
-            self.empty(table, worker)?;
+            self.empty(table, PARTITIONS, worker)?;
         }
         Ok(())
     }
@@ -297,16 +297,20 @@ impl Execution<'_> {
             "array of keys",
         );
         let groups: usize = tables.iter().map(|table| table.groups.len()).sum();
-        if groups < FEW_GROUPS && tables.iter().all(|table| table.emptied.is_none()) {
+        let are_whole = tables.iter().all(|table| table.emptied.is_none());
+        if groups < FEW_GROUPS && are_whole {
             let pieces = tables.iter_mut().map(|table| self.store.put(grouping.finish(table)?));
             return Ok(alloc::vec![Spool { pieces: pieces.collect::<Result<_>>()? }]);
         }
+        let enough =
+            (groups / FEW_GROUPS).max(2 * self.settings.context.threads()).next_power_of_two();
+        let count = if are_whole { enough.min(PARTITIONS) } else { PARTITIONS };
         let parts = self.map(self.settings.context, tables, |worker, mut table| {
-            grouping.empty(&mut table, worker)?;
+            grouping.empty(&mut table, count, worker)?;
             worker.stopwatch.charge(meter, 0);
             Ok(table.emptied)
         })?;
-        let partitions = Partitions::merge(parts.into_iter().flatten(), PARTITIONS);
+        let partitions = Partitions::merge(parts.into_iter().flatten(), count);
         note(meter, if partitions.has_spilled() { "spilled" } else { "partitioned" });
         Ok(partitions.0)
     }

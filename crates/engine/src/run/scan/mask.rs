@@ -17,6 +17,8 @@ use crate::run::meter::{Meter, note};
 
 /// Each range is a pass over the column.
 const MAX_RANGES: usize = 8;
+/// If fewer than one in this many rows are left, keys are tested faster in batches.
+const SPARSE_ROWS: usize = 8;
 /// The words that are computed at once.
 const BLOCK_WORDS: usize = 128;
 
@@ -145,26 +147,32 @@ impl<'m> Mask<'m> {
         self.keep_bits(column, &Bitmap { least: 0, words })
     }
 
-    /// Applies the range of `filter`, or its bitmap, to the column at `index`.
+    /// Applies the range of `filter`, or its bitmap, to the column at `index`. Returns whether that
+    /// is all there is to do.
     pub(super) fn filter_keys(
         &mut self,
         index: usize,
         filter: &KeyFilter,
         meter: Option<&Meter>,
-    ) -> Result<()> {
-        let (Some([low, high]), tested @ 1..) = (filter.range, self.count()) else { return Ok(()) };
+    ) -> Result<bool> {
+        let is_done = matches!(filter.bits, Bits::None);
+        let (Some([low, high]), tested @ 1..) = (filter.range, self.count()) else {
+            return Ok(is_done);
+        };
         let column = self.morsel.column(index)?;
         match (&filter.bits, column.range()) {
             (_, None) => {}
             (_, Some([min, max])) if max < low || high < min => self.words()?.fill(0),
+            (Bits::Exact(_), _) if tested < self.rows / SPARSE_ROWS => {}
             (Bits::Exact(bitmap), _) => {
                 self.keep_bits(column, bitmap)?;
                 filter.count(tested, self.count());
                 note(meter, "bitmap filter");
+                return Ok(true);
             }
             (_, Some(_)) => self.keep_ranges(column, &[[low, high]])?,
         }
-        Ok(())
+        Ok(is_done)
     }
 
     fn keep_bits(&mut self, column: &Column, bitmap: &Bitmap) -> Result<()> {

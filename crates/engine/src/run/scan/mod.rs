@@ -18,7 +18,7 @@ use sealstone_operators::pipelined::positions;
 use sealstone_sql::expr::Expr;
 use sealstone_sql::plan::Scan;
 
-use super::key_filter::{Bits, KeyFilter, KeyFilters, test_bloom};
+use super::key_filter::{Bits, KeyFilter, KeyFilters};
 use super::meter::{Meter, note};
 use super::pipeline::{ChunkSource, Layout, Next, Pipeline, Source};
 use super::{Execution, Worker};
@@ -117,19 +117,23 @@ impl<'e> TableScan<'e> {
         let mut key_filters =
             Vec::from_iter(self.key_filters.iter().filter(|(_, filter)| !filter.is_useless()));
         key_filters.sort_by_key(|(_, filter)| (filter.selectivity().unwrap_or(0.0) * 100.0) as u32);
-        for (column, filter) in &key_filters {
-            mask.filter_keys(*column, filter, self.meter)?;
+        let mut later_keys = Vec::new();
+        for (column, filter) in key_filters {
+            if !mask.filter_keys(*column, filter, self.meter)? {
+                later_keys.push((*column, filter));
+            }
         }
         note(self.meter.filter(|_| !later.is_empty()), "batch filter");
 
         let pool = &evaluator.pool;
         let mut pass_on = |batch: &mut Batch<'_>| {
-            for (column, filter) in &key_filters {
-                if let (Bits::Bloom(words), tested @ 1..) = (&filter.bits, batch.len()) {
-                    let keys = batch.read(Place { input: 0, column: *column }, pool)?;
-                    batch.keep(&pool.positions(&test_bloom(words, keys, evaluator)?, 1)?);
+            for &(column, filter) in &later_keys {
+                if let tested @ 1.. = batch.len() {
+                    let keys = batch.read(Place { input: 0, column }, pool)?;
+                    batch.keep(&pool.positions(&filter.test(keys, evaluator)?, 1)?);
                     filter.count(tested, batch.len());
-                    note(self.meter, "Bloom filter");
+                    let is_exact = matches!(filter.bits, Bits::Exact(_));
+                    note(self.meter, if is_exact { "bitmap filter" } else { "Bloom filter" });
                 }
             }
             evaluator.filter(later.iter().copied(), batch)?;

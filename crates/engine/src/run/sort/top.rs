@@ -127,6 +127,19 @@ impl Top<'_> {
         Ok(())
     }
 
+    /// Drops all but the first of the candidates.
+    fn thin(&self, state: &mut Candidates, worker: &Worker<'_>) -> Result<()> {
+        let (Some(first), execution) = (self.first_rows(state, worker)?, self.sorting.execution)
+        else {
+            return Ok(());
+        };
+        // As a builder holds them, they would soon fill it again.
+        if first.bytes() + 8 * first.rows * first.columns.len() > execution.task_bytes / 2 {
+            return execution.store.put(first).map(|piece| state.stored.push(piece));
+        }
+        state.builder.append_chunk(&first, &worker.evaluator.pool)
+    }
+
     /// The first of the candidates in `state`, in order.
     fn first_rows(&self, state: &mut Candidates, worker: &Worker<'_>) -> Result<Option<Chunk>> {
         let (execution, pool) = (self.sorting.execution, &worker.evaluator.pool);
@@ -181,19 +194,18 @@ impl Sink for Top<'_> {
         let tasks = Vector::narrow(pool.filled(batch.len(), task as i64)?, [task as i64; 2]);
         state.builder.columns[self.exprs.len()].append(&tasks)?;
 
-        let is_large = |builder: &ChunkBuilder| builder.bytes() > execution.task_bytes;
-        if (state.builder.rows >= self.rows.saturating_mul(2).max(MIN_CANDIDATES)
-            || is_large(&state.builder))
-            && let Some(first) = self.first_rows(state, worker)?
-        {
-            // As a builder holds them, they would soon fill it again.
-            if first.bytes() + 8 * first.rows * first.columns.len() > execution.task_bytes / 2 {
-                state.stored.push(execution.store.put(first)?);
-            } else {
-                state.builder.append_chunk(&first, pool)?;
-            }
+        let is_many = state.builder.rows >= self.rows.saturating_mul(2).max(MIN_CANDIDATES);
+        if is_many || state.builder.bytes() > execution.task_bytes {
+            self.thin(state, worker)
+        } else {
+            Ok(())
         }
-        Ok(())
+    }
+
+    /// A better bar may spare the next task.
+    fn end_task(&self, state: &mut Candidates, _: usize, worker: &Worker<'_>) -> Result<()> {
+        let is_cheap = (self.rows..=MIN_CANDIDATES).contains(&state.builder.rows);
+        if is_cheap { self.thin(state, worker) } else { Ok(()) }
     }
 }
 
