@@ -12,7 +12,7 @@ use crate::{Array, Cells, Column, Growing, Text, TextBuilder, Values, Vector};
 /// Text with up to this many strings is taken for a dictionary, whose strings are copied once each.
 const MAX_DICTIONARY_STRINGS: usize = 4096;
 /// So is any string of this length, since many rows may share it.
-const MIN_LONG_BYTES: usize = 512;
+pub(crate) const MIN_LONG_BYTES: usize = 512;
 
 /// A column that grows.
 pub struct Builder {

@@ -1,12 +1,14 @@
 //! Reads some rows of a column.
 
+use alloc::sync::Arc;
 use core::ops::Range;
 
 use sealstone_operators::{Context, Result};
 
 use super::pack::Offset;
 use super::{Column, Packed};
-use crate::{BATCH_ROWS, Builder, Lanes, Pool, Vector, match_offsets, vectorise};
+use crate::builder::MIN_LONG_BYTES;
+use crate::{BATCH_ROWS, Builder, Lanes, Pool, TextBuilder, Vector, match_offsets, vectorise};
 
 impl Column {
     /// Its consecutive `rows`, which are at most a batch.
@@ -67,14 +69,23 @@ impl Column {
 
     /// A column of its rows at `positions`, which has only the text that they need.
     pub fn take(&self, positions: &[u32], pool: &Pool, context: &Context<'_>) -> Result<Self> {
-        if self.text.is_some() {
-            let mut builder = Builder::new(context.memory())?;
-            for batch in positions.chunks(BATCH_ROWS) {
-                builder.append(&self.gather(batch, false, pool)?)?;
-            }
-            return builder.finish(context);
-        }
         let mut taken = self.pick(positions, context)?;
+        if let Some(text) = &self.text {
+            let strings = || (0..taken.rows).map(|row| taken.string(taken.cell(row)));
+            let (bytes, longest) =
+                strings().fold((0, 0), |(all, most), one| (all + one.len(), one.len().max(most)));
+            // Where rows may share strings, a builder copies each only once.
+            if text.len() <= self.rows / 2 || longest >= MIN_LONG_BYTES {
+                let mut builder = Builder::new(context.memory())?;
+                for batch in positions.chunks(BATCH_ROWS) {
+                    builder.append(&self.gather(batch, false, pool)?)?;
+                }
+                return builder.finish(context);
+            }
+            let mut own = TextBuilder::with_capacity(taken.rows, bytes, context.memory())?;
+            strings().try_for_each(|string| own.push(string).map(drop))?;
+            taken = Self::of_text(Arc::new(own.finish()));
+        }
         if let Some(valid) = self.validity() {
             let to = taken.validity.insert(context.memory().buffer(positions.len())?);
             to.iter_mut().zip(positions).for_each(|(to, &row)| *to = valid[row as usize]);

@@ -66,3 +66,17 @@ impl<'a> Budget<'a> {
         Reservation { bytes, of: self.retained_bytes.clone() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overdraft_is_bounded_and_can_be_paid_back() {
+        let budget = Budget { limit_bytes: 100, retained_bytes: Arc::default(), cache: None };
+        let first = budget.overdraw(101 + MIN_OVERDRAFT_BYTES).unwrap();
+        assert!(budget.overdraw(1).is_err() && budget.try_reserve(1).is_none());
+        drop(first);
+        assert!(budget.try_reserve(100).is_some());
+    }
+}

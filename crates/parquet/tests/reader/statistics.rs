@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Decimal128Array, Int32Array, RecordBatch};
+use arrow_array::{ArrayRef, Decimal128Array, Int32Array, RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use sealstone_operators::Context;
@@ -39,4 +39,18 @@ fn nothing_has_a_range_without_column_orders() {
     let after = file.windows(6).rposition(|name| name == b"writer").unwrap() + 6;
     assert_eq!(std::mem::replace(&mut file[after], 0xf9), 0x19);
     assert_eq!(ranges(&file), [None; 2]);
+}
+
+#[test]
+fn strings_that_are_cut_short_are_still_bounds() {
+    let strings = ["a", "é"].map(|letter| letter.repeat(100));
+    let column = Arc::new(StringArray::from_iter_values(&strings)) as ArrayRef;
+    let batch = RecordBatch::try_from_iter([("s", column)]).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    let file = &*writer.into_inner().unwrap();
+    let table = open(&file, None, &Context::default()).unwrap();
+    let [min, max] = table.string_range(table.row_groups().next().unwrap(), 0).unwrap().unwrap();
+    assert!(min.len() < 100 && strings[0].as_bytes().starts_with(&min));
+    assert!(max.starts_with("éé".as_bytes()) && *max > *strings[1].as_bytes());
 }
