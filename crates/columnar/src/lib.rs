@@ -1,6 +1,6 @@
 //! The data of Sealstone's engine: its types, and the forms that values take on their way.
 //!
-//! Every value is an integer, called its [cell](cell). Grouping, joining and sorting thus hardly
+//! Every value is an integer, called its [cell]. Grouping, joining and sorting thus hardly
 //! need to know of types.
 //!
 //! | Form | Holds | Is |
