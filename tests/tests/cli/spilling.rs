@@ -9,7 +9,7 @@ use arrow_array::{Int64Array, StringArray};
 
 use crate::folder::{Folder, query, runtimes};
 
-const ROWS: i64 = 300_000;
+const ROWS: i64 = 800_000;
 
 fn name(row: i64) -> String {
     format!("someone with the number {:06}", row * 7919 % ROWS)
@@ -25,7 +25,7 @@ fn folder() -> Folder {
 }
 
 fn command(folder: &Folder, sql: &str, runtime: &str) -> Command {
-    let flags = "--table t=t.parquet --memory 20MiB --threads 2";
+    let flags = "--table t=t.parquet --memory 32MiB --threads 1";
     let mut command = folder.command(&format!("{} {flags} --runtime {runtime}", query(sql)));
     command.env("TMPDIR", folder.path("temporary"));
     command
