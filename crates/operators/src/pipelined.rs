@@ -6,7 +6,7 @@ use crate::partition::{Radix, histogram, scatter};
 use crate::register::{computed, computed_word, each};
 use crate::scan::Value;
 use crate::unroll::with_factor;
-use crate::vector::{PACKED_WINDOW, Vector, first_bits, lowest_bits, vectorise};
+use crate::vector::{Vector, first_bits, lowest_bits, vectorise};
 use crate::{Context, Isa, Key, Result, Tuple, Unroll};
 
 pub use crate::join::lookup_table::{LookupTable, Prober};
@@ -63,16 +63,7 @@ pub fn unpack(isa: Isa, bytes: &[u8], bits: usize, to: &mut [[u32; 64]]) {
     vectorise!(isa, |vector| {
         for (index, group) in to.iter_mut().enumerate() {
             let rest = bytes.get(index * 8 * bits..).unwrap_or_default();
-            let mut padded;
-            let window = match rest.first_chunk() {
-                Some(window) => window,
-                None => {
-                    padded = [0; PACKED_WINDOW];
-                    padded[..rest.len()].copy_from_slice(rest);
-                    &padded
-                }
-            };
-            *group = vector.unpack(window, bits);
+            *group = vector.unpack_first(rest, bits);
         }
     });
 }

@@ -1,6 +1,6 @@
 //! Columns of unsigned integers of 1 to 32 bits, packed without gaps.
 
-use crate::vector::{PACKED_WINDOW, Vector};
+use crate::vector::Vector;
 use crate::{Buffer, Memory, Result};
 
 /// Values of `bits` bits each, the first in the lowest bits of the first byte, as Parquet has them.
@@ -56,16 +56,6 @@ impl<'a> Packed<'a> {
     /// The 64 values from `row` on, a multiple of 64. Those past the end are unspecified.
     #[inline(always)]
     pub(super) fn group(&self, vector: impl Vector, row: usize) -> [u32; 64] {
-        let (rest, mut padded);
-        rest = &self.bytes[row / 8 * self.bits..];
-        let window = match rest.first_chunk() {
-            Some(window) => window,
-            None => {
-                padded = [0; PACKED_WINDOW];
-                padded[..rest.len()].copy_from_slice(rest);
-                &padded
-            }
-        };
-        vector.unpack(window, self.bits)
+        vector.unpack_first(&self.bytes[row / 8 * self.bits..], self.bits)
     }
 }

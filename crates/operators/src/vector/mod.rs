@@ -41,6 +41,21 @@ pub(crate) trait Vector: Copy {
     /// The first 64 values of `bits` bits each, 1 to 32.
     fn unpack(self, bytes: &[u8; PACKED_WINDOW], bits: usize) -> [u32; 64];
 
+    /// The same from the start of any `bytes`. Missing ones count as zeros.
+    #[inline(always)]
+    fn unpack_first(self, bytes: &[u8], bits: usize) -> [u32; 64] {
+        let mut padded;
+        let window = match bytes.first_chunk() {
+            Some(window) => window,
+            None => {
+                padded = [0; PACKED_WINDOW];
+                padded[..bytes.len()].copy_from_slice(bytes);
+                &padded
+            }
+        };
+        self.unpack(window, bits)
+    }
+
     fn load_words(self, words: &[u64; 8]) -> Self::Words;
 
     fn store_words(self, words: Self::Words) -> [u64; 8];
