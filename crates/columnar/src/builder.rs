@@ -9,9 +9,7 @@ use sealstone_operators::{Context, Memory, Result};
 use crate::cell::NULL;
 use crate::{Array, Cells, Column, Growing, Text, TextBuilder, Values, Vector};
 
-/// Text with up to this many strings is taken for a dictionary, whose strings are copied once each.
-const MAX_DICTIONARY_STRINGS: usize = 4096;
-/// So is any string of this length, since many rows may share it.
+/// A string of this length is copied only once, as those of a dictionary are, since many rows may share it.
 pub(crate) const MIN_LONG_BYTES: usize = 512;
 
 /// A column that grows.
@@ -186,7 +184,7 @@ impl Strings {
         to: &mut [i64],
     ) -> Result<()> {
         if !self.source.as_ref().is_some_and(|source| Arc::ptr_eq(source, text)) {
-            let len = if text.len() <= MAX_DICTIONARY_STRINGS { text.len() } else { 0 };
+            let len = if text.is_dictionary() { text.len() } else { 0 };
             self.of_dictionary.reset(len)?.fill(0);
             self.of_long.clear();
             self.source = Some(text.clone());

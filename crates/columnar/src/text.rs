@@ -74,6 +74,12 @@ impl Text {
         self.len() == 0
     }
 
+    /// Whether it has so few strings that it pays to deal with each once, whatever the rows.
+    #[inline]
+    pub fn is_dictionary(&self) -> bool {
+        self.len() <= 4096
+    }
+
     /// Where each string is.
     #[inline]
     pub fn spans(&self) -> &[Span] {

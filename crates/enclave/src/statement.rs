@@ -49,22 +49,18 @@ pub(crate) fn run(
             is_cancelled: &|| mailbox.is_cancelled(),
             ..job.engine_settings(cache, &disk, &secret)
         };
-        let planned = sealstone_engine::Statement::new(&statement.text, &tables, settings);
-        let mut rows = 0;
-        match send {
-            Some(send) => planned.and_then(|planned| {
-                send_rows(planned, job.context.memory(), &mut |part| send(part))
-            }),
-            None => planned
-                .and_then(|planned| {
-                    planned.run(&mut |chunk| {
-                        rows += chunk.rows as u64;
-                        Ok(())
-                    })
-                })
-                .map(|()| rows),
+        let planned = sealstone_engine::Statement::new(&statement.text, &tables, settings)
+            .map_err(failure)?;
+        if let Some(send) = send {
+            return send_rows(planned, job.context.memory(), &mut |part| send(part))
+                .map_err(failure);
         }
-        .map_err(failure)
+        let mut rows = 0;
+        let counted = planned.run(&mut |chunk| {
+            rows += chunk.rows as u64;
+            Ok(())
+        });
+        counted.map(|()| rows).map_err(failure)
     };
     let post = |part: &[u8]| mailbox.post_bytes(part);
     match statement.runs {

@@ -80,9 +80,23 @@ impl<'a> Settings<'a> {
         require(!(self.is_cancelled)(), "the statement has been cancelled")
     }
 
-    pub(crate) fn shares(&self) -> Shares {
+    fn budget_bytes(&self) -> usize {
         let memory = self.context.memory();
-        let budget_bytes = memory.available_bytes().saturating_add(memory.used_bytes());
-        self.shares.unwrap_or(Shares::of(budget_bytes, self.context.threads()))
+        memory.available_bytes().saturating_add(memory.used_bytes())
+    }
+
+    /// How many threads the budget has room for. Each has buffers that do not shrink with its tasks.
+    pub(crate) fn workers(&self) -> usize {
+        const BYTES_PER_WORKER: usize = 8 << 20;
+        (self.budget_bytes() / BYTES_PER_WORKER).clamp(1, self.context.threads())
+    }
+
+    pub(crate) fn shares(&self) -> Shares {
+        self.shares.unwrap_or(Shares::of(self.budget_bytes(), self.workers()))
+    }
+
+    /// Of the workers' half of the budget, one half is for reading tables and one for all else.
+    pub(crate) fn quarter_bytes(&self) -> usize {
+        self.budget_bytes() / 4
     }
 }

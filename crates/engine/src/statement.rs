@@ -12,7 +12,6 @@ use crate::{Error, Result, Settings, Table};
 pub struct Statement<'a> {
     query: Query,
     loader: Loader<'a>,
-    settings: Settings<'a>,
 }
 
 impl<'a> Statement<'a> {
@@ -30,7 +29,7 @@ impl<'a> Statement<'a> {
         query.normalise().map_err(Error::of_statement)?;
         loader.describe(&mut query)?;
         query.optimise();
-        Ok(Self { query, loader, settings })
+        Ok(Self { query, loader })
     }
 
     /// The columns of its result.
@@ -53,7 +52,7 @@ impl<'a> Statement<'a> {
     }
 
     pub(crate) fn execution(&self) -> Execution<'_> {
-        Execution::new(&self.query, &self.loader, self.settings)
+        Execution::new(&self.query, &self.loader)
     }
 }
 

@@ -50,6 +50,11 @@ pub trait Table: Sync {
         Zone::Unknown
     }
 
+    /// About the memory that a reader of a column in one group holds, beside the rows that it gives.
+    fn reader_bytes(&self, group: usize, column: usize) -> usize {
+        0
+    }
+
     /// About the length of all the strings of a column of text in one group.
     fn text_bytes(&self, group: usize, column: usize) -> usize {
         0

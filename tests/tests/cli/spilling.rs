@@ -9,7 +9,7 @@ use arrow_array::{Int64Array, StringArray};
 
 use crate::folder::{Folder, query, runtimes};
 
-const ROWS: i64 = 800_000;
+const ROWS: i64 = 300_000;
 
 fn name(row: i64) -> String {
     format!("someone with the number {:06}", row * 7919 % ROWS)
@@ -25,7 +25,7 @@ fn folder() -> Folder {
 }
 
 fn command(folder: &Folder, sql: &str, runtime: &str) -> Command {
-    let flags = "--table t=t.parquet --memory 32MiB --threads 1";
+    let flags = "--table t=t.parquet --memory 20MiB --threads 2";
     let mut command = folder.command(&format!("{} {flags} --runtime {runtime}", query(sql)));
     command.env("TMPDIR", folder.path("temporary"));
     command
@@ -57,6 +57,13 @@ fn what_is_spilled_comes_back_and_leaves_no_file() {
         }
     }
     assert_eq!(fs::read_dir(folder.path("temporary")).unwrap().count(), 0);
+}
+
+#[test]
+fn many_threads_share_a_small_budget() {
+    let sql = query("SELECT count(*) n FROM t a JOIN t b USING (name)");
+    let flags = "--table t=t.parquet --memory 32MiB --threads 16";
+    assert_eq!(folder().native(&format!("{sql} {flags}")), format!("n\n{ROWS}\n"));
 }
 
 #[test]

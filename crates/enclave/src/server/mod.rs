@@ -94,10 +94,15 @@ impl Server {
         cache: &Cache,
     ) -> Relayed {
         let mut state = self.0.lock();
+        let grants = state.grants.len();
         let relayed = state.take_frame(connection, frame, mailbox);
         let relayed = relayed.unwrap_or_else(|| state.close(connection));
+        // A frame can end a grant, but never adds one.
+        let has_revoked = state.grants.len() < grants;
         drop(state);
-        self.wipe_revoked(cache);
+        if has_revoked {
+            self.wipe_revoked(cache);
+        }
         relayed
     }
 

@@ -120,6 +120,10 @@ impl Grants {
         self.0.extract_if(.., is_it).for_each(|held| held.is_revoked.store(true, Relaxed));
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn cache_ids(&self) -> BTreeSet<TableId> {
         self.0.iter().map(|held| held.cache_id).collect()
     }

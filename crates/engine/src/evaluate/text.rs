@@ -16,8 +16,6 @@ use sealstone_sql::expr::{Expr, Op, cast};
 use super::{Active, Batch, Evaluator, both};
 use crate::Result;
 
-/// Text with up to this many strings is taken for a dictionary.
-const MAX_DICTIONARY_STRINGS: usize = 4096;
 /// The dictionaries that are remembered.
 const MAX_MEMO_ENTRIES: usize = 64;
 
@@ -43,7 +41,7 @@ impl<T: Pod> Memo<T> {
         function: impl Fn(&[u8]) -> T,
     ) -> Result<Lanes<'p, T>> {
         let (spans, bytes) = (text.spans(), text.bytes());
-        if spans.len() > MAX_DICTIONARY_STRINGS {
+        if !text.is_dictionary() {
             let string =
                 |&cell: &i64| spans.get(cell as usize).map_or(&[][..], |span| span.of(bytes));
             return Ok(evaluator.pool.collect(cells.iter().map(string).map(function))?);

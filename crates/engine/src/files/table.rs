@@ -128,6 +128,12 @@ impl<'a> FileTable<'a> {
         Some((position, self.field(group.schema, position).kind))
     }
 
+    /// The length of a chunk's pages, once they have been decompressed.
+    fn plain_bytes(&self, group: usize, column: usize) -> usize {
+        let bytes = |(position, _)| self.footers.plain_bytes(self.groups[group], position).ok();
+        self.locate(self.groups[group], column).and_then(bytes).unwrap_or(0)
+    }
+
     /// Each row group whose file has `column`, with what [`locate`](Self::locate) finds.
     fn chunks(&self, column: usize) -> impl Iterator<Item = (RowGroup, (usize, Kind))> {
         self.groups.iter().filter_map(move |&group| Some((group, self.locate(group, column)?)))
@@ -228,9 +234,14 @@ impl Table for FileTable<'_> {
         range().map_or(Zone::Unknown, Zone::Range)
     }
 
+    fn reader_bytes(&self, group: usize, column: usize) -> usize {
+        // No footer says how long the pages are. Most writers end a page and a dictionary at 1 MiB,
+        // and a reader holds each both as it is stored and decoded.
+        2 * self.plain_bytes(group, column).min(2 << 20)
+    }
+
     fn text_bytes(&self, group: usize, column: usize) -> usize {
-        let bytes = |(position, _)| self.footers.plain_bytes(self.groups[group], position).ok();
-        self.locate(self.groups[group], column).and_then(bytes).unwrap_or(0)
+        self.plain_bytes(group, column)
     }
 }
 

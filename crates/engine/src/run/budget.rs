@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use sealstone_operators::Error::OutOfMemory;
+use sealstone_operators::{Error::OutOfMemory, Memory};
 
 use crate::{Cache, Result, Settings};
 
@@ -16,6 +16,9 @@ pub(super) struct Budget<'a> {
     limit_bytes: usize,
     retained_bytes: Arc<AtomicUsize>,
     cache: Option<&'a Cache>,
+    memory: Memory,
+    /// What is left available for tasks, even if readers take more than their share.
+    headroom_bytes: usize,
 }
 
 /// Leave to keep some bytes, until it is dropped.
@@ -36,12 +39,17 @@ impl<'a> Budget<'a> {
             limit_bytes: settings.shares().retained_bytes,
             retained_bytes: Arc::default(),
             cache: settings.cache,
+            memory: settings.context.memory().clone(),
+            headroom_bytes: settings.quarter_bytes(),
         }
     }
 
-    /// What has not been reserved.
+    /// What has not been reserved, as far as it is really there.
     pub(super) fn free_bytes(&self) -> usize {
-        self.limit_bytes.saturating_sub(self.retained_bytes.load(Relaxed))
+        let available =
+            self.memory.available_bytes().saturating_add(self.cache.map_or(0, Cache::bytes));
+        let unreserved = self.limit_bytes.saturating_sub(self.retained_bytes.load(Relaxed));
+        unreserved.min(available.saturating_sub(self.headroom_bytes))
     }
 
     pub(super) fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
@@ -69,11 +77,23 @@ impl<'a> Budget<'a> {
 
 #[cfg(test)]
 mod tests {
+    use sealstone_operators::Context;
+
     use super::*;
 
     #[test]
+    fn memory_that_workers_hold_cannot_be_retained() {
+        let context = Context::default().with_memory(Memory::with_limit(1000));
+        let budget = Budget::new(Settings::new(&context));
+        assert_eq!(budget.free_bytes(), 500);
+        let _pages = context.memory().buffer::<u8>(600).unwrap();
+        assert_eq!(budget.free_bytes(), 150);
+    }
+
+    #[test]
     fn an_overdraft_is_bounded_and_can_be_paid_back() {
-        let budget = Budget { limit_bytes: 100, retained_bytes: Arc::default(), cache: None };
+        let context = Context::default();
+        let budget = Budget { limit_bytes: 100, ..Budget::new(Settings::new(&context)) };
         let first = budget.overdraw(101 + MIN_OVERDRAFT_BYTES).unwrap();
         assert!(budget.overdraw(1).is_err() && budget.try_reserve(1).is_none());
         drop(first);

@@ -18,6 +18,14 @@ use crate::evaluate::{Batch, Place};
 /// More would only take the builders out of the processor's cache.
 const MAX_CHUNK_ROWS: usize = 1 << 16;
 
+/// The position of `expr` among the `stored` ones, to which it is added if need be.
+pub(super) fn include(stored: &mut Vec<Expr>, expr: &Expr) -> usize {
+    stored.iter().position(|own| own == expr).unwrap_or_else(|| {
+        stored.push(expr.clone());
+        stored.len() - 1
+    })
+}
+
 /// Rows that will be a chunk.
 pub(super) struct ChunkBuilder {
     pub(super) columns: Vec<Builder>,
@@ -150,23 +158,21 @@ impl Execution<'_> {
     ) -> Result<Spool> {
         let exprs = pipeline.layout.bind_all(exprs);
         let shared = if wanted == usize::MAX { self.share(&pipeline, &exprs)? } else { None };
-        let pieces = match shared {
+        let mut pieces = match shared {
             Some(pieces) => pieces,
             None => {
                 let collector =
                     Collector { exprs, wanted, ended: SpinMutex::new((0, 0)), execution: self };
-                let mut all = Vec::from_iter(
-                    pipeline
-                        .run(&collector, meter, self)?
-                        .into_iter()
-                        .flat_map(|state| state.pieces),
-                );
-                // One worker has all the pieces of a task.
-                all.sort_by_key(|&(task, _)| task);
-                all.into_iter().map(|(_, piece)| piece).collect()
+                pipeline
+                    .run(&collector, meter, self)?
+                    .into_iter()
+                    .flat_map(|state| state.pieces)
+                    .collect()
             }
         };
-        let spool = Spool { pieces };
+        // One worker has made all the pieces of a task, in their order.
+        pieces.sort_by_key(|&(task, _)| task);
+        let spool = Spool { pieces: pieces.into_iter().map(|(_, piece)| piece).collect() };
         note(meter.filter(|_| spool.has_spilled()), "spilled");
         Ok(spool)
     }
@@ -184,8 +190,13 @@ impl Execution<'_> {
         ids.iter().map(|&id| self.query.columns.expr(id)).collect()
     }
 
-    /// The source's own columns, if that is what `exprs` are and no row is dropped.
-    fn share(&self, pipeline: &Pipeline<'_>, exprs: &[Expr]) -> Result<Option<Vec<Piece>>> {
+    /// The source's own columns, if that is what `exprs` are and no row is dropped. Each piece is
+    /// with its task.
+    fn share(
+        &self,
+        pipeline: &Pipeline<'_>,
+        exprs: &[Expr],
+    ) -> Result<Option<Vec<(usize, Piece)>>> {
         let columns = exprs
             .iter()
             .map(|expr| Some(Place::of(expr.as_column()?).column))
@@ -193,15 +204,18 @@ impl Execution<'_> {
         let (Some(columns), Some((source, meter))) = (columns, pipeline.as_chunks()) else {
             return Ok(None);
         };
-        let pieces =
-            self.map(self.settings.context, 0..pipeline.source.tasks(), |worker, task| {
-                let mut pieces = Vec::new();
+        let (pieces, context) = (SpinMutex::<_>::new(Vec::new()), self.settings.context);
+        self.for_each(
+            context,
+            pipeline.source.max_workers(),
+            pipeline.source.tasks(),
+            &|_, worker, task| {
                 source.chunks(task, &columns, &mut |chunk| {
                     worker.stopwatch.charge(meter, chunk.rows);
-                    self.store.put(chunk).map(|piece| pieces.push(piece))
-                })?;
-                Ok(pieces)
-            })?;
-        Ok(Some(pieces.into_iter().flatten().collect()))
+                    self.store.put(chunk).map(|piece| pieces.lock().push((task, piece)))
+                })
+            },
+        )?;
+        Ok(Some(pieces.into_inner()))
     }
 }

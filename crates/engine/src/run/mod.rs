@@ -53,6 +53,7 @@ pub(crate) struct Execution<'a> {
     /// For what a worker does within a task.
     serial: Context<'a>,
     store: Store<'a>,
+    workers: usize,
     task_bytes: usize,
     ctes: Vec<Once<Arc<Spool>>>,
     /// By the address of a plan, if they are wanted.
@@ -68,8 +69,8 @@ struct Worker<'a> {
 }
 
 impl<'a> Execution<'a> {
-    pub(crate) fn new(query: &'a Query, loader: &'a Loader<'a>, settings: Settings<'a>) -> Self {
-        let mut meters = BTreeMap::new();
+    pub(crate) fn new(query: &'a Query, loader: &'a Loader<'a>) -> Self {
+        let (settings, mut meters) = (loader.settings, BTreeMap::new());
         for plan in query.ctes.iter().chain([&query.plan]).filter(|_| query.mode == Mode::Analyse) {
             plan.for_each(&mut |plan| {
                 _ = meters.insert(ptr::from_ref(plan).addr(), Meter::default())
@@ -81,6 +82,7 @@ impl<'a> Execution<'a> {
             settings,
             serial: settings.context.clone().with_workers(&Serial),
             store: Store::new(loader.budget(), settings),
+            workers: settings.workers(),
             task_bytes: settings.shares().task_bytes,
             ctes: query.ctes.iter().map(|_| Once::new()).collect(),
             meters,
@@ -156,7 +158,7 @@ impl<'a> Execution<'a> {
     ) -> Result<Vec<R>> {
         let tasks: Vec<_> =
             tasks.into_iter().map(|task| SpinMutex::<_>::new((Some(task), None))).collect();
-        self.for_each(context, tasks.len(), &|_, worker, index| {
+        self.for_each(context, usize::MAX, tasks.len(), &|_, worker, index| {
             let (task, result) = &mut *tasks[index].lock();
             *result = Some(work(worker, task.take().expect("each task is run once"))?);
             Ok(())
@@ -168,11 +170,13 @@ impl<'a> Execution<'a> {
     fn for_each(
         &self,
         context: &Context<'_>,
+        max_workers: usize,
         tasks: usize,
         work: &(dyn Fn(usize, &Worker<'_>, usize) -> Result<()> + Sync),
     ) -> Result<()> {
         let failure = SpinMutex::<_>::new(None);
-        let workers = (0..context.threads().min(tasks)).map(|number| (number, self.worker()));
+        let workers = (0..context.threads().min(self.workers).min(max_workers).min(tasks))
+            .map(|number| (number, self.worker()));
         let outcome = context.for_each_with(workers, 0..tasks, |(number, worker), task| {
             worker.stopwatch.restart(!self.meters.is_empty());
             self.check().and_then(|()| work(*number, worker, task)).map_err(|error| {

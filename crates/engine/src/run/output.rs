@@ -62,7 +62,7 @@ impl Queue {
 impl Output<'_, '_> {
     /// Waits while the queue is full. The task whose turn it is can always go on.
     fn add(&self, task: usize, chunk: Option<Chunk>) -> Result<()> {
-        let limit_bytes = self.execution.task_bytes * self.execution.settings.context.threads();
+        let limit_bytes = self.execution.task_bytes * self.execution.workers;
         loop {
             let mut queue = self.queue.lock();
             if chunk.is_none()

@@ -23,6 +23,11 @@ pub(super) trait Source: Sync {
 
     fn run(&self, task: usize, worker: &Worker<'_>, next: Next<'_>) -> Result<()>;
 
+    /// How many of its tasks have room to run at once.
+    fn max_workers(&self) -> usize {
+        usize::MAX
+    }
+
     /// What is known of a `column` in the rows of `task`.
     fn zone(&self, _task: usize, _column: usize) -> Zone<'_> {
         Zone::Unknown
@@ -209,6 +214,7 @@ impl<'e> Pipeline<'e> {
         for (source, meter, start) in [(&*self.source, self.meter, 0)].into_iter().chain(rests) {
             execution.for_each(
                 execution.settings.context,
+                source.max_workers(),
                 source.tasks(),
                 &|number, worker, turn| {
                     let schedule = self.schedule.as_ref().filter(|_| start == 0);

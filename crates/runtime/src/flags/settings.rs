@@ -27,7 +27,7 @@ pub struct Settings {
     /// Memory for the operators, such as 512MiB [default: 3/4 of the machine's]
     #[arg(long, global = true, value_name = "SIZE")]
     memory: Option<Size>,
-    /// Copy the input into the enclave first, or read it where it is
+    /// Copy a benchmark's input into the enclave first, or read it where it is
     #[arg(long, global = true, value_parser = Placement::parser(), default_value = "inside")]
     data: Placement,
     /// Instruction set of the kernels [default: the best here]

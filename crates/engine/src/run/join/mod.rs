@@ -19,6 +19,7 @@ use sealstone_sql::expr::{ColumnId, Expr};
 use sealstone_sql::plan::{Join, JoinKind, Plan, Strategy};
 
 use super::budget::Reservation;
+use super::collect::include;
 use super::key_filter::{KeyFilter, KeyFilters};
 use super::meter::Meter;
 use super::pipeline::{Layout, Next, Operator, Pipeline, Source, in_order};
@@ -46,13 +47,7 @@ struct Side {
 impl Side {
     fn new(plan: &Plan, join: &Join, side: usize, execution: &Execution<'_>) -> Self {
         let mut exprs = execution.columns(&plan.needed);
-        let mut position = |key: &Expr| {
-            exprs.iter().position(|own| own == key).unwrap_or_else(|| {
-                exprs.push(key.clone());
-                exprs.len() - 1
-            })
-        };
-        let keys = join.keys.iter().map(|pair| position(&pair[side])).collect();
+        let keys = join.keys.iter().map(|pair| include(&mut exprs, &pair[side])).collect();
         Self { exprs, keys }
     }
 

@@ -33,7 +33,7 @@ const VALUE_BYTES: usize = 6;
 /// The tables of one statement.
 pub(crate) struct Loader<'a> {
     tables: &'a [&'a dyn Table],
-    pub(super) settings: Settings<'a>,
+    pub(in crate::run) settings: Settings<'a>,
     budget: Budget<'a>,
     task_bytes: usize,
     /// For each table, what leaves each worker a few morsels.
@@ -97,6 +97,16 @@ impl<'a> Loader<'a> {
         let row_bytes = scan.columns.iter().map(bytes).fold(1, usize::saturating_add);
         let fitting = (2 * self.task_bytes / row_bytes).clamp(1, self.max_morsel_rows[scan.table]);
         1 << fitting.ilog2()
+    }
+
+    /// How many workers have room to read `scan` at once, judging by its longest row group.
+    pub(super) fn max_workers(&self, scan: &Scan) -> usize {
+        let table = self.table(scan);
+        let longest = (0..table.groups().len()).max_by_key(|&group| table.groups()[group]);
+        let columns = scan.columns.iter().filter(|column| column.1 != ROW_ID);
+        let bytes: usize =
+            columns.filter_map(|column| Some(table.reader_bytes(longest?, column.1))).sum();
+        (self.settings.quarter_bytes() / bytes.max(1)).max(1)
     }
 
     pub(super) fn for_each_morsel(

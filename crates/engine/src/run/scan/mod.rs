@@ -169,6 +169,10 @@ impl Source for TableScan<'_> {
         self.for_each_morsel(task, &mut |morsel| self.select(morsel, &worker.evaluator, next))
     }
 
+    fn max_workers(&self) -> usize {
+        self.loader.max_workers(self.scan)
+    }
+
     fn zone(&self, task: usize, column: usize) -> Zone<'_> {
         prune::zone_of(self.scan, self.loader.table(self.scan), self.tasks[task].0, column)
     }

@@ -28,8 +28,13 @@ impl Loader<'_> {
             let columns = scan.columns.iter().filter(|column| column.1 != ROW_ID);
             columns.into_iter().try_for_each(|column| self.table(scan).check(column.1))?;
         }
-        let wanted = scans.into_iter().filter(|&(_, is_joined)| is_joined || is_explained);
-        let outcome = self.context().for_each(wanted, |(scan, _)| {
+        let wanted =
+            Vec::from_iter(scans.into_iter().filter(|&(_, is_joined)| is_joined || is_explained));
+        let workers = wanted
+            .iter()
+            .map(|(scan, _)| self.max_workers(scan))
+            .fold(self.context().threads(), usize::min);
+        let outcome = self.context().for_each_with(0..workers, wanted, |_, (scan, _)| {
             scan.statistics = self
                 .statistics(scan, &keys)
                 .map_err(|error| set_aside(error, &mut failure.lock()))?;

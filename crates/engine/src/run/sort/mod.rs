@@ -16,6 +16,7 @@ use sealstone_sql::plan::{Plan, SortKey};
 use spin::mutex::SpinMutex;
 
 use super::budget::Reservation;
+use super::collect::include;
 use super::key_filter::KeyFilters;
 use super::meter::note;
 use super::pipeline::{Layout, Next, Pipeline, Source, in_order};
@@ -116,14 +117,12 @@ impl Execution<'_> {
     ) -> Result<Pipeline<'e>> {
         let (input, meter) = (self.open(&plan.inputs[0], KeyFilters::default())?, self.meter(plan));
         let mut exprs = self.columns(&plan.needed);
-        let mut key = |key: &SortKey| {
-            let column = exprs.iter().position(|own| *own == key.expr).unwrap_or_else(|| {
-                exprs.push(key.expr.clone());
-                exprs.len() - 1
-            });
-            Key { column, is_descending: key.is_descending, nulls_first: key.nulls_first }
+        let key = |key: &SortKey| Key {
+            column: include(&mut exprs, &key.expr),
+            is_descending: key.is_descending,
+            nulls_first: key.nulls_first,
         };
-        let keys = keys.iter().map(&mut key).collect();
+        let keys = keys.iter().map(key).collect();
         let mut sorting = Sorting { keys, width: exprs.len(), execution: self };
         let spool = match top {
             Some(top) => sorting.collect_top(input, &exprs, top, meter)?,
