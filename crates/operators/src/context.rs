@@ -229,13 +229,24 @@ impl Drop for PhaseGuard<'_> {
 
 #[cfg(all(feature = "std", target_arch = "x86_64"))]
 fn level_2_cache_bytes() -> Option<usize> {
-    use core::arch::x86_64::__cpuid;
+    use core::arch::x86_64::{__cpuid, __cpuid_count};
     // Asked once, because `cpuid` traps to the hypervisor in a virtual machine.
-    static KIB: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
-        const LEAF: u32 = 0x8000_0006;
-        if __cpuid(0x8000_0000).eax >= LEAF { __cpuid(LEAF).ecx >> 16 } else { 0 }
+    static BYTES: std::sync::LazyLock<Option<usize>> = std::sync::LazyLock::new(|| {
+        // Intel lists its caches in leaf 4. In AMD's leaf, Ice Lake reports a fifth of the size.
+        const INTEL_LEAF: u32 = 4;
+        const AMD_LEAF: u32 = 0x8000_0006;
+        let listed = (0..8).filter(|_| __cpuid(0).eax >= INTEL_LEAF);
+        let mut caches = listed.map(|index| __cpuid_count(INTEL_LEAF, index));
+        if let Some(cache) = caches.find(|cache| cache.eax >> 5 & 7 == 2) {
+            // The ways, partitions, bytes in a line and sets, each less one.
+            let factors = [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
+            return Some(factors.iter().map(|&factor| factor as usize + 1).product());
+        }
+        let kib =
+            if __cpuid(0x8000_0000).eax >= AMD_LEAF { __cpuid(AMD_LEAF).ecx >> 16 } else { 0 };
+        (kib > 0).then_some(kib as usize * 1024)
     });
-    (*KIB > 0).then(|| *KIB as usize * 1024)
+    *BYTES
 }
 
 #[cfg(not(all(feature = "std", target_arch = "x86_64")))]
@@ -252,4 +263,23 @@ fn system_entropy() -> Option<[u8; 32]> {
 #[cfg(not(feature = "std"))]
 fn system_entropy() -> Option<[u8; 32]> {
     None
+}
+
+#[cfg(all(test, feature = "std", target_arch = "x86_64", target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_has_the_size_that_linux_reports() {
+        let path = "/sys/devices/system/cpu/cpu0/cache/index2/size";
+        let Ok(size) = std::fs::read_to_string(path) else {
+            return std::println!("skipped: there is no {path}");
+        };
+        // The cores of a hybrid processor differ, and this thread may be on any.
+        if std::fs::exists("/sys/devices/cpu_atom").unwrap() {
+            return std::println!("skipped: the processor has two kinds of core");
+        }
+        let kib: usize = size.trim().trim_end_matches('K').parse().unwrap();
+        assert_eq!(level_2_cache_bytes(), Some(kib * 1024));
+    }
 }
