@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use crate::source::split;
 use crate::streaming::{LINE_BYTES, Streamer};
+use crate::streams::Streams;
 use crate::vector::vectorise;
 use crate::{Buffer, Context, Input, Result};
 
@@ -19,7 +20,9 @@ pub fn copy<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) ->
     context.for_each(tasks, |(rows, to)| {
         let (mut lines, tail) = to.split_at_mut(to.len() - to.len() % line_rows);
         let (tail_start, mut streamer) = (rows.end - tail.len(), Streamer::new());
-        input.for_each_block(rows.start..tail_start, |_, block| streamer.append(block, &mut lines));
+        input.for_each_block(rows.start..tail_start, |_, block| {
+            vectorise!(context.isa(), |vector| streamer.append(vector, block, &mut lines));
+        });
         input.for_each_block(tail_start..rows.end, |_, block| tail.copy_from_slice(block));
         Ok(())
     })?;
@@ -42,9 +45,23 @@ pub fn read<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) ->
     Ok(all.into_inner().to_le_bytes().iter().fold(0, |a, b| a ^ b))
 }
 
+/// Takes a line from each stream in turn, which no other order has beaten.
 #[inline(always)]
 fn fold(bytes: &[u8]) -> u64 {
-    let (words, rest) = bytes.as_chunks::<8>();
-    let words = words.iter().map(|&word| u64::from_le_bytes(word));
-    words.fold(0, |a, b| a ^ b) ^ u64::from(rest.iter().fold(0, |a, b| a ^ b))
+    // A load that straddles two lines costs twice.
+    let (head, bytes) = bytes.split_at(bytes.as_ptr().align_offset(LINE_BYTES).min(bytes.len()));
+    let (streams, mut folded) = (Streams::new(bytes), [0; LINE_BYTES / 8]);
+    for step in 0..streams.steps {
+        streams.read(
+            step,
+            #[inline(always)]
+            |_, _, line| {
+                for (folded, &word) in folded.iter_mut().zip(line.as_chunks().0) {
+                    *folded ^= u64::from_le_bytes(word);
+                }
+            },
+        );
+    }
+    let ends = [head, &bytes[streams.rows()..]].map(|end| end.iter().fold(0, |a, b| a ^ b));
+    folded.iter().fold(u64::from(ends[0] ^ ends[1]), |a, b| a ^ b)
 }

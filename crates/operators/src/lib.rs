@@ -52,6 +52,7 @@ mod segments;
 mod sort;
 mod source;
 mod streaming;
+mod streams;
 mod tasks;
 mod tuple;
 mod unroll;

@@ -6,7 +6,7 @@ use crate::partition::{Radix, histogram, scatter};
 use crate::register::{computed, computed_word, each};
 use crate::scan::Value;
 use crate::unroll::with_factor;
-use crate::vector::{Vector, first_bits, lowest_bits, vectorise};
+use crate::vector::{self, Vector, first_bits, vectorise};
 use crate::{Context, Isa, Key, Result, Tuple, Unroll};
 
 pub use crate::join::lookup_table::{LookupTable, Prober};
@@ -39,19 +39,7 @@ pub fn mark_between<T: Value>(isa: Isa, values: &[T], [low, high]: [T; 2], words
 ///
 /// Unless `to` has 64 values to spare after those of all words but the last.
 pub fn positions(isa: Isa, words: &[u64], first: u32, to: &mut [u32]) -> usize {
-    const FEW: usize = 4;
-    vectorise!(isa, |vector| {
-        let (mut row, mut len) = (first, 0);
-        for &word in words {
-            let count = word.count_ones() as usize;
-            match to[len..].first_chunk_mut().expect("there is room for a word") {
-                room if count <= FEW => lowest_bits(word, row, &mut room[..FEW]),
-                room => vector.positions(word, row, room),
-            }
-            (row, len) = (row.wrapping_add(64), len + count);
-        }
-        len
-    })
+    vectorise!(isa, |vector| vector::positions(vector, words, first, to))
 }
 
 /// Fills `to` with the values of `bits` bits each, at most 32, that `bytes` starts with. Missing

@@ -15,6 +15,13 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
+/// For just before or after a store to `address`. Stores complete in order, and Intel's processors
+/// fetch a store's line only when its turn has come, so their misses would not overlap.
+#[inline(always)]
+pub(crate) fn prefetch_for_store<T>(address: *const T) {
+    prefetch(address);
+}
+
 /// Starts to bring `value`, which starts on a line or lies within one, into the cache.
 #[inline(always)]
 pub(crate) fn prefetch_all<T>(value: &T) {
@@ -28,10 +35,28 @@ pub(crate) fn read_ahead<T>(group: &T) {
     read_ahead_by(group, 1024);
 }
 
+/// Like [`read_ahead`], a page further on and only into the L2 cache. That suits a loop which needs
+/// the L1 cache, and the buffers that fill it, for something else.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn read_far_ahead<T>(group: &T) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
+        use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        let address = ptr::from_ref(group).wrapping_byte_add(6144 + line * LINE_BYTES);
+        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
+    }
+}
+
 #[inline(always)]
 pub(crate) fn read_ahead_by<T>(group: &T, distance_bytes: usize) {
     for line in 0..size_of::<T>().div_ceil(LINE_BYTES) {
-        prefetch(ptr::from_ref(group).wrapping_byte_add(distance_bytes + line * LINE_BYTES));
+        prefetch(
+            ptr::from_ref(group)
+                .wrapping_byte_add(distance_bytes)
+                .wrapping_byte_add(line * LINE_BYTES),
+        );
     }
 }
 
@@ -50,5 +75,19 @@ pub(crate) fn prefetching<'a, T: 'a>(
             .take(LINES)
             .for_each(|line| prefetch(line));
         Some(current)
+    })
+}
+
+/// Cuts `fragments` into blocks of at most `rows`, each with the distance in bytes to the next. A
+/// loop over a block that prefetches at that distance goes on across the ends of fragments.
+pub(crate) fn blocks<'a, T: 'a>(
+    fragments: impl Iterator<Item = &'a [T]>,
+    rows: usize,
+) -> impl Iterator<Item = (&'a [T], usize)> {
+    let mut blocks = fragments.flat_map(move |fragment| fragment.chunks(rows)).peekable();
+    iter::from_fn(move || {
+        let block = blocks.next()?;
+        let next = blocks.peek().unwrap_or(&block);
+        Some((block, next.as_ptr().addr().wrapping_sub(block.as_ptr().addr())))
     })
 }

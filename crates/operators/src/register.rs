@@ -55,14 +55,6 @@ mod imp {
         computed(value as usize) as u64
     }
 
-    /// Like [`computed`], for an address.
-    #[inline(always)]
-    pub(crate) fn computed_reference<T>(value: &T) -> &T {
-        let address = computed(ptr::from_ref(value).expose_provenance());
-        // SAFETY: this is the address of `value`.
-        unsafe { &*ptr::with_exposed_provenance(address) }
-    }
-
     /// Like [`computed`], for a vector.
     #[inline(always)]
     pub(crate) fn computed_vector(mut value: __m128i) -> __m128i {
@@ -97,6 +89,11 @@ mod imp {
         #[inline(always)]
         pub(crate) fn get(self) -> Tuple<K> {
             bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&self.0)[..size_of::<Tuple<K>>()])
+        }
+
+        #[inline(always)]
+        pub(crate) fn lanes(self) -> __m128i {
+            self.0
         }
 
         /// Unlike assigning the result of `get`, this is a single store.
@@ -159,11 +156,6 @@ mod imp {
 
     #[inline(always)]
     pub(crate) fn computed_word(value: u64) -> u64 {
-        value
-    }
-
-    #[inline(always)]
-    pub(crate) fn computed_reference<T>(value: &T) -> &T {
         value
     }
 

@@ -6,6 +6,8 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
+use crate::vector::Vector;
+
 pub(crate) const LINE_BYTES: usize = 64;
 
 /// Writes whole cache lines, which stay borrowed for as long as it lives. Dropping it fences the
@@ -25,24 +27,20 @@ impl<'a> Streamer<'a> {
     ///
     /// Unless `values` are whole lines, and `room` starts on a line and is long enough.
     #[inline(always)]
-    pub(crate) fn append<'room: 'a, T: Pod>(&mut self, values: &[T], room: &mut &'room mut [T]) {
+    pub(crate) fn append<'room: 'a, T: Pod>(
+        &mut self,
+        vector: impl Vector,
+        values: &[T],
+        room: &mut &'room mut [T],
+    ) {
         let to = room.split_off_mut(..values.len()).expect("there is room for the values");
         assert!((to.as_ptr().addr() | size_of_val(to)).is_multiple_of(LINE_BYTES));
         let (from, _) = bytemuck::cast_slice::<T, u8>(values).as_chunks::<LINE_BYTES>();
         let (to, _) = bytemuck::cast_slice_mut::<T, u8>(to).as_chunks_mut::<LINE_BYTES>();
         for (from, to) in from.iter().zip(to) {
-            #[cfg(target_arch = "x86_64")]
-            for quarter in 0..4 {
-                use core::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
-                // SAFETY: a line has four vectors, the alignment of `to` was checked, and `drop`
-                // fences the store before anything can read it.
-                unsafe {
-                    let lanes = _mm_loadu_si128(from.as_ptr().cast::<__m128i>().add(quarter));
-                    _mm_stream_si128(to.as_mut_ptr().cast::<__m128i>().add(quarter), lanes);
-                }
-            }
-            #[cfg(not(target_arch = "x86_64"))]
-            to.copy_from_slice(from);
+            // SAFETY: the alignment of `to` was checked, and it stays borrowed until `drop` has
+            // fenced the store.
+            unsafe { vector.stream(from, to) };
         }
     }
 
@@ -50,12 +48,13 @@ impl<'a> Streamer<'a> {
     #[inline(always)]
     pub(crate) fn append_if<'room: 'a, T: Pod>(
         &mut self,
+        vector: impl Vector,
         is_streamed: bool,
         values: &[T],
         room: &mut &'room mut [T],
     ) {
         if is_streamed {
-            return self.append(values, room);
+            return self.append(vector, values, room);
         }
         room.split_off_mut(..values.len())
             .expect("there is room for the values")

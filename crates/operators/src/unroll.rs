@@ -39,9 +39,6 @@ impl Factor {
     /// No unrolling.
     pub const ONE: Self = Self(1);
 
-    /// The largest factor.
-    pub(crate) const MAX: usize = Self::ALL[Self::ALL.len() - 1].get();
-
     /// Returns the factor, if it is one of [`Factor::ALL`].
     pub fn new(factor: usize) -> Option<Self> {
         Self::ALL.iter().copied().find(|compiled| compiled.get() == factor)

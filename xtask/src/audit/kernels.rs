@@ -22,7 +22,7 @@ pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
         ("histogram::count_vectors", unroll.vector_histogram, 8),
         ("scatter::scatter", Some(unroll.scatter), 1),
         ("stage::fill", Some(unroll.scatter), 1),
-        ("bucket_table::insert", Some(unroll.build), 1),
+        ("bucket_table::build::insert", Some(unroll.build), 1),
         ("direct_table::place", Some(unroll.build), 1),
         ("bloom::insert", Some(unroll.build), 1),
         ("shared_table::insert", Some(unroll.shared_build), 1),

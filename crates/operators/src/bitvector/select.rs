@@ -11,10 +11,12 @@ use crate::streaming::{LINE_BYTES, Streamer};
 use crate::vector::{Vector, lowest_bits, ones, vectorise};
 use crate::{Buffer, Context, Input, Result};
 
-pub(super) fn row_ids(words: &[u64], context: &Context<'_>) -> Result<Buffer<u32>> {
-    for_each_task(words, context, |first_row, words, ids| {
+pub(super) fn row_ids(all_words: &[u64], context: &Context<'_>) -> Result<Buffer<u32>> {
+    for_each_task(all_words, context, |first_row, words, ids| {
         let (isa, row) = (context.isa(), first_row as u32);
-        let is_streamed = size_of_val(ids) > context.cache_bytes();
+        // If all tasks are as dense as this one, the ids exceed the workers' caches.
+        let tasks = all_words.len() / words.len();
+        let is_streamed = size_of_val(ids) * tasks / context.threads() > context.cache_bytes();
         match ids.len() / words.len() {
             0 => vectorise!(isa, |v| expand_words::<3>(v, words, row, ids, is_streamed)),
             1..4 => vectorise!(isa, |v| expand_words::<8>(v, words, row, ids, is_streamed)),
@@ -122,7 +124,7 @@ fn expand_words<const FEW: usize>(
         if len >= STAGE_IDS {
             let (first, lines) = stage[start..STAGE_IDS].split_at(head.len());
             mem::take(&mut head).copy_from_slice(first);
-            streamer.append_if(is_streamed, lines, &mut room);
+            streamer.append_if(vector, is_streamed, lines, &mut room);
             stage.copy_within(STAGE_IDS.., 0);
             (start, len) = (0, len - STAGE_IDS);
         }

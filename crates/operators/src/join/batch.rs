@@ -1,19 +1,26 @@
 //! The probes that are looked up at once, and masks over them.
 
-use core::hint::black_box;
-use core::mem;
+use core::slice;
 
-use crate::prefetch::{prefetch_all, read_ahead};
+use bytemuck::Zeroable;
+
+use crate::partition::Radix;
+use crate::prefetch::{prefetch_all, read_ahead_by};
+use crate::register::{computed, each};
 use crate::scan::Value;
-use crate::vector::{Vector, first_bits, ones};
+use crate::vector::{Locate, Vector, first_bits, ones};
 use crate::{Key, Tuple};
 
 /// Enough to hide the calls, few enough for the L1 cache.
 pub(super) const BATCH_ROWS: usize = 1024;
-/// The probes of one unrolled step.
-const GROUP_ROWS: usize = 8;
-/// How many steps before its probe an entry is prefetched.
+/// The probes of one step.
+pub(super) const GROUP_ROWS: usize = 16;
+/// The steps of a batch.
+const GROUPS: usize = BATCH_ROWS / GROUP_ROWS;
+/// How many steps before their search the entries of a group are located.
 const GROUPS_AHEAD: usize = 4;
+/// The quickest probes get through half of this while memory answers one request.
+const AHEAD_BYTES: usize = 2048;
 
 /// A bit for each probe of a batch.
 pub(super) type BatchMask = [u64; BATCH_ROWS / 64];
@@ -56,68 +63,141 @@ pub(super) fn rows_in(mask: &BatchMask) -> impl Iterator<Item = usize> {
     ones(words).flat_map(|word| ones(mask[word]).map(move |bit| word * 64 + bit))
 }
 
-/// A table with one entry to look at for each key, and one candidate in it.
-pub(super) trait Entries<'a, K>: Copy {
-    type Entry: 'a;
-    /// What the table wants to remember of a search.
-    type Note;
-
-    fn entry(self, key: K) -> &'a Self::Entry;
-
-    /// The payload of the candidate for `key`.
-    fn search(self, entry: &Self::Entry, key: K) -> (K, Self::Note);
+/// A table with one entry to look at for each key.
+///
+/// An address can scale an index by 8 at most. So that larger entries cost no shift for each probe,
+/// positions are multiplied by `SCALE` while they are still in a vector.
+#[derive(Clone, Copy)]
+pub(super) struct Entries<'a, T, L, const SCALE: usize> {
+    entries: &'a [T],
+    locator: L,
+    exceeds_cache: bool,
 }
 
-/// Finds each probe's candidate. With `PREFETCH`, an entry is located and asked for well before it
-/// is searched.
-///
-/// Every store goes to a fixed place, so no load waits for one. Reading the probes, hashing and
-/// searching in one loop lets memory and arithmetic overlap: on Zen, computing the buckets in a
-/// vector loop of their own took 1.2 times as long.
-#[inline(always)]
-pub(super) fn search_each<'a, K: Key, E: Entries<'a, K>, const PREFETCH: bool>(
-    vector: impl Vector,
-    entries: E,
-    probes: &[Tuple<K>],
-    [lefts, rights]: [&mut [K; BATCH_ROWS]; 2],
-    notes: &mut [E::Note; BATCH_ROWS],
-) {
-    assert!(probes.len() <= BATCH_ROWS);
-    let (groups, rest) = probes.as_chunks::<GROUP_ROWS>();
-    let fetch = |probe: &Tuple<K>| {
-        let entry = entries.entry(probe.key);
-        prefetch_all(entry);
-        entry
-    };
-    let mut ring = [[entries.entry(K::zeroed()); GROUP_ROWS]; GROUPS_AHEAD];
-    if PREFETCH {
-        ring.as_flattened_mut().iter_mut().zip(probes).for_each(|(to, probe)| *to = fetch(probe));
+impl<'a, T, L, const SCALE: usize> Entries<'a, T, L, SCALE> {
+    /// # Safety
+    ///
+    /// `locator` must give a position within `entries` for every key.
+    #[inline(always)]
+    pub(super) unsafe fn new(entries: &'a [T], locator: L, exceeds_cache: bool) -> Self {
+        const { assert!(size_of::<T>().is_multiple_of(SCALE)) };
+        assert!(u32::try_from((entries.len() - 1) * SCALE).is_ok());
+        Self { entries, locator, exceeds_cache }
     }
-    // Not knowing that these are the same, the compiler broadcasts a key straight from memory, and
-    // not through the register that it is hashed in.
-    let again = &black_box(groups)[..groups.len()];
-    let [left_groups, right_groups] =
-        [&mut *lefts, &mut *rights].map(|side| side.as_chunks_mut::<GROUP_ROWS>().0);
-    let note_groups = notes.as_chunks_mut::<GROUP_ROWS>().0;
-    for (index, (group, again)) in
-        groups.iter().zip(again).enumerate().take(BATCH_ROWS / GROUP_ROWS)
+
+    /// Finds the entries of `tuples`, and asks for them if they are unlikely to be in the cache.
+    #[inline(always)]
+    fn locate<K: Key>(&self, vector: impl Vector, tuples: &[Tuple<K>; GROUP_ROWS], to: &mut Offsets)
+    where
+        L: Locate<K>,
     {
-        read_ahead(group);
-        [_, left_groups[index]] = vector.unzip(group);
-        let (rights, notes) = (&mut right_groups[index], &mut note_groups[index]);
-        let ring = &mut ring[index % GROUPS_AHEAD];
-        let later = &groups[(index + GROUPS_AHEAD).min(groups.len() - 1)];
-        for lane in 0..GROUP_ROWS {
-            let entry = if PREFETCH {
-                mem::replace(&mut ring[lane], fetch(&later[lane]))
-            } else {
-                entries.entry(group[lane].key)
-            };
-            (rights[lane], notes[lane]) = entries.search(entry, again[lane].key);
+        read_ahead_by(tuples, AHEAD_BYTES);
+        *to = each(&self.locator.positions(vector, tuples), |position| position * SCALE as u32);
+        if self.exceeds_cache {
+            let group = Group::<T, SCALE> { entries: self.entries, offsets: to };
+            for lane in 0..GROUP_ROWS {
+                prefetch_all(group.entry(lane));
+            }
         }
     }
-    for (row, probe) in (groups.len() * GROUP_ROWS..).zip(rest) {
-        (rights[row], notes[row]) = entries.search(entries.entry(probe.key), probe.key);
-        lefts[row] = probe.payload;
+}
+
+impl<'a, K: Key, T, const SCALE: usize> Entries<'a, T, Radix<K>, SCALE> {
+    /// A hash table, with a bucket for each bin.
+    #[inline(always)]
+    pub(super) fn hashed(buckets: &'a [T], radix: Radix<K>, exceeds_cache: bool) -> Self {
+        // SAFETY: a bin is below the fanout.
+        unsafe { Self::new(&buckets[..radix.fanout()], radix, exceeds_cache) }
+    }
+}
+
+/// Positions of [`Entries`], times their `SCALE`.
+type Offsets = [u32; GROUP_ROWS];
+
+/// The entries of [`GROUP_ROWS`] probes.
+pub(super) struct Group<'a, T, const SCALE: usize> {
+    entries: &'a [T],
+    offsets: &'a Offsets,
+}
+
+impl<'a, T, const SCALE: usize> Group<'a, T, SCALE> {
+    #[inline(always)]
+    pub(super) fn entry(&self, lane: usize) -> &'a T {
+        // `computed` rules out gather instructions.
+        let offset = computed(self.offsets[lane] as usize) * (size_of::<T>() / SCALE);
+        // SAFETY: the offset is 0, or was made from a position in `entries`, which is not empty.
+        unsafe { &*self.entries.as_ptr().byte_add(offset) }
+    }
+}
+
+/// Copies the payloads of `probes` to `lefts`, and calls `search` with each group's number, keys and
+/// entries. The last group is padded.
+///
+/// Every store goes to a fixed place, so no load waits for one. Reading the probes, locating and
+/// searching in one loop lets memory and arithmetic overlap.
+#[inline(always)]
+pub(super) fn for_each_group<K: Key, T, const SCALE: usize>(
+    vector: impl Vector,
+    table: Entries<'_, T, impl Locate<K>, SCALE>,
+    probes: &[Tuple<K>],
+    lefts: &mut [K; BATCH_ROWS],
+    mut search: impl FnMut(usize, &[K; GROUP_ROWS], Group<'_, T, SCALE>),
+) {
+    assert!(probes.len() <= BATCH_ROWS);
+    let (whole, rest) = probes.as_chunks::<GROUP_ROWS>();
+    let mut last = [Tuple::zeroed(); GROUP_ROWS];
+    last[..rest.len()].copy_from_slice(rest);
+    let last = if rest.is_empty() { &[] } else { slice::from_ref(&last) };
+    let lefts = lefts.as_chunks_mut::<GROUP_ROWS>().0;
+
+    let mut ring = [[0; GROUP_ROWS]; GROUPS_AHEAD];
+    for (first, groups) in [(0, whole), (whole.len(), last)] {
+        for (offsets, tuples) in ring.iter_mut().zip(groups) {
+            table.locate(vector, tuples, offsets);
+        }
+        for (step, (tuples, lefts)) in groups.iter().zip(&mut lefts[first..]).enumerate() {
+            let offsets = &mut ring[step % GROUPS_AHEAD];
+            let keys;
+            [keys, *lefts] = vector.unzip_sixteen(tuples);
+            search(first + step, &keys, Group { entries: table.entries, offsets });
+            if let Some(later) = groups.get(step + GROUPS_AHEAD) {
+                table.locate(vector, later, offsets);
+            }
+        }
+    }
+}
+
+/// A mask that is written a group at a time.
+#[derive(Clone, Copy)]
+pub(super) struct GroupMasks([[u8; 2]; GROUPS]);
+
+impl GroupMasks {
+    pub(super) const EMPTY: Self = Self([[0; 2]; GROUPS]);
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, group: usize, mask: u16) {
+        self.0[group] = mask.to_le_bytes();
+    }
+
+    /// Those of the first `rows` probes that are marked.
+    #[inline(always)]
+    pub(super) fn first(&self, rows: usize) -> BatchMask {
+        self.toggled(rows, 0)
+    }
+
+    /// Those of the first `rows` probes that are not.
+    #[inline(always)]
+    pub(super) fn complement(&self, rows: usize) -> BatchMask {
+        self.toggled(rows, u64::MAX)
+    }
+
+    #[inline(always)]
+    fn toggled(&self, rows: usize, toggle: u64) -> BatchMask {
+        let (mut mask, words) = (BatchMask::default(), self.0.as_flattened().as_chunks().0);
+        for (index, (word, &bytes)) in mask.iter_mut().zip(words).enumerate() {
+            *word =
+                (u64::from_le_bytes(bytes) ^ toggle) & first_bits(rows.saturating_sub(index * 64));
+        }
+        mask
     }
 }

@@ -27,14 +27,16 @@ enum Built<K> {
 impl<K: Key> LookupTable<K> {
     /// Builds the table.
     pub fn new(tuples: &[Tuple<K>], unroll: Unroll, context: &Context<'_>) -> Result<Self> {
-        let layout = Sample::of(tuples.into(), tuples.len(), context.memory())?.layout();
+        let sample = Sample::of(tuples.into(), tuples.len(), context.memory())?;
+        let (layout, range) = (sample.layout(), sample.range());
+        drop(sample);
         if layout == Layout::Buckets && tuples.len() > MAX_SERIAL_ROWS {
             let table = SharedTable::build(tuples.into(), unroll.shared_build, context)?;
             return Ok(Self(Built::Shared(table)));
         }
         let (mut tables, site) =
             (Tables::new(context)?, Site { context, worker: 0, unroll, used_bits: 0 });
-        let (layout, _) = tables.build(layout, [tuples].into_iter(), 0, site)?;
+        let (layout, _) = tables.build(layout, [tuples].into_iter(), 0, range, site)?;
         Ok(Self(Built::Serial(tables, layout)))
     }
 }

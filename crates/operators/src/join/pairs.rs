@@ -2,7 +2,7 @@
 
 use super::Sink;
 use super::batch::{BATCH_ROWS, BatchMask, count, mask_between};
-use crate::vector::{Vector, first_bits};
+use crate::vector::{Vector, first_bits, positions};
 use crate::{Buffer, Key, Memory, Result, Tuple};
 
 /// Past this many matches, one call for them all is cheaper than listing them.
@@ -128,15 +128,20 @@ impl<K: Key> Pairs<'_, K> {
     /// Makes pairs of the first `rows` candidates, except those in `misses`.
     #[inline(always)]
     pub(super) fn keep(&mut self, vector: impl Vector, rows: usize, misses: &BatchMask) {
-        if count(misses) <= rows / 8 {
-            // The order is free, so each hole is filled with the last pair.
+        const FEW: usize = BATCH_ROWS / 16;
+        let missed = count(misses);
+        if missed <= FEW.min(rows / 16) {
             self.len = rows;
-            for (word, &(mut misses)) in misses.iter().enumerate().rev() {
-                while let Some(bit) = misses.checked_ilog2() {
-                    let (hole, last) = (word * 64 + bit as usize, self.len - 1);
-                    (self.lefts[hole], self.rights[hole]) = (self.lefts[last], self.rights[last]);
-                    (self.len, misses) = (last, misses ^ 1 << bit);
+            if missed > 0 {
+                // The order is free, so each hole is filled with the last pair.
+                let (mut holes, lefts, rights) =
+                    ([0; FEW + 64], &mut *self.lefts, &mut *self.rights);
+                positions(vector, misses, 0, &mut holes);
+                for (&hole, last) in holes[..missed].iter().zip(rows - missed..rows).rev() {
+                    let (hole, last) = (hole as usize % BATCH_ROWS, last % BATCH_ROWS);
+                    (lefts[hole], rights[hole]) = (lefts[last], rights[last]);
                 }
+                self.len -= missed;
             }
             return;
         }

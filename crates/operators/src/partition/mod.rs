@@ -34,7 +34,6 @@ pub(crate) use paged::{Paged, Pager};
 pub(crate) use pass::{Splitter, rows_of};
 pub(crate) use radix::Radix;
 pub(crate) use scatter::scatter;
-pub(crate) use stage::STAGE_BYTES;
 
 /// A chunk has this many tuples for each partition, on average: enough to be read at full speed,
 /// and three standard deviations short of spilling into a second batch of probes.

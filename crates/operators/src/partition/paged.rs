@@ -10,7 +10,7 @@ use core::iter;
 use bytemuck::{Pod, Zeroable};
 
 use super::Radix;
-use super::stage::{STAGE_BYTES, Stages};
+use super::stage::{StageSize, Stages};
 use crate::source::split;
 use crate::streaming::Streamer;
 use crate::tasks::Queue;
@@ -18,6 +18,9 @@ use crate::{Buffer, Context, Factor, Input, Key, Result, Tuple};
 
 /// Half of the last page of a chain is unused, so this sets the waste at 3 to 6%.
 const PAGES_PER_CHAIN: usize = 8;
+/// Keeps the stages to 6% of the input.
+const STAGES_PER_CHAIN: usize = 16;
+const MIN_PAGE_BYTES: usize = 1 << 10;
 /// A longer page is read no faster.
 const MAX_PAGE_BYTES: usize = 64 << 10;
 /// Workers take their pages in slabs, about this many each.
@@ -41,6 +44,7 @@ pub(crate) type Select<'a, K> = dyn Fn(&[Tuple<K>], &mut dyn FnMut(&[Tuple<K>]))
 pub(crate) struct Pager<K> {
     radix: Radix<K>,
     workers: usize,
+    stage: StageSize,
     page_rows: usize,
     slab_pages: usize,
     pages: usize,
@@ -48,22 +52,24 @@ pub(crate) struct Pager<K> {
 
 impl<K: Key> Pager<K> {
     pub(crate) fn new(rows: usize, radix: Radix<K>, context: &Context<'_>) -> Self {
-        let (fanout, stage_rows) = (radix.fanout(), Stages::<K>::ROWS);
-        // A worker that would not fill its stages twice only wastes them.
-        let workers = (rows / (2 * stage_rows)).min(MAX_CHAINS) / fanout;
+        let fanout = radix.fanout();
+        let [min_rows, max_rows] =
+            [MIN_PAGE_BYTES, MAX_PAGE_BYTES].map(|bytes| bytes / size_of::<Tuple<K>>());
+        // A worker that would not fill its first pages twice only wastes them.
+        let workers = (rows / (2 * min_rows)).min(MAX_CHAINS) / fanout;
         let workers = workers.clamp(1, context.threads());
-        let stages_per_page = rows / (workers * fanout * PAGES_PER_CHAIN * stage_rows);
-        let page_rows =
-            stage_rows << stages_per_page.clamp(1, MAX_PAGE_BYTES / STAGE_BYTES).ilog2();
+        let chain_rows = rows / (workers * fanout);
+        let stage = StageSize::within(chain_rows / STAGES_PER_CHAIN * size_of::<Tuple<K>>());
+        let page_rows = 1 << (chain_rows / PAGES_PER_CHAIN).clamp(min_rows, max_rows).ilog2();
         let needed = rows / page_rows + workers * fanout;
         let slab_pages = needed.div_ceil(workers * SLABS_PER_WORKER);
         let pages = (needed.div_ceil(slab_pages) + workers) * slab_pages;
-        Self { radix, workers, page_rows, slab_pages, pages }
+        Self { radix, workers, stage, page_rows, slab_pages, pages }
     }
 
     /// About what a pass reserves.
     pub(crate) fn bytes(self) -> usize {
-        let stage_bytes = self.workers * self.radix.fanout() * (STAGE_BYTES + STAGE_BYTES / 2);
+        let stage_bytes = self.workers * self.radix.fanout() * self.stage.bytes();
         self.pages * (self.page_rows * size_of::<Tuple<K>>() + size_of::<u32>()) + stage_bytes
     }
 
@@ -76,7 +82,7 @@ impl<K: Key> Pager<K> {
         factor: Factor,
         context: &Context<'_>,
     ) -> Result<Paged<K>> {
-        let Self { radix, workers, page_rows, slab_pages, pages } = self;
+        let Self { radix, workers, stage, page_rows, slab_pages, pages } = self;
         let (fanout, memory) = (radix.fanout(), context.memory());
         let (mut tuples, mut links) = (memory.buffer(pages * page_rows)?, memory.buffer(pages)?);
         let mut chains = memory.zeroed(workers * fanout)?;
@@ -85,9 +91,8 @@ impl<K: Key> Pager<K> {
         let slabs = slabs.zip((0..).step_by(slab_pages));
         let slabs = &Queue::new(slabs.map(|((tuples, links), page)| Slab { page, tuples, links }));
         let new_writer = |chains| {
-            let open = iter::repeat_with(Default::default).take(fanout).collect();
-            let writer = Writer { slabs, slab: Slab::default(), page_rows, open, chains };
-            Ok((Stages::new(radix, memory)?, writer))
+            let writer = Writer { slabs, slab: Slab::default(), page_rows, chains };
+            Ok((Stages::new(radix, stage, memory)?, writer))
         };
         let mut writers = chains.chunks_mut(fanout).map(new_writer).collect::<Result<Vec<_>>>()?;
 
@@ -95,17 +100,17 @@ impl<K: Key> Pager<K> {
         let states = writers.iter_mut().enumerate();
         context.for_each_with(states, tasks, |(worker, (stages, writer)), rows| {
             let (_phase, mut streamer) = (context.phase(*worker, "partition"), Streamer::new());
-            let mut flush =
-                |bin, stage: &[_]| writer.append(bin, stage, stage.len(), &mut streamer);
-            input.for_each_block(rows, |_, block| {
-                select(block, &mut |tuples| stages.push(context.isa(), factor, tuples, &mut flush));
-            });
+            let mut push = |tuples: &[_]| {
+                let mut next_page = |bin| writer.next_page(bin);
+                stages.push(context.isa(), factor, tuples, &mut streamer, &mut next_page);
+            };
+            input.for_each_block(rows, |_, block| select(block, &mut push));
             Ok(())
         })?;
         context.for_each_in("partition", writers, |(stages, mut writer)| {
-            let mut streamer = Streamer::new();
-            for (bin, (stage, rows)) in stages.remainders().enumerate().filter(|(_, s)| s.1 > 0) {
-                writer.append(bin, stage, rows, &mut streamer);
+            let unused = stages.finish(&mut |bin| writer.next_page(bin));
+            for (chain, unused) in writer.chains.iter_mut().zip(unused) {
+                chain.rows = chain.rows.wrapping_sub(unused as u32);
             }
             Ok(())
         })?;
@@ -131,26 +136,21 @@ struct Writer<'a, 'slabs, K> {
     slabs: &'slabs Queue<Slab<'a, K>>,
     slab: Slab<'a, K>,
     page_rows: usize,
-    /// What is left of each partition's last page.
-    open: Vec<&'a mut [Tuple<K>]>,
     chains: &'a mut [Chain],
 }
 
 impl<'a, K: Key> Writer<'a, '_, K> {
-    /// Writes a whole stage, of which `rows` tuples count. Only the last can have fewer than all.
-    #[inline]
-    fn append(&mut self, bin: usize, stage: &[Tuple<K>], rows: usize, streamer: &mut Streamer<'a>) {
-        let (open, chain, slab) = (&mut self.open[bin], &mut self.chains[bin], &mut self.slab);
-        if open.is_empty() {
-            if slab.links.is_empty() {
-                *slab = self.slabs.take().expect("the pages suffice however the rows fall");
-            }
-            *open = slab.tuples.split_off_mut(..self.page_rows).expect("a page for each link");
-            *slab.links.split_off_first_mut().expect("a slab has a page") = chain.last_page;
-            (chain.last_page, slab.page) = (slab.page, slab.page + 1);
+    /// Adds a page to the chain of `bin`, and counts it as full.
+    fn next_page(&mut self, bin: usize) -> &'a mut [Tuple<K>] {
+        let (slab, chain) = (&mut self.slab, &mut self.chains[bin]);
+        if slab.links.is_empty() {
+            *slab = self.slabs.take().expect("the pages suffice however the rows fall");
         }
-        streamer.append(&stage[..Stages::<K>::ROWS], open);
-        chain.rows += rows as u32;
+        *slab.links.split_off_first_mut().expect("a slab has a page") = chain.last_page;
+        chain.last_page = slab.page;
+        chain.rows = chain.rows.wrapping_add(self.page_rows as u32);
+        slab.page += 1;
+        slab.tuples.split_off_mut(..self.page_rows).expect("a page for each link")
     }
 }
 

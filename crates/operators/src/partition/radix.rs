@@ -2,7 +2,9 @@
 
 use core::marker::PhantomData;
 
-use crate::Key;
+use crate::register::each;
+use crate::vector::{Locate, Vector};
+use crate::{Key, Tuple};
 
 /// A field of bits in the hash of a key.
 ///
@@ -24,7 +26,7 @@ impl<K: Key> Radix<K> {
         assert!(bits < 32);
         let used_bits = used_bits.min(K::BITS - bits.max(1));
         let (multiplier, shift) =
-            if bits == 0 { (0, 0) } else { (K::MULTIPLIER << used_bits, K::BITS - bits) };
+            if bits == 0 { (0, K::BITS - 1) } else { (K::MULTIPLIER << used_bits, K::BITS - bits) };
         Self { multiplier, shift, bits, key: PhantomData }
     }
 
@@ -61,7 +63,7 @@ impl<K: Key> Radix<K> {
     pub(super) fn bins(
         self,
         _proof: crate::vector::Avx512,
-        tuples: &[crate::Tuple<K>; 8],
+        tuples: &[Tuple<K>; 8],
     ) -> core::arch::x86_64::__m128i {
         use core::arch::x86_64::*;
 
@@ -81,6 +83,22 @@ impl<K: Key> Radix<K> {
                 _mm512_srlv_epi64(hashes, _mm512_set1_epi64(self.shift.into()))
             })
         })
+    }
+}
+
+impl<K: Key> Locate<K> for Radix<K> {
+    #[inline(always)]
+    fn position(self, key: K) -> u32 {
+        self.bin(key) as u32
+    }
+
+    #[inline(always)]
+    fn positions(self, vector: impl Vector, tuples: &[Tuple<K>; 16]) -> [u32; 16] {
+        if K::BITS == 64 {
+            return vector.multiply_shift(bytemuck::cast_ref(tuples), self.multiplier, self.shift);
+        }
+        let [keys, _] = vector.unzip_sixteen(tuples);
+        each(&keys, |&key| self.position(key))
     }
 }
 

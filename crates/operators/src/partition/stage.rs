@@ -1,125 +1,219 @@
-//! Write combining: gathers each partition's tuples in the cache until a kilobyte can be written.
+//! Write combining: gathers each partition's tuples in the cache until whole lines can be written.
 //!
-//! The papers gather one cache line. Then every eighth tuple fills a stage, and that branch is
-//! mispredicted: on Zen, partitioning took 1.2 times as long with two lines as with sixteen.
+//! The papers test after each tuple whether its stage is full, a branch that cannot be predicted.
+//! Here a whole block of tuples is staged without a test. Then one pass of vectors over the cursors
+//! finds the full stages.
+
+use alloc::vec::Vec;
+use core::iter;
 
 use super::Radix;
-use crate::prefetch::read_ahead;
+use crate::prefetch::{prefetch_for_store, read_far_ahead};
 use crate::register::{HeldGroup, computed, each};
-use crate::streaming::LINE_BYTES;
+use crate::streaming::{LINE_BYTES, Streamer};
 use crate::unroll::with_factor;
-use crate::vector::{ones, with_bit_instructions};
+use crate::vector::{Locate, Vector, positions, vectorise};
 use crate::{Buffer, Factor, Isa, Key, Memory, Result, Tuple};
 
 /// What a full stage holds.
-pub(crate) const STAGE_BYTES: usize = 1024;
+const FULL_LINES: usize = 8;
+/// A block is a multiple of this, and so of the usual unroll factors and of a vector.
+const BLOCK_STEP_LINES: usize = 6;
+const MIN_BLOCK_LINES: usize = 3 * BLOCK_STEP_LINES;
+/// A longer block would crowd the stages out of the L1 cache.
+const MAX_BLOCK_LINES: usize = 10 * BLOCK_STEP_LINES;
+/// With the narrowest keys.
+const MAX_BLOCK_ROWS: usize = MAX_BLOCK_LINES * LINE_BYTES / size_of::<Tuple<u32>>();
 
-/// A cursor has a position among all stages in its high bits, and the number of tuples in its own
-/// stage below them. One addition advances both, and one bit tells whether the stage is full.
-const COUNT_BITS: u32 = 8;
-const ADVANCE: u32 = 1 << COUNT_BITS | 1;
+/// The size of a stage, which has room for a whole block more than it holds when full. Only frequent
+/// keys ever touch that room.
+#[derive(Clone, Copy)]
+pub(super) struct StageSize {
+    block_lines: usize,
+}
 
-/// Takes a partition's number and its full stage.
-pub(super) type Flush<'a, K> = &'a mut dyn FnMut(usize, &[Tuple<K>]);
+impl StageSize {
+    /// The largest that takes at most `bytes`, or else the smallest.
+    pub(super) fn within(bytes: usize) -> Self {
+        let lines = (bytes / LINE_BYTES).saturating_sub(FULL_LINES + 1);
+        let lines = lines - lines % BLOCK_STEP_LINES;
+        Self { block_lines: lines.clamp(MIN_BLOCK_LINES, MAX_BLOCK_LINES) }
+    }
+
+    /// An odd number of lines, so that the stages start in different sets of the cache.
+    pub(super) fn bytes(self) -> usize {
+        (FULL_LINES + self.block_lines + 1) * LINE_BYTES
+    }
+}
+
+/// Gives a partition another page: a whole number of full stages, starting on a cache line.
+pub(super) type NextPage<'f, 'a, K> = &'f mut dyn FnMut(usize) -> &'a mut [Tuple<K>];
 
 /// One worker's stage for each partition.
-pub(super) struct Stages<K> {
+pub(super) struct Stages<'a, K> {
     radix: Radix<K>,
+    block_rows: usize,
+    /// The places of one stage.
+    stride: usize,
     tuples: Buffer<Tuple<K>>,
-    /// Between two groups, each is in its own stage and short of filling it.
+    /// The next free place of each stage, and then enough zeros to make whole groups of 64. Between
+    /// two blocks, no stage is full.
     cursors: Buffer<u32>,
+    /// What is left of each partition's page.
+    rooms: Vec<&'a mut [Tuple<K>]>,
 }
 
-impl<K: Key> Stages<K> {
-    pub(super) const ROWS: usize = STAGE_BYTES / size_of::<Tuple<K>>();
-    /// A group may run over the end of a stage. The extra line makes their number odd, so that the
-    /// stages start in different sets of the cache.
-    const STRIDE: usize = Self::ROWS + Factor::MAX + LINE_BYTES / size_of::<Tuple<K>>();
+impl<'a, K: Key> Stages<'a, K> {
+    const LINE_ROWS: usize = LINE_BYTES / size_of::<Tuple<K>>();
+    const FULL_ROWS: usize = FULL_LINES * Self::LINE_ROWS;
 
-    pub(super) fn new(radix: Radix<K>, memory: &Memory) -> Result<Self> {
-        const { assert!(Self::ROWS + Factor::MAX < 1 << COUNT_BITS) };
-        assert!(radix.fanout() * Self::STRIDE < 1 << (u32::BITS - COUNT_BITS));
-        let mut cursors = memory.buffer(radix.fanout())?;
-        for (cursor, start) in cursors.iter_mut().zip((0_u32..).step_by(Self::STRIDE)) {
-            *cursor = start << COUNT_BITS;
+    pub(super) fn new(radix: Radix<K>, size: StageSize, memory: &Memory) -> Result<Self> {
+        let block_rows = size.block_lines * Self::LINE_ROWS;
+        let stride = size.bytes() / size_of::<Tuple<K>>();
+        let fanout = radix.fanout();
+        assert!(i32::try_from(fanout * stride).is_ok());
+        let mut cursors = memory.zeroed(fanout.next_multiple_of(64))?;
+        for (bin, cursor) in cursors[..fanout].iter_mut().enumerate() {
+            *cursor = (bin * stride) as u32;
         }
-        Ok(Self { radix, tuples: memory.buffer(radix.fanout() * Self::STRIDE)?, cursors })
+        let rooms = iter::repeat_with(Default::default).take(fanout).collect();
+        Ok(Self {
+            radix,
+            block_rows,
+            stride,
+            tuples: memory.buffer(fanout * stride)?,
+            cursors,
+            rooms,
+        })
     }
 
-    /// Adds `tuples` to their stages, and passes on each stage that fills.
-    pub(super) fn push(&mut self, isa: Isa, factor: Factor, tuples: &[Tuple<K>], to: Flush<'_, K>) {
-        let (groups, rest) = tuples.split_at(tuples.len() - tuples.len() % factor.get());
-        for (mut tuples, factor) in [(groups, factor), (rest, Factor::ONE)] {
-            let kernel = with_factor!(factor, UNROLL => fill::<K, UNROLL>);
-            while let Some(left) = kernel(isa, tuples, self) {
-                let (done, rest) = tuples.split_at(tuples.len() - left * factor.get());
-                self.flush(&done[done.len() - factor.get()..], to);
-                tuples = rest;
+    /// Adds `tuples` to their stages, and writes out each stage that fills.
+    pub(super) fn push(
+        &mut self,
+        isa: Isa,
+        factor: Factor,
+        tuples: &[Tuple<K>],
+        streamer: &mut Streamer<'a>,
+        next_page: NextPage<'_, 'a, K>,
+    ) {
+        vectorise!(isa, |vector| self.push_with(vector, factor, tuples, streamer, next_page));
+    }
+
+    #[inline(always)]
+    fn push_with(
+        &mut self,
+        vector: impl Vector,
+        factor: Factor,
+        tuples: &[Tuple<K>],
+        streamer: &mut Streamer<'a>,
+        next_page: NextPage<'_, 'a, K>,
+    ) {
+        let kernel = with_factor!(factor, UNROLL => fill::<K, UNROLL>);
+        let Self { radix, block_rows, stride, .. } = *self;
+        let (slots, cursors) = (&mut *self.tuples, &mut *self.cursors);
+        let (rooms, mut bins) = (&mut *self.rooms, [0; MAX_BLOCK_ROWS + 64]);
+        for block in tuples.chunks(block_rows) {
+            radix.locate(vector, block, &mut bins);
+            // SAFETY: there is a cursor for every bin, and no stage is full, so each has room for
+            // the block.
+            unsafe { kernel(block, &bins, cursors, slots) };
+
+            let full = Self::list_full(vector, cursors, stride, &mut bins);
+            for bin in bins[..full].iter().map(|&bin| bin as usize) {
+                let (start, room) = (bin * stride, &mut rooms[bin]);
+                let stage = &mut slots[start..start + stride];
+                let rows = cursors[bin] as usize - start;
+                let mut parts = stage[..rows].chunks_exact(Self::FULL_ROWS);
+                for part in parts.by_ref() {
+                    if room.is_empty() {
+                        *room = next_page(bin);
+                    }
+                    streamer.append(vector, part, room);
+                }
+                let rest = parts.remainder().len();
+                Self::move_to_front(stage, rows - rest, rest);
+                cursors[bin] = (start + rest) as u32;
             }
         }
     }
 
-    /// Each partition's whole stage, and how many of its tuples are in use.
-    pub(super) fn remainders(&self) -> impl Iterator<Item = (&[Tuple<K>], usize)> {
-        let stages = self.tuples.chunks(Self::STRIDE).map(|stage| &stage[..Self::ROWS]);
-        stages.zip(self.cursors.iter().map(|&cursor| cursor as usize % Self::ROWS))
+    /// Writes out the last tuples. Returns the number of unused places in each partition's last page.
+    pub(super) fn finish(mut self, next_page: NextPage<'_, 'a, K>) -> Vec<usize> {
+        let mut unused = Vec::with_capacity(self.rooms.len());
+        for (bin, room) in self.rooms.iter_mut().enumerate() {
+            let rest = &self.tuples[bin * self.stride..self.cursors[bin] as usize];
+            if !rest.is_empty() && room.is_empty() {
+                *room = next_page(bin);
+            }
+            room[..rest.len()].copy_from_slice(rest);
+            unused.push(room.len() - rest.len());
+        }
+        unused
     }
 
-    /// Empties the stages that `group` has filled.
-    fn flush(&mut self, group: &[Tuple<K>], to: Flush<'_, K>) {
-        let (radix, tuples, cursors) = (self.radix, &mut *self.tuples, &mut *self.cursors);
-        // Found without a branch, since any of the group may be the one.
-        let is_full = |tuple: &Tuple<K>| cursors[radix.bin(tuple.key)] as usize / Self::ROWS % 2;
-        let full = group.iter().rev().fold(0, |mask, tuple| mask << 1 | is_full(tuple) as u64);
-        for bin in ones(full).map(|index| radix.bin(group[index].key)) {
-            if cursors[bin] as usize & Self::ROWS != 0 {
-                let stage = &mut tuples[bin * Self::STRIDE..][..Self::STRIDE];
-                let (full, overrun) = stage.split_at_mut(Self::ROWS);
-                to(bin, full);
-                cursors[bin] -= Self::ROWS as u32 * ADVANCE;
-                full.iter_mut()
-                    .zip(&overrun[..cursors[bin] as usize % Self::ROWS])
-                    .for_each(|(a, b)| *a = *b);
+    /// Lists the full stages in `bins`, and returns their number.
+    #[inline(always)]
+    fn list_full(vector: impl Vector, cursors: &[u32], stride: usize, bins: &mut [u32]) -> usize {
+        let mut len = 0;
+        for (first, cursors) in (0..).step_by(64).zip(cursors.as_chunks::<64>().0) {
+            // Where each cursor would be if its stage were the first of the group.
+            let mut ends = [0; 64];
+            for (index, (end, &cursor)) in ends.iter_mut().zip(cursors).enumerate() {
+                *end = cursor as i32 - index as i32 * stride as i32;
+            }
+            let full_end = (first * stride + Self::FULL_ROWS) as i32;
+            let full = vector.between(&ends, full_end, i32::MAX);
+            len += positions(vector, &[full], first as u32, &mut bins[len..]);
+        }
+        len
+    }
+
+    /// Copies whole lines, of which one is nearly always enough.
+    #[inline(always)]
+    fn move_to_front(stage: &mut [Tuple<K>], start: usize, rows: usize) {
+        let mut done = 0;
+        loop {
+            stage.copy_within(start + done..start + done + Self::LINE_ROWS, done);
+            done += Self::LINE_ROWS;
+            if done >= rows {
+                break;
             }
         }
     }
 }
 
-/// Stages groups of `tuples` until one fills a stage, and then returns how many groups are left. As
-/// in the scatter, a group is loaded, then given its positions, and then stored.
-fn fill<K: Key, const UNROLL: usize>(
-    isa: Isa,
+/// Writes each tuple to `slots[cursors[bin]]`, and advances that cursor. As in the scatter, a group
+/// is loaded, then given its positions, and then stored.
+///
+/// # Safety
+///
+/// Each tuple's bin must have a cursor, and each cursor as many slots after it as there are tuples.
+#[inline(never)]
+unsafe fn fill<K: Key, const UNROLL: usize>(
     tuples: &[Tuple<K>],
-    stages: &mut Stages<K>,
-) -> Option<usize> {
-    let (radix, slots, cursors) = (stages.radix, &mut *stages.tuples, &mut *stages.cursors);
-    with_bit_instructions(
-        isa,
-        #[inline(always)]
-        move || {
-            let mut groups = tuples.as_chunks::<UNROLL>().0.iter();
-            for group in groups.by_ref() {
-                read_ahead(group);
-                let bins = each(group, |tuple| computed(radix.bin(tuple.key)));
-                let (held, mut counts) = (HeldGroup::load(group), 0);
-                let ends = each(&bins, |&bin| {
-                    // SAFETY: a bin is below the fanout, and `new` made that many cursors.
-                    let cursor = unsafe { cursors.get_unchecked_mut(bin) };
-                    *cursor += ADVANCE;
-                    // At once, or every cursor is kept in a register until after the stores.
-                    counts = computed(counts | *cursor as usize);
-                    computed((*cursor >> COUNT_BITS) as usize)
-                });
-                for (index, end) in ends.into_iter().enumerate() {
-                    // SAFETY: the stage was not full before this group, and has room for one group
-                    // more than that.
-                    held.store(index, unsafe { slots.get_unchecked_mut(end - 1) });
-                }
-                if counts & Stages::<K>::ROWS != 0 {
-                    return Some(groups.len());
-                }
-            }
-            None
-        },
-    )
+    bins: &[u32],
+    cursors: &mut [u32],
+    slots: &mut [Tuple<K>],
+) {
+    let (groups, rest) = tuples.as_chunks::<UNROLL>();
+    for (group, bins) in groups.iter().zip(bins.as_chunks::<UNROLL>().0) {
+        read_far_ahead(group);
+        let bins = each(bins, |&bin| computed(bin as usize));
+        let held = HeldGroup::load(group);
+        let positions = each(&bins, |&bin| {
+            // SAFETY: the caller vouches for the bin.
+            let cursor = unsafe { cursors.get_unchecked_mut(bin) };
+            computed(core::mem::replace(cursor, *cursor + 1) as usize)
+        });
+        for (index, position) in positions.into_iter().enumerate() {
+            // SAFETY: the caller vouches for the room.
+            held.store(index, unsafe { slots.get_unchecked_mut(position) });
+            // Nearly always the line of this store, and otherwise that of the stage's next.
+            prefetch_for_store(slots.as_ptr().wrapping_add(position + 1));
+        }
+    }
+    if !rest.is_empty() {
+        // SAFETY: the same conditions hold.
+        unsafe { fill::<K, 1>(rest, &bins[groups.len() * UNROLL..], cursors, slots) };
+    }
 }

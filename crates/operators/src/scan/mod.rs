@@ -3,7 +3,7 @@
 mod condition;
 mod masks;
 mod packed;
-mod streams;
+mod range;
 mod value;
 
 use core::array;
@@ -14,13 +14,14 @@ use crate::bitvector::count_ones;
 use crate::register::computed_word;
 use crate::source::split;
 use crate::streaming::Streamer;
-use crate::vector::{first_bits, vectorise};
+use crate::streams::{MAX_STREAMS, STEP_GROUPS, Streams};
+use crate::vector::{Portable, first_bits, vectorise};
 use crate::{BitVector, Buffer, Context, Error, Input, Result};
 pub use condition::Comparison;
 use condition::{Condition, is_range};
 use masks::masks;
 pub use packed::Packed;
-use streams::{LINE_WORDS, STEP_ROWS, STREAMS};
+use range::RangeScan;
 pub use value::Value;
 
 /// The masks that are computed before they are counted or written out.
@@ -124,27 +125,23 @@ impl<'a, T: Value> Scan<'a, T> {
         let total = AtomicUsize::new(0);
         let rows = self.checked_rows()?;
         self.context.for_each(split(0..rows, self.context.task_rows(rows)), |rows| {
-            let mut count = 0;
-            if let Some((values, bounds, within)) = self.in_streams(&rows) {
-                count = vectorise!(self.context.isa(), |vector| {
+            let (isa, (streamed, rest)) = (self.context.isa(), self.split_off_streams(rows));
+            let mut count = streamed.map_or(0, |scan| {
+                vectorise!(isa, |vector| {
                     let mut count = 0;
-                    streams::between(
+                    scan.run(
                         vector,
-                        values,
-                        bounds,
-                        within,
                         #[inline(always)]
                         |masks| {
-                            masks.as_flattened().iter().for_each(|&mask| {
-                                count += computed_word(mask).count_ones() as usize
-                            });
+                            for &mask in masks.as_flattened() {
+                                count += computed_word(mask).count_ones() as usize;
+                            }
                         },
                     );
                     count
-                });
-            } else {
-                self.for_each_batch(rows, |words| count += count_ones(self.context.isa(), words));
-            }
+                })
+            });
+            self.for_each_batch(rest, |words| count += count_ones(isa, words));
             total.fetch_add(count, Ordering::Relaxed);
             Ok(())
         })?;
@@ -155,35 +152,31 @@ impl<'a, T: Value> Scan<'a, T> {
     pub fn bitvector(&self) -> Result<BitVector> {
         let rows = self.checked_rows()?;
         let mut words = self.context.memory().buffer::<u64>(rows.div_ceil(64))?;
-        let exceeds_cache = rows / 8 > 4 * self.context.cache_bytes() * self.context.threads();
+        let exceeds_cache = rows / 8 > self.context.cache_bytes() * self.context.threads();
         let task_rows = self.context.task_rows(rows);
         let tasks = split(0..rows, task_rows).zip(words.chunks_mut(task_rows / 64));
         self.context.for_each(tasks, |(rows, to)| {
-            let (mut streamer, mut to) = (Streamer::new(), to);
-            let is_streamed = exceeds_cache && to.len().is_multiple_of(LINE_WORDS);
-            let mut append =
-                |words: &[u64], room: &mut _| streamer.append_if(is_streamed, words, room);
-            if let Some((values, bounds, within)) = self.in_streams(&rows) {
-                let mut parts = to.chunks_mut(rows.len() / 64 / STREAMS);
-                let mut parts: [_; STREAMS] = array::from_fn(|_| parts.next().unwrap_or_default());
-                vectorise!(self.context.isa(), |vector| {
-                    streams::between(
-                        vector,
-                        values,
-                        bounds,
-                        within,
-                        #[inline(always)]
-                        |masks| {
-                            masks
-                                .iter()
-                                .zip(&mut parts)
-                                .for_each(|(line, room)| append(line, room));
-                        },
-                    )
-                });
-            } else {
-                self.for_each_batch(rows, |words| append(words, &mut to));
+            let (streamed, rest) = self.split_off_streams(rows);
+            let is_streamed = exceeds_cache && to.len().is_multiple_of(STEP_GROUPS);
+            let (front, mut back) = to.split_at_mut(to.len() - rest.len().div_ceil(64));
+            let mut streamer = Streamer::new();
+            if let Some(scan) = streamed {
+                let mut parts = front.chunks_mut(scan.values.steps * STEP_GROUPS);
+                let mut parts: [_; MAX_STREAMS] =
+                    array::from_fn(|_| parts.next().unwrap_or_default());
+                vectorise!(self.context.isa(), |vector| scan.run(
+                    vector,
+                    #[inline(always)]
+                    |masks| {
+                        for (line, room) in masks.iter().zip(&mut parts) {
+                            streamer.append_if(vector, exceeds_cache, line, room);
+                        }
+                    },
+                ));
             }
+            self.for_each_batch(rest, |words| {
+                streamer.append_if(Portable, is_streamed, words, &mut back);
+            });
             Ok(())
         })?;
         Ok(BitVector::from_words(words, rows))
@@ -204,20 +197,19 @@ impl<'a, T: Value> Scan<'a, T> {
         Ok(self.rows)
     }
 
-    /// The values of `rows`, the bounds and the rows to select among, if [`streams`] can take them.
-    #[expect(clippy::type_complexity, reason = "these are the arguments of one function")]
-    fn in_streams(&self, rows: &Range<usize>) -> Option<(&[T], [T; 2], Option<&[u64]>)> {
-        let (Column::Plain(column), Condition::Between(low, high)) = (self.column, self.condition)
-        else {
-            return None;
-        };
-        let within = self.within.map(|within| &within.words()[rows.start / 64..]);
-        let values = &column.as_slice()?[rows.clone()];
-        (is_range(low, high) && rows.len().is_multiple_of(STEP_ROWS)).then_some((
-            values,
-            [low, high],
-            within,
-        ))
+    /// A scan of as many of `rows` as can be read in streams, and the rest.
+    fn split_off_streams(&self, rows: Range<usize>) -> (Option<RangeScan<'_, T>>, Range<usize>) {
+        if let (Column::Plain(column), Condition::Between(low, high)) =
+            (self.column, self.condition)
+            && let Some(values) = column.as_slice().map(|all| Streams::new(&all[rows.clone()]))
+            && is_range(low, high)
+            && values.rows() > 0
+        {
+            let within = self.within.map(|within| &within.words()[rows.start / 64..]);
+            let rest = rows.start + values.rows()..rows.end;
+            return (Some(RangeScan { values, low, high, within }), rest);
+        }
+        (None, rows)
     }
 
     /// Calls `visit` with the masks of `rows`, a batch at a time.

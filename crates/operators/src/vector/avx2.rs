@@ -1,11 +1,14 @@
 //! The vector operations in AVX2.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
-use super::{PACKED_WINDOW, Vector, load, store};
+use super::{Bucket, Found, PACKED_WINDOW, Portable, Vector, load, store};
+use crate::register::Held;
 use crate::scan::Value;
+use crate::streaming::LINE_BYTES;
 use crate::{InstructionSet, Isa, Key, Tuple};
 
 #[derive(Clone, Copy)]
@@ -59,6 +62,97 @@ impl Avx2 {
         mask
     }
 
+    /// Searches the buckets of as many keys as 128 bits hold. Returns the sum of the matching payloads,
+    /// the negated number of matches, and the first key. The lower half of each register is about
+    /// slots 0 and 1, or with wide keys 0 and 2, and the upper half about the others.
+    #[inline(always)]
+    fn search_halves<'a, K: Key>(
+        self,
+        bucket: &impl Fn(usize) -> &'a Bucket<K>,
+        keys: &[K; 16],
+        first: usize,
+    ) -> [__m256i; 3] {
+        let (a, b) = (bucket(first), bucket(first + 1));
+        let ([keys_0, payloads_0], [keys_1, payloads_1]) = if size_of::<K>() == 4 {
+            let [ab0, ab1] = self.zip32(load(a, 0), load(b, 0));
+            let [cd0, cd1] = self.zip32(load(bucket(first + 2), 0), load(bucket(first + 3), 0));
+            (self.zip64(ab0, cd0), self.zip64(ab1, cd1))
+        } else {
+            (self.zip64(load(a, 0), load(b, 0)), self.zip64(load(a, 1), load(b, 1)))
+        };
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let key = _mm256_broadcastsi128_si256(load(&keys[first..], 0));
+            let equal_0 = must_cast(opaque(must_cast(self.equal::<K>(keys_0, key))));
+            let equal_1 = must_cast(opaque(must_cast(self.equal::<K>(keys_1, key))));
+            let payloads_0 = _mm256_and_si256(payloads_0, equal_0);
+            let payloads_1 = _mm256_and_si256(payloads_1, equal_1);
+            [_mm256_add_epi32(payloads_0, payloads_1), _mm256_add_epi32(equal_0, equal_1), keys_0]
+        }
+    }
+
+    /// The sum of the halves of `a`, and then that of the halves of `b`, in 32-bit lanes.
+    #[inline(always)]
+    fn add_halves(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            _mm256_add_epi32(
+                _mm256_permute2x128_si256::<0x21>(a, b),
+                _mm256_blend_epi32::<0xf0>(a, b),
+            )
+        }
+    }
+
+    /// Bits 32 to 63 of each word's product with `multiplier`, in the lower half of the word.
+    #[inline(always)]
+    fn upper_product(self, words: __m256i, multiplier: u64) -> __m256i {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let low = _mm256_set1_epi64x(multiplier as i64);
+            let high = _mm256_set1_epi64x((multiplier >> 32) as i64);
+            let carry = _mm256_srli_epi64::<32>(_mm256_mul_epu32(words, low));
+            let from_high = _mm256_mul_epu32(_mm256_srli_epi64::<32>(words), low);
+            _mm256_add_epi32(_mm256_add_epi32(carry, from_high), _mm256_mul_epu32(words, high))
+        }
+    }
+
+    /// Interleaves 32-bit lanes, within each 128 bits.
+    #[inline(always)]
+    fn zip32(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)] }
+    }
+
+    /// The same for 64-bit lanes.
+    #[inline(always)]
+    fn zip64(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)] }
+    }
+
+    #[inline(always)]
+    fn equal<K: Key>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            match size_of::<K>() {
+                4 => _mm256_cmpeq_epi32(a, b),
+                _ => _mm256_cmpeq_epi64(a, b),
+            }
+        }
+    }
+
+    /// The top bit of each key in a register.
+    #[inline(always)]
+    fn signs<K: Key>(self, lanes: __m256i) -> u16 {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            match size_of::<K>() {
+                4 => _mm256_movemask_ps(must_cast(lanes)) as u16,
+                _ => _mm256_movemask_pd(must_cast(lanes)) as u16,
+            }
+        }
+    }
+
     /// `exchange` within one register of four words.
     #[inline(always)]
     fn exchange_four<const PARTNER: usize>(self, words: __m256d) -> __m256d {
@@ -94,6 +188,17 @@ impl Avx2 {
     fn positions_of(self, bits: u8) -> __m256i {
         POSITIONS[usize::from(bits)]
     }
+}
+
+/// Hides where the lanes came from. Knowing that, LLVM takes them apart and reassembles them badly.
+#[target_feature(enable = "avx")]
+#[inline]
+fn opaque(mut lanes: __m256d) -> __m256d {
+    // SAFETY: the template is a comment.
+    unsafe {
+        asm!("/* {} */", inout(ymm_reg) lanes, options(pure, nomem, nostack, preserves_flags))
+    };
+    lanes
 }
 
 impl Vector for Avx2 {
@@ -171,6 +276,55 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    fn search<'a, K: Key>(
+        self,
+        bucket: impl Fn(usize) -> &'a Bucket<K>,
+        keys: &[K; 16],
+        payloads: &mut [K; 16],
+    ) -> Found {
+        let mut found = Found::default();
+        let (lanes, zero) = (32 / size_of::<K>(), bytemuck::Zeroable::zeroed());
+        for first in (0..16).step_by(lanes) {
+            let low = self.search_halves(&bucket, keys, first);
+            let high = self.search_halves(&bucket, keys, first + lanes / 2);
+            store(self.add_halves(low[0], high[0]), payloads, first);
+            let count = self.add_halves(low[1], high[1]);
+            // SAFETY: `self` proves the instruction set.
+            let (count_less_one, first_keys) = unsafe {
+                let first_keys = _mm256_permute2x128_si256::<0x20>(low[2], high[2]);
+                (_mm256_add_epi32(count, _mm256_set1_epi32(1)), first_keys)
+            };
+            found.once |= self.signs::<K>(count) << first;
+            found.again |= self.signs::<K>(count_less_one) << first;
+            found.open |= self.signs::<K>(self.equal::<K>(first_keys, zero)) << first;
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn shift_in<K: Key>(self, bucket: &mut Bucket<K>, tuple: Held<K>, displaced: &mut Tuple<K>) {
+        if size_of::<K>() == 8 {
+            return Portable.shift_in(bucket, tuple, displaced);
+        }
+        let old: __m256i = load(bucket, 0);
+        *displaced = load(&[old], 0);
+        // SAFETY: `self` proves the instruction set.
+        let new = unsafe {
+            let moved = _mm256_permute4x64_epi64::<0b11_11_10_01>(old);
+            _mm256_blend_epi32::<0b1100_0000>(moved, _mm256_broadcastq_epi64(tuple.lanes()))
+        };
+        store(new, bucket, 0);
+    }
+
+    #[inline(always)]
+    unsafe fn stream(self, from: &[u8; LINE_BYTES], to: &mut [u8; LINE_BYTES]) {
+        for (half, to) in to.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+            // SAFETY: `self` proves the instruction set, and the caller vouches for `to`.
+            unsafe { _mm256_stream_si256(to.as_mut_ptr().cast(), load(from, half)) };
+        }
+    }
+
+    #[inline(always)]
     fn unzip<K: Key>(self, tuples: &[Tuple<K>; 8]) -> [[K; 8]; 2] {
         let mut columns = [[K::zeroed(); 8]; 2];
         for index in 0..size_of::<K>() / 4 {
@@ -187,7 +341,7 @@ impl Vector for Avx2 {
                 };
                 for (lanes, column) in [keys, payloads].into_iter().zip(&mut columns) {
                     store(
-                        _mm256_permute4x64_pd::<0b11_01_10_00>(must_cast(lanes)),
+                        opaque(_mm256_permute4x64_pd::<0b11_01_10_00>(must_cast(lanes))),
                         column,
                         index * 4,
                     );
@@ -195,6 +349,26 @@ impl Vector for Avx2 {
             }
         }
         columns
+    }
+
+    /// There is no 64-bit multiplication, but the upper half of a product is a sum of three of 32.
+    #[inline(always)]
+    fn multiply_shift(self, tuples: &[Tuple<u64>; 16], multiplier: u64, shift: u32) -> [u32; 16] {
+        let mut results = [0; 16];
+        for (half, tuples) in tuples.as_chunks::<8>().0.iter().enumerate() {
+            // SAFETY: `self` proves the instruction set.
+            let lanes = unsafe {
+                let a = _mm256_unpacklo_epi64(load(tuples, 0), load(tuples, 1));
+                let b = _mm256_unpacklo_epi64(load(tuples, 2), load(tuples, 3));
+                let (a, b) = (self.upper_product(a, multiplier), self.upper_product(b, multiplier));
+                let mixed = must_cast(_mm256_shuffle_ps::<0x88>(must_cast(a), must_cast(b)));
+                let uppers =
+                    _mm256_permutevar8x32_epi32(mixed, must_cast([0, 4, 1, 5, 2, 6, 3, 7]));
+                _mm256_srlv_epi32(uppers, _mm256_set1_epi32(shift.wrapping_sub(32) as i32))
+            };
+            store(lanes, &mut results, 8 * half);
+        }
+        results
     }
 
     #[inline(always)]

@@ -2,9 +2,10 @@
 
 use core::array;
 
-use super::{PACKED_WINDOW, Vector, lowest_bits, ones};
-use crate::register::each;
+use super::{BUCKET_SLOTS, Bucket, Found, PACKED_WINDOW, Vector, lowest_bits, ones};
+use crate::register::{Held, each};
 use crate::scan::Value;
+use crate::streaming::LINE_BYTES;
 use crate::{Key, Tuple};
 
 #[derive(Clone, Copy)]
@@ -35,6 +36,47 @@ impl Vector for Portable {
     #[inline(always)]
     fn find<K: Key>(self, keys: &[K; 8], key: K) -> u8 {
         pack(keys.map(|candidate| (candidate == key).into()))
+    }
+
+    #[inline(always)]
+    fn search<'a, K: Key>(
+        self,
+        bucket: impl Fn(usize) -> &'a Bucket<K>,
+        keys: &[K; 16],
+        payloads: &mut [K; 16],
+    ) -> Found {
+        let mut found = Found::default();
+        for (lane, (&key, payload)) in keys.iter().zip(payloads).enumerate() {
+            let (bucket, mut slots) = (bucket(lane), 0_u32);
+            for tuple in bucket {
+                slots = slots << 1 | u32::from(tuple.key == key);
+            }
+            let from_end = slots.trailing_zeros() as usize % BUCKET_SLOTS;
+            *payload = bucket[BUCKET_SLOTS - 1 - from_end].payload;
+            found.once |= u16::from(slots != 0) << lane;
+            found.again |= u16::from(slots & slots.wrapping_sub(1) != 0) << lane;
+            found.open |= u16::from(bucket[0].key == K::zeroed()) << lane;
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn shift_in<K: Key>(self, bucket: &mut Bucket<K>, tuple: Held<K>, displaced: &mut Tuple<K>) {
+        *displaced = bucket[0];
+        bucket.copy_within(1.., 0);
+        tuple.store(&mut bucket[BUCKET_SLOTS - 1]);
+    }
+
+    #[inline(always)]
+    unsafe fn stream(self, from: &[u8; LINE_BYTES], to: &mut [u8; LINE_BYTES]) {
+        #[cfg(target_arch = "x86_64")]
+        for (quarter, to) in to.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+            let lanes = super::load(from, quarter);
+            // SAFETY: every x86-64 processor has SSE2, and the caller vouches for `to`.
+            unsafe { core::arch::x86_64::_mm_stream_si128(to.as_mut_ptr().cast(), lanes) };
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        to.copy_from_slice(from);
     }
 
     #[inline(always)]

@@ -104,8 +104,10 @@ fn small_pages_make_it_partition_sooner() {
 #[test]
 fn what_the_sample_misses_does_not_change_the_answer() {
     type Change = fn(&mut [Vec<Tuple<u32>>; 2]);
-    let changes: [(Workload, Change); 6] = [
+    let changes: [(Workload, Change); 7] = [
         (DENSE, |[build, probe]| (build[77].key, probe[5].key) = (u32::MAX, u32::MAX)),
+        // Outside the range that the sample suggests, but still dense.
+        (DENSE, |[build, probe]| (build[77].key, probe[5].key) = (30_000, 30_000)),
         (DENSE, |[build, _]| build[77].key = build[9_000].key),
         (DENSE, |[_, probe]| (probe[0].key, probe[1].key) = (0, (1 << 31) + 5)),
         // Enough of one key to overflow the hash table, and too few for the sample.

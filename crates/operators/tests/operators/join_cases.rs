@@ -64,8 +64,8 @@ fn either_side_may_be_empty() {
 #[test]
 fn every_length_up_to_three_groups_is_right() {
     let (keys, context) =
-        (Vec::from_iter((0..30_u32).map(|row| row * row % 23)), Context::default());
-    (0..=30).for_each(|len| check_all_kinds(&keys[..len], &keys[30 - len..], &context));
+        (Vec::from_iter((0..50_u32).map(|row| row * row % 23)), Context::default());
+    (0..=50).for_each(|len| check_all_kinds(&keys[..len], &keys[50 - len..], &context));
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn multiples_of_65536_all_match() {
 #[test]
 fn a_partition_may_be_larger_than_the_largest_table() {
     let one_partition = Method::RadixHash.tuned().with_radix_bits(0, 0);
-    for rows in [229_376_u32, 600_000] {
+    for rows in [229_376_u32, 1_900_000] {
         let keys = Tuple::from_keys(&(0..rows).collect::<Vec<_>>());
         let join = Join::new(&keys, &keys).algorithm(&one_partition);
         check(&join, &tree_join(&keys, &keys, JoinKind::Inner), &format!("{rows} rows"));

@@ -253,3 +253,21 @@ fn long_scans_are_right_at_every_density() {
         assert_eq!(scan.count(), Ok(expected.len() as u64));
     }
 }
+
+/// One worker's tasks are a sixteenth of the column, so these have 4, 7 and 16 streams, and a rest.
+#[test]
+fn scans_are_right_with_any_number_of_streams() {
+    for rows in [300_001, 1_000_003, 2_200_007] {
+        let context = Context::default().with_workers(&Threads(1)).with_cache_bytes(1 << 16);
+        let values = Input::from(&RandomWords { rows, seed: 5 }).to_buffer(&context).unwrap();
+        let valid = Scan::new(&values).between(1 << 60, u64::MAX).bitvector().unwrap();
+        let is_selected = |&row: &u32| (1 << 60..=1 << 62).contains(&values[row as usize]);
+        let expected: Vec<u32> = (0..rows as u32).filter(is_selected).collect();
+        for isa in Isa::available() {
+            let context = context.clone().with_isa(isa);
+            let scan = Scan::new(&values).between(0, 1 << 62).within(&valid).using(&context);
+            assert!(*scan.row_ids().unwrap() == expected, "{isa:?}, {rows} rows");
+            assert_eq!(scan.count(), Ok(expected.len() as u64));
+        }
+    }
+}

@@ -55,6 +55,15 @@ impl<K: Key> HistogramTable<K> {
         Ok(())
     }
 
+    /// A view for looking up single keys.
+    #[inline(always)]
+    pub(super) fn columns(&self) -> Columns<'_, K> {
+        let rows = self.tuples.tuples().len();
+        let (keys, payloads) = self.columns[..2 * (rows + LANES)].split_at(rows + LANES);
+        let starts = &self.tuples.bounds()[..=self.radix.fanout()];
+        Columns { radix: self.radix, starts, keys, payloads }
+    }
+
     /// Takes 64 probes through each step, so that their misses overlap and no search waits for an
     /// append: find the buckets, compare their first keys, and append what matched.
     #[inline(always)]
@@ -65,9 +74,8 @@ impl<K: Key> HistogramTable<K> {
         probes: &[Tuple<K>],
         pairs: &mut Pairs<'_, K>,
     ) -> Result<()> {
-        let (radix, tuples) = (self.radix, self.tuples.tuples());
-        let (starts, columns) = (&self.tuples.bounds()[..=radix.fanout()], &*self.columns);
-        let (keys, payloads) = columns[..2 * (tuples.len() + LANES)].split_at(tuples.len() + LANES);
+        let Columns { radix, starts, keys, payloads } = self.columns();
+        let tuples = self.tuples.tuples();
         let (mut firsts, mut lens, mut masks) = ([0; 64], [0; 64], [0; 64]);
         for probes in probes.chunks(64) {
             probes.as_chunks::<8>().0.iter().for_each(read_ahead);
@@ -113,6 +121,27 @@ impl<K: Key> HistogramTable<K> {
             }
         }
         Ok(())
+    }
+}
+
+/// The buckets of a [`HistogramTable`]. Bucket `i` has the rows from `starts[i]` to `starts[i + 1]`.
+pub(super) struct Columns<'a, K> {
+    radix: Radix<K>,
+    starts: &'a [u32],
+    keys: &'a [K],
+    payloads: &'a [K],
+}
+
+impl<K: Key> Columns<'_, K> {
+    /// Whether `key` occurs, and if so its payload. `None` if one comparison cannot tell, or if the
+    /// key occurs more than once.
+    #[inline(always)]
+    pub(super) fn only_match(&self, vector: impl Vector, key: K) -> Option<(bool, K)> {
+        let bin = self.radix.bin(key);
+        let (first, len) = (self.starts[bin] as usize, self.starts[bin + 1] - self.starts[bin]);
+        let lanes = vector.find(eight(self.keys, first), key) & first_lanes(len);
+        let payload = eight(self.payloads, first)[lanes.trailing_zeros() as usize % LANES];
+        (len <= LANES as u32 && lanes.count_ones() <= 1).then_some((lanes != 0, payload))
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod bloom;
 mod bucket_table;
-mod buckets;
 mod direct_table;
 mod histogram_table;
 mod merge;
@@ -23,6 +22,9 @@ pub(super) use histogram_table::HistogramTable;
 pub(super) use merge::Merge;
 pub(super) use shared_table::SharedTable;
 pub(super) use sorted::{Sorted, run_at};
+
+/// The tuples whose places in a table are computed at once. With narrow keys they fill a page.
+const BLOCK_ROWS: usize = 512;
 
 /// The payload by which a table says that it has none. A real one may be the same, which every
 /// table allows for, at some cost; so this is no value that data is likely to hold.

@@ -18,10 +18,7 @@ pub(super) struct Hashing<K> {
 
 impl<K: Key> PartitionJoin<K> for Hashing<K> {
     fn new(context: &Context<'_>) -> Result<Self> {
-        Ok(Self {
-            table: BucketTable::new(context.memory())?,
-            buffer: PairBuffer::new(context.memory())?,
-        })
+        Ok(Self { table: BucketTable::new(context)?, buffer: PairBuffer::new(context.memory())? })
     }
 
     fn join<'t>(

@@ -1,4 +1,4 @@
-//! The layout and the probing of a hash table, whoever has built it.
+//! The layout and the probing of the shared hash table.
 //!
 //! A bucket holds eight keys and their payloads: one cache line with 32-bit keys. A probe costs one
 //! miss and one vector comparison, and takes no branch. What does not fit in its bucket is spilled
@@ -10,25 +10,26 @@
 
 use core::iter;
 
-use super::{Lookup, Sorted, marker};
-use crate::join::batch::{BATCH_ROWS, Entries, count, mask_between, rows_in, search_each};
+use crate::join::batch::{
+    BATCH_ROWS, Entries, GROUP_ROWS, count, for_each_group, mask_between, rows_in,
+};
+use crate::join::index::{Lookup, Sorted, marker};
 use crate::join::pairs::Pairs;
 use crate::partition::Radix;
-use crate::register::{computed, computed_reference};
+use crate::register::computed;
 use crate::vector::{Vector, vectorise};
 use crate::{Isa, Key, Result, Tuple};
 
 pub(super) const SLOTS: usize = 8;
 /// The most tuples per bucket, on average. Then 1.4% of them are spilled.
-pub(super) const MAX_LOAD: usize = 4;
+const MAX_LOAD: usize = 4;
 
 /// The keys, then the payloads.
 pub(super) type Bucket<K> = [[K; SLOTS]; 2];
 
-/// Chooses among enough buckets for `rows` tuples, but at most 2^`max_bits`.
-pub(super) fn radix_for<K: Key>(rows: usize, used_bits: u32, max_bits: u32) -> Radix<K> {
-    let bits = rows.div_ceil(MAX_LOAD).next_power_of_two().ilog2();
-    Radix::new(used_bits, bits.clamp(1, max_bits))
+/// Chooses among enough buckets for `rows` tuples.
+pub(super) fn radix_for<K: Key>(rows: usize) -> Radix<K> {
+    Radix::new(0, rows.div_ceil(MAX_LOAD).next_power_of_two().ilog2().max(1))
 }
 
 /// What a free slot holds: a key of another bucket, which no probe of this one can have.
@@ -77,51 +78,31 @@ pub(in crate::join) struct Buckets<'a, K> {
     pub(super) exceeds_cache: bool,
 }
 
-/// The buckets as [`Entries`]. There is one for each bin.
-#[derive(Clone, Copy)]
-struct Searcher<'a, K, V>(V, Radix<K>, &'a [Bucket<K>]);
-
-impl<'a, K: Key, V: Vector> Entries<'a, K> for Searcher<'a, K, V> {
-    type Entry = Bucket<K>;
-    /// The slots that have the key.
-    type Note = u8;
-
-    #[inline(always)]
-    fn entry(self, key: K) -> &'a Bucket<K> {
-        // SAFETY: a bin is below the fanout, which is the length of the slice.
-        computed_reference(unsafe { self.2.get_unchecked(self.1.bin(key)) })
-    }
-
-    /// The payload of the first slot that has the key, or else of slot 0.
-    #[inline(always)]
-    fn search(self, [keys, payloads]: &Bucket<K>, key: K) -> (K, u8) {
-        let slots = self.0.find(keys, key);
-        (payloads[computed(slots.into()).trailing_zeros() as usize % SLOTS], slots)
-    }
-}
-
 impl<K: Key> Lookup<K> for Buckets<'_, K> {
     fn look_up(&self, isa: Isa, probes: &[Tuple<K>], pairs: &mut Pairs<'_, K>) -> Result<()> {
-        let (radix, buckets) = (self.radix, &self.buckets[..self.radix.fanout()]);
-        let (to, masks) = (pairs.candidates()?, &mut [0; BATCH_ROWS]);
-        if self.exceeds_cache {
-            vectorise!(isa, |v| search_each::<K, _, true>(
-                v,
-                Searcher(v, radix, buckets),
+        // For each probe, the slots that have its key.
+        let mut masks = [0; BATCH_ROWS];
+        vectorise!(isa, |vector| {
+            let [lefts, rights] = pairs.candidates()?;
+            for_each_group(
+                vector,
+                Entries::<_, _, 1>::hashed(self.buckets, self.radix, self.exceeds_cache),
                 probes,
-                to,
-                masks
-            ));
-        } else {
-            vectorise!(isa, |v| search_each::<K, _, false>(
-                v,
-                Searcher(v, radix, buckets),
-                probes,
-                to,
-                masks
-            ));
-        }
-        vectorise!(isa, |vector| self.sort_out(vector, isa, probes, masks, pairs))
+                lefts,
+                #[inline(always)]
+                |index, probe_keys, group| {
+                    for (lane, &key) in probe_keys.iter().enumerate() {
+                        let ([keys, payloads], row) =
+                            (group.entry(lane), index * GROUP_ROWS + lane);
+                        masks[row] = vector.find(keys, key);
+                        // The first slot that has the key, or else slot 0.
+                        let slot = computed(masks[row].into()).trailing_zeros() as usize % SLOTS;
+                        rights[row] = payloads[slot];
+                    }
+                },
+            );
+            self.sort_out(vector, isa, probes, &mut masks, pairs)
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! A hash table that all workers build together, with a latch for each bucket.
 
+mod buckets;
+
 use alloc::vec::Vec;
 use core::hint::spin_loop;
 use core::sync::atomic::AtomicU8;
@@ -7,7 +9,6 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use bytemuck::Zeroable;
 
-use super::buckets::{self, Bucket, Buckets, SLOTS};
 use crate::partition::Radix;
 use crate::prefetch::prefetch;
 use crate::register::{Held, computed, each};
@@ -15,6 +16,7 @@ use crate::segments::Segments;
 use crate::source::split;
 use crate::unroll::with_factor;
 use crate::{Buffer, Context, Factor, Input, Key, Result, Tuple, sort};
+use buckets::{Bucket, Buckets, SLOTS};
 
 /// The count of a bucket that a worker is writing.
 const LATCHED: u8 = u8::MAX;
@@ -46,7 +48,7 @@ impl<K: Key> SharedTable<K> {
         factor: Factor,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let (memory, radix) = (context.memory(), buckets::radix_for(tuples.len(), 0, 31));
+        let (memory, radix) = (context.memory(), buckets::radix_for(tuples.len()));
         let mut buckets = memory.buffer(radix.fanout())?;
         let mut counts = memory.zeroed::<u8>(radix.fanout())?;
         let task_rows = context.task_rows(radix.fanout());

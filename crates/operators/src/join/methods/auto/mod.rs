@@ -65,7 +65,8 @@ pub(super) fn join<K: Key>(job: Job<'_, '_, K>) -> Result<()> {
     if plan.bits == 0 && build_bytes.saturating_mul(TABLE_BYTES_PER_BYTE) <= room.max(LITTLE_BYTES)
     {
         let (build, mut tables) = (build.to_resident(context)?, Tables::new(context)?);
-        let (layout, table) = tables.build(plan.layout, [&*build].into_iter(), 0, site)?;
+        let (layout, table) =
+            tables.build(plan.layout, [&*build].into_iter(), 0, samples[0].range(), site)?;
         let filter = filter(&job, Plan { layout, ..plan }, &samples, site)?;
         context.report_choice(format_args!("{}one {layout}", behind(&filter)));
         let filtered = filter.as_ref().map(|filter| Filtered(filter, table));
@@ -83,7 +84,7 @@ pub(super) fn join<K: Key>(job: Job<'_, '_, K>) -> Result<()> {
     let filter = filter(&job, plan, &samples, site)?;
     let (partitions, layout) = (1 << plan.bits, plan.layout);
     context.report_choice(format_args!("{}{partitions} {layout}s", behind(&filter)));
-    partitioned.join(job, filter.as_ref())
+    partitioned.join(job, samples[0].range(), filter.as_ref())
 }
 
 /// A filter for the probes, if it will save more than it costs.

@@ -38,8 +38,14 @@ impl<K: Key> Partitioned<K> {
         self.pagers.map(Pager::bytes).iter().sum()
     }
 
-    /// Probes that `filter` turns away are never seen by an output.
-    pub(super) fn join(self, job: Job<'_, '_, K>, filter: Option<&Bloom>) -> Result<()> {
+    /// The build keys are likely to lie within `range`. Probes that `filter` turns away are never seen
+    /// by an output.
+    pub(super) fn join(
+        self,
+        job: Job<'_, '_, K>,
+        range: (K, K),
+        filter: Option<&Bloom>,
+    ) -> Result<()> {
         let (Self { plan: Plan { layout, bits }, pagers }, context) = (self, job.context);
         let unroll = job.settings.unroll;
         let partition = |pager: Pager<K>, input, filter: Option<&Bloom>| {
@@ -62,7 +68,8 @@ impl<K: Key> Partitioned<K> {
                 None => scratch.insert((Tables::new(context)?, PairBuffer::new(context.memory())?)),
             };
             let site = Site { context, worker: *worker, unroll, used_bits };
-            let (_, table) = tables.build(layout, build.pages(partition), shared_bits, site)?;
+            let (_, table) =
+                tables.build(layout, build.pages(partition), shared_bits, range, site)?;
             site.probe(table, probe.pages(partition).skip(share).step_by(shares), buffer, output)
         })
     }

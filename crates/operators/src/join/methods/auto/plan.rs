@@ -3,11 +3,12 @@
 use super::sample::Sample;
 use super::table::Layout;
 use crate::join::index::BucketTable;
-use crate::partition::STAGE_BYTES;
 use crate::{Context, Key};
 
 /// With more partitions than 2^this, their stages would need more of the cache than any has.
 pub(super) const MAX_BITS: u32 = 13;
+/// The lines that 2^this partitions are filling stay in the L1 cache.
+const L1_BITS: u32 = 9;
 /// One worker builds a table of so few rows sooner than all can be started on partitioning them.
 const FEW_ROWS: usize = 1 << 14;
 
@@ -44,8 +45,7 @@ impl Plan {
         }
         let wanted = tables_of(context.cache_bytes() / 2).max(4 * context.threads());
         let wanted = wanted.next_power_of_two().ilog2();
-        // When tables and stages cannot both fit in the cache, they share the excess.
-        let free = (context.cache_bytes() / 2 / STAGE_BYTES).max(2).ilog2();
-        Self { layout, bits: wanted.min(wanted.midpoint(free)).min(MAX_BITS) }
+        // When tables and stages cannot both fit in their caches, they share the excess.
+        Self { layout, bits: wanted.min(wanted.midpoint(L1_BITS)).min(MAX_BITS) }
     }
 }

@@ -67,6 +67,18 @@ impl<K: Key> Sample<K> {
         ends.map_or(0, |(least, greatest)| greatest.key.into() - least.key.into())
     }
 
+    /// The least and the greatest key, moved apart so that nearly always they enclose the input's,
+    /// if its keys are spread evenly.
+    pub(in crate::join) fn range(&self) -> (K, K) {
+        /// In gaps between sampled keys. The input exceeds that with a chance of e^-16.
+        const MARGIN: u64 = 16;
+        let ends = self.tuples.first().zip(self.tuples.last());
+        let Some((least, greatest)) = ends else { return (K::MIN, K::MIN) };
+        let margin = (self.span() / self.tuples.len() as u64 + 1).saturating_mul(MARGIN);
+        let max = greatest.key.into().saturating_add(margin).min(K::MAX.into());
+        (K::truncate(least.key.into().saturating_sub(margin)), K::truncate(max))
+    }
+
     /// How often the key of a typical row occurs in the input, roughly.
     pub(super) fn multiplicity(&self) -> f64 {
         let (len, runs) = (self.tuples.len(), self.tuples.chunk_by(|a, b| a.key == b.key));

@@ -37,7 +37,7 @@ impl<K: Key> Tables<K> {
     pub(in crate::join) fn new(context: &Context<'_>) -> Result<Self> {
         Ok(Self {
             direct: DirectTable::new(context.memory())?,
-            buckets: BucketTable::new(context.memory())?,
+            buckets: BucketTable::new(context)?,
             histogram: HistogramTable::new(context)?,
         })
     }
@@ -52,19 +52,22 @@ impl<K: Key> Tables<K> {
     }
 
     /// Builds the first table from `layout` on that takes `tuples`. Their keys, and those of later
-    /// probes, must agree in the lowest `shared_bits`.
+    /// probes, must agree in the lowest `shared_bits`. They are likely to lie within `range`.
     pub(in crate::join) fn build<'t>(
         &mut self,
         layout: Layout,
         tuples: impl Fragments<'t, K>,
         shared_bits: u32,
+        range: (K, K),
         site: Site<'_>,
     ) -> Result<(Layout, &dyn Lookup<K>)> {
-        if layout == Layout::Direct && self.direct.build(tuples.clone(), shared_bits, site)? {
+        if layout == Layout::Direct
+            && self.direct.build(tuples.clone(), shared_bits, range, site)?
+        {
             return Ok((Layout::Direct, &self.direct));
         }
         // Distinct keys spill a third of this at most.
-        let max_spilled = tuples.rows() / 32 + 16;
+        let max_spilled = tuples.rows() / 12 + 16;
         if layout != Layout::Histogram && self.buckets.build(tuples.clone(), max_spilled, site)? {
             return Ok((Layout::Buckets, &self.buckets));
         }
