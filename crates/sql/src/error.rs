@@ -37,6 +37,13 @@ impl Error {
     }
 }
 
+/// What a function writes its text to has refused it.
+impl From<core::fmt::Error> for Error {
+    fn from(_: core::fmt::Error) -> Self {
+        Self::Sql("a string would be longer than the limit of 256 MiB".into())
+    }
+}
+
 /// Returns an [`Error::Sql`] with a formatted message.
 macro_rules! refuse {
     ($($message:tt)+) => {

@@ -39,6 +39,7 @@ mod rewrite;
 mod syntax;
 
 pub use approval::{Checked, canonical_statement, check_statement};
+pub use bind::function_names;
 pub use error::{Error, Missing, Result};
 pub use mentions::Mentions;
 pub use query::{Columns, Query};

@@ -32,7 +32,11 @@ impl Mentions {
                     keyword(&pair[0].token),
                     Keyword::SELECT | Keyword::DISTINCT | Keyword::ALL
                 );
-            starts_item && pair[1].token == Token::Mul && !is_in_exists
+            // As in `DISTINCT ON (a) *`.
+            let ends_item = tokens.get(at + 2).is_some_and(|next| {
+                next.token == Token::Comma || keyword(&next.token) == Keyword::FROM
+            });
+            (starts_item || ends_item) && pair[1].token == Token::Mul && !is_in_exists
         };
         // `FROM t AS x (a, b)` renames columns without naming them.
         let renames = |three: &[TokenWithSpan]| {
@@ -41,8 +45,9 @@ impl Mentions {
                 && (keyword(table) == Keyword::AS
                     || [table, alias].map(keyword) == [Keyword::NoKeyword; 2])
         };
-        let has_wildcard =
-            tokens.windows(2).enumerate().any(is_wildcard) || tokens.windows(3).any(renames);
+        let has_wildcard = tokens.windows(2).enumerate().any(is_wildcard)
+            || tokens.windows(3).any(renames)
+            || tokens.iter().any(|token| keyword(&token.token) == Keyword::NATURAL);
         Ok(Self { words: words.collect(), tables: table_names(&tokens), has_wildcard })
     }
 

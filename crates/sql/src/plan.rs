@@ -5,6 +5,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::mem;
 
+use crate::expr::window::WindowCall;
 use crate::expr::{ColumnId, ColumnSet, Expr, Function};
 
 /// An operator, and the plans whose rows it takes.
@@ -12,7 +13,7 @@ use crate::expr::{ColumnId, ColumnSet, Expr, Function};
 pub struct Plan {
     /// What it does.
     pub node: Node,
-    /// Two for a join, none for a leaf, and otherwise one.
+    /// Two for a join, any number for a union, none for a leaf, and otherwise one.
     pub inputs: Vec<Plan>,
     /// Once columns have been pruned, those that are read above it.
     pub needed: Vec<ColumnId>,
@@ -46,6 +47,15 @@ pub enum Node {
         /// Their values in each of the rows.
         rows: Vec<Vec<Expr>>,
     },
+    /// The rows of one input after another, with only new columns: `UNION ALL`.
+    Union {
+        /// Those columns.
+        columns: Vec<ColumnId>,
+        /// Their values in a row of each input.
+        rows: Vec<Vec<Expr>>,
+    },
+    /// Adds columns that depend on other rows too.
+    Window(Window),
     /// Of its left and its right input.
     Join(Join),
     /// A row for each group, with only these columns. Without keys there is always one group.
@@ -109,13 +119,15 @@ pub struct Join {
     pub strategy: Strategy,
 }
 
-/// The right input of the last four is a subquery, which until it is decorrelated can read the left's columns.
+/// Until it is decorrelated, the right input of any but an inner or a full join can read the left's columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinKind {
     /// Each match.
     Inner,
     /// Each match, and each left row that has none, with NULLs.
     Left,
+    /// The same, and each right row that has none.
+    Full,
     /// A left join in which a second match is an error: a scalar subquery.
     Single,
     /// Each left row that has a match: `EXISTS`.
@@ -131,7 +143,7 @@ pub enum JoinKind {
 pub enum Strategy {
     /// The right one, and the left streams past it.
     BuildRight,
-    /// The left one, of an inner or a left join.
+    /// The left one, of an inner, a left or a full join.
     BuildLeft,
     /// The left one first, so that its keys can filter the right, which is then built on.
     ReduceRight,
@@ -150,8 +162,28 @@ pub struct Aggregate {
     pub is_distinct: bool,
 }
 
+/// The window functions that see their rows in one order.
+pub struct Window {
+    /// What the rows of a partition share.
+    pub partition: Vec<Expr>,
+    /// The order within a partition. Rows that tie are *peers*.
+    pub order: Vec<SortKey>,
+    /// What is computed.
+    pub columns: Vec<WindowColumn>,
+}
+
+/// One call of a window function.
+pub struct WindowColumn {
+    /// The column that it is.
+    pub id: ColumnId,
+    /// What it computes, and over which rows.
+    pub call: WindowCall,
+    /// What it computes that from.
+    pub args: Vec<Expr>,
+}
+
 /// One key of `ORDER BY`.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct SortKey {
     /// What is compared.
     pub expr: Expr,
@@ -164,7 +196,7 @@ pub struct SortKey {
 impl JoinKind {
     /// Whether it passes on the columns of its right input.
     pub fn keeps_right(self) -> bool {
-        matches!(self, Self::Inner | Self::Left | Self::Single)
+        matches!(self, Self::Inner | Self::Left | Self::Full | Self::Single)
     }
 }
 
@@ -175,7 +207,12 @@ macro_rules! expressions {
             Node::OneRow | Node::Cte { .. } | Node::Limit { .. } => Vec::new(),
             Node::Scan(Scan { filters, .. }) | Node::Filter(filters) => filters.$iter().collect(),
             Node::Project(columns) => columns.$iter().map(|(_, expr)| expr).collect(),
-            Node::Expand { rows, .. } => rows.$iter().flatten().collect(),
+            Node::Expand { rows, .. } | Node::Union { rows, .. } => rows.$iter().flatten().collect(),
+            Node::Window(Window { partition, order, columns }) => {
+                let order = order.$iter().map(|key| &$($mutable)? key.expr);
+                let args = columns.$iter().flat_map(|column| column.args.$iter());
+                partition.$iter().chain(order).chain(args).collect()
+            }
             Node::Join(Join { keys, predicates, .. }) => keys.$iter().flatten().chain(predicates).collect(),
             Node::Aggregate { keys, aggregates } => {
                 let inputs = aggregates.$iter().map(|one| &$($mutable)? one.input);
@@ -202,7 +239,8 @@ impl Node {
             Self::Scan(scan) => scan.columns.iter().map(|column| column.0).collect(),
             Self::Cte { columns, .. } => columns.iter().map(|column| column.0).collect(),
             Self::Project(columns) => columns.iter().map(|column| column.0).collect(),
-            Self::Expand { columns, .. } => columns.clone(),
+            Self::Expand { columns, .. } | Self::Union { columns, .. } => columns.clone(),
+            Self::Window(window) => window.columns.iter().map(|column| column.id).collect(),
             Self::Join(Join { kind: JoinKind::Mark(mark), .. }) => vec![*mark],
             Self::Aggregate { keys, aggregates } => {
                 keys.iter().map(|key| key.0).chain(aggregates.iter().map(|one| one.id)).collect()
@@ -251,7 +289,7 @@ impl Plan {
         fn add(plan: &Plan, all: &mut ColumnSet) {
             all.extend(plan.node.defined());
             let passed = match &plan.node {
-                Node::Expand { .. } | Node::Aggregate { .. } => 0,
+                Node::Expand { .. } | Node::Union { .. } | Node::Aggregate { .. } => 0,
                 Node::Join(join) if join.kind.keeps_right() => 2,
                 _ => 1,
             };

@@ -11,6 +11,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::Result;
+use crate::bind::MAX_RELATIONS;
 use crate::error::{refuse, unsupported};
 
 /// The longest statement.
@@ -79,7 +80,8 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
     // For each open bracket: its tokens since the last comma, the longest chain in a bracket among
     // those, and its longest finished chain.
     let mut levels = vec![[0_usize; 3]];
-    for (index, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
+    let mut set_operations = 0;
+    for TokenWithSpan { token, .. } in tokens {
         let is_nested = levels.len() > 1;
         let [count, inner, longest] = levels.last_mut().expect("the outermost level stays");
         *count += 1;
@@ -90,11 +92,15 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
             );
         }
         match (token, keyword(token)) {
-            (
-                _,
-                word @ (Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS),
-            ) if tokens.get(index + 1).is_some_and(|next| starts_query(&next.token)) => {
-                unsupported!("{word:?}");
+            (_, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS) => {
+                (*count, *inner) = (0, 0);
+                // Their chain too is a deep tree.
+                set_operations += 1;
+                if set_operations > MAX_RELATIONS {
+                    refuse!(
+                        "the statement has more set operations than the limit of {MAX_RELATIONS}"
+                    );
+                }
             }
             (Token::Comma, _) | (_, Keyword::WHEN) => (*count, *inner) = (0, 0),
             (Token::LParen | Token::LBracket | Token::LBrace, _) | (_, Keyword::CASE) => {
@@ -115,12 +121,6 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
-fn starts_query(token: &Token) -> bool {
-    use Keyword::{ALL, BY, DISTINCT, FROM, SELECT, TABLE, VALUES};
-    *token == Token::LParen
-        || matches!(keyword(token), ALL | BY | DISTINCT | FROM | SELECT | TABLE | VALUES)
-}
-
 pub(crate) fn parse(text: &str) -> Result<Parsed> {
     let tokens = tokenise(text)?;
     let Some(first) = tokens.first().map(|first| first.token.clone()) else {
@@ -138,7 +138,7 @@ pub(crate) fn parse(text: &str) -> Result<Parsed> {
                 .parse_query()
                 .map(|query| (query, if analyze { Mode::Analyse } else { Mode::Explain }))
         }
-        Keyword::SELECT | Keyword::WITH | Keyword::NoKeyword => {
+        Keyword::SELECT | Keyword::WITH | Keyword::VALUES | Keyword::NoKeyword => {
             parser.parse_query().map(|query| (query, Mode::Run))
         }
         word => refuse!("{word:?} is not supported: a statement must begin with SELECT or EXPLAIN"),

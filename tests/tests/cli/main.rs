@@ -1,6 +1,7 @@
 //! Runs the `sealstone` command as a user would.
 
 mod ambiguity;
+mod analysts;
 mod benchmarks;
 #[cfg(unix)]
 mod changing_files;

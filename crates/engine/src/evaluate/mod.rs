@@ -4,6 +4,7 @@
 //! rows that are *active*: not NULL, and not ruled out by a `CASE`, `AND` or `OR` around it.
 
 mod batch;
+mod call;
 mod hash;
 mod logic;
 mod scalar;
@@ -113,6 +114,7 @@ impl Evaluator {
             (Op::Constant(_) | Op::Text(_), _) => self.literal(expr, batch.len()),
             (Op::And | Op::Or, _) => self.connect(expr, batch, active),
             (Op::Case | Op::Coalesce, _) => self.choose(expr, batch, active),
+            (Op::Call(_) | Op::TryCast { .. }, _) => self.call(expr, batch, active),
             (Op::Substring, _) => self.substring(expr, batch, active),
             (Op::OneOf(_), [text])
             | (Op::Compare(_) | Op::Like { .. }, [text, Expr { op: Op::Text(_), .. }]) => {

@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use sealstone_columnar::{Array, Chunk, Column, Field, Text, Type, Values};
 use sealstone_sql::Mode;
 use sealstone_sql::expr::Expr;
-use sealstone_sql::plan::{Join, JoinKind, Node, Plan, Strategy};
+use sealstone_sql::plan::{Join, JoinKind, Node, Plan, SortKey, Strategy};
 
 use super::Execution;
 use super::meter::Meter;
@@ -103,15 +103,13 @@ impl Execution<'_> {
         });
         let inputs = match &plan.node {
             Node::Join(Join { strategy: Strategy::BuildLeft, .. }) => {
-                [(1, "probe: "), (0, "build: ")]
+                vec![(1, "probe: "), (0, "build: ")]
             }
-            Node::Join(_) => [(0, "probe: "), (1, "build: ")],
-            _ => [(0, ""), (1, "")],
+            Node::Join(_) => vec![(0, "probe: "), (1, "build: ")],
+            _ => (0..plan.inputs.len()).map(|at| (at, "")).collect(),
         };
-        for (input, role) in
-            inputs.into_iter().filter_map(|(at, role)| Some((plan.inputs.get(at)?, role)))
-        {
-            self.add_lines(input, role, depth + 1, lines);
+        for (at, role) in inputs {
+            self.add_lines(&plan.inputs[at], role, depth + 1, lines);
         }
     }
 
@@ -129,28 +127,36 @@ impl Execution<'_> {
             Node::Filter(predicates) => format!("filter {}", show(predicates, " AND ")),
             Node::Project(_) => format!("compute {}", all()),
             Node::Expand { rows, .. } => format!("expand each row to {}", rows.len()),
+            Node::Union { .. } => "union all".into(),
+            Node::Window(window) => {
+                let columns =
+                    window.columns.iter().map(|column| self.query.columns.expr(column.id));
+                let mut step = format!("window {}", show(&Vec::from_iter(columns), ", "));
+                if !window.partition.is_empty() {
+                    step += &format!(" partition by {}", show(&window.partition, ", "));
+                }
+                format!("{step} {}", self.describe_order(&window.order)).trim_end().into()
+            }
             Node::Join(join) => self.describe_join(join),
             Node::Aggregate { keys, .. } if keys.is_empty() => "aggregate".into(),
             Node::Aggregate { keys, .. } => format!(
                 "group by {}",
                 show(&Vec::from_iter(keys.iter().map(|key| key.1.clone())), ", ")
             ),
-            Node::Sort { keys, .. } => {
-                keys.iter().enumerate().fold(String::new(), |mut step, (index, key)| {
-                    let lead = if index == 0 { "order by" } else { "," };
-                    _ = write!(
-                        step,
-                        "{lead} {}{}",
-                        show(slice::from_ref(&key.expr), ""),
-                        if key.is_descending { " desc" } else { "" }
-                    );
-                    step
-                })
-            }
+            Node::Sort { keys, .. } => self.describe_order(keys),
             Node::Limit { offset: 0, limit: Some(limit) } => format!("limit {limit}"),
             Node::Limit { offset, limit: Some(limit) } => format!("limit {limit} offset {offset}"),
             Node::Limit { offset, limit: None } => format!("offset {offset}"),
         }
+    }
+
+    fn describe_order(&self, keys: &[SortKey]) -> String {
+        keys.iter().enumerate().fold(String::new(), |mut step, (index, key)| {
+            let lead = if index == 0 { "order by" } else { "," };
+            let expr = self.query.columns.show(slice::from_ref(&key.expr), "");
+            _ = write!(step, "{lead} {expr}{}", if key.is_descending { " desc" } else { "" });
+            step
+        })
     }
 
     fn describe_join(&self, Join { kind, keys, predicates, strategy }: &Join) -> String {
@@ -165,6 +171,7 @@ impl Execution<'_> {
             (JoinKind::Inner, _) => "join",
             (JoinKind::Left, Strategy::BuildLeft) => "left join, keeping the build side,",
             (JoinKind::Left, _) => "left join, keeping the probe side,",
+            (JoinKind::Full, _) => "full join",
             (JoinKind::Single, _) => "single join",
             (JoinKind::Semi, _) => "semi join",
             (JoinKind::Anti, _) => "anti join",

@@ -20,6 +20,8 @@ mod scan;
 mod sort;
 mod spill;
 mod spool;
+mod union;
+mod window;
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
@@ -118,6 +120,11 @@ impl<'a> Execution<'a> {
             Node::Expand { columns, rows } => Ok(self
                 .open(&plan.inputs[0], KeyFilters::default())?
                 .expand(columns, rows, meter, self)),
+            Node::Union { columns, rows } => self.open_union(plan, columns, rows, &filters),
+            Node::Window(window) if window.columns.is_empty() => {
+                self.open(&plan.inputs[0], filters)
+            }
+            Node::Window(window) => self.open_window(plan, window),
             Node::Join(join) => self.open_join(plan, join, filters),
             Node::Aggregate { keys, aggregates } => {
                 self.open_aggregate(plan, keys, aggregates, filters)

@@ -39,6 +39,18 @@ pub(super) trait Source: Sync {
     }
 }
 
+struct NoRows;
+
+impl Source for NoRows {
+    fn tasks(&self) -> usize {
+        0
+    }
+
+    fn run(&self, _: usize, _: &Worker<'_>, _: Next<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// A source whose columns can be shared, with no copy.
 pub(super) trait ChunkSource: Sync {
     /// Passes on these `columns` for the rows of `task`.
@@ -135,6 +147,8 @@ pub(super) fn in_order(ids: &[ColumnId]) -> impl Iterator<Item = (ColumnId, usiz
 type Step<'e> = (Box<dyn Operator + 'e>, Option<&'e Meter>);
 
 pub(super) struct Pipeline<'e> {
+    /// Pipelines whose rows come before those of `source`, and pass through the same steps.
+    branches: Vec<Self>,
     pub(super) source: Box<dyn Source + 'e>,
     meter: Option<&'e Meter>,
     steps: Vec<Step<'e>>,
@@ -145,7 +159,17 @@ pub(super) struct Pipeline<'e> {
 
 impl<'e> Pipeline<'e> {
     pub(super) fn new(source: impl Source + 'e, layout: Layout, meter: Option<&'e Meter>) -> Self {
-        Self { source: Box::new(source), meter, steps: Vec::new(), layout, schedule: None }
+        let (branches, steps) = (Vec::new(), Vec::new());
+        Self { branches, source: Box::new(source), meter, steps, layout, schedule: None }
+    }
+
+    /// The rows of one of `branches` after another. They must all have `layout`.
+    pub(super) fn of_branches(
+        branches: Vec<Self>,
+        layout: Layout,
+        meter: Option<&'e Meter>,
+    ) -> Self {
+        Self { branches, ..Self::new(NoRows, layout, meter) }
     }
 
     /// With `operator` at its end, whose batches have `layout`.
@@ -167,8 +191,10 @@ impl<'e> Pipeline<'e> {
     /// What is known of a bound `expr` in each task, if that is a column of the source.
     pub(super) fn zones(&self, expr: &Expr) -> Option<impl Iterator<Item = Zone<'_>>> {
         let Place { input, column } = Place::of(expr.as_column()?);
-        (input == 0 && self.steps.iter().all(|(operator, _)| operator.extends_rows()))
-            .then(|| (0..self.source.tasks()).map(move |task| self.source.zone(task, column)))
+        (input == 0
+            && self.branches.is_empty()
+            && self.steps.iter().all(|(operator, _)| operator.extends_rows()))
+        .then(|| (0..self.source.tasks()).map(move |task| self.source.zone(task, column)))
     }
 
     /// Returns the states of the workers that took part. The sink's time goes to `meter`.
@@ -180,7 +206,7 @@ impl<'e> Pipeline<'e> {
     ) -> Result<Vec<S::State>> {
         let states: Vec<_> =
             (0..execution.settings.context.threads()).map(|_| SpinMutex::<_>::new(None)).collect();
-        self.for_each_task(execution, &|number, worker, task, produce| {
+        self.for_each_task(execution, 0, &|number, worker, task, produce| {
             if !sink.wants(task) {
                 return Ok(());
             }
@@ -204,13 +230,27 @@ impl<'e> Pipeline<'e> {
     }
 
     /// Gives `work` each task's number, and what sends that task's rows to the end of the pipeline.
-    fn for_each_task(&self, execution: &Execution<'_>, work: &TaskRunner<'_>) -> Result<()> {
+    /// The numbers start at `first_task`, and the next after them is returned.
+    fn for_each_task(
+        &self,
+        execution: &Execution<'_>,
+        mut first_task: usize,
+        work: &TaskRunner<'_>,
+    ) -> Result<usize> {
+        for branch in &self.branches {
+            first_task =
+                branch.for_each_task(execution, first_task, &|number, worker, task, produce| {
+                    work(number, worker, task, &|sink| {
+                        let mut flow = Flow { execution, worker, sink };
+                        produce(&mut |batch| flow.push(self.meter, &self.steps, batch))
+                    })
+                })?;
+        }
         let rests = self
             .steps
             .iter()
             .enumerate()
             .filter_map(|(at, (operator, meter))| Some((operator.rest()?, *meter, at + 1)));
-        let mut first_task = 0;
         for (source, meter, start) in [(&*self.source, self.meter, 0)].into_iter().chain(rests) {
             execution.for_each(
                 execution.settings.context,
@@ -231,7 +271,7 @@ impl<'e> Pipeline<'e> {
             )?;
             first_task += source.tasks();
         }
-        Ok(())
+        Ok(first_task)
     }
 }
 

@@ -129,18 +129,46 @@ fn mistakes_and_unsupported_sql_are_named() {
         ("SELECT user FROM (SELECT 7 AS user)", "7"),
         ("SELECT 1; SELECT 2", "syntax error: Expected: one statement…"),
         ("DELETE FROM keys", "DELETE is not supported…"),
-        ("SELECT 1 UNION SELECT 2", "UNION is not supported"),
+        ("SELECT 1 UNION SELECT 2, 3", "the sides of UNION have 1 and 2 columns"),
+        (
+            "SELECT k FROM keys EXCEPT SELECT code FROM numbers",
+            "EXCEPT cannot mix integer with text…",
+        ),
         ("WITH RECURSIVE a AS (SELECT 1) SELECT 2", "WITH RECURSIVE is not supported"),
         ("WITH a AS (SELECT 1), A AS (SELECT 2) SELECT 2", r#"WITH has more than one table "A""#),
-        ("SELECT sum(k) OVER () FROM keys", "a window function (OVER) is not supported"),
-        ("SELECT 1 FROM keys FULL JOIN facts USING (k)", "FULL JOIN is not supported"),
+        ("SELECT 1 FROM keys WHERE rank() OVER () = 1", "a window function cannot be in WHERE"),
+        (
+            "SELECT rank() OVER () AS r FROM keys HAVING r = 1",
+            r#""r" is a window function, which cannot be in HAVING"#,
+        ),
+        ("SELECT sum(rank() OVER ()) FROM keys", "a window function cannot be in an aggregate"),
+        (
+            "SELECT rank() OVER () FROM keys GROUP BY 1",
+            "an aggregate or a window function cannot be in GROUP BY",
+        ),
+        ("SELECT rank() FROM keys", "rank needs OVER, with its window"),
+        ("SELECT rank() OVER w FROM keys WINDOW w AS (w)", r#"there is no window "w"…"#),
+        (
+            "SELECT median(k) OVER (ORDER BY k) FROM keys",
+            "median over a frame that moves is not supported",
+        ),
+        (
+            "SELECT grouping(size) FROM keys GROUP BY ROLLUP (k)",
+            "GROUPING takes only keys of GROUP BY",
+        ),
+        (
+            "SELECT 1 FROM keys GROUP BY CUBE (k, k, k, k, k, k, k, k, k)",
+            "GROUP BY has more grouping sets than the limit of 256",
+        ),
+        (
+            "SELECT repeat(code, 300000000) FROM numbers",
+            "a string would be longer than the limit of 256 MiB",
+        ),
+        ("SELECT ln(k) FROM keys", "ln(0.0) is undefined or too large"),
+        ("SELECT count(CASE WHEN k > 0 THEN ln(k) END) FROM keys", "999"),
         (
             "SELECT 1 FROM keys WHERE k IN (SELECT 1, 2)",
             "a subquery in WHERE must have one column, not 2",
-        ),
-        (
-            "SELECT (SELECT id FROM facts WHERE k = size LIMIT 1) FROM keys",
-            "LIMIT in a correlated subquery is not supported",
         ),
         (
             "SELECT (SELECT max(size) FROM facts) FROM keys",
@@ -150,7 +178,11 @@ fn mistakes_and_unsupported_sql_are_named() {
             "SELECT (SELECT max(id) FROM facts WHERE id = size) FROM keys GROUP BY k",
             r#""size" must be in GROUP BY, or within an aggregate"#,
         ),
-        ("SELECT upper(code) FROM numbers", "the function upper is not supported"),
+        (
+            "SELECT uper(code) FROM numbers",
+            "the function uper is not supported; did you mean upper?",
+        ),
+        ("SELECT upper(n) FROM numbers", "upper needs text, not integer; CAST it AS TEXT"),
     ]);
 }
 
@@ -240,4 +272,35 @@ fn conditions_sink_and_the_smaller_side_is_built() {
     assert_eq!([build[0], build[2]], ["build: scan keys where size BETWEEN 1 AND 2", "40"]);
     // Without ANALYZE nothing is run.
     assert!(answer(&tables(), "EXPLAIN SELECT sum(1 / n) FROM numbers").contains("scan numbers|4"));
+}
+
+/// In floats, the textbook formula would give nothing but noise for the first.
+#[test]
+fn variances_keep_their_digits() {
+    check(&[
+        (
+            "SELECT var_pop(1e12 + id % 2), covar_pop(1e12 + id % 2, 1e9 - id % 2) FROM facts",
+            "0.25|-0.25",
+        ),
+        ("SELECT stddev(0.1e0), corr(0.1e0, id) FROM facts", "0.0|NULL"),
+        ("SELECT var_samp(k), var_pop(k) FROM keys WHERE k = 5", "NULL|0.0"),
+        ("SELECT var_pop(k * 1e200) FROM keys", "float overflow…"),
+    ]);
+}
+
+/// A frame that was summed again for each row would take 4 billion steps.
+#[test]
+fn wide_frames_are_right() {
+    let sums = "SELECT id, sum(id) OVER (ORDER BY id ROWS BETWEEN 44999 PRECEDING AND CURRENT ROW) AS s, max(id) OVER (ORDER BY id RANGE BETWEEN CURRENT ROW AND 45000 FOLLOWING) AS m FROM facts";
+    let expected = "2 * s = (id + greatest(id - 44999, 0)) * least(id + 1, 45000) AND m = least(id + 45000, 89999)";
+    check(&[(&format!("SELECT count(*) FROM ({sums}) WHERE {expected}"), "90000")]);
+}
+
+#[test]
+fn the_manual_lists_every_function() {
+    let manual = include_str!("../../../../docs/sql-functions.md");
+    let code = manual.split('`').skip(1).step_by(2);
+    let words = Vec::from_iter(code.flat_map(|code| code.split([' ', '(', ')', ',', '\''])));
+    let is_missing = |name: &&str| !words.iter().any(|word| word.replace('\\', "") == *name);
+    assert_eq!(Vec::from_iter(sealstone_sql::function_names().filter(is_missing)), [""; 0]);
 }

@@ -30,6 +30,10 @@ fn length_and_nesting_have_limits() {
         (nested("1 = 2 OR ", "", 900) + " = 1", "1"),
         (nested(" ", "", 70_000), "the limit is 65536"),
         (nested("abs(", " * k)", 20) + " FROM t", "limit of 30000"),
+        (nested("1 UNION SELECT ", "", 50), "1"),
+        (nested("1, 1 UNION SELECT ", "", 3000), "limit of 128"),
+        (nested("1 INTERSECT SELECT ", "", 40), "1"),
+        (nested("concat(k, ", ")", 30) + " FROM t", "1"),
         (doubling, "limit of 30000"),
     ];
     // The parser is not optimised in a test.

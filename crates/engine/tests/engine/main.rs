@@ -1,9 +1,12 @@
 //! SQL, against SQLite and against answers worked out by hand.
 
 mod commands;
+#[path = "../../../../tests/support/data.rs"]
+mod data;
 mod differential;
 mod known_answers;
 mod limits;
+mod logic_tests;
 mod oblivious;
 mod ordered_input;
 mod spilling;

@@ -66,11 +66,17 @@ impl Generator<'_> {
     fn scalar_subquery(&mut self) -> Option<String> {
         self.subquery(|this, from, own| {
             let (alias, other) = (this.random.pick(own), this.column(&["i", "j"]));
-            match this.random.below(6) {
+            match this.random.below(9) {
                 0 => format!("(SELECT count(*) + 1 {from})"),
                 1 => format!("(SELECT count(DISTINCT {alias}.j) {from} HAVING count(*) < 3)"),
                 2 => format!("(SELECT min({alias}.i + {other}) {from})"),
                 3 => format!("(SELECT 7 {from} GROUP BY {alias}.i HAVING {alias}.i = 1)"),
+                4 => format!("(SELECT {alias}.j {from} {} LIMIT 1 OFFSET {})", this.order(1), this.random.below(2)),
+                5 => format!("(SELECT count({alias}.j) OVER () {from} LIMIT 1)"),
+                6 => {
+                    let operation = this.set_operation();
+                    format!("(SELECT count(*) FROM (SELECT {alias}.j {from} {operation} SELECT {alias}.i {from}))")
+                }
                 _ => format!(
                     "(SELECT {}({alias}.j) {from})",
                     this.random.pick(&["sum", "max", "count"])
@@ -222,7 +228,20 @@ impl Generator<'_> {
         let from = self.from(depth - 1, 2);
         let [i, j, d, f, s] =
             [self.integer(1), self.integer(0), self.number(0), self.number(0), self.text(1)];
-        let query = match self.random.below(4) {
+        let query = match self.random.below(7) {
+            4 => {
+                let (operation, other) = (self.set_operation(), self.random.pick(self.small));
+                format!(
+                    "(SELECT {i} AS i, {j} AS j, 1 AS d, 2 AS f, {s} AS s {from} {operation} SELECT i, j, 1, 2, s FROM {other})"
+                )
+            }
+            5 | 6 => {
+                let [a, b, c] =
+                    [["i", "j"], ["d", "f"], ["s", "s"]].map(|names| self.window(&names));
+                format!(
+                    "(SELECT i, {a} AS j, d, {b} AS f, {c} AS s FROM (SELECT {i} AS i, {j} AS j, {d} AS d, {f} AS f, {s} AS s {from}))"
+                )
+            }
             0 => format!(
                 "(SELECT {i} + 0 AS i, count({j}) AS j, sum({d}) AS d, max({f}) AS f, min({s}) AS s {from} GROUP BY 1)"
             ),
@@ -235,6 +254,64 @@ impl Generator<'_> {
         };
         self.aliases = outer;
         query
+    }
+
+    fn set_operation(&mut self) -> &'static str {
+        self.random.pick(&["UNION", "UNION ALL", "INTERSECT", "EXCEPT"])
+    }
+
+    /// A window function of one of `names`, over a table with the usual columns. Where ties would
+    /// leave it open, it is ordered by all of them.
+    fn window(&mut self, names: &[&str]) -> String {
+        let random = &mut *self.random;
+        let value = random.pick(names);
+        let partition = random.pick(&["", "PARTITION BY i", "PARTITION BY s", "PARTITION BY d, j"]);
+        let direction =
+            random.pick(&["NULLS FIRST", "NULLS LAST", "DESC NULLS FIRST", "DESC NULLS LAST"]);
+        let loose =
+            format!("{partition} ORDER BY {} {direction}", random.pick(&["i", "j", "d", "f"]));
+        let total = format!(
+            "{loose}, {}",
+            ["i", "j", "d", "f", "s"].map(|key| format!("{key} {direction}")).join(", ")
+        );
+        let bounds = [
+            "UNBOUNDED PRECEDING",
+            "7 PRECEDING",
+            "1 PRECEDING",
+            "CURRENT ROW",
+            "2 FOLLOWING",
+            "UNBOUNDED FOLLOWING",
+        ];
+        let start = random.below(5);
+        let frame =
+            format!("BETWEEN {} AND {}", bounds[start], random.pick(&bounds[start.max(1)..]));
+        let aggregate = match value {
+            "s" => random.pick(&["min", "max"]),
+            _ => random.pick(&["min", "max", "sum", "count"]),
+        };
+        let filter = random.pick(&["", "", "FILTER (WHERE j > 6)"]);
+        match random.below(if value == "s" { 6 } else { 9 }) {
+            0 => format!(
+                "{aggregate}({value}) {filter} OVER ({})",
+                random.pick(&[partition, &loose])
+            ),
+            1 => format!("{aggregate}({value}) {filter} OVER ({loose} RANGE {frame})"),
+            2 => format!("{aggregate}({value}) {filter} OVER ({total} ROWS {frame})"),
+            3 => format!(
+                "{}({value}, {}, {}) OVER ({total})",
+                random.pick(&["lag", "lead"]),
+                random.below(3),
+                names[0]
+            ),
+            4 => format!(
+                "{}({value}) OVER ({total} ROWS {frame})",
+                random.pick(&["first_value", "last_value"])
+            ),
+            5 => format!("nth_value({value}, 2) OVER ({total} ROWS {frame})"),
+            6 => format!("{}() OVER ({loose})", random.pick(&["rank", "dense_rank"])),
+            7 => format!("row_number() OVER ({total})"),
+            _ => format!("ntile({}) OVER ({total})", 1 + random.below(9)),
+        }
     }
 
     /// `FROM` and `WHERE`.
@@ -264,8 +341,14 @@ impl Generator<'_> {
                 _ => {}
             }
             self.subqueries = subqueries;
-            match self.random.pick(&["JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "CROSS JOIN"])
-            {
+            match self.random.pick(&[
+                "JOIN",
+                "LEFT JOIN",
+                "LEFT JOIN",
+                "RIGHT JOIN",
+                "FULL JOIN",
+                "CROSS JOIN",
+            ]) {
                 "CROSS JOIN" => {
                     text += &format!(" CROSS JOIN {table} {alias}");
                     conditions.extend(on);
@@ -296,7 +379,8 @@ impl Generator<'_> {
     fn aggregate(&mut self) -> String {
         let distinct = self.random.pick(&["", "", "DISTINCT "]);
         match self.random.pick(&["*", "count", "sum", "avg", "min", "max"]) {
-            "*" => "count(*)".into(),
+            "*" if distinct.is_empty() => "count(*)".into(),
+            "*" => format!("count(*) FILTER (WHERE {})", self.condition(0)),
             name @ ("sum" | "avg") => format!("{name}({distinct}{})", self.number(1)),
             name => format!("{name}({distinct}{})", self.value(1)),
         }

@@ -1,16 +1,19 @@
 //! Turns the syntax of an expression into an [`Expr`].
 
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
 
 use sealstone_columnar::Type;
 use sqlparser::ast::{
-    self, BinaryOperator, CastKind, Expr as Syntax, Ident, InTarget, UnaryOperator,
+    self, BinaryOperator, CastKind, Expr as Syntax, Ident, InTarget, NamedWindowDefinition,
+    TrimWhereField, UnaryOperator,
 };
 
+use super::function::integer;
 use super::grouping::has_aggregate;
 use super::scope::{Scope, matching};
+use super::window::has_window;
 use super::{Binder, check_depth, literal};
 use crate::Result;
 use crate::error::{refuse, unsupported};
@@ -24,6 +27,8 @@ pub(super) struct Place<'a> {
     pub(super) aliases: &'a [(String, Expr)],
     pub(super) clause: &'static str,
     pub(super) takes_aggregates: bool,
+    /// The named windows, if it takes window functions.
+    pub(super) windows: Option<&'a [NamedWindowDefinition]>,
     pub(super) outer: Outer<'a>,
 }
 
@@ -32,7 +37,7 @@ pub(super) type Outer<'a> = Option<&'a Place<'a>>;
 
 impl<'a> Place<'a> {
     pub(super) fn new(scope: &'a Scope, clause: &'static str, outer: Outer<'a>) -> Self {
-        Self { scope, aliases: &[], clause, takes_aggregates: false, outer }
+        Self { scope, aliases: &[], clause, takes_aggregates: false, windows: None, outer }
     }
 
     /// Its own scope, and then those of the queries around it.
@@ -48,6 +53,18 @@ impl<'a> Place<'a> {
 
     pub(super) fn with_aggregates(self) -> Self {
         Self { takes_aggregates: true, ..self }
+    }
+
+    pub(super) fn with_windows(self, named: &'a [NamedWindowDefinition]) -> Self {
+        Self { windows: Some(named), ..self }
+    }
+
+    pub(super) fn in_window(self) -> Self {
+        Self { clause: "a window function", windows: None, ..self }
+    }
+
+    pub(super) fn in_aggregate(self) -> Self {
+        Self { clause: "an aggregate", takes_aggregates: false, windows: None, ..self }
     }
 }
 
@@ -86,16 +103,15 @@ impl Binder<'_> {
             Syntax::Value(value) => return self.literal(&value.value),
             Syntax::TypedString(ast::TypedString { data_type, value, .. }) => {
                 let text = self.literal(&value.value)?;
-                return self.cast_as(text, data_type);
+                return self.cast_as(text, data_type, false);
             }
-            Syntax::Cast {
-                kind: CastKind::Cast | CastKind::DoubleColon,
-                expr,
-                data_type,
-                format: None,
-            } => {
+            Syntax::Cast { kind, expr, data_type, format: None } => {
                 let expr = self.expression(expr, place)?;
-                return self.cast_as(expr, data_type);
+                return self.cast_as(
+                    expr,
+                    data_type,
+                    matches!(kind, CastKind::TryCast | CastKind::SafeCast),
+                );
             }
             Syntax::UnaryOp { op, expr } => return self.unary(op, expr, place),
             // The parser takes a column called `user` for a call without parentheses.
@@ -106,7 +122,9 @@ impl Binder<'_> {
                 return self.name(None, name, place);
             }
             Syntax::Function(call) => return self.call(call, place),
-            Syntax::Extract { field, expr, .. } => return self.extract(field, expr, place),
+            Syntax::Extract { field, expr, .. } => {
+                return self.extract(field.to_string().trim_matches('\''), expr, place);
+            }
             Syntax::Case { operand, conditions: predicates, else_result, .. } => {
                 return self.case(operand.as_deref(), predicates, else_result.as_deref(), place);
             }
@@ -124,18 +142,89 @@ impl Binder<'_> {
                 (self.in_list(expr, list, place)?, *negated)
             }
             Syntax::In { expr, target: InTarget::Subquery(query), negated, global: false } => {
-                (self.in_subquery(expr, query, &place)?, *negated)
+                (self.any(expr, Comparison::EQUAL, query, &place)?, *negated)
             }
-            Syntax::Substring { expr, substring_from, substring_for, .. } => {
-                let bounds = [substring_from, substring_for].map(Option::as_deref);
-                return self.substring(expr, bounds, place);
+            Syntax::AnyOp { left, compare_op, right, .. }
+            | Syntax::AllOp { left, compare_op, right }
+                if let (Some(comparison), Syntax::Subquery(query)) =
+                    (comparison_of(compare_op), &**right) =>
+            {
+                // It holds for all unless its opposite does for any.
+                let is_all = matches!(syntax, Syntax::AllOp { .. });
+                (
+                    self.any(
+                        left,
+                        if is_all { comparison.negated() } else { comparison },
+                        query,
+                        &place,
+                    )?,
+                    is_all,
+                )
             }
-            Syntax::Like { negated, any: false, expr, pattern, escape_char } => {
-                (self.like([expr, pattern], escape_char.as_deref(), place)?, *negated)
+            Syntax::Like { negated, any: false, expr, pattern, escape_char }
+            | Syntax::ILike { negated, any: false, expr, pattern, escape_char } => {
+                let ignores_case = matches!(syntax, Syntax::ILike { .. });
+                (self.like([expr, pattern], escape_char.as_deref(), ignores_case, place)?, *negated)
             }
-            _ => unsupported!("{}", name_of(syntax)),
+            _ => self.with_keywords(syntax, place)?,
         };
         Ok(if is_negated { self.fold(Expr::test(Op::Not, vec![expr])) } else { expr })
+    }
+
+    /// The tests and functions that have a syntax of their own, and whether to negate the result.
+    #[inline(never)]
+    fn with_keywords(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<(Expr, bool)> {
+        let whole = ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime);
+        let (name, args): (_, Vec<&Syntax>) = match syntax {
+            Syntax::IsDistinctFrom(left, right) | Syntax::IsNotDistinctFrom(left, right) => {
+                let (left, right) = (self.expression(left, place)?, self.expression(right, place)?);
+                return Ok((
+                    self.sameness(left, right)?,
+                    matches!(syntax, Syntax::IsDistinctFrom(..)),
+                ));
+            }
+            Syntax::IsTrue(operand)
+            | Syntax::IsNotTrue(operand)
+            | Syntax::IsFalse(operand)
+            | Syntax::IsNotFalse(operand) => {
+                let operand = self.expression(operand, place)?;
+                let wanted = matches!(syntax, Syntax::IsTrue(_) | Syntax::IsNotTrue(_));
+                let (operand, wanted) = (
+                    self.truth(operand, "IS TRUE or IS FALSE")?,
+                    Expr::of_cell(wanted.into(), Type::Boolean),
+                );
+                let is_negated = matches!(syntax, Syntax::IsNotTrue(_) | Syntax::IsNotFalse(_));
+                return Ok((
+                    self.compare(Comparison::EQUAL, operand, wanted)?.or_zero(),
+                    is_negated,
+                ));
+            }
+            Syntax::Substring { expr, substring_from, substring_for, .. } => {
+                let mut args = vec![self.expression(expr, place)?];
+                args.push(
+                    substring_from
+                        .as_ref()
+                        .map_or(Ok(integer(1)), |start| self.expression(start, place))?,
+                );
+                args.extend(self.arguments(&Vec::from_iter(substring_for.as_deref()), place)?);
+                return Ok((self.function("substring", args)?, false));
+            }
+            Syntax::Trim { expr, trim_where, trim_what, trim_characters } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    _ => "trim",
+                };
+                let listed =
+                    trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                (name, [&**expr].into_iter().chain(listed).collect())
+            }
+            Syntax::Position { expr, r#in } => ("strpos", vec![r#in, expr]),
+            Syntax::Ceil { expr, field } if *field == whole => ("ceil", vec![expr]),
+            Syntax::Floor { expr, field } if *field == whole => ("floor", vec![expr]),
+            _ => unsupported!("{}", name_of(syntax)),
+        };
+        Ok((self.function_call(name, &args, place)?, false))
     }
 
     fn name(&mut self, table: Option<&Ident>, name: &Ident, place: Place<'_>) -> Result<Expr> {
@@ -143,6 +232,13 @@ impl Binder<'_> {
             let aliases = place.aliases.iter().map(|(alias, _)| &**alias).enumerate();
             match matching(&name.value, aliases)[..] {
                 [] => {}
+                [index] if place.windows.is_none() && has_window(&place.aliases[index].1) => {
+                    refuse!(
+                        "{:?} is a window function, which cannot be in {}",
+                        name.value,
+                        place.clause
+                    )
+                }
                 [index] if place.takes_aggregates || !has_aggregate(&place.aliases[index].1) => {
                     return self.copy(&place.aliases[index].1);
                 }
@@ -195,6 +291,7 @@ impl Binder<'_> {
                 BinaryOperator::Plus | BinaryOperator::Minus,
             )
             | ([Syntax::Interval(interval), datetime], BinaryOperator::Plus) => {
+                let datetime = self.expression(datetime, place)?;
                 self.shift(datetime, interval, *op == BinaryOperator::Minus, place)
             }
             ([left, right], _) => {
@@ -213,12 +310,8 @@ impl Binder<'_> {
             BinaryOperator::Multiply => self.arithmetic(Arithmetic::Multiply, left, right),
             BinaryOperator::Divide => self.arithmetic(Arithmetic::Divide, left, right),
             BinaryOperator::Modulo => self.arithmetic(Arithmetic::Remainder, left, right),
-            BinaryOperator::Eq => self.compare(Comparison::EQUAL, left, right),
-            BinaryOperator::NotEq => self.compare(Comparison::UNEQUAL, left, right),
-            BinaryOperator::Lt => self.compare(Comparison::LESS, left, right),
-            BinaryOperator::LtEq => self.compare(Comparison::AT_MOST, left, right),
-            BinaryOperator::Gt => self.compare(Comparison::GREATER, left, right),
-            BinaryOperator::GtEq => self.compare(Comparison::AT_LEAST, left, right),
+            BinaryOperator::StringConcat => self.function("||", vec![left, right]),
+            _ if let Some(comparison) = comparison_of(op) => self.compare(comparison, left, right),
             _ => unsupported!("the operator {op}"),
         }
     }
@@ -287,16 +380,20 @@ impl Binder<'_> {
         &mut self,
         sides: [&Syntax; 2],
         escape: Option<&Syntax>,
+        ignores_case: bool,
         place: Place<'_>,
     ) -> Result<Expr> {
         let escape = escape.map(|escape| match escape {
             Syntax::Value(ast::ValueWithSpan {
                 value: ast::Value::SingleQuotedString(text),
                 ..
-            }) if text.len() == 1 => Ok(text.as_bytes()[0]),
+            }) if let [byte] = text.as_bytes() => {
+                Ok(if ignores_case { byte.to_ascii_lowercase() } else { *byte })
+            }
             _ => refuse!("ESCAPE needs one ASCII character in quotes"),
         });
         let args = sides.into_iter().map(|side| match self.expression(side, place)? {
+            text if text.kind == Type::Text && ignores_case => self.function("lower", vec![text]),
             text if matches!(text.kind, Type::Text | Type::Null) => self.cast(text, Type::Text),
             other => refuse!("LIKE needs text, not {}; CAST it AS TEXT", other.kind),
         });
@@ -305,26 +402,29 @@ impl Binder<'_> {
     }
 }
 
+fn comparison_of(op: &BinaryOperator) -> Option<Comparison> {
+    Some(match op {
+        BinaryOperator::Eq => Comparison::EQUAL,
+        BinaryOperator::NotEq => Comparison::UNEQUAL,
+        BinaryOperator::Lt => Comparison::LESS,
+        BinaryOperator::LtEq => Comparison::AT_MOST,
+        BinaryOperator::Gt => Comparison::GREATER,
+        BinaryOperator::GtEq => Comparison::AT_LEAST,
+        _ => return None,
+    })
+}
+
 fn name_of(syntax: &Syntax) -> &'static str {
     match syntax {
         Syntax::In { .. } => "this kind of IN",
-        Syntax::AnyOp { .. } | Syntax::AllOp { .. } | Syntax::Like { .. } => "ANY or ALL",
-        Syntax::ILike { .. } => "ILIKE",
+        Syntax::AnyOp { .. }
+        | Syntax::AllOp { .. }
+        | Syntax::Like { .. }
+        | Syntax::ILike { .. } => "ANY or ALL, other than in a comparison with a subquery,",
         Syntax::SimilarTo { .. } | Syntax::RLike { .. } => "a regular expression",
-        Syntax::IsDistinctFrom(..) | Syntax::IsNotDistinctFrom(..) => "IS DISTINCT FROM",
-        Syntax::IsTrue(_) | Syntax::IsNotTrue(_) | Syntax::IsFalse(_) | Syntax::IsNotFalse(_) => {
-            "IS TRUE or IS FALSE"
-        }
-        Syntax::Cast { format: None, .. } => "TRY_CAST",
-        Syntax::Trim { .. } => "TRIM",
-        Syntax::Position { .. } => "POSITION",
-        Syntax::Ceil { .. } => "CEIL",
-        Syntax::Floor { .. } => "FLOOR",
         Syntax::Collate { .. } => "COLLATE",
         Syntax::AtTimeZone { .. } => "AT TIME ZONE",
-        Syntax::GroupingSets(_) => "GROUPING SETS",
-        Syntax::Cube(_) => "CUBE",
-        Syntax::Rollup(_) => "ROLLUP",
+        Syntax::GroupingSets(_) | Syntax::Cube(_) | Syntax::Rollup(_) => "a grouping set here",
         Syntax::Tuple(_) => "a row value",
         Syntax::Array(_) => "an array",
         Syntax::CompoundIdentifier(_) | Syntax::CompoundFieldAccess { .. } => {

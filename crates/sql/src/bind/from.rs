@@ -1,12 +1,12 @@
 //! The `FROM` clause.
 
-use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use alloc::{format, vec};
 
 use sealstone_columnar::Type;
 use sqlparser::ast::{
-    Join, JoinConstraint, JoinOperator, ObjectName, TableAlias, TableFactor, TableWithJoins,
+    Ident, Join, JoinConstraint, JoinOperator, TableAlias, TableFactor, TableWithJoins,
 };
 
 use super::Binder;
@@ -20,99 +20,182 @@ use crate::{Error, Result};
 
 pub(super) type Tables = (Plan, Scope);
 
+/// A join as it is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Inner,
+    Cross,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+}
+
+impl Kind {
+    fn of(join: &Join) -> Result<(Self, &JoinConstraint)> {
+        Ok(match &join.join_operator {
+            JoinOperator::Join(on) | JoinOperator::Inner(on) => (Self::Inner, on),
+            JoinOperator::CrossJoin(on) => (Self::Cross, on),
+            JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (Self::Left, on),
+            JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (Self::Right, on),
+            JoinOperator::FullOuter(on) => (Self::Full, on),
+            JoinOperator::Semi(on) | JoinOperator::LeftSemi(on) => (Self::Semi, on),
+            JoinOperator::Anti(on) | JoinOperator::LeftAnti(on) => (Self::Anti, on),
+            JoinOperator::AsOf { .. } => unsupported!("ASOF JOIN"),
+            JoinOperator::CrossApply | JoinOperator::OuterApply => unsupported!("APPLY"),
+            _ => unsupported!("this kind of JOIN"),
+        })
+    }
+}
+
+fn is_lateral(table: &TableFactor) -> bool {
+    matches!(table, TableFactor::Derived { lateral: true, .. })
+}
+
+/// The columns that `USING` lists, or that a natural join stands for.
+fn shared_names(constraint: &JoinConstraint, left: &Scope, right: &Scope) -> Result<Vec<Ident>> {
+    match constraint {
+        JoinConstraint::Using(names) => names.iter().map(|name| plain(name).cloned()).collect(),
+        JoinConstraint::UsingAlias(..) => unsupported!("an alias after USING"),
+        JoinConstraint::Natural => {
+            let names = left.of(None)?.map(|(_, entry)| Ident::new(&entry.name));
+            match Vec::from_iter(names.filter(|name| right.has(name))) {
+                names if names.is_empty() => refuse!("the sides of NATURAL JOIN share no column"),
+                names => Ok(names),
+            }
+        }
+        JoinConstraint::On(_) | JoinConstraint::None => Ok(Vec::new()),
+    }
+}
+
 impl Binder<'_> {
-    pub(super) fn from(&mut self, list: &[TableWithJoins], outer: Outer<'_>) -> Result<Tables> {
+    /// With `is_null_extended`, a later step may put NULL in any of the columns.
+    pub(super) fn from(
+        &mut self,
+        list: &[TableWithJoins],
+        is_null_extended: bool,
+        outer: Outer<'_>,
+    ) -> Result<Tables> {
         let Some((first, rest)) = list.split_first() else {
             return self.count_relation().map(|()| Tables::default());
         };
-        let (mut plan, mut scope) = self.joins(first, false, outer)?;
+        let mut tables = self.joins(None, first, is_null_extended, outer)?;
         for item in rest {
-            let (other, columns) = self.joins(item, false, outer)?;
-            plan = plan.join(JoinKind::Inner, other, Vec::new());
-            scope.append(columns)?;
+            if is_lateral(&item.relation) {
+                tables = self.joins(Some(tables), item, is_null_extended, outer)?;
+                continue;
+            }
+            let (other, columns) = self.joins(None, item, is_null_extended, outer)?;
+            tables.0.update(|plan| plan.join(JoinKind::Inner, other, Vec::new()));
+            tables.1.append(columns)?;
         }
-        Ok((plan, scope))
+        Ok(tables)
     }
 
-    /// With `is_null_extended`, an outer join around these may put NULL in all their columns.
+    /// One item of the list. If it starts with `LATERAL`, it is joined to the tables `before` it.
     fn joins(
         &mut self,
+        before: Option<Tables>,
         item: &TableWithJoins,
         is_null_extended: bool,
         outer: Outer<'_>,
     ) -> Result<Tables> {
-        let is_right = |join: &Join| {
-            matches!(join.join_operator, JoinOperator::Right(_) | JoinOperator::RightOuter(_))
+        let kinds = item.joins.iter().map(Kind::of).collect::<Result<Vec<_>>>()?;
+        let is_null_extended_from = |index: usize| {
+            is_null_extended
+                || kinds[index..].iter().any(|(kind, _)| matches!(kind, Kind::Right | Kind::Full))
         };
-        let is_null_extended_from =
-            |index: usize| is_null_extended || item.joins[index..].iter().any(is_right);
-        let (mut plan, mut scope) = self.table(&item.relation, is_null_extended_from(0), outer)?;
-        for (index, join) in item.joins.iter().enumerate() {
-            let (constraint, is_left) = match &join.join_operator {
-                JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
-                    (on, false)
-                }
-                JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (on, false),
-                JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (on, true),
-                JoinOperator::FullOuter(_) => unsupported!("FULL JOIN"),
-                JoinOperator::AsOf { .. } => unsupported!("ASOF JOIN"),
-                JoinOperator::Semi(_) | JoinOperator::LeftSemi(_) | JoinOperator::RightSemi(_) => {
-                    unsupported!("SEMI JOIN")
-                }
-                JoinOperator::Anti(_) | JoinOperator::LeftAnti(_) | JoinOperator::RightAnti(_) => {
-                    unsupported!("ANTI JOIN")
-                }
-                JoinOperator::CrossApply | JoinOperator::OuterApply => unsupported!("APPLY"),
-                _ => unsupported!("this kind of JOIN"),
-            };
-            let (other, mut columns) =
-                self.table(&join.relation, is_left || is_null_extended_from(index + 1), outer)?;
-            let mut on = Vec::new();
-            if let JoinConstraint::Using(names) = constraint {
-                for name in names {
-                    on.push(self.using(name, [&mut scope, &mut columns], is_right(join))?);
-                }
+        let mut tables = match before {
+            Some(_) if kinds.iter().any(|(kind, _)| matches!(kind, Kind::Right | Kind::Full)) => {
+                unsupported!("a right or full join after LATERAL")
             }
-            scope.append(columns)?;
-            match constraint {
-                JoinConstraint::On(predicate) => {
-                    on = self.predicate(predicate, Place::new(&scope, "ON", outer))?
-                }
-                JoinConstraint::Using(_) => {}
-                JoinConstraint::None
-                    if matches!(join.join_operator, JoinOperator::CrossJoin(_)) => {}
-                JoinConstraint::None => {
-                    refuse!("JOIN needs ON or USING; for every pair of rows, write CROSS JOIN")
-                }
-                JoinConstraint::Natural => unsupported!("NATURAL JOIN"),
-                JoinConstraint::UsingAlias(..) => unsupported!("an alias after USING"),
+            Some(before) => {
+                let cross = (Kind::Cross, &JoinConstraint::None);
+                self.join(before, cross, &item.relation, is_null_extended, outer)?
             }
-            plan = if is_left || is_right(join) {
-                let sides = if is_left { [plan, other] } else { [other, plan] };
-                let [left, right] = self.attach_to_sides(sides, &on)?;
-                left.join(JoinKind::Left, right, on)
-            } else {
-                self.restrict(plan.join(JoinKind::Inner, other, Vec::new()), on)
-            };
+            None => self.table(&item.relation, is_null_extended_from(0), outer)?,
+        };
+        for (index, (join, &kind)) in item.joins.iter().zip(&kinds).enumerate() {
+            tables =
+                self.join(tables, kind, &join.relation, is_null_extended_from(index + 1), outer)?;
         }
-        Ok((plan, scope))
+        Ok(tables)
+    }
+
+    fn join(
+        &mut self,
+        (plan, mut scope): Tables,
+        (kind, constraint): (Kind, &JoinConstraint),
+        table: &TableFactor,
+        is_null_extended: bool,
+        outer: Outer<'_>,
+    ) -> Result<Tables> {
+        let (is_lateral, left) = (is_lateral(table), Place::new(&scope, "FROM", outer));
+        if is_lateral && matches!(kind, Kind::Right | Kind::Full) {
+            unsupported!("LATERAL in a right or full join");
+        }
+        let is_null_extended = is_null_extended || matches!(kind, Kind::Left | Kind::Full);
+        let (other, mut columns) =
+            self.table(table, is_null_extended, if is_lateral { Some(&left) } else { outer })?;
+        let mut on = Vec::new();
+        for name in shared_names(constraint, &scope, &columns)? {
+            on.push(self.using(&name, [&mut scope, &mut columns], kind)?);
+        }
+        let left_width = scope.0.len();
+        scope.append(columns)?;
+        match constraint {
+            JoinConstraint::On(predicate) => {
+                on = self.predicate(predicate, Place::new(&scope, "ON", outer))?
+            }
+            JoinConstraint::None if kind != Kind::Cross => {
+                refuse!("JOIN needs ON or USING; for every pair of rows, write CROSS JOIN")
+            }
+            _ => {}
+        }
+        let (join, sides) = match kind {
+            Kind::Inner | Kind::Cross => {
+                let pairs = if is_lateral {
+                    self.lateral(plan, other)
+                } else {
+                    plan.join(JoinKind::Inner, other, Vec::new())
+                };
+                return Ok((self.restrict(pairs, on), scope));
+            }
+            Kind::Left => (JoinKind::Left, [plan, other]),
+            Kind::Right => (JoinKind::Left, [other, plan]),
+            Kind::Full => (JoinKind::Full, [plan, other]),
+            Kind::Semi => (JoinKind::Semi, [plan, other]),
+            Kind::Anti => (JoinKind::Anti, [plan, other]),
+        };
+        if !join.keeps_right() {
+            scope.0.truncate(left_width);
+        }
+        let [left, right] = self.attach_to_sides(sides, &on)?;
+        Ok((left.join(join, right, on), scope))
+    }
+
+    /// An inner join whose right side reads its left: a left join without the rows that had no match.
+    fn lateral(&mut self, left: Plan, right: Plan) -> Plan {
+        let mark = self.columns.add("LATERAL(…)", Type::Boolean);
+        let right = right.project(vec![(mark, Expr::of_cell(1, Type::Boolean))]);
+        left.join(JoinKind::Left, right, Vec::new()).filter(vec![self.columns.expr(mark)])
     }
 
     /// The equality of the column `name` on two sides, which then counts as that of the side kept.
-    fn using(
-        &mut self,
-        name: &ObjectName,
-        sides: [&mut Scope; 2],
-        keeps_right: bool,
-    ) -> Result<Expr> {
-        let mut values = Vec::new();
-        for (scope, is_merged) in sides.into_iter().zip([keeps_right, !keeps_right]) {
-            let index = scope.find(None, plain(name)?)?;
-            scope.0[index].is_merged = is_merged;
-            values.push(self.copy(scope.0[index].expr()?)?);
+    fn using(&mut self, name: &Ident, [left, right]: [&mut Scope; 2], kind: Kind) -> Result<Expr> {
+        let (at_left, at_right) = (left.find(None, name)?, right.find(None, name)?);
+        let values = [self.copy(left.0[at_left].expr()?)?, self.copy(right.0[at_right].expr()?)?];
+        left.0[at_left].is_merged = matches!(kind, Kind::Right | Kind::Full);
+        right.0[at_right].is_merged = kind != Kind::Right;
+        if kind == Kind::Full {
+            let either = vec![self.copy(&values[0])?, self.copy(&values[1])?];
+            let (name, value) =
+                (left.0[at_left].name.clone(), Ok(self.function("coalesce", either)?));
+            left.0.insert(at_left, Entry { table: String::new(), name, value, is_merged: false });
         }
-        let right = values.remove(1);
-        self.compare(Comparison::EQUAL, values.remove(0), right)
+        let [left, right] = values;
+        self.compare(Comparison::EQUAL, left, right)
     }
 
     fn table(
@@ -143,7 +226,6 @@ impl Binder<'_> {
                 let cte = self.cte(name)?;
                 (cte.map_or_else(|| self.stored_table(name, alias.as_ref()), Ok)?, alias)
             }
-            TableFactor::Derived { lateral: true, .. } => unsupported!("LATERAL"),
             TableFactor::Derived { subquery, alias, .. } => {
                 let select = self.query(subquery, outer)?;
                 // An expression such as `1` would not become NULL with its row.
@@ -154,7 +236,7 @@ impl Binder<'_> {
                 )
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                (self.joins(table_with_joins, is_null_extended, outer)?, alias)
+                (self.joins(None, table_with_joins, is_null_extended, outer)?, alias)
             }
             TableFactor::UNNEST { .. } => unsupported!("UNNEST"),
             TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => unsupported!("PIVOT"),

@@ -1,18 +1,18 @@
 //! Puts an aggregate under a `SELECT`, and has its expressions read the groups instead of the rows.
 
-use alloc::vec;
 use alloc::vec::Vec;
 
 use sealstone_columnar::Type;
 
 use super::Binder;
+use super::grouping_sets::Sets;
 use crate::Result;
 use crate::error::{refuse, unsupported};
-use crate::expr::{Arithmetic, ColumnId, ColumnSet, Expr, Function, Op};
+use crate::expr::{ColumnId, ColumnSet, Expr, Op};
 use crate::plan::{Aggregate, Node, Plan};
 
 pub(super) fn has_aggregate(expr: &Expr) -> bool {
-    expr.any(&mut |part| matches!(part.op, Op::Aggregate { .. }))
+    expr.any(&mut |part| matches!(part.op, Op::Aggregate { .. } | Op::Grouping))
 }
 
 struct Grouping<'a> {
@@ -20,16 +20,18 @@ struct Grouping<'a> {
     columns: ColumnSet,
     keys: Vec<(ColumnId, Expr)>,
     aggregates: Vec<Aggregate>,
+    sets: Option<&'a Sets>,
     /// What is wrong with any other column.
     rule: &'a str,
 }
 
 impl Binder<'_> {
-    /// Groups the rows of `plan` by `keys`, and changes `exprs` to match.
+    /// Groups the rows of `plan` by `keys`, or by each of some `sets` of them, and changes `exprs` to match.
     pub(super) fn group(
         &mut self,
         plan: Plan,
         mut keys: Vec<Expr>,
+        sets: Option<&Sets>,
         mut exprs: Vec<&mut Expr>,
         rule: &str,
     ) -> Result<Plan> {
@@ -37,7 +39,8 @@ impl Binder<'_> {
         keys.dedup();
         let plan = self.attach(plan, &Vec::from_iter(&keys));
         let keys = keys.into_iter().map(|key| (self.column_for(&key), key)).collect();
-        let mut grouping = Grouping { columns: plan.columns(), keys, aggregates: Vec::new(), rule };
+        let mut grouping =
+            Grouping { columns: plan.columns(), keys, aggregates: Vec::new(), sets, rule };
         for expr in &mut exprs {
             **expr = self.over_groups(expr.take(), &mut grouping)?;
         }
@@ -46,13 +49,18 @@ impl Binder<'_> {
             &mut grouping,
         )?;
 
-        let Grouping { keys, aggregates, .. } = grouping;
-        let plan = self.attach(plan, &Vec::from_iter(aggregates.iter().map(|one| &one.input)));
+        let Grouping { mut keys, mut aggregates, .. } = grouping;
+        let mut plan = self.attach(plan, &Vec::from_iter(aggregates.iter().map(|one| &one.input)));
         let below = plan.columns();
         if exprs.iter().any(|expr| expr.reads(|id| below.contains(&id))) {
             unsupported!("one subquery both within and outside an aggregate");
         }
-        Ok(plan.under(Node::Aggregate { keys, aggregates }))
+        if let Some(sets) = sets {
+            plan = self.expand_sets(plan, sets, &mut keys, &mut aggregates)?;
+        }
+        let groups = Vec::from_iter(keys.iter().map(|(_, key)| key.clone()));
+        let inputs = aggregates.iter_mut().map(|one| &mut one.input).collect();
+        Ok(self.compute_windows(plan, inputs, &groups)?.under(Node::Aggregate { keys, aggregates }))
     }
 
     /// Changes the subqueries that `exprs` read, which will be attached to the groups.
@@ -83,63 +91,38 @@ impl Binder<'_> {
     }
 
     /// The same expression in terms of the columns of the groups.
-    fn over_groups(&mut self, mut expr: Expr, grouping: &mut Grouping<'_>) -> Result<Expr> {
+    fn over_groups(&mut self, expr: Expr, grouping: &mut Grouping<'_>) -> Result<Expr> {
         let is_key = |(_, key): &&(ColumnId, Expr)| *key == expr && !key.is_literal();
         if let Some(&(id, _)) = grouping.keys.iter().find(is_key) {
             return Ok(Expr::column(id, expr.kind));
         }
-        let (function, is_distinct) = match expr.op {
-            Op::Aggregate { function, is_distinct } => (function, is_distinct),
+        match expr.op {
+            Op::Aggregate { function, is_distinct } => {
+                let input = expr.args.first().cloned().unwrap_or(Expr::of_cell(1, Type::Boolean));
+                let is_it = |one: &&Aggregate| {
+                    (one.function, one.is_distinct, &one.input) == (function, is_distinct, &input)
+                };
+                let known = grouping.aggregates.iter().find(is_it).map(|one| one.id);
+                let id = known.unwrap_or_else(|| {
+                    let id = self.columns.add_for(&expr);
+                    grouping.aggregates.push(Aggregate { id, function, input, is_distinct });
+                    id
+                });
+                Ok(Expr::column(id, expr.kind))
+            }
+            Op::Grouping => {
+                let position = |arg| grouping.keys.iter().position(|(_, key)| key == arg);
+                let Some(keys) = expr.args.iter().map(position).collect::<Option<Vec<_>>>() else {
+                    refuse!("GROUPING takes only keys of GROUP BY");
+                };
+                let flags =
+                    grouping.sets.map_or(Expr::of_cell(0, Type::Integer), |sets| sets.flags(&keys));
+                self.copy(&flags)
+            }
             Op::Column(id) if grouping.columns.contains(&id) => {
                 refuse!("{:?} {}", self.columns.name(id), grouping.rule)
             }
-            _ => return expr.map_args(|arg| self.over_groups(arg, grouping)),
-        };
-        let input = expr.args.pop();
-        let mut result =
-            |function, kind| self.aggregate(function, is_distinct, input.as_ref(), kind, grouping);
-        if function != Function::Average {
-            return Ok(result(function, expr.kind));
+            _ => expr.map_args(|arg| self.over_groups(arg, grouping)),
         }
-        let sum =
-            result(Function::Sum, input.as_ref().map_or(Type::Null, |input| sum_type(input.kind)));
-        let count = result(Function::Count, Type::Integer);
-        let args = vec![self.cast(sum, Type::Float)?, self.cast(count, Type::Float)?];
-        Ok(Expr::new(Op::Arithmetic(Arithmetic::Divide), args, Type::Float))
-    }
-
-    /// The column of an aggregate, which is added unless it is there.
-    fn aggregate(
-        &mut self,
-        function: Function,
-        is_distinct: bool,
-        input: Option<&Expr>,
-        kind: Type,
-        grouping: &mut Grouping<'_>,
-    ) -> Expr {
-        let call = Expr::new(
-            Op::Aggregate { function, is_distinct },
-            Vec::from_iter(input.cloned()),
-            kind,
-        );
-        let input = input.cloned().unwrap_or(Expr::of_cell(1, Type::Boolean));
-        let is_it = |one: &&Aggregate| {
-            (one.function, one.is_distinct, &one.input) == (function, is_distinct, &input)
-        };
-        let id = grouping.aggregates.iter().find(is_it).map(|one| one.id).unwrap_or_else(|| {
-            let id = self.columns.add_for(&call);
-            grouping.aggregates.push(Aggregate { id, function, input, is_distinct });
-            id
-        });
-        Expr::column(id, kind)
-    }
-}
-
-/// Integers are summed to 38 digits, and floats in 64 bits.
-pub(super) fn sum_type(kind: Type) -> Type {
-    match kind {
-        Type::Integer => Type::Decimal(0),
-        Type::Real => Type::Float,
-        _ => kind,
     }
 }

@@ -13,9 +13,9 @@ use super::expression::Place;
 use super::typing::quoted;
 use crate::Result;
 use crate::error::{refuse, unsupported};
-use crate::expr::calendar::{self, MICROS_PER_DAY};
+use crate::expr::calendar::{self, MICROS_PER_DAY, Part, Unit};
 use crate::expr::number::parse_exact;
-use crate::expr::{Arithmetic, Expr, Op};
+use crate::expr::{Arithmetic, Expr, Op, cast};
 
 /// A number with a point is an exact decimal, and one with an exponent a float.
 pub(super) fn number(text: &str) -> Result<Expr> {
@@ -41,28 +41,11 @@ pub(super) fn number(text: &str) -> Result<Expr> {
     }
 }
 
-/// How long one of an interval's units is.
-#[derive(Clone, Copy)]
-enum Unit {
-    Months(i64),
-    Days(i64),
-    Micros(i64),
-}
-
 fn unit(name: &str) -> Result<Unit> {
-    Ok(match name.to_lowercase().trim_end_matches('s') {
-        "year" => Unit::Months(12),
-        "quarter" => Unit::Months(3),
-        "month" => Unit::Months(1),
-        "week" => Unit::Days(7),
-        "day" => Unit::Days(1),
-        "hour" => Unit::Micros(3_600_000_000),
-        "minute" => Unit::Micros(60_000_000),
-        "second" => Unit::Micros(1_000_000),
-        "millisecond" => Unit::Micros(1000),
-        "microsecond" => Unit::Micros(1),
-        _ => unsupported!("the unit {name:?} in an INTERVAL"),
-    })
+    match Part::named(name).and_then(Part::unit) {
+        Some(unit) => Ok(unit),
+        None => unsupported!("the unit {name:?} in an INTERVAL"),
+    }
 }
 
 impl Binder<'_> {
@@ -77,8 +60,10 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn cast_as(&self, expr: Expr, name: &DataType) -> Result<Expr> {
+    /// `CAST`, or with `is_attempt` `TRY_CAST`.
+    pub(super) fn cast_as(&self, expr: Expr, name: &DataType, is_attempt: bool) -> Result<Expr> {
         use DataType::*;
+        let mut max_digits = MAX_DIGITS;
         let kind = match name {
             Decimal(size) | Numeric(size) | Dec(size) => {
                 let (digits, scale) = match *size {
@@ -93,7 +78,8 @@ impl Binder<'_> {
                         "{name} must have 1 to {MAX_DIGITS} digits, and no more places than digits"
                     );
                 }
-                return self.cast_within(expr, Type::Decimal(scale as u8), digits as u8);
+                max_digits = digits as u8;
+                Type::Decimal(scale as u8)
             }
             TinyInt(_) | SmallInt(_) | Int(_) | Integer(_) | BigInt(_) | Int4(_) | Int8(_)
             | Int64 => Type::Integer,
@@ -113,19 +99,21 @@ impl Binder<'_> {
             Array(_) => unsupported!("an array"),
             _ => unsupported!("the type {name}"),
         };
-        self.cast(expr, kind)
+        if is_attempt && kind != Type::Text && cast::is_possible(expr.kind, kind) {
+            return Ok(self.fold(Expr::new(Op::TryCast { digits: max_digits }, vec![expr], kind)));
+        }
+        self.cast_within(expr, kind, max_digits)
     }
 
     /// A date or timestamp, plus or minus an interval.
     #[inline(never)]
     pub(super) fn shift(
         &mut self,
-        datetime: &ast::Expr,
+        mut datetime: Expr,
         interval: &ast::Interval,
         is_back: bool,
         place: Place<'_>,
     ) -> Result<Expr> {
-        let mut datetime = self.expression(datetime, place)?;
         self.check_undoubted(&datetime)?;
         if !matches!(datetime.kind, Type::Date | Type::Timestamp { .. } | Type::Null) {
             refuse!(

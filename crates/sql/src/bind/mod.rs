@@ -3,16 +3,21 @@
 //! The columns of a `SELECT` stay expressions, which the query around it uses in place of their
 //! names. So a value is computed only for the rows that reach its use.
 
+mod aggregate;
 mod call;
 mod expression;
 mod from;
+mod function;
 mod grouping;
+mod grouping_sets;
 mod literal;
 mod lookalikes;
 mod scope;
 mod select;
+mod set_operation;
 mod subquery;
 mod typing;
+mod window;
 mod with;
 
 use alloc::collections::BTreeMap;
@@ -26,13 +31,14 @@ use crate::expr::{ColumnId, Expr};
 use crate::plan::Plan;
 use crate::syntax::Parsed;
 use crate::{Columns, Query, Result};
+pub use call::function_names;
 
 /// Expressions are evaluated by recursion.
 pub(crate) const MAX_DEPTH: usize = 200;
 /// Bounds a statement's expressions, which `BETWEEN`, aliases and derived tables can multiply.
 const MAX_EXPRESSIONS: usize = 30_000;
 /// Plans are run by recursion too, and ordering joins takes a bit for each input.
-const MAX_RELATIONS: usize = 128;
+pub(crate) const MAX_RELATIONS: usize = 128;
 
 struct Binder<'a> {
     tables: &'a [&'a TableInfo<()>],
@@ -73,7 +79,7 @@ impl Binder<'_> {
         self.relations += 1;
         if self.relations > MAX_RELATIONS {
             refuse!(
-                "the statement has more tables and groupings than the limit of {MAX_RELATIONS}"
+                "the statement has more tables, groupings and windows than the limit of {MAX_RELATIONS}"
             );
         }
         Ok(())

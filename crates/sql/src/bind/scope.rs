@@ -55,9 +55,8 @@ pub(super) fn matching<'a>(
         .collect()
 }
 
-/// What to say after "there is no such thing": the nearest of `names`, or else the first few.
-pub(super) fn hint<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> String {
-    const LISTED: usize = 12;
+/// The one of `names` that is most like `wanted`, if any is.
+pub(super) fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let wanted = wanted.to_lowercase();
     let unlikeness = |name: &str| {
         let name = name.to_lowercase();
@@ -68,9 +67,13 @@ pub(super) fn hint<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clon
             100
         })
     };
-    if let Some(best) =
-        names.clone().min_by_key(|name| unlikeness(name)).filter(|name| unlikeness(name) <= 40)
-    {
+    names.min_by_key(|name| unlikeness(name)).filter(|name| unlikeness(name) <= 40)
+}
+
+/// What to say after "there is no such thing": the nearest of `names`, or else the first few.
+pub(super) fn hint<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> String {
+    const LISTED: usize = 12;
+    if let Some(best) = nearest(wanted, names.clone()) {
         return format!("did you mean {best:?}?");
     }
     let listed: Vec<_> = names.clone().take(LISTED).map(|name| format!("{name:?}")).collect();

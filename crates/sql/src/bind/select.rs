@@ -5,17 +5,19 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use sealstone_columnar::Type;
-use sqlparser::ast::{
-    self, Distinct, GroupByExpr, LimitClause, OrderByKind, OrderBySort, SelectItem, SetExpr,
-};
+use sqlparser::ast::{self, Distinct, LimitClause, OrderByKind, OrderBySort, SelectItem, SetExpr};
 
 use super::Binder;
 use super::expression::{Outer, Place};
+use super::function::integer;
 use super::grouping::has_aggregate;
+use super::grouping_sets::has_sets;
 use super::scope::{Scope, matching, plain};
+use super::window::Specification;
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::Expr;
+use crate::expr::window::WindowFunction;
 use crate::plan::{Node, Plan, SortKey};
 
 pub(super) struct Select {
@@ -79,7 +81,10 @@ impl Binder<'_> {
             pipe_operators,
         } = query;
         refuse_any([
-            (fetch.is_some(), "FETCH"),
+            (
+                fetch.as_ref().is_some_and(|fetch| fetch.with_ties || fetch.percent),
+                "WITH TIES or PERCENT",
+            ),
             (!locks.is_empty() || for_clause.is_some(), "FOR"),
             (settings.is_some(), "SETTINGS"),
             (format_clause.is_some(), "FORMAT"),
@@ -92,35 +97,56 @@ impl Binder<'_> {
         };
         let mut select = match &**body {
             SetExpr::Select(select) => self.select(select, order, outer, has_values)?,
-            SetExpr::Query(inner) if order.is_empty() && limit_clause.is_none() => {
-                return self.query(inner, outer);
+            body => {
+                let select = self.set_expression(body, outer)?;
+                self.sorted(select, order, outer)?
             }
-            SetExpr::Query(_) => unsupported!("ORDER BY or LIMIT after a query in parentheses"),
-            SetExpr::SetOperation { op, .. } => unsupported!("{op}"),
-            SetExpr::Values(_) => unsupported!("VALUES"),
-            _ => unsupported!("anything but SELECT"),
         };
-        match limit_clause {
-            None => {}
+        let (limit, offset) = match limit_clause {
+            None => (None, None),
             Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
-                let limit =
-                    limit.as_ref().map(|limit| self.row_count(limit, "LIMIT")).transpose()?;
-                let offset = offset
-                    .as_ref()
-                    .map_or(Ok(0), |offset| self.row_count(&offset.value, "OFFSET"))?;
-                if let Node::Sort { top, .. } = &mut select.plan.node
-                    && !order.is_empty()
-                {
-                    *top = limit.map(|limit| limit.saturating_add(offset));
-                }
-                select.plan = select.plan.under(Node::Limit { offset, limit });
+                (limit.as_ref(), offset.as_ref())
             }
             Some(_) => unsupported!("this kind of LIMIT"),
+        };
+        let limit = match (limit, fetch.as_ref().map(|fetch| &fetch.quantity)) {
+            (Some(_), Some(_)) => refuse!("a query can have LIMIT or FETCH, but not both"),
+            (Some(count), _) | (_, Some(Some(count))) => Some(self.row_count(count, "LIMIT")?),
+            (None, fetch) => fetch.map(|_| 1),
+        };
+        let offset = offset.map_or(Ok(0), |offset| self.row_count(&offset.value, "OFFSET"))?;
+        if limit_clause.is_some() || fetch.is_some() {
+            if let Node::Sort { top, .. } = &mut select.plan.node
+                && !order.is_empty()
+            {
+                *top = limit.map(|limit| limit.saturating_add(offset));
+            }
+            select.plan = select.plan.under(Node::Limit { offset, limit });
         }
         Ok(select)
     }
 
-    fn row_count(&mut self, count: &ast::Expr, clause: &'static str) -> Result<usize> {
+    /// `select` in an `order` that can use only its result.
+    #[inline(never)]
+    fn sorted(
+        &mut self,
+        select: Select,
+        order: &[ast::OrderByExpr],
+        outer: Outer<'_>,
+    ) -> Result<Select> {
+        if order.is_empty() {
+            return Ok(select);
+        }
+        let Select { plan, names, outputs } = select;
+        let (aliases, scope) = (Vec::from_iter(names.into_iter().zip(outputs)), Scope::default());
+        let place = Place { aliases: &aliases, ..Place::new(&scope, "ORDER BY", outer) };
+        let keys = order.iter().map(|key| self.result_key(key, place)).collect::<Result<_>>()?;
+        let node = Node::Sort { keys, top: None };
+        let (names, outputs) = aliases.into_iter().unzip();
+        Ok(Select { plan: self.attach(plan, &node.exprs()).under(node), names, outputs })
+    }
+
+    pub(super) fn row_count(&mut self, count: &ast::Expr, clause: &'static str) -> Result<usize> {
         let count = self.expression(count, Place::new(&Scope::default(), clause, None))?;
         match count.constant().filter(|_| count.kind == Type::Integer).map(usize::try_from) {
             Some(Ok(count)) => Ok(count),
@@ -128,7 +154,7 @@ impl Binder<'_> {
         }
     }
 
-    fn select(
+    pub(super) fn select(
         &mut self,
         select: &ast::Select,
         order: &[ast::OrderByExpr],
@@ -136,63 +162,93 @@ impl Binder<'_> {
         has_values: bool,
     ) -> Result<Select> {
         check_clauses(select)?;
-        let (mut plan, scope) = self.from(&select.from, outer)?;
+        let (mut plan, scope) = self.from(&select.from, has_sets(&select.group_by), outer)?;
         if let Some(predicate) = &select.selection {
             let predicates = self.predicate(predicate, Place::new(&scope, "WHERE", outer))?;
             plan = self.restrict(plan, predicates);
         }
         let mut outputs = Vec::new();
+        let is_plain =
+            select.distinct.is_none() && !matches!(select.group_by, ast::GroupByExpr::All(_));
         for item in &select.projection {
             match item {
-                SelectItem::Wildcard(_) if !has_values && select.distinct.is_none() => {
+                SelectItem::Wildcard(_) if !has_values && is_plain => {
                     outputs.push((String::new(), Expr::null(Type::Null)));
                 }
-                _ => self.item(item, Place::new(&scope, "SELECT", outer), &mut outputs)?,
+                _ => {
+                    let place =
+                        Place::new(&scope, "SELECT", outer).with_windows(&select.named_window);
+                    self.item(item, place, &mut outputs)?;
+                }
             }
         }
         if outputs.is_empty() {
             refuse!("SELECT needs at least one column");
         }
 
-        let place = |clause| Place { aliases: &outputs, ..Place::new(&scope, clause, outer) };
-        let keys = match &select.group_by {
-            GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => keys,
-            GroupByExpr::Expressions(..) => unsupported!("ROLLUP, CUBE or TOTALS"),
-            GroupByExpr::All(_) => unsupported!("GROUP BY ALL"),
-        };
-        let keys =
-            keys.iter().map(|key| self.key(key, place("GROUP BY"))).collect::<Result<Vec<_>>>()?;
-        if keys.iter().any(has_aggregate) {
-            refuse!("an aggregate cannot be in GROUP BY");
-        }
-        let having = select
-            .having
-            .as_ref()
-            .map(|having| self.predicate(having, place("HAVING").with_aggregates()));
-        let having = having.transpose()?;
-        let order = order.iter().map(|key| self.sort_key(key, place("ORDER BY").with_aggregates()));
-        let mut order = order.collect::<Result<Vec<_>>>()?;
+        self.after_select_list(plan, select, order, outputs, Place::new(&scope, "SELECT", outer))
+    }
 
-        let is_grouped = !keys.is_empty()
-            || having.is_some()
-            || outputs
-                .iter()
-                .map(|(_, expr)| expr)
-                .chain(order.iter().map(|key| &key.expr))
-                .any(has_aggregate);
+    /// The clauses that can use the names of the `outputs`.
+    #[inline(never)]
+    fn after_select_list(
+        &mut self,
+        mut plan: Plan,
+        select: &ast::Select,
+        order: &[ast::OrderByExpr],
+        outputs: Vec<(String, Expr)>,
+        place: Place<'_>,
+    ) -> Result<Select> {
+        let place = |clause| Place { aliases: &outputs, clause, ..place };
+        let late = |clause| place(clause).with_aggregates().with_windows(&select.named_window);
+        let (keys, sets) = self.group_by(&select.group_by, place("GROUP BY"))?;
+        let mut predicate = |syntax: &Option<_>, place| {
+            syntax.as_ref().map_or(Ok(Vec::new()), |syntax| self.predicate(syntax, place))
+        };
+        let mut having = predicate(&select.having, place("HAVING").with_aggregates())?;
+        let mut qualify = predicate(&select.qualify, late("QUALIFY"))?;
+        let order = order.iter().map(|key| self.result_key(key, late("ORDER BY")));
+        let mut order = order.collect::<Result<Vec<_>>>()?;
+        let mut is_first = Vec::new();
+        if let Some(Distinct::On(keys)) = &select.distinct {
+            let keys = keys.iter().map(|key| self.result_column(key, late("DISTINCT ON")));
+            let mut window = Specification::of_partitions(keys.collect::<Result<_>>()?);
+            window.order.clone_from(&order);
+            let number =
+                self.over(WindowFunction::RowNumber, Vec::new(), Type::Integer, &window)?;
+            is_first.push(Expr::equality(number, integer(1)));
+        }
+
         let (names, mut outputs): (_, Vec<_>) = outputs.into_iter().unzip();
-        if is_grouped {
-            let mut having = having.unwrap_or_default();
-            let exprs = outputs.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr));
+        let mut later =
+            Vec::from_iter(outputs.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr)));
+        let mut exprs = Vec::from_iter(later.iter_mut().map(|expr| &mut **expr));
+        exprs.extend(qualify.iter_mut().chain(&mut is_first));
+        let has_keys = matches!(&select.group_by, ast::GroupByExpr::Expressions(items, _) if !items.is_empty());
+        if has_keys
+            || !keys.is_empty()
+            || !having.is_empty()
+            || exprs.iter().any(|expr| has_aggregate(expr))
+        {
+            exprs.extend(&mut having);
             let rule = "must be in GROUP BY, or within an aggregate";
-            plan = self.group(plan, keys, exprs.chain(&mut having).collect(), rule)?;
+            plan = self.group(plan, keys, sets.as_ref(), exprs, rule)?;
             plan = self.attach(plan, &Vec::from_iter(&having)).filter(having);
         }
+
+        // All windows see the rows before QUALIFY, except that of DISTINCT ON.
+        let mut exprs =
+            Vec::from_iter(later.iter_mut().map(|expr| &mut **expr).chain(&mut qualify));
+        exprs.extend(is_first.iter_mut().flat_map(|test| &mut test.args[0].args));
+        plan = self.compute_windows(plan, exprs, &[])?;
+        plan = self.attach(plan, &Vec::from_iter(&qualify)).filter(qualify);
+        plan = self.compute_windows(plan, is_first.iter_mut().collect(), &[])?.filter(is_first);
+
         if matches!(select.distinct, Some(Distinct::Distinct)) {
             let keys = outputs.clone();
             let exprs = outputs.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr));
             let rule = "must be selected for ORDER BY to use it after DISTINCT";
-            plan = self.group(plan, keys, exprs.collect(), rule)?;
+            plan = self.group(plan, keys, None, exprs.collect(), rule)?;
         }
         plan = self
             .attach(plan, &Vec::from_iter(outputs.iter().chain(order.iter().map(|key| &key.expr))));
@@ -251,7 +307,7 @@ impl Binder<'_> {
     }
 
     /// A key of `GROUP BY` or `ORDER BY`, in which a number stands for that column of the result.
-    fn key(&mut self, key: &ast::Expr, place: Place<'_>) -> Result<Expr> {
+    pub(super) fn key(&mut self, key: &ast::Expr, place: Place<'_>) -> Result<Expr> {
         let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(number, _), .. }) = key
         else {
             return self.expression(key, place);
@@ -270,32 +326,51 @@ impl Binder<'_> {
         }
     }
 
-    fn sort_key(&mut self, key: &ast::OrderByExpr, place: Place<'_>) -> Result<SortKey> {
-        let ast::OrderByExpr {
-            expr,
-            options: ast::OrderByOptions { sort, nulls_first },
-            with_fill,
-        } = key;
-        refuse_any([
-            (with_fill.is_some(), "WITH FILL"),
-            (matches!(sort, Some(OrderBySort::Using(_))), "ORDER BY USING"),
-        ])?;
-        // Only here does a column of the result come before one of the input.
+    /// A key of a query's `ORDER BY`.
+    fn result_key(&mut self, key: &ast::OrderByExpr, place: Place<'_>) -> Result<SortKey> {
+        let expr = self.result_column(&key.expr, place)?;
+        self.sort_key(expr, key)
+    }
+
+    /// As [`key`](Self::key). Only here does a column of the result come before one of the input.
+    fn result_column(&mut self, key: &ast::Expr, place: Place<'_>) -> Result<Expr> {
         let outputs = place.aliases.iter().map(|(name, _)| &**name).enumerate();
-        let named = if let ast::Expr::Identifier(name) = expr {
+        let named = if let ast::Expr::Identifier(name) = key {
             matching(&name.value, outputs)
         } else {
             vec![]
         };
-        let expr = match named.first().map(|&index| &place.aliases[index]) {
+        match named.first().map(|&index| &place.aliases[index]) {
             Some((_, first)) if named.iter().all(|&index| place.aliases[index].1 == *first) => {
-                self.copy(first)?
+                self.copy(first)
             }
             Some((name, _)) => {
-                refuse!("ORDER BY {name:?} is ambiguous; give the column's table or its position")
+                let clause = place.clause;
+                refuse!("{clause} {name:?} is ambiguous; give the column's table or its position")
             }
-            None => self.key(expr, place)?,
+            None => self.key(key, place),
+        }
+    }
+
+    /// The order of a window or an aggregate.
+    pub(super) fn sort_keys<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k ast::OrderByExpr>,
+        place: Place<'_>,
+    ) -> Result<Vec<SortKey>> {
+        let bind = |key: &ast::OrderByExpr| {
+            let expr = self.expression(&key.expr, place)?;
+            self.sort_key(expr, key)
         };
+        keys.into_iter().map(bind).collect()
+    }
+
+    fn sort_key(&self, expr: Expr, key: &ast::OrderByExpr) -> Result<SortKey> {
+        let ast::OrderByOptions { sort, nulls_first } = &key.options;
+        refuse_any([
+            (key.with_fill.is_some(), "WITH FILL"),
+            (matches!(sort, Some(OrderBySort::Using(_))), "ORDER BY USING"),
+        ])?;
         self.check_undoubted(&expr)?;
         Ok(SortKey {
             expr,
@@ -304,11 +379,11 @@ impl Binder<'_> {
         })
     }
 
-    /// Makes each output of `select` a column of its plan.
+    /// Makes each output of `select` a column of its plan, and one of its own.
     pub(super) fn materialise(&mut self, mut select: Select) -> Select {
-        let (own, mut computed) = (select.plan.columns(), Vec::new());
+        let (mut own, mut computed) = (select.plan.columns(), Vec::new());
         for output in &mut select.outputs {
-            if !output.as_column().is_some_and(|id| own.contains(&id)) {
+            if !output.as_column().is_some_and(|id| own.remove(&id)) {
                 let id = self.column_for(output);
                 computed.push((id, core::mem::replace(output, self.columns.expr(id))));
             }
@@ -319,7 +394,6 @@ impl Binder<'_> {
 
 fn check_clauses(select: &ast::Select) -> Result<()> {
     refuse_any([
-        (matches!(select.distinct, Some(Distinct::On(_))), "DISTINCT ON"),
         (
             select.select_modifiers.is_some() || select.value_table_mode.is_some(),
             "this kind of SELECT",
@@ -334,7 +408,5 @@ fn check_clauses(select: &ast::Select) -> Result<()> {
         (!select.cluster_by.is_empty(), "CLUSTER BY"),
         (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!select.sort_by.is_empty(), "SORT BY"),
-        (!select.named_window.is_empty(), "WINDOW"),
-        (select.qualify.is_some(), "QUALIFY"),
     ])
 }

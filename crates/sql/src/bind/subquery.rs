@@ -12,6 +12,7 @@ use sqlparser::ast;
 use super::Binder;
 use super::expression::Place;
 use super::select::Select;
+use super::window::has_window;
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::{ColumnSet, Comparison, Expr, Fallibility, Function, Op};
@@ -103,20 +104,24 @@ impl Binder<'_> {
         Ok(if is_negated { Expr::test(Op::Not, vec![mark]) } else { mark })
     }
 
-    /// Without a match this is NULL if there are rows, and either the value or one of them is NULL.
+    /// `ANY`, and so `IN`. Without a match this is NULL if there are rows, and either the value or one of them is NULL.
     /// A second pass counts those, unless [`restrict`](Self::restrict) finds that it is not needed.
     #[inline(never)]
-    pub(super) fn in_subquery(
+    pub(super) fn any(
         &mut self,
         value: &ast::Expr,
+        comparison: Comparison,
         query: &ast::Query,
         place: &Place<'_>,
     ) -> Result<Expr> {
         let value = self.expression(value, *place)?;
+        if has_window(&value) {
+            unsupported!("a window function before IN, ANY or ALL");
+        }
         let Select { plan, mut outputs, .. } = self.one_column(query, place)?;
         let copy = self.copy(&value)?;
-        let is_equal = self.compare(Comparison::EQUAL, copy, outputs.remove(0))?;
-        let has_match = self.add_mark(plan, vec![is_equal]);
+        let is_match = self.compare(comparison, copy, outputs.remove(0))?;
+        let has_match = self.add_mark(plan, vec![is_match]);
 
         let Select { plan, mut outputs, .. } = self.one_column(query, place)?;
         let counts =

@@ -20,6 +20,10 @@ fn common(a: Type, b: Type) -> Option<Type> {
     a.common(b).map(|kind| if is_real { Type::Real } else { kind })
 }
 
+pub(super) fn is_number(kind: Type) -> bool {
+    matches!(kind, Type::Integer | Type::Decimal(_) | Type::Real | Type::Float | Type::Null)
+}
+
 /// Whether each value has the same cell in both types.
 fn has_same_cells(a: Type, b: Type) -> bool {
     match (a, b) {
@@ -143,6 +147,20 @@ impl Binder<'_> {
         let (kind, otherwise) = (results[0].kind, results.pop());
         let args = predicates.into_iter().zip(results).flat_map(<[Expr; 2]>::from).chain(otherwise);
         Ok(self.fold(Expr::new(Op::Case, args.collect(), kind)))
+    }
+
+    /// `value` where `predicate` is true, and otherwise NULL.
+    pub(super) fn only_if(&self, predicate: Expr, value: Expr) -> Expr {
+        let kind = value.kind;
+        self.fold(Expr::new(Op::Case, vec![predicate, value, Expr::null(kind)], kind))
+    }
+
+    /// `IS NOT DISTINCT FROM`, as two equalities that a join can take as keys.
+    pub(super) fn sameness(&mut self, left: Expr, right: Expr) -> Result<Expr> {
+        let sides = self.unify(vec![left, right], "IS DISTINCT FROM")?;
+        let sides = [self.copy(&sides[0])?, self.copy(&sides[1])?];
+        self.spend(sides[0].size + sides[1].size)?;
+        Ok(Expr::connect(Op::And, Expr::sameness(sides)))
     }
 
     /// Whether the first of `all` equals any other. The constants among those become one test.

@@ -37,6 +37,65 @@ pub enum Part {
     Minute,
     /// Without its fraction.
     Second,
+    /// With the seconds, as in DuckDB and PostgreSQL.
+    Millisecond,
+    /// Likewise.
+    Microsecond,
+    /// From 1 for Monday.
+    IsoDayOfWeek,
+    /// The year of the ISO week.
+    IsoYear,
+}
+
+impl Part {
+    /// Each with its names, which may also be in the plural.
+    pub(crate) const ALL: [(Self, &[&str]); 14] = [
+        (Self::Year, &["year"]),
+        (Self::Quarter, &["quarter"]),
+        (Self::Month, &["month"]),
+        (Self::Week, &["week", "isoweek", "weekofyear"]),
+        (Self::Day, &["day", "dayofmonth"]),
+        (Self::DayOfWeek, &["dayofweek", "dow"]),
+        (Self::DayOfYear, &["dayofyear", "doy"]),
+        (Self::Hour, &["hour"]),
+        (Self::Minute, &["minute"]),
+        (Self::Second, &["second"]),
+        (Self::Millisecond, &["millisecond"]),
+        (Self::Microsecond, &["microsecond"]),
+        (Self::IsoDayOfWeek, &["isodow"]),
+        (Self::IsoYear, &["isoyear"]),
+    ];
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let name = name.to_lowercase();
+        let singular = name.strip_suffix('s').unwrap_or(&name);
+        Self::ALL.iter().find(|(_, names)| names.contains(&singular)).map(|&(part, _)| part)
+    }
+
+    /// How long it is, if it is a unit of time.
+    pub(crate) fn unit(self) -> Option<Unit> {
+        Some(match self {
+            Self::Year => Unit::Months(12),
+            Self::Quarter => Unit::Months(3),
+            Self::Month => Unit::Months(1),
+            Self::Week => Unit::Days(7),
+            Self::Day => Unit::Days(1),
+            Self::Hour => Unit::Micros(3_600_000_000),
+            Self::Minute => Unit::Micros(60_000_000),
+            Self::Second => Unit::Micros(1_000_000),
+            Self::Millisecond => Unit::Micros(1000),
+            Self::Microsecond => Unit::Micros(1),
+            _ => return None,
+        })
+    }
+}
+
+/// A length of time.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit {
+    Months(i64),
+    Days(i64),
+    Micros(i64),
 }
 
 /// The datetime of a cell of `kind`, which is a date or a timestamp.
@@ -54,7 +113,7 @@ pub(crate) fn datetime(cell: i128, kind: Type) -> Result<NaiveDateTime> {
     datetime.ok_or_else(|| overflow(kind))
 }
 
-fn cell_of(datetime: NaiveDateTime, kind: Type) -> i128 {
+pub(crate) fn cell_of(datetime: NaiveDateTime, kind: Type) -> i128 {
     match kind {
         Type::Date => datetime.date().to_epoch_days().into(),
         Type::Timestamp { has_nanos: true, .. } => {
@@ -80,6 +139,10 @@ pub fn extract(part: Part, cell: i128, kind: Type) -> Result<i128> {
         Part::Hour => datetime.hour(),
         Part::Minute => datetime.minute(),
         Part::Second => datetime.second(),
+        Part::Millisecond => datetime.second() * 1000 + datetime.nanosecond() / 1_000_000,
+        Part::Microsecond => datetime.second() * 1_000_000 + datetime.nanosecond() / 1000,
+        Part::IsoDayOfWeek => datetime.weekday().number_from_monday(),
+        Part::IsoYear => return Ok(datetime.iso_week().year().into()),
     }
     .into())
 }

@@ -34,11 +34,18 @@ pub(super) fn is_widening(from: Type, to: Type, op: &Op) -> bool {
 
 /// The cell of `text` in another type, which if it is a decimal may have `digits`.
 pub fn read(text: &[u8], to: Type, digits: u8) -> Result<i128> {
-    let cell = str::from_utf8(text).ok().and_then(|text| parse(text.trim(), to));
-    match cell.filter(|&cell| has_room(cell, to, digits)) {
+    match attempt(0, text, Type::Text, to, digits) {
         Some(cell) => Ok(cell),
         None => refuse!("cannot read {} as {}", Quoted(text), Target(to, digits)),
     }
+}
+
+/// A cell or, if it is `from` text, that text, as a cell of a type other than text.
+pub fn attempt(cell: i128, text: &[u8], from: Type, to: Type, digits: u8) -> Option<i128> {
+    if from != Type::Text {
+        return convert(cell, from, to, digits).ok();
+    }
+    parse(str::from_utf8(text).ok()?.trim(), to).filter(|&cell| has_room(cell, to, digits))
 }
 
 #[inline]

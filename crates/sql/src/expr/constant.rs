@@ -2,14 +2,26 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 
 use sealstone_columnar::Type;
 use sealstone_columnar::cell::NULL;
 
+use super::function::Argument;
 use super::like::Pattern;
 use super::{Expr, Op, calendar, cast, number, text};
 use crate::Result;
 use crate::error::refuse;
+
+/// Text that a plan can hold. Anything longer is left for the engine, which has a budget for it.
+struct Short(String);
+
+impl fmt::Write for Short {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const MAX_BYTES: usize = 256;
+        if self.0.len() + text.len() > MAX_BYTES { Err(fmt::Error) } else { self.0.write_str(text) }
+    }
+}
 
 impl Expr {
     /// Its value, as a literal. It fails as it would for a row, and also if it reads a column.
@@ -17,7 +29,9 @@ impl Expr {
         let cell = |cell: i128| Ok(Self::of_cell(cell, self.kind));
         match &self.op {
             Op::Constant(_) | Op::Text(_) => Ok(self.clone()),
-            Op::Column(_) | Op::Aggregate { .. } => refuse!("a constant is needed"),
+            Op::Column(_) | Op::Aggregate { .. } | Op::Window(_) | Op::Grouping => {
+                refuse!("a constant is needed")
+            }
             Op::And | Op::Or => {
                 let (settling, mut is_known) = (i128::from(self.op == Op::Or), true);
                 for term in &self.args {
@@ -63,6 +77,17 @@ impl Expr {
             }
             Op::Cast { digits } if from == Type::Text => cast::read(text(0), self.kind, digits)?,
             Op::Cast { digits } => cast::convert(cell(0), from, self.kind, digits)?,
+            Op::TryCast { digits } => {
+                cast::attempt(cell(0), text(0), from, self.kind, digits).unwrap_or(NULL)
+            }
+            Op::Call(function) => {
+                let args = (0..args.len()).map(|index| Argument::new(cell(index), text(index)));
+                let mut written = Short(String::new());
+                match (function.apply)(&args.collect::<Result<Vec<_>>>()?, &mut written)? {
+                    0 if self.kind == Type::Text => return Ok(Self::of_text(written.0.as_bytes())),
+                    result => result,
+                }
+            }
             Op::Arithmetic(op) => number::calculate(op, [cell(0), cell(1)], self.kind)?,
             Op::Compare(comparison) => {
                 comparison.holds((cell(0), text(0)).cmp(&(cell(1), text(1)))).into()

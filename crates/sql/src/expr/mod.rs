@@ -3,10 +3,13 @@
 pub mod calendar;
 pub mod cast;
 mod constant;
+pub mod function;
 pub mod like;
+pub mod moments;
 pub mod number;
 mod show;
 pub mod text;
+pub mod window;
 
 use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
@@ -19,8 +22,10 @@ use sealstone_columnar::Type;
 use sealstone_columnar::cell::NULL;
 
 use calendar::Part;
+use function::Scalar;
 pub use show::Show;
 use text::TextSet;
+use window::Over;
 
 /// Tells a column from all others of a statement, wherever in the plan it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,6 +103,13 @@ pub enum Op {
         /// The most that a decimal may have.
         digits: u8,
     },
+    /// The same, but NULL where that would fail.
+    TryCast {
+        /// The most that a decimal may have.
+        digits: u8,
+    },
+    /// Of arguments that have the types of its parameters.
+    Call(&'static Scalar),
     /// Rounds a float to this many places.
     Round(u8),
     /// Of a date or timestamp.
@@ -111,6 +123,10 @@ pub enum Op {
         /// Whether each value counts once.
         is_distinct: bool,
     },
+    /// A window function. It too stands only in an expression that is still being bound.
+    Window(Arc<Over>),
+    /// So does `GROUPING`.
+    Grouping,
 }
 
 /// An operator on numbers.
@@ -134,8 +150,8 @@ pub enum Function {
     Sum,
     /// The sum of some counts, which is 0 if there is none.
     Total,
-    /// Their mean. No plan has this, but a sum and a count instead.
-    Average,
+    /// The sum of some [`moments::Precise`] numbers.
+    PreciseSum,
     /// The least.
     Min,
     /// The greatest.
@@ -168,6 +184,12 @@ impl Comparison {
         self.0[(ordering as isize + 1) as usize]
     }
 
+    /// The one that holds where this does not.
+    #[must_use]
+    pub fn negated(self) -> Self {
+        Self(self.0.map(|holds| !holds))
+    }
+
     /// The same with its sides exchanged.
     #[must_use]
     pub fn swapped(self) -> Self {
@@ -194,6 +216,7 @@ impl Expr {
             }
             Op::Cast { .. } if !cast::is_widening(args[0].kind, kind, &op) => Fallibility::Partial,
             Op::Like { escape: Some(_) } => Fallibility::Partial,
+            Op::Call(function) => function.fallibility,
             Op::Arithmetic(_) | Op::Cast { .. } | Op::Extract(_) | Op::AddMonths => {
                 Fallibility::Overflow
             }
@@ -237,6 +260,19 @@ impl Expr {
     /// Whether `a = b`.
     pub(crate) fn equality(a: Self, b: Self) -> Self {
         Self::test(Op::Compare(Comparison::EQUAL), vec![a, b])
+    }
+
+    /// Two equalities that together say that both sides are equal or NULL. Neither is ever NULL.
+    pub(crate) fn sameness(sides: [Self; 2]) -> [Self; 2] {
+        let nulls = sides.clone().map(|side| Self::test(Op::IsNull, vec![side]));
+        [nulls, sides.map(Self::or_zero)].map(|[a, b]| Self::equality(a, b))
+    }
+
+    /// With zero, or empty text, in place of NULL.
+    pub(crate) fn or_zero(self) -> Self {
+        let kind = self.kind;
+        let zero = if kind == Type::Text { Self::of_text(&[]) } else { Self::of_cell(0, kind) };
+        Self::new(Op::Coalesce, vec![self, zero], kind)
     }
 
     /// Joins `terms` by `op`, which is `And` or `Or`.

@@ -71,6 +71,13 @@ impl Show<'_> {
             Op::Case => write!(f, "CASE({})", args(", ")),
             Op::Coalesce => write!(f, "COALESCE({})", args(", ")),
             Op::Cast { .. } => write!(f, "{}({})", expr.kind, args("")),
+            Op::TryCast { .. } => write!(f, "{}?({})", expr.kind, args("")),
+            Op::Call(function) => write!(f, "{}({})", function.names[0], args(", ")),
+            Op::Window(over) => {
+                let own = Show { exprs: &expr.args[..over.arity], separator: ", ", ..self };
+                write!(f, "{}({own})", over.call.function)
+            }
+            Op::Grouping => write!(f, "GROUPING({})", args(", ")),
             Op::Round(places) => write!(f, "ROUND({}, {places})", args("")),
             Op::Extract(part) => write!(f, "{part:?}({})", args("")),
             Op::AddMonths => write!(f, "{} months", args(" + ")),

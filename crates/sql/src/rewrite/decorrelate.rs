@@ -13,8 +13,9 @@ use core::mem;
 use sealstone_columnar::Type;
 
 use crate::error::unsupported;
+use crate::expr::window::{Bound, WindowCall, WindowFunction};
 use crate::expr::{ColumnId, ColumnSet, Comparison, Expr, Fallibility, Function, Op};
-use crate::plan::{JoinKind, Node, Plan};
+use crate::plan::{JoinKind, Node, Plan, Window, WindowColumn};
 use crate::{Columns, Query, Result};
 
 pub(crate) fn run(query: &mut Query) -> Result<()> {
@@ -53,6 +54,9 @@ impl Decorrelator<'_> {
 
     /// Leaves `plan` without outer columns, and returns what its rows must then be tested for.
     fn lift(&mut self, plan: &mut Plan) -> Result<Vec<Expr>> {
+        if matches!(plan.node, Node::Expand { .. } | Node::Union { .. }) {
+            return self.lift_new_rows(plan);
+        }
         let Plan { node, inputs, .. } = plan;
         let mut lifted = inputs.first_mut().map_or(Ok(Vec::new()), |input| self.lift(input))?;
         match node {
@@ -66,6 +70,12 @@ impl Decorrelator<'_> {
             }
             Node::Join(join) if join.kind == JoinKind::Inner => {
                 lifted.extend(self.lift(&mut inputs[1])?)
+            }
+            Node::Join(join) if join.kind == JoinKind::Full => {
+                lifted.extend(self.lift(&mut inputs[1])?);
+                if !lifted.is_empty() || join.predicates.iter().any(|on| self.is_correlated(on)) {
+                    unsupported!("FULL JOIN that uses the columns of a query around it");
+                }
             }
             Node::Join(_) => return self.lift_join(plan, lifted),
             Node::Aggregate { keys, .. } => {
@@ -83,8 +93,9 @@ impl Decorrelator<'_> {
                     return Ok(domain.equalities);
                 }
             }
-            Node::Limit { .. } if !lifted.is_empty() => {
-                unsupported!("LIMIT in a correlated subquery")
+            Node::Window(_) => return Ok(self.lift_window(plan, lifted)),
+            &mut Node::Limit { offset, limit } if !lifted.is_empty() => {
+                return Ok(self.lift_limit(plan, lifted, offset, limit));
             }
             _ if node.exprs().iter().any(|expr| self.is_correlated(expr)) => {
                 return Ok(self.localise(&mut inputs[0], lifted, node.exprs_mut()));
@@ -127,13 +138,95 @@ impl Decorrelator<'_> {
         Ok(lifted)
     }
 
-    fn lift_aggregate(&mut self, plan: &mut Plan, mut lifted: Vec<Expr>) -> Vec<Expr> {
+    /// Makes equalities of `lifted`, and leaves the node of `plan` without outer columns.
+    fn equalities(&mut self, plan: &mut Plan, lifted: Vec<Expr>) -> Vec<Expr> {
         let Plan { node, inputs, .. } = plan;
         if lifted.iter().any(|predicate| self.inner_side(predicate).is_none())
             || node.exprs().iter().any(|expr| self.is_correlated(expr))
         {
-            lifted = self.localise(&mut inputs[0], lifted, node.exprs_mut());
+            return self.localise(&mut inputs[0], lifted, node.exprs_mut());
         }
+        lifted
+    }
+
+    /// The rows of each outer value get partitions of their own.
+    fn lift_window(&mut self, plan: &mut Plan, lifted: Vec<Expr>) -> Vec<Expr> {
+        let lifted = self.equalities(plan, lifted);
+        let Node::Window(window) = &mut plan.node else { unreachable!("it is a window") };
+        for equality in &lifted {
+            let inner = self.inner_side(equality).expect("all are equalities");
+            window.partition.push(equality.args[inner].clone());
+        }
+        lifted
+    }
+
+    /// The rows of each outer value are numbered, in the order of any sort below.
+    fn lift_limit(
+        &mut self,
+        plan: &mut Plan,
+        lifted: Vec<Expr>,
+        offset: usize,
+        limit: Option<usize>,
+    ) -> Vec<Expr> {
+        let (mut input, mut order) = (plan.inputs.remove(0), Vec::new());
+        if let Node::Sort { keys, .. } = &mut input.node {
+            order = mem::take(keys);
+            input = input.inputs.remove(0);
+        }
+        let id = self.columns.add("row number", Type::Integer);
+        let call = WindowCall {
+            function: WindowFunction::RowNumber,
+            frame: [Bound::Unbounded; 2],
+            is_once: false,
+        };
+        let columns = vec![WindowColumn { id, call, args: Vec::new() }];
+        *plan = input.under(Node::Window(Window { partition: Vec::new(), order, columns }));
+        let lifted = self.lift_window(plan, lifted);
+        let [first, last] =
+            [1, limit.unwrap_or(usize::MAX)].map(|count| offset as i128 + count as i128);
+        let kept = Vec::from_iter((first <= last).then_some([first, last]));
+        plan.update(|plan| {
+            plan.filter(vec![Expr::test(Op::Within(kept), vec![self.columns.expr(id)])])
+        });
+        lifted
+    }
+
+    /// An expansion or a union drops the columns of its inputs. So each input is joined with the same
+    /// domain, whose values become more columns.
+    fn lift_new_rows(&mut self, plan: &mut Plan) -> Result<Vec<Expr>> {
+        let Plan {
+            node: Node::Expand { columns, rows } | Node::Union { columns, rows },
+            inputs,
+            ..
+        } = plan
+        else {
+            unreachable!("it is one of them")
+        };
+        let lifted = inputs.iter_mut().map(|input| self.lift(input)).collect::<Result<Vec<_>>>()?;
+        let mut read = ColumnSet::new();
+        lifted.iter().chain(&*rows).flatten().for_each(|expr| expr.add_columns_to(&mut read));
+        read.retain(|&id| self.is_outer(id));
+        if read.is_empty() {
+            return Ok(Vec::new());
+        }
+        let outer = Vec::from_iter(read.into_iter().map(|id| self.columns.expr(id)));
+        rows.iter_mut().for_each(|row| row.extend(outer.iter().cloned()));
+        let rows_per_input = rows.len() / inputs.len();
+        for ((input, lifted), rows) in
+            inputs.iter_mut().zip(lifted).zip(rows.chunks_mut(rows_per_input))
+        {
+            self.localise(input, lifted, rows.iter_mut().flatten().collect());
+        }
+        let equalities = outer.into_iter().flat_map(|outer| {
+            let id = self.columns.add_for(&outer);
+            columns.push(id);
+            Expr::sameness([self.columns.expr(id), outer])
+        });
+        Ok(equalities.collect())
+    }
+
+    fn lift_aggregate(&mut self, plan: &mut Plan, lifted: Vec<Expr>) -> Vec<Expr> {
+        let (lifted, node) = (self.equalities(plan, lifted), &mut plan.node);
         let Node::Aggregate { keys, .. } = node else { unreachable!("it is an aggregate") };
         let mut by_key = |mut equality: Expr| {
             let inner = self.inner_side(&equality).expect("all are equalities");
@@ -162,7 +255,7 @@ impl Decorrelator<'_> {
         let counts =
             aggregates.iter_mut().filter(|one| one.function == Function::Count).map(|count| {
                 let new = self.columns.add_for(&self.columns.expr(count.id));
-                (mem::replace(&mut count.id, new), or_zero(self.columns.expr(new)))
+                (mem::replace(&mut count.id, new), self.columns.expr(new).or_zero())
             });
         counts.collect()
     }
@@ -210,11 +303,8 @@ impl Decorrelator<'_> {
             **expr =
                 expr.take().substitute(&|id, kind| Some(Expr::column(*copies.get(&id)?, kind)));
         }
-        // Together these say `IS NOT DISTINCT FROM`, in a form that any join takes as keys.
         let equalities = copies.iter().flat_map(|(&outer, &copy)| {
-            let sides = [copy, outer].map(|id| self.columns.expr(id));
-            let nulls = sides.clone().map(|side| Expr::test(Op::IsNull, vec![side]));
-            [nulls, sides.map(or_zero)].map(|[copy, outer]| Expr::equality(copy, outer))
+            Expr::sameness([copy, outer].map(|id| self.columns.expr(id)))
         });
         Domain { plan: plan.unwrap_or_default(), equalities: equalities.collect() }
     }
@@ -224,10 +314,4 @@ struct Domain {
     plan: Plan,
     /// That its columns have the values of the outer ones.
     equalities: Vec<Expr>,
-}
-
-fn or_zero(expr: Expr) -> Expr {
-    let kind = expr.kind;
-    let zero = if kind == Type::Text { Expr::of_text(&[]) } else { Expr::of_cell(0, kind) };
-    Expr::new(Op::Coalesce, vec![expr, zero], kind)
 }

@@ -80,6 +80,21 @@ impl Estimator {
                 self.add_relation(input, unknown());
                 input * rows.len() as f64
             }
+            Node::Union { columns, rows } => {
+                let origins = |at: usize| {
+                    rows.iter().map(move |row| &row[at]).map(|value| self.origin(value))
+                };
+                let distinct = |at| origins(at).map(|origin| origin.distinct).fold(1.0, f64::max);
+                let known =
+                    Vec::from_iter(columns.iter().enumerate().map(|(at, &id)| (id, distinct(at))));
+                let total = plan.inputs.iter().map(|input| input.rows).sum();
+                self.add_relation(total, known);
+                total
+            }
+            Node::Window(_) => {
+                self.add_relation(input, unknown());
+                input
+            }
             Node::Join(join) => {
                 let keys = join.keys.iter().map(|pair| pair.each_ref().map(|key| self.origin(key)));
                 let matches = matches([input, plan.inputs[1].rows], keys)
@@ -87,6 +102,7 @@ impl Estimator {
                 match join.kind {
                     JoinKind::Inner => matches,
                     JoinKind::Left => matches.max(input),
+                    JoinKind::Full => matches.max(input).max(plan.inputs[1].rows),
                     JoinKind::Semi => matches.min(input),
                     JoinKind::Single | JoinKind::Anti | JoinKind::Mark(_) => input,
                 }

@@ -116,8 +116,10 @@ impl Orderer<'_> {
         if let (Node::Join(join), [left, right]) = (&mut plan.node, &plan.inputs[..]) {
             find_keys(join, [left, right].map(Plan::columns));
             join.strategy = match join.kind {
-                JoinKind::Inner | JoinKind::Left if left.rows < right.rows => Strategy::BuildLeft,
-                JoinKind::Inner | JoinKind::Left => Strategy::BuildRight,
+                JoinKind::Inner | JoinKind::Left | JoinKind::Full if left.rows < right.rows => {
+                    Strategy::BuildLeft
+                }
+                JoinKind::Inner | JoinKind::Left | JoinKind::Full => Strategy::BuildRight,
                 _ if !join.keys.is_empty() && left.rows * MIN_REDUCTION < right.rows_read() => {
                     Strategy::ReduceRight
                 }

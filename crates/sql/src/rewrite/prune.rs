@@ -26,6 +26,14 @@ fn prune(plan: &mut Plan, wanted: &ColumnSet, of_ctes: &mut [ColumnSet]) {
         }
         Node::Project(columns) => columns.retain(|(id, _)| read.contains(id)),
         Node::Aggregate { aggregates, .. } => aggregates.retain(|one| read.contains(&one.id)),
+        Node::Window(window) => window.columns.retain(|one| read.contains(&one.id)),
+        Node::Expand { columns, rows } | Node::Union { columns, rows } => {
+            for row in rows {
+                let mut ids = columns.iter();
+                row.retain(|_| ids.next().is_some_and(|id| read.contains(id)));
+            }
+            columns.retain(|id| read.contains(id));
+        }
         _ => {}
     }
     plan.node.exprs().iter().for_each(|expr| expr.add_columns_to(&mut read));

@@ -2,6 +2,7 @@
 //!
 //! One that can fail on ordinary values stays where it is, after whatever may guard it.
 
+use alloc::vec;
 use alloc::vec::Vec;
 use core::mem;
 
@@ -15,7 +16,7 @@ const MAX_SUBSTITUTED_SIZE: usize = 1000;
 
 /// The rows of `plan` for which `predicates` are true.
 pub(crate) fn push(mut plan: Plan, mut predicates: Vec<Expr>) -> Plan {
-    let mut below = [Vec::new(), Vec::new()];
+    let mut below = vec![Vec::new(); plan.inputs.len()];
     match &mut plan.node {
         Node::Filter(own) => {
             own.append(&mut predicates);
@@ -34,7 +35,24 @@ pub(crate) fn push(mut plan: Plan, mut predicates: Vec<Expr>) -> Plan {
             below[0] = substituted(&mut predicates, keys, Some(&ids));
         }
         Node::Sort { .. } => below[0] = substituted(&mut predicates, &[], None),
-        Node::Join(join) => {
+        Node::Window(window) => {
+            let keys = window.partition.iter().filter_map(Expr::as_column).collect();
+            below[0] = substituted(&mut predicates, &[], Some(&keys));
+        }
+        Node::Union { columns, rows } => {
+            let definitions = Vec::from_iter(
+                rows.iter().map(|row| Vec::from_iter(columns.iter().copied().zip(row.clone()))),
+            );
+            predicates.retain(|predicate| {
+                let own = definitions
+                    .iter()
+                    .map(|row| substituted(&mut vec![predicate.clone()], row, None).pop());
+                let Some(own) = own.collect::<Option<Vec<_>>>() else { return true };
+                below.iter_mut().zip(own).for_each(|(below, own)| below.push(own));
+                false
+            });
+        }
+        Node::Join(join) if join.kind != JoinKind::Full => {
             let sides = [0, 1].map(|side| plan.inputs[side].columns());
             let mut on = mem::take(&mut join.predicates);
             if join.kind == JoinKind::Inner {

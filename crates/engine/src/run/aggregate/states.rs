@@ -11,6 +11,7 @@ use sealstone_columnar::{
 };
 use sealstone_operators::pipelined::{add_floats_to_groups, add_to_groups, min_of_groups};
 use sealstone_operators::{Context, Memory, Unroll};
+use sealstone_sql::expr::moments::Precise;
 use sealstone_sql::expr::number::{calculate, overflow};
 use sealstone_sql::expr::{Arithmetic, Expr, Function};
 
@@ -191,6 +192,7 @@ impl Accumulator {
         match self.function {
             Function::Count => Ok(()),
             Function::Min | Function::Max => self.add_extremes(values, target),
+            Function::PreciseSum => self.add_precisely(&values, target),
             _ if self.is_float => self.add_floats(values, target),
             _ => self.add_exactly(values, target),
         }
@@ -226,6 +228,16 @@ impl Accumulator {
         self.headroom -= bound(&values);
         self.narrow.pad(target.groups, 0)?;
         target.add(cells, &mut self.narrow);
+        Ok(())
+    }
+
+    fn add_precisely(&mut self, values: &Vector<'_>, target: &Target<'_>) -> Result<()> {
+        self.wide.pad(target.groups, 0)?;
+        let sums = &mut *self.wide;
+        for (row, &id) in target.ids.iter().enumerate().filter(|&(row, _)| values.cell(row) != NULL)
+        {
+            sums[id as usize] = Precise::add_cells(sums[id as usize], values.cell(row));
+        }
         Ok(())
     }
 
@@ -325,6 +337,10 @@ impl Accumulator {
                 self.finish_text(&valid, context)?
             }
             Function::Min | Function::Max => pack(self.extremes(rows.len())?)?,
+            Function::PreciseSum => {
+                self.wide.pad(rows.len(), 0)?;
+                pack(Values::I128(&self.wide))?
+            }
             _ => pack(self.sums(rows.len())?)?,
         };
         [&mut self.narrow, &mut self.nulls].into_iter().for_each(|states| states.truncate(0));

@@ -64,7 +64,7 @@ impl Side {
 /// What a join does with the batches of its probe side.
 struct Spec<'e> {
     kind: JoinKind,
-    /// Whether the build side is the one whose rows appear even without a match.
+    /// Whether the build side is one whose rows appear even without a match.
     preserves_build: bool,
     probe_keys: Vec<Expr>,
     build_keys: Vec<Expr>,
@@ -73,6 +73,17 @@ struct Spec<'e> {
     probe_inputs: usize,
     meter: Option<&'e Meter>,
     execution: &'e Execution<'e>,
+}
+
+impl Spec<'_> {
+    /// Whether it matters which probing rows have had a match.
+    fn tracks_probes(&self) -> bool {
+        match self.kind {
+            JoinKind::Inner => false,
+            JoinKind::Left => !self.preserves_build,
+            _ => true,
+        }
+    }
 }
 
 struct Streaming<'e> {
@@ -152,7 +163,11 @@ impl Execution<'_> {
         let left = (join.strategy == Strategy::ReduceRight)
             .then(|| store(0, &mut filters, true))
             .transpose()?;
-        let drops_unmatched = build == 0 || matches!(join.kind, JoinKind::Inner | JoinKind::Semi);
+        let drops_unmatched = match join.kind {
+            JoinKind::Inner | JoinKind::Semi => true,
+            JoinKind::Left => build == 0,
+            _ => false,
+        };
         let spool = store(build, &mut filters, drops_unmatched && left.is_none())?;
 
         let bytes = spool.bytes() + spool.rows() * TABLE_BYTES_PER_ROW;
@@ -170,7 +185,8 @@ impl Execution<'_> {
             let pairs = layout.clone().with_input(in_order(&plan.inputs[build].needed));
             let spec = Spec {
                 kind: join.kind,
-                preserves_build: join.kind == JoinKind::Left && build == 0,
+                preserves_build: join.kind == JoinKind::Full
+                    || join.kind == JoinKind::Left && build == 0,
                 probe_keys,
                 build_keys: sides[build].stored_keys(),
                 residual: pairs.bind_all(&join.predicates),
@@ -206,6 +222,9 @@ impl Execution<'_> {
 
 /// Which of the `filters` on the rows of `join` hold for its left and for its right input.
 fn share_out(filters: KeyFilters, join: &Join) -> [KeyFilters; 2] {
+    if join.kind == JoinKind::Full {
+        return Default::default();
+    }
     let is_inner = join.kind == JoinKind::Inner;
     let mut sides =
         [filters.clone(), if is_inner { filters.clone() } else { KeyFilters::default() }];

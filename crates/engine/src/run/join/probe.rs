@@ -88,7 +88,8 @@ impl Pairs<'_> {
         let before = count_ones(self.matched);
         if spec.preserves_build {
             mark(&table.matched, builds);
-        } else if spec.kind != JoinKind::Inner {
+        }
+        if spec.tracks_probes() {
             set_bits(unroll, &origins, bytemuck::cast_slice_mut(self.matched));
         }
         match &mut self.partners {
@@ -191,8 +192,8 @@ impl Spec<'_> {
                     &pool.collect(due.iter().map(|&row| partners[row as usize]))?,
                 )
             }
-            _ if !is_last || self.preserves_build => Ok(()),
-            (JoinKind::Left, _) => {
+            _ if !is_last || !self.tracks_probes() => Ok(()),
+            (JoinKind::Left | JoinKind::Full, _) => {
                 let unmatched = rows_where(false)?;
                 extend(&unmatched, &table.chunk, &pool.filled(unmatched.len(), NO_ROW)?)
             }

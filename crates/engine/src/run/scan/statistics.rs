@@ -124,6 +124,9 @@ fn keys_of(query: &Query) -> ColumnSet {
             Node::Aggregate { keys: own, .. } | Node::Project(own) => {
                 keys.extend(own.iter().filter_map(|(_, key)| key.as_column()))
             }
+            Node::Union { rows, .. } => {
+                keys.extend(rows.iter().flatten().filter_map(|value| value.as_column()))
+            }
             Node::Cte { columns, .. } => keys.extend(columns.iter().map(|column| column.1)),
             _ => {}
         });

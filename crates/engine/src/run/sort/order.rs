@@ -25,19 +25,19 @@ const TEXT_WORD_BYTES: usize = 7;
 
 /// One column to sort by.
 #[derive(Clone, Copy)]
-pub(super) struct Key {
-    pub(super) column: usize,
-    pub(super) is_descending: bool,
-    pub(super) nulls_first: bool,
+pub(in crate::run) struct Key {
+    pub(in crate::run) column: usize,
+    pub(in crate::run) is_descending: bool,
+    pub(in crate::run) nulls_first: bool,
 }
 
 /// A cell, which can be [`NULL`], and its string if it is text.
 #[derive(Clone, Copy)]
-pub(super) struct Value<'a>(pub(super) i128, pub(super) Option<&'a [u8]>);
+pub(in crate::run) struct Value<'a>(pub(in crate::run) i128, pub(in crate::run) Option<&'a [u8]>);
 
 impl<'a> Value<'a> {
     #[inline]
-    pub(super) fn new(cell: i128, text: Option<&'a Text>) -> Self {
+    pub(in crate::run) fn new(cell: i128, text: Option<&'a Text>) -> Self {
         Self(cell, text.map(|text| text.get(cell as usize)))
     }
 }
@@ -50,7 +50,7 @@ impl Key {
     }
 
     #[inline]
-    pub(super) fn compare(self, a: Value<'_>, b: Value<'_>) -> Ordering {
+    pub(in crate::run) fn compare(self, a: Value<'_>, b: Value<'_>) -> Ordering {
         let (order, is_reversed) = match (a, b) {
             (Value(NULL, _), _) | (_, Value(NULL, _)) => {
                 ((a.0 != NULL).cmp(&(b.0 != NULL)), !self.nulls_first)
@@ -64,7 +64,11 @@ impl Key {
 
 /// The order of two rows, each in its chunk.
 #[inline]
-pub(super) fn compare_rows(keys: &[Key], a: (&Chunk, usize), b: (&Chunk, usize)) -> Ordering {
+pub(in crate::run) fn compare_rows(
+    keys: &[Key],
+    a: (&Chunk, usize),
+    b: (&Chunk, usize),
+) -> Ordering {
     let mut orders = keys.iter().map(|key| key.compare(key.value(a.0, a.1), key.value(b.0, b.1)));
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }

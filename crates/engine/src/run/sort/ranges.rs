@@ -1,6 +1,7 @@
 //! Partitions rows by ranges of their keys, which come from a sample.
 //!
-//! Rows that tie are told apart by their positions, so no key is too frequent to be split.
+//! Rows that tie are told apart by their positions, so no key is too frequent to be split. Only
+//! the partition of a window is never split.
 
 use alloc::vec::Vec;
 
@@ -40,9 +41,12 @@ impl Sorting<'_> {
                 drop(piece);
                 let partition = |row: usize| {
                     splitters.rows.partition_point(|&(sampled, position)| {
-                        compare_rows(&self.keys, (&splitters.sample, sampled), (&chunk, row))
-                            .then(position.cmp(&(first + row)))
-                            .is_le()
+                        let compare =
+                            |keys| compare_rows(keys, (&splitters.sample, sampled), (&chunk, row));
+                        match self.binding_keys() {
+                            Some(keys) => compare(keys).is_le(),
+                            None => compare(&self.keys).then(position.cmp(&(first + row))).is_le(),
+                        }
                     }) as u32
                 };
                 assign((0..chunk.rows).map(partition), &mut assignment)?;

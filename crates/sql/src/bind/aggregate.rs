@@ -1,0 +1,319 @@
+//! Aggregates, of groups or of windows.
+//!
+//! The engine keeps only counts, sums and extremes for a group. A mean or a variance is a formula of
+//! those. What needs all values in order, such as a median, is a window function over the group.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use sealstone_columnar::Type;
+use sealstone_columnar::cell::{float_cell, float_of};
+
+use super::Binder;
+use super::call::Call;
+use super::expression::Place;
+use super::function::integer;
+use super::window::Specification;
+use crate::Result;
+use crate::error::{refuse, unsupported};
+use crate::expr::function::Parameter;
+use crate::expr::moments::{CO_MOMENT, PRECISE, PRODUCT};
+use crate::expr::window::WindowFunction;
+use crate::expr::{Arithmetic, Comparison, Expr, Function, Op};
+use crate::plan::SortKey;
+
+pub(super) const NAMES: &[&str] = &[
+    "any_value",
+    "arg_max",
+    "arg_min",
+    "avg",
+    "bool_and",
+    "bool_or",
+    "corr",
+    "count",
+    "count_if",
+    "covar_pop",
+    "covar_samp",
+    "every",
+    "max",
+    "max_by",
+    "median",
+    "min",
+    "min_by",
+    "percentile_cont",
+    "percentile_disc",
+    "quantile_cont",
+    "quantile_disc",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "string_agg",
+    "sum",
+    "var_pop",
+    "var_samp",
+    "variance",
+];
+
+/// The rows that an aggregate is of.
+struct Rows {
+    /// `None` for a group.
+    window: Option<Specification>,
+    filter: Option<Expr>,
+    is_distinct: bool,
+}
+
+fn float(value: f64) -> Expr {
+    Expr::of_cell(float_cell(value), Type::Float)
+}
+
+fn is_known(value: Expr) -> Expr {
+    Expr::test(Op::Not, vec![Expr::test(Op::IsNull, vec![value])])
+}
+
+impl Binder<'_> {
+    #[inline(never)]
+    pub(super) fn aggregate_call(&mut self, call: &Call<'_>, place: Place<'_>) -> Result<Expr> {
+        let name = &*call.name;
+        if !place.takes_aggregates && call.over.is_none() {
+            refuse!("the aggregate {name} cannot be in {}", place.clause);
+        }
+        let window = call.over.map(|over| self.specification(over, place)).transpose()?;
+        let place = match window {
+            Some(_) => place.in_window(),
+            None => place.in_aggregate(),
+        };
+        let mut args = self.arguments(&call.args, place)?;
+        let order = self.sort_keys(call.order.iter().chain(call.within_group), place)?;
+        let filter = call.filter.map(|filter| self.expression(filter, place)).transpose()?;
+        let filter = filter.map(|filter| self.truth(filter, "FILTER")).transpose()?;
+        let all = || args.iter().chain(order.iter().map(|key| &key.expr)).chain(&filter);
+        let is_outer = all().any(|arg| place.is_outer(arg))
+            && all().all(|arg| place.is_outer(arg) || !arg.reads(|_| true));
+        if window.is_none() && is_outer {
+            unsupported!("an aggregate of only the columns of an outer query");
+        }
+
+        let rows = &Rows { window, filter, is_distinct: call.is_distinct };
+        match (name, args.len(), call.within_group.len()) {
+            ("percentile_cont" | "percentile_disc", 1, 1) if call.order.is_empty() => {
+                self.percentile(name, order[0].clone(), args.remove(0), rows)
+            }
+            ("percentile_cont" | "percentile_disc", ..) => {
+                refuse!("{name} needs a fraction, and then WITHIN GROUP (ORDER BY value)")
+            }
+            (.., 1..) => refuse!("{name} takes no WITHIN GROUP"),
+            ("string_agg", 1 | 2, _) => self.string_agg(args, order, rows),
+            _ if !order.is_empty() => unsupported!("ORDER BY in {name}"),
+            _ => self.aggregate_of(name, args, rows),
+        }
+    }
+
+    fn aggregate_of(&mut self, name: &str, mut args: Vec<Expr>, rows: &Rows) -> Result<Expr> {
+        match (name, args.len()) {
+            ("count", 0 | 1) => self.basic(Function::Count, args.pop(), rows),
+            ("count_if", 1) => {
+                let input = self.only_if(self.truth(args.remove(0), name)?, integer(1));
+                self.basic(Function::Count, Some(input), rows)
+            }
+            ("sum", 1) => self.basic(Function::Sum, Some(self.number(name, args.remove(0))?), rows),
+            ("avg", 1) => {
+                let input = self.number(name, args.remove(0))?;
+                let copy = self.copy(&input)?;
+                let sum = self.basic(Function::Sum, Some(copy), rows)?;
+                let count = self.basic(Function::Count, Some(input), rows)?;
+                self.arithmetic(Arithmetic::Divide, self.cast(sum, Type::Float)?, count)
+            }
+            ("min" | "max" | "any_value" | "bool_and" | "every" | "bool_or", 1) => {
+                let input = match name {
+                    "min" | "max" => self.check_undoubted(&args[0]).map(|()| args.remove(0))?,
+                    "any_value" => args.remove(0),
+                    _ => self.truth(args.remove(0), name)?,
+                };
+                let is_max = matches!(name, "max" | "bool_or");
+                self.basic(if is_max { Function::Max } else { Function::Min }, Some(input), rows)
+            }
+            ("median", 1) | ("quantile_cont" | "quantile_disc", 2) => {
+                let key =
+                    SortKey { expr: args.remove(0), is_descending: false, nulls_first: false };
+                self.check_undoubted(&key.expr)?;
+                self.percentile(name, key, args.pop().unwrap_or(float(0.5)), rows)
+            }
+            ("arg_min" | "min_by" | "arg_max" | "max_by", 2) => {
+                let (expr, is_descending) = (args.remove(1), name.contains("max"));
+                self.check_undoubted(&expr)?;
+                let has_key = is_known(self.copy(&expr)?);
+                let value = self.kept(self.only_if(has_key, args.remove(0)), rows)?;
+                let order = vec![SortKey { expr, is_descending, nulls_first: false }];
+                self.in_order(name, WindowFunction::FirstKnown, vec![value], order, rows)
+            }
+            ("variance" | "var_samp" | "var_pop" | "stddev" | "stddev_samp" | "stddev_pop", 1) => {
+                let value = self.argument(name, args.remove(0), Parameter::Float)?;
+                let value = self.kept(value, rows)?;
+                let variance = self.covariance([&value; 2], name.ends_with("pop"), &rows.all())?;
+                if name.starts_with("var") {
+                    Ok(variance)
+                } else {
+                    self.function("sqrt", vec![variance])
+                }
+            }
+            ("corr" | "covar_pop" | "covar_samp", 2) if rows.is_distinct => {
+                unsupported!("DISTINCT in {name}")
+            }
+            ("corr" | "covar_pop" | "covar_samp", 2) => self.of_pairs(name, args, rows),
+            (_, count) => refuse!("{name} cannot take {count} arguments"),
+        }
+    }
+
+    /// One that the engine has. Without an input, it counts rows.
+    fn basic(&mut self, function: Function, input: Option<Expr>, rows: &Rows) -> Result<Expr> {
+        let kind = match (function, input.as_ref().map(|input| input.kind)) {
+            (Function::Count, _) | (_, None) => Type::Integer,
+            // Integers are summed to 38 digits, and floats in 64 bits.
+            (Function::Sum, Some(Type::Integer)) => Type::Decimal(0),
+            (Function::Sum, Some(Type::Real)) => Type::Float,
+            (_, Some(kind)) => kind,
+        };
+        let is_distinct = rows.is_distinct && !matches!(function, Function::Min | Function::Max);
+        if let Some(window) = &rows.window {
+            if is_distinct && !window.is_whole() {
+                unsupported!("DISTINCT over a frame that moves");
+            }
+            let input = input.unwrap_or(integer(1));
+            let input =
+                if is_distinct { self.kept(input, rows) } else { self.filtered(input, rows) }?;
+            return self.over(WindowFunction::Aggregate(function), vec![input], kind, window);
+        }
+        let input = input.or(rows.filter.as_ref().map(|_| integer(1)));
+        let input = input.map(|input| self.filtered(input, rows)).transpose()?;
+        Ok(Expr::new(Op::Aggregate { function, is_distinct }, Vec::from_iter(input), kind))
+    }
+
+    /// `value`, or NULL in a row that `FILTER` leaves out.
+    fn filtered(&mut self, value: Expr, rows: &Rows) -> Result<Expr> {
+        let Some(filter) = &rows.filter else { return Ok(value) };
+        let filter = self.copy(filter)?;
+        Ok(self.only_if(filter, value))
+    }
+
+    /// The same, and NULL also in a row that `DISTINCT` leaves out.
+    fn kept(&mut self, value: Expr, rows: &Rows) -> Result<Expr> {
+        let value = self.filtered(value, rows)?;
+        if !rows.is_distinct {
+            return Ok(value);
+        }
+        let mut equal = self.whole("DISTINCT", rows)?;
+        equal.partition.push(self.copy(&value)?);
+        let number = self.over(WindowFunction::RowNumber, Vec::new(), Type::Integer, &equal)?;
+        Ok(self.only_if(self.compare(Comparison::EQUAL, number, integer(1))?, value))
+    }
+
+    /// A window of all `rows`, in no order.
+    fn whole(&self, name: &str, rows: &Rows) -> Result<Specification> {
+        match &rows.window {
+            Some(window) if !window.is_whole() => unsupported!("{name} over a frame that moves"),
+            Some(window) => Ok(Specification::of_partitions(window.partition.clone())),
+            None => Ok(Specification::of_groups()),
+        }
+    }
+
+    /// `function` of all `rows` in `order`. The result has the type of the first argument.
+    fn in_order(
+        &mut self,
+        name: &str,
+        function: WindowFunction,
+        args: Vec<Expr>,
+        order: Vec<SortKey>,
+        rows: &Rows,
+    ) -> Result<Expr> {
+        let (mut window, kind) = (self.whole(name, rows)?, args[0].kind);
+        window.order = order;
+        let result = self.over(function, args, kind, &window)?;
+        if rows.window.is_some() {
+            return Ok(result);
+        }
+        // Only one row of each group has it.
+        self.basic(Function::Min, Some(result), &rows.all())
+    }
+
+    fn percentile(
+        &mut self,
+        name: &str,
+        key: SortKey,
+        fraction: Expr,
+        rows: &Rows,
+    ) -> Result<Expr> {
+        let fraction = self.argument(name, fraction, Parameter::Float)?;
+        let is_fraction = |cell| !fraction.is_null() && (0.0..=1.0).contains(&float_of(cell));
+        if !fraction.constant().is_some_and(is_fraction) {
+            refuse!("{name} needs a constant fraction, from 0 to 1");
+        }
+        let (function, value) = match name.ends_with("disc") {
+            true => (WindowFunction::PercentileDisc, key.expr),
+            false => {
+                (WindowFunction::PercentileCont, self.argument(name, key.expr, Parameter::Float)?)
+            }
+        };
+        let value = self.kept(value, rows)?;
+        let key = SortKey { expr: self.copy(&value)?, nulls_first: false, ..key };
+        self.in_order(name, function, vec![value, fraction], vec![key], rows)
+    }
+
+    fn string_agg(
+        &mut self,
+        mut args: Vec<Expr>,
+        order: Vec<SortKey>,
+        rows: &Rows,
+    ) -> Result<Expr> {
+        args.resize(2, Expr::of_text(b","));
+        let separator = self.argument("string_agg", args.remove(1), Parameter::Text)?;
+        let value = self.kept(self.cast(args.remove(0), Type::Text)?, rows)?;
+        self.in_order("string_agg", WindowFunction::StringAgg, vec![value, separator], order, rows)
+    }
+
+    /// An aggregate of the rows in which neither argument is NULL.
+    fn of_pairs(&mut self, name: &str, args: Vec<Expr>, rows: &Rows) -> Result<Expr> {
+        let mut sides = Vec::new();
+        for (own, other) in [(0, 1), (1, 0)] {
+            let (own, other) = (self.copy(&args[own])?, self.copy(&args[other])?);
+            let own = self.argument(name, own, Parameter::Float)?;
+            sides.push(self.filtered(self.only_if(is_known(other), own), rows)?);
+        }
+        let (x, y, rows) = (&sides[0], &sides[1], &rows.all());
+        let covariance = self.covariance([x, y], name != "covar_samp", rows)?;
+        if name != "corr" {
+            return Ok(covariance);
+        }
+        let mut scale = float(1.0);
+        for side in [x, y] {
+            let variance = self.covariance([side; 2], true, rows)?;
+            let deviation = self.function("sqrt", vec![variance])?;
+            scale = self.arithmetic(Arithmetic::Multiply, scale, deviation)?;
+        }
+        let scale = self.function("nullif", vec![scale, float(0.0)])?;
+        self.arithmetic(Arithmetic::Divide, covariance, scale)
+    }
+
+    /// Of two floats that are NULL in the same rows.
+    fn covariance(&mut self, [x, y]: [&Expr; 2], is_population: bool, rows: &Rows) -> Result<Expr> {
+        let counted = self.copy(x)?;
+        let count = self.basic(Function::Count, Some(counted), rows)?;
+        let (mut sums, one) = (vec![self.copy(&count)?], float(1.0));
+        for [a, b] in [[x, y], [x, &one], [y, &one]] {
+            let product =
+                Expr::new(Op::Call(&PRODUCT), vec![self.copy(a)?, self.copy(b)?], PRECISE);
+            sums.push(self.basic(Function::PreciseSum, Some(product), rows)?);
+        }
+        let moment = Expr::new(Op::Call(&CO_MOMENT), sums, Type::Float);
+        let divisor =
+            self.arithmetic(Arithmetic::Subtract, count, integer((!is_population).into()))?;
+        let divisor = self.function("nullif", vec![divisor, integer(0)])?;
+        self.arithmetic(Arithmetic::Divide, moment, divisor)
+    }
+}
+
+impl Rows {
+    /// The same window or group, with no row left out.
+    fn all(&self) -> Self {
+        Self { window: self.window.clone(), filter: None, is_distinct: false }
+    }
+}

@@ -1,0 +1,58 @@
+-- case_and_trimming
+SELECT id, lower(name), upper(name), length(name), trim(ward), ltrim(ward), rtrim(name, 'ae'), trim(LEADING 'Mm' FROM name), name ILIKE 'MAR%', strip_accents(name) FROM visits;
+-- cutting_and_padding
+SELECT id, left(name, id % 9 - 4), right(name, id % 7 - 3), lpad(name, (id % 12 - 1)::INTEGER, 'xé'), rpad(name, (id % 10)::INTEGER, '.'), substr(name, 2, 3), repeat(name, id % 4 - 1) FROM visits;
+-- searching
+SELECT id, replace(name, 'a', '--'), replace(name, '', 'x'), split_part(name, ',', id % 11 - 5), split_part(name, '', id % 8 - 3), strpos(name, 'e'), position('é' IN name), contains(name, 'ar'), starts_with(name, 'D'), ends_with(name, '') FROM visits;
+-- joining_text
+SELECT id, name || '|' || id, concat(ward, name, cost, day), concat_ws(', ', ward, name, NULL), concat_ws(ward, name, 'x'), sha256(name) FROM visits;
+-- similarity
+SELECT DISTINCT a.name, b.name, levenshtein(a.name, b.name), jaro_similarity(a.name, b.name), jaro_winkler_similarity(a.name, b.name) FROM visits a, visits b WHERE a.id < 9 AND b.id < 9;
+-- whole_numbers
+SELECT id, floor(cost), ceil(cost), trunc(cost), sign(cost), floor(dose), ceil(dose), trunc(dose), sign(dose), floor(id), mod(id, 7), least(cost, dose, person), greatest(ward, name), ifnull(cost, 0), if(cost > 0, 'up', 'down') FROM visits;
+-- mathematics
+SELECT id, sqrt(id), cbrt(dose), exp(dose / 10), ln(id + 1), log(id + 1), log(2, id + 1), log2(id + 1), pow(dose, 3), sin(dose), cos(dose), tan(dose), asin(id / 600), acos(id / 600), atan(dose), atan2(dose, 2), radians(id), degrees(dose), pi() FROM visits;
+-- attempts
+SELECT id, TRY_CAST(name AS INTEGER), TRY_CAST(left(CAST(cost AS TEXT), 1) AS INTEGER), TRY_CAST(cost AS DECIMAL(3, 1)), TRY_CAST(left(CAST(day AS TEXT), 8) || (id % 35) AS DATE), ward IS DISTINCT FROM name, (cost > 0) IS NOT TRUE, (cost > 0) IS FALSE FROM visits;
+-- parts_of_dates
+SELECT id, year(day), quarter(day), month(day), week(day), dayofweek(day), isodow(day), isoyear(day), dayofyear(day), date_part('hour', seen), millisecond(seen), epoch(seen), epoch(day), extract(epoch FROM seen - day), last_day(day), make_date(2024, id % 12 + 1, 28) FROM visits;
+-- truncating
+SELECT id, date_trunc('year', day), date_trunc('quarter', day), date_trunc('month', seen), date_trunc('week', day), date_trunc('day', seen), date_trunc('hour', seen) FROM visits;
+-- differences
+SELECT id, date_diff('year', day, seen), date_diff('quarter', day, seen), date_diff('month', seen, day), date_diff('week', day, seen), date_diff('day', day, seen), date_diff('hour', day, seen), date_diff('minute', seen, day) FROM visits;
+-- spread
+SELECT ward, var_samp(cost), var_pop(dose), stddev(dose) FILTER (WHERE id > 99), stddev_pop(DISTINCT person), covar_samp(cost, dose), covar_pop(cost, id), corr(cost, dose), bool_and(cost < 190), bool_or(dose > 53), count_if(cost > 0) FROM visits GROUP BY ALL;
+-- in_order
+SELECT person, median(dose), median(DISTINCT id % 50), quantile_cont(id, 0.9), quantile_disc(name, 0.3), percentile_disc(0.25) WITHIN GROUP (ORDER BY day), percentile_cont(0.2) WITHIN GROUP (ORDER BY dose DESC), arg_min(name, dose), arg_max(day, seen), string_agg(name, '/' ORDER BY id DESC), string_agg(DISTINCT ward, ';' ORDER BY ward) FROM visits GROUP BY person;
+-- of_nothing
+SELECT median(dose), string_agg(name, ','), stddev(dose), count(*) FILTER (WHERE id > 0) FROM visits WHERE id < 0;
+-- rollup
+SELECT ward, name, grouping(ward, name), count(*), sum(cost), avg(dose), stddev(dose), min(day) FROM visits GROUP BY ROLLUP (ward, name);
+-- cube
+SELECT ward, person % 2, year(seen), count(*), count(DISTINCT name), median(dose), string_agg('x', '') FROM visits GROUP BY year(seen), CUBE (ward, person % 2) HAVING grouping(ward) = 0 OR count(*) > 9;
+-- sets_of_nothing
+SELECT ward, count(*), count(DISTINCT name), median(dose) FROM visits WHERE id < 0 GROUP BY GROUPING SETS ((), (ward), ());
+-- rollup_of_a_constant
+SELECT kind, a, b, count(*) FROM (SELECT 'visit' AS kind, ward AS a, ward AS b FROM visits) GROUP BY ROLLUP (kind, a, b);
+-- multisets
+(SELECT person, ward FROM visits EXCEPT ALL SELECT person, ward FROM visits WHERE id % 4 = 0) UNION ALL (SELECT person, NULL FROM visits INTERSECT ALL SELECT person % 15, NULL FROM people) UNION ALL VALUES (1.5, 'x');
+-- ordered_union
+SELECT id AS n FROM visits UNION SELECT -person FROM people ORDER BY n OFFSET 25 FETCH FIRST 10 ROWS ONLY;
+-- ranking
+SELECT id, percent_rank() OVER w, cume_dist() OVER w, last_value(cost IGNORE NULLS) OVER (PARTITION BY person ORDER BY id), stddev(dose) OVER (ORDER BY id ROWS 5 PRECEDING), avg(cost) OVER (w RANGE 30 PRECEDING), median(dose) OVER (PARTITION BY ward), count(DISTINCT name) OVER (PARTITION BY person) FROM visits WINDOW w AS (PARTITION BY ward ORDER BY cost);
+-- ranges_of_time
+SELECT id, count(*) OVER (ORDER BY seen RANGE BETWEEN INTERVAL 3 DAYS PRECEDING AND INTERVAL 1 HOUR FOLLOWING), sum(cost) OVER (ORDER BY day DESC RANGE BETWEEN INTERVAL 1 YEAR PRECEDING AND CURRENT ROW) FROM visits;
+-- windows_of_groups
+SELECT ward, person, sum(cost) / sum(sum(cost)) OVER (PARTITION BY ward) FROM visits GROUP BY ward, person QUALIFY rank() OVER (PARTITION BY ward ORDER BY sum(cost) DESC) <= 3;
+-- latest
+SELECT DISTINCT ON (person) *, count(*) OVER () FROM visits ORDER BY person, seen DESC;
+-- full_using
+SELECT person, v.person, p.person, count(*) FROM visits v FULL JOIN people p USING (person) GROUP BY ALL;
+-- other_joins
+SELECT count(*) FROM visits NATURAL JOIN people UNION ALL SELECT count(*) + 1000 FROM people SEMI JOIN visits USING (person) UNION ALL SELECT sum(band) FROM people p ANTI JOIN visits v ON v.person = p.person AND cost > 150;
+-- lateral
+SELECT p.person, v.id, n FROM people p, LATERAL (SELECT id FROM visits WHERE person = p.person ORDER BY dose DESC, id LIMIT 2) v LEFT JOIN LATERAL (SELECT count(*) AS n FROM visits WHERE id < v.id + p.band) c ON true;
+-- quantified
+SELECT person, person > ALL (SELECT cost FROM visits WHERE id < band * 5), person <= ANY (SELECT dose FROM visits WHERE id % 50 = person), person <> ALL (SELECT person FROM visits) FROM people;
+-- correlated_rollup
+SELECT person, (SELECT count(*) FROM (SELECT ward FROM visits v WHERE v.person = p.person GROUP BY ROLLUP (ward))), (SELECT median(dose) FROM visits v WHERE v.person < p.person) FROM people p;
