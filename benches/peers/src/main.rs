@@ -22,17 +22,18 @@ use clap::{Parser, value_parser};
 use contest::{Outcome, Role};
 use process::Peer;
 use report::Ratio;
-use sql::{shapes, tpch};
+use sql::{shapes, tpcds, tpch};
 
 /// Runs those workloads of a group that the options select.
 type Group = fn(&Options) -> Result<Vec<Outcome>>;
 
-const GROUPS: [(Group, &[Ratio]); 7] = [
+const GROUPS: [(Group, &[Ratio]); 8] = [
     (joins::run, &[]),
     (scans::run, &[]),
     (tpch::from_files, tpch::FILES_RATIOS),
     (tpch::on_server, tpch::SERVER_RATIOS),
     (tpch::at_large_scale, tpch::LARGE_RATIOS),
+    (tpcds::run, tpcds::RATIOS),
     (shapes::run, shapes::RATIOS),
     (files::run, &[]),
 ];
@@ -43,7 +44,7 @@ const GROUPS: [(Group, &[Ratio]); 7] = [
 #[command(after_help = "Example:\n  cargo xtask peers cache-exceed --chart peers.svg")]
 struct Options {
     /// Run only the workloads whose name contains one of these. Names start with "join", "row ids",
-    /// "TPC-H files", "TPC-H server", "Scale 10", "Shapes" or "CSV files" [default: all but "Scale 10"]
+    /// "TPC-H files", "TPC-H server", "Scale 10", "TPC-DS", "Shapes" or "CSV files" [default: all but "Scale 10"]
     filters: Vec<String>,
     /// Threads for every contestant [default: one per core]
     #[arg(long, value_parser = value_parser!(u16).range(1..))]
@@ -60,6 +61,9 @@ struct Options {
     /// Keep the generated and encrypted Parquet files here, and reuse those that are here already
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// A folder with a .sql file for each query of TPC-DS, without which those do not run
+    #[arg(long, value_name = "DIR")]
+    tpcds: Option<PathBuf>,
     /// An interpreter with the packages of benches/python/peers.txt, without which no SQL runs, nor Polars
     #[arg(long, env = "SEALSTONE_PYTHON", hide_env_values = true)]
     python: Option<PathBuf>,

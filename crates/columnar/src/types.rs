@@ -34,11 +34,25 @@ pub enum Type {
     },
     /// UTF-8.
     Text,
+    /// A length of time. No table or result has this type.
+    Interval {
+        /// Whether it counts months, and not microseconds.
+        has_months: bool,
+    },
 }
 
 impl Type {
     /// Microseconds, with no mark of a time zone.
     pub const TIMESTAMP: Self = Self::Timestamp { has_nanos: false, is_utc: false };
+    /// An interval of days and smaller units.
+    pub const DURATION: Self = Self::Interval { has_months: false };
+    /// An interval of years and months.
+    pub const MONTHS: Self = Self::Interval { has_months: true };
+
+    /// Whether it is an interval of either kind.
+    pub fn is_interval(self) -> bool {
+        matches!(self, Self::Interval { .. })
+    }
 
     /// Whether it is a float of either width.
     pub fn is_float(self) -> bool {
@@ -79,6 +93,8 @@ impl fmt::Display for Type {
             Self::Date => "date",
             Self::Timestamp { .. } => "timestamp",
             Self::Text => "text",
+            Self::Interval { has_months: false } => "interval",
+            Self::Interval { has_months: true } => "interval of months",
         })
     }
 }

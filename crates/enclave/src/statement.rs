@@ -49,8 +49,8 @@ pub(crate) fn run(
             is_cancelled: &|| mailbox.is_cancelled(),
             ..job.engine_settings(cache, &disk, &secret)
         };
-        let planned = sealstone_engine::Statement::new(&statement.text, &tables, settings)
-            .map_err(failure)?;
+        let planned =
+            sealstone_engine::Statement::new(&statement.sql, &tables, settings).map_err(failure)?;
         if let Some(send) = send {
             return send_rows(planned, job.context.memory(), &mut |part| send(part))
                 .map_err(failure);

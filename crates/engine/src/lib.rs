@@ -15,7 +15,7 @@
 //!
 //! let (context, mut answer) = (Context::default(), 0);
 //! let text = "WITH t AS (SELECT 6 AS n) SELECT n * 7 FROM t WHERE n IN (SELECT 6)";
-//! Statement::new(text, &[], Settings::new(&context))?.run(&mut |chunk| {
+//! Statement::new(&text.into(), &[], Settings::new(&context))?.run(&mut |chunk| {
 //!     answer = chunk.columns[0].cell(0);
 //!     Ok(())
 //! })?;

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use sealstone_columnar::Field;
+use sealstone_protocol::sql::Sql;
 use sealstone_sql::{Mode, Query};
 
 use crate::run::{Execution, Loader, OnChunk, explain};
@@ -15,9 +16,9 @@ pub struct Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    /// Plans `text`. This reads a sample of each of `tables` that it joins.
-    pub fn new(text: &str, tables: &'a [&'a dyn Table], settings: Settings<'a>) -> Result<Self> {
-        Self::of(bind(text, tables)?, tables, settings)
+    /// Plans `sql`. This reads a sample of each of `tables` that it joins.
+    pub fn new(sql: &Sql, tables: &'a [&'a dyn Table], settings: Settings<'a>) -> Result<Self> {
+        Self::of(bind(sql, tables)?, tables, settings)
     }
 
     pub(crate) fn of(
@@ -26,7 +27,7 @@ impl<'a> Statement<'a> {
         settings: Settings<'a>,
     ) -> Result<Self> {
         let loader = Loader::new(tables, settings);
-        query.normalise().map_err(Error::of_statement)?;
+        query.normalise();
         loader.describe(&mut query)?;
         query.optimise();
         Ok(Self { query, loader })
@@ -56,7 +57,7 @@ impl<'a> Statement<'a> {
     }
 }
 
-pub(crate) fn bind(text: &str, tables: &[&dyn Table]) -> Result<Query> {
-    Query::bind(text, &Vec::from_iter(tables.iter().map(|table| table.info())))
+pub(crate) fn bind(sql: &Sql, tables: &[&dyn Table]) -> Result<Query> {
+    Query::bind(sql, &Vec::from_iter(tables.iter().map(|table| table.info())))
         .map_err(Error::of_statement)
 }

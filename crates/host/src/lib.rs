@@ -30,7 +30,7 @@ pub mod store;
 #[cfg(feature = "cli")]
 pub use cli::main;
 pub use config::Config;
-pub use database::{Batches, Database, InterruptHandle};
+pub use database::{Batches, Database, InterruptHandle, Parameter};
 pub use error::{Error, ErrorKind};
 pub use sealstone_runtime::Kind as RuntimeKind;
 pub use sealstone_terminal::Notice;

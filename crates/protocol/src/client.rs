@@ -8,10 +8,10 @@ use alloc::vec::Vec;
 use sealstone_crypto::Public;
 use serde::{Deserialize, Serialize};
 
-use crate::sql::Keys;
+use crate::sql::{Keys, Sql};
 
 /// The first frame from a server, in the clear. It changes whenever anything here does.
-pub const BANNER: &[u8] = b"sealstone 3";
+pub const BANNER: &[u8] = b"sealstone 4";
 
 /// Every reply is padded with zeros to a multiple of this, which only those with rows exceed.
 pub const PADDED_REPLY_BYTES: usize = 1024;
@@ -47,8 +47,8 @@ pub enum ClientRequest {
     List,
     /// Runs a statement on exactly these tables.
     Query {
-        /// The SQL.
-        text: String,
+        /// What it says.
+        sql: Sql,
         /// Those that it names.
         tables: Vec<Pin>,
     },

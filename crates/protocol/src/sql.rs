@@ -107,11 +107,43 @@ pub struct FileTable {
     pub keys: Vec<Keys>,
 }
 
+/// A statement, and the values that its text leaves open.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sql {
+    /// The statement.
+    pub text: String,
+    /// Each with its name, without the `$`. That of a `?` is its number, from 1.
+    pub parameters: Vec<(String, Literal)>,
+    /// The client's time, in microseconds since 1970. An enclave has no clock that it can trust.
+    pub now_micros: Option<i64>,
+}
+
+impl From<&str> for Sql {
+    fn from(text: &str) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// The value of a parameter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Literal {
+    /// NULL.
+    Null,
+    /// A boolean.
+    Boolean(bool),
+    /// An integer.
+    Integer(i64),
+    /// A float.
+    Float(f64),
+    /// Like a string in quotes, this takes the type that its place needs.
+    Text(String),
+}
+
 /// A statement to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Statement {
-    /// The SQL.
-    pub text: String,
+    /// What it says.
+    pub sql: Sql,
     /// What it may read.
     pub tables: Vec<TableInfo<ColumnData>>,
     /// What else it may read.

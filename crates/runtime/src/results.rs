@@ -116,7 +116,7 @@ pub fn data_type(kind: Type) -> DataType {
     match kind {
         Type::Null => DataType::Null,
         Type::Boolean => DataType::Boolean,
-        Type::Integer => DataType::Int64,
+        Type::Integer | Type::Interval { .. } => DataType::Int64,
         Type::Decimal(scale) => DataType::Decimal128(MAX_DIGITS, scale.min(MAX_DIGITS) as i8),
         Type::Real => DataType::Float32,
         Type::Float => DataType::Float64,
@@ -204,7 +204,9 @@ impl Batch {
             Type::Boolean => {
                 extend::<BooleanBuilder, _>(builder, values, |value| Some(exact::<u8>(value)? != 0))
             }
-            Type::Integer => extend::<Int64Builder, i64>(builder, values, exact),
+            Type::Integer | Type::Interval { .. } => {
+                extend::<Int64Builder, i64>(builder, values, exact)
+            }
             Type::Decimal(_) => extend::<Decimal128Builder, i128>(builder, values, exact),
             Type::Real => {
                 extend::<Float32Builder, _>(builder, values, |value| Some(float(value)? as f32))

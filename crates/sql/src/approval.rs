@@ -108,11 +108,14 @@ pub struct Checked {
 /// An owner does not know the others' columns. So each name that is missing is given to a stand-in
 /// for each of those tables, and one that is still missing is missing from `own`.
 pub fn check_statement(text: &str, own: &TableInfo<()>) -> Result<Checked> {
-    let parsed = syntax::parse(text)?;
+    let (parsed, sql) = (syntax::parse(text)?, text.into());
+    if let Some(name) = parsed.parameters.first() {
+        refuse!("an approved statement cannot have a parameter, such as ${name}");
+    }
     let stand_in = |name: &str| ColumnInfo::new(name, Ok((Type::Null, ())));
     let mut tables = vec![own.clone()];
     loop {
-        let doubt = match bind::bind(&parsed, &Vec::from_iter(&tables)) {
+        let doubt = match bind::bind(&parsed, &sql, &Vec::from_iter(&tables)) {
             Ok(_) => None,
             Err(Error::Missing(missing)) if missing.object == Object::Table => {
                 // A table without any column would not be in scope.

@@ -9,7 +9,10 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 /// Why a statement has no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// A statement is wrong, is not supported, or has met a value that it cannot compute with.
+    /// A statement has this feature.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// A statement is wrong, or has met a value that it cannot compute with.
     #[error("{0}")]
     Sql(String),
     /// A statement names a table or a column that is not there.
@@ -54,7 +57,7 @@ macro_rules! refuse {
 /// Refuses what the formatted text names.
 macro_rules! unsupported {
     ($($name:tt)+) => {
-        $crate::error::refuse!("{} is not supported", format_args!($($name)+))
+        return Err($crate::Error::Unsupported(alloc::format!($($name)+)))
     };
 }
 

@@ -16,8 +16,8 @@
 //!
 //! let age = ColumnInfo::new("age", Ok((Type::Integer, ())));
 //! let people = TableInfo { name: "people".into(), rows: 3, columns: vec![age] };
-//! let mut query = Query::bind("SELECT age + 1 FROM people WHERE age >= 18", &[&people])?;
-//! query.normalise()?;
+//! let mut query = Query::bind(&"SELECT age + 1 FROM people WHERE age >= 18".into(), &[&people])?;
+//! query.normalise();
 //! assert!(matches!(&query.plan.node, Node::Scan(scan) if scan.filters.len() == 1));
 //! # Ok::<(), sealstone_sql::Error>(())
 //! ```

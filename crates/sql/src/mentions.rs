@@ -34,7 +34,11 @@ impl Mentions {
                 );
             // As in `DISTINCT ON (a) *`.
             let ends_item = tokens.get(at + 2).is_some_and(|next| {
-                next.token == Token::Comma || keyword(&next.token) == Keyword::FROM
+                next.token == Token::Comma
+                    || matches!(
+                        keyword(&next.token),
+                        Keyword::FROM | Keyword::EXCLUDE | Keyword::REPLACE
+                    )
             });
             (starts_item || ends_item) && pair[1].token == Token::Mul && !is_in_exists
         };
@@ -45,7 +49,8 @@ impl Mentions {
                 && (keyword(table) == Keyword::AS
                     || [table, alias].map(keyword) == [Keyword::NoKeyword; 2])
         };
-        let has_wildcard = tokens.windows(2).enumerate().any(is_wildcard)
+        let has_wildcard = describes_table(&tokens)
+            || tokens.windows(2).enumerate().any(is_wildcard)
             || tokens.windows(3).any(renames)
             || tokens.iter().any(|token| keyword(&token.token) == Keyword::NATURAL);
         Ok(Self { words: words.collect(), tables: table_names(&tokens), has_wildcard })
@@ -67,6 +72,10 @@ impl Mentions {
     }
 }
 
+fn describes_table(tokens: &[TokenWithSpan]) -> bool {
+    matches!(tokens, [first, _, ..] if tokens.len() <= 3 && matches!(keyword(&first.token), Keyword::DESCRIBE | Keyword::DESC))
+}
+
 /// The words that start an item of a `FROM` clause, in lower case.
 fn table_names(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
@@ -75,9 +84,10 @@ fn table_names(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
     let mut is_in_from = false;
     let mut previous = &Token::EOF;
     for TokenWithSpan { token, .. } in tokens {
-        let starts_item = is_in_from
-            && (matches!(previous, Token::Comma | Token::LParen)
-                || matches!(keyword(previous), Keyword::FROM | Keyword::JOIN));
+        let is_after_separator = matches!(previous, Token::Comma | Token::LParen)
+            || matches!(keyword(previous), Keyword::FROM | Keyword::JOIN);
+        let starts_item =
+            is_in_from && is_after_separator || describes_table(tokens) && *previous != Token::EOF;
         match (token, keyword(token)) {
             _ if *previous == Token::Period => {}
             (Token::LParen, _) => outer.push(core::mem::replace(&mut is_in_from, starts_item)),

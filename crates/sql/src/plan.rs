@@ -13,7 +13,7 @@ use crate::expr::{ColumnId, ColumnSet, Expr, Function};
 pub struct Plan {
     /// What it does.
     pub node: Node,
-    /// Two for a join, any number for a union, none for a leaf, and otherwise one.
+    /// Two for a join or a recursion, any number for a union, none for a leaf, and otherwise one.
     pub inputs: Vec<Plan>,
     /// Once columns have been pruned, those that are read above it.
     pub needed: Vec<ColumnId>,
@@ -53,6 +53,23 @@ pub enum Node {
         columns: Vec<ColumnId>,
         /// Their values in a row of each input.
         rows: Vec<Vec<Expr>>,
+    },
+    /// `WITH RECURSIVE`: the rows of its first input, and then in rounds those of its second, until
+    /// a round gives none.
+    Recursion {
+        /// As for a union.
+        columns: Vec<ColumnId>,
+        /// Likewise.
+        rows: Vec<Vec<Expr>>,
+        /// Whether a row is dropped if it has come before.
+        is_distinct: bool,
+    },
+    /// The rows of the round before, within a recursion.
+    Previous {
+        /// The first column of that recursion.
+        of: ColumnId,
+        /// What each of its columns is here.
+        columns: Vec<ColumnId>,
     },
     /// Adds columns that depend on other rows too.
     Window(Window),
@@ -204,10 +221,12 @@ impl JoinKind {
 macro_rules! expressions {
     ($node:expr, $iter:ident, $($mutable:tt)?) => {
         match $node {
-            Node::OneRow | Node::Cte { .. } | Node::Limit { .. } => Vec::new(),
+            Node::OneRow | Node::Cte { .. } | Node::Previous { .. } | Node::Limit { .. } => Vec::new(),
             Node::Scan(Scan { filters, .. }) | Node::Filter(filters) => filters.$iter().collect(),
             Node::Project(columns) => columns.$iter().map(|(_, expr)| expr).collect(),
-            Node::Expand { rows, .. } | Node::Union { rows, .. } => rows.$iter().flatten().collect(),
+            Node::Expand { rows, .. } | Node::Union { rows, .. } | Node::Recursion { rows, .. } => {
+                rows.$iter().flatten().collect()
+            }
             Node::Window(Window { partition, order, columns }) => {
                 let order = order.$iter().map(|key| &$($mutable)? key.expr);
                 let args = columns.$iter().flat_map(|column| column.args.$iter());
@@ -239,7 +258,10 @@ impl Node {
             Self::Scan(scan) => scan.columns.iter().map(|column| column.0).collect(),
             Self::Cte { columns, .. } => columns.iter().map(|column| column.0).collect(),
             Self::Project(columns) => columns.iter().map(|column| column.0).collect(),
-            Self::Expand { columns, .. } | Self::Union { columns, .. } => columns.clone(),
+            Self::Expand { columns, .. }
+            | Self::Union { columns, .. }
+            | Self::Recursion { columns, .. }
+            | Self::Previous { columns, .. } => columns.clone(),
             Self::Window(window) => window.columns.iter().map(|column| column.id).collect(),
             Self::Join(Join { kind: JoinKind::Mark(mark), .. }) => vec![*mark],
             Self::Aggregate { keys, aggregates } => {
@@ -289,7 +311,10 @@ impl Plan {
         fn add(plan: &Plan, all: &mut ColumnSet) {
             all.extend(plan.node.defined());
             let passed = match &plan.node {
-                Node::Expand { .. } | Node::Union { .. } | Node::Aggregate { .. } => 0,
+                Node::Expand { .. }
+                | Node::Union { .. }
+                | Node::Recursion { .. }
+                | Node::Aggregate { .. } => 0,
                 Node::Join(join) if join.kind.keeps_right() => 2,
                 _ => 1,
             };
@@ -298,6 +323,16 @@ impl Plan {
         let mut all = ColumnSet::new();
         add(self, &mut all);
         all
+    }
+
+    /// Whether it reads columns of a query around it.
+    pub(crate) fn is_correlated(&self) -> bool {
+        let (mut own, mut exprs) = (ColumnSet::new(), Vec::new());
+        self.for_each(&mut |plan| {
+            own.extend(plan.node.defined());
+            exprs.extend(plan.node.exprs());
+        });
+        exprs.iter().any(|expr| !expr.is_over(&own))
     }
 
     /// The most rows that any of its steps is expected to read.

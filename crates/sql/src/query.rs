@@ -5,7 +5,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use sealstone_columnar::{Field, Type};
-use sealstone_protocol::sql::TableInfo;
+use sealstone_protocol::sql::{Sql, TableInfo};
 
 use crate::expr::{ColumnId, Expr, Show};
 use crate::plan::{Node, Plan, Scan};
@@ -65,21 +65,20 @@ impl Columns {
 }
 
 impl Query {
-    /// Parses `text`, and resolves its names in `tables`. The plan follows the text.
-    pub fn bind(text: &str, tables: &[&TableInfo<()>]) -> Result<Self> {
-        bind::bind(&syntax::parse(text)?, tables)
+    /// Parses `sql`, and resolves its names in `tables`. The plan follows the text.
+    pub fn bind(sql: &Sql, tables: &[&TableInfo<()>]) -> Result<Self> {
+        bind::bind(&syntax::parse(&sql.text)?, sql, tables)
     }
 
     /// Applies the rewrites that need no statistics.
-    pub fn normalise(&mut self) -> Result<()> {
-        decorrelate::run(self)?;
+    pub fn normalise(&mut self) {
+        decorrelate::run(self);
         inline_ctes::run(self);
         for plan in self.ctes.iter_mut().chain([&mut self.plan]) {
             plan.update(|plan| pushdown::push(plan, Vec::new()));
             plan.for_each_mut(&mut |plan| distinct::split(plan, &mut self.columns));
         }
         prune::run(self);
-        Ok(())
     }
 
     /// Its scans, each with whether its statistics can change the plan.
@@ -101,6 +100,23 @@ impl Query {
     pub fn optimise(&mut self) {
         join_order::run(self);
         prune::run(self);
+    }
+
+    /// The common table expressions whose rows change with each round of the recursion that has the
+    /// first column `id`.
+    pub fn ctes_within(&self, id: ColumnId) -> Vec<usize> {
+        let mut found = Vec::new();
+        for index in self.ctes_in_order() {
+            let (mut reads_it, mut has_it) = (false, false);
+            self.ctes[index].for_each(&mut |plan| match &plan.node {
+                &Node::Previous { of, .. } => reads_it |= of == id,
+                Node::Cte { index, .. } => reads_it |= found.contains(index),
+                Node::Recursion { columns, .. } => has_it |= columns[0] == id,
+                _ => {}
+            });
+            found.extend((reads_it && !has_it).then_some(index));
+        }
+        found
     }
 
     /// The common table expressions that are read, each after those that it reads.

@@ -1,10 +1,12 @@
 //! Parses a statement, within limits that keep its tree shallow enough for an enclave's stack.
 
 use alloc::boxed::Box;
-use alloc::vec;
+use alloc::collections::BTreeSet;
+use alloc::string::String;
 use alloc::vec::Vec;
+use alloc::{format, vec};
 
-use sqlparser::ast::Query;
+use sqlparser::ast::{ObjectName, Query};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -121,8 +123,39 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
+/// Gives each `?` its number, and returns the names of all parameters, in lower case.
+fn name_parameters(tokens: &mut [TokenWithSpan]) -> Result<BTreeSet<String>> {
+    let (mut names, mut marks, mut has_named) = (BTreeSet::new(), 0, false);
+    for TokenWithSpan { token, .. } in tokens {
+        let Token::Placeholder(name) = token else { continue };
+        if name == "?" {
+            marks += 1;
+            *name = format!("${marks}");
+        } else {
+            has_named = true;
+        }
+        names.insert(name[1..].to_lowercase());
+    }
+    if marks > 0 && has_named {
+        refuse!("a statement can have parameters such as ? or such as $name, but not both");
+    }
+    Ok(names)
+}
+
+fn starts_query(token: &Token) -> bool {
+    *token == Token::LParen
+        || matches!(keyword(token), Keyword::SELECT | Keyword::WITH | Keyword::VALUES)
+}
+
 pub(crate) fn parse(text: &str) -> Result<Parsed> {
-    let tokens = tokenise(text)?;
+    let mut tokens = tokenise(text)?;
+    let parameters = name_parameters(&mut tokens)?;
+    // The dialect would let `||` bind as tightly as `*`. Any other operator comes after `+`, as it should.
+    for TokenWithSpan { token, .. } in
+        tokens.iter_mut().filter(|own| own.token == Token::StringConcat)
+    {
+        *token = Token::CustomBinaryOperator("||".into());
+    }
     let Some(first) = tokens.first().map(|first| first.token.clone()) else {
         refuse!("the statement is empty");
     };
@@ -133,15 +166,24 @@ pub(crate) fn parse(text: &str) -> Result<Parsed> {
     let parsed = match keyword(&first) {
         Keyword::EXPLAIN => {
             parser.advance_token();
-            let analyze = parser.parse_keyword(Keyword::ANALYZE);
-            parser
-                .parse_query()
-                .map(|query| (query, if analyze { Mode::Analyse } else { Mode::Explain }))
+            let mode =
+                if parser.parse_keyword(Keyword::ANALYZE) { Mode::Analyse } else { Mode::Explain };
+            parser.parse_query().map(|query| (Body::Query(query), mode))
         }
-        Keyword::SELECT | Keyword::WITH | Keyword::VALUES | Keyword::NoKeyword => {
-            parser.parse_query().map(|query| (query, Mode::Run))
+        Keyword::DESCRIBE | Keyword::DESC => {
+            parser.advance_token();
+            let body = match starts_query(&parser.peek_token_ref().token) {
+                true => parser.parse_query().map(Body::DescribeQuery),
+                false => parser.parse_object_name(false).map(Body::DescribeTable),
+            };
+            body.map(|body| (body, Mode::Run))
         }
-        word => refuse!("{word:?} is not supported: a statement must begin with SELECT or EXPLAIN"),
+        word if word == Keyword::NoKeyword || starts_query(&first) => {
+            parser.parse_query().map(|query| (Body::Query(query), Mode::Run))
+        }
+        word => refuse!(
+            "{word:?} is not supported: a statement must begin with SELECT, DESCRIBE or EXPLAIN"
+        ),
     };
     let finished = parsed.and_then(|parsed| {
         let has_ended = parser.consume_token(&Token::SemiColon);
@@ -152,7 +194,7 @@ pub(crate) fn parse(text: &str) -> Result<Parsed> {
         }
     });
     match finished {
-        Ok((query, mode)) => Ok(Parsed { query, mode }),
+        Ok((body, mode)) => Ok(Parsed { body, mode, parameters }),
         Err(ParserError::ParserError(fault) | ParserError::TokenizerError(fault)) => {
             refuse!("syntax error: {fault}")
         }
@@ -174,6 +216,14 @@ pub enum Mode {
 }
 
 pub(crate) struct Parsed {
-    pub(crate) query: Box<Query>,
+    pub(crate) body: Body,
     pub(crate) mode: Mode,
+    /// Their names, in lower case.
+    pub(crate) parameters: BTreeSet<String>,
+}
+
+pub(crate) enum Body {
+    Query(Box<Query>),
+    DescribeQuery(Box<Query>),
+    DescribeTable(ObjectName),
 }

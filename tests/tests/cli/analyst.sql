@@ -5,7 +5,7 @@ SELECT id, left(name, id % 9 - 4), right(name, id % 7 - 3), lpad(name, (id % 12 
 -- searching
 SELECT id, replace(name, 'a', '--'), replace(name, '', 'x'), split_part(name, ',', id % 11 - 5), split_part(name, '', id % 8 - 3), strpos(name, 'e'), position('é' IN name), contains(name, 'ar'), starts_with(name, 'D'), ends_with(name, '') FROM visits;
 -- joining_text
-SELECT id, name || '|' || id, concat(ward, name, cost, day), concat_ws(', ', ward, name, NULL), concat_ws(ward, name, 'x'), sha256(name) FROM visits;
+SELECT id, name || '|' || id, 1 || id * 3 + 1, id - 1 || 2 = '02', concat(ward, name, cost, day), concat_ws(', ', ward, name, NULL), concat_ws(ward, name, 'x'), sha256(name) FROM visits;
 -- similarity
 SELECT DISTINCT a.name, b.name, levenshtein(a.name, b.name), jaro_similarity(a.name, b.name), jaro_winkler_similarity(a.name, b.name) FROM visits a, visits b WHERE a.id < 9 AND b.id < 9;
 -- whole_numbers
@@ -56,3 +56,29 @@ SELECT p.person, v.id, n FROM people p, LATERAL (SELECT id FROM visits WHERE per
 SELECT person, person > ALL (SELECT cost FROM visits WHERE id < band * 5), person <= ANY (SELECT dose FROM visits WHERE id % 50 = person), person <> ALL (SELECT person FROM visits) FROM people;
 -- correlated_rollup
 SELECT person, (SELECT count(*) FROM (SELECT ward FROM visits v WHERE v.person = p.person GROUP BY ROLLUP (ward))), (SELECT median(dose) FROM visits v WHERE v.person < p.person) FROM people p;
+-- correlated_full_join
+SELECT person, (SELECT count(a.id) * 1000 + count(b.id) + count(*) / 100 FROM (SELECT id, ward FROM visits WHERE person = p.person) a FULL JOIN (SELECT id, ward FROM visits WHERE id < p.band * 3) b ON a.ward = b.ward) FROM people p;
+-- correlated_with
+SELECT person, (WITH own AS (SELECT cost FROM visits WHERE person = p.person), dear AS (SELECT cost FROM own WHERE cost > band) SELECT sum(cost) FROM dear) FROM people p;
+-- regular_expressions
+SELECT id, regexp_matches(name, '^ma', 'i'), name ~ 'a.n', name !~* 'E$', name SIMILAR TO '\w+', regexp_full_match(ward, '\s?[a-z]+'), regexp_extract(name, '([aeiou])(\pL)', 2), regexp_extract(name, '[^\W]+\b'), regexp_replace(name, '(.)(.)', '\2\1\\'), regexp_replace(name, 'a*', '-', 'g'), regexp_replace(CAST(day AS TEXT), '\D', '', 'g') FROM visits;
+-- formats
+SELECT id, strftime(seen + INTERVAL (id * 1001) MICROSECOND, '%a %A %b %B %c %d %-d %f %g %G %H %-H %I %j %m %-m %M %n %p %S %u %U %V %w %W %x %X %y %Y %z %%'), strftime('%d.%m.%Y', day), dayname(day), monthname(day), to_timestamp(id * 1.25) FROM visits;
+-- reading_formats
+SELECT id, strptime(strftime(seen, '%-d/%-m/%y %I %p'), '%d/%m/%y %I %p'), strptime(strftime(day, '%B %Y'), '%B %Y'), strptime(strftime(day, '%Y%j'), '%Y%j'), try_strptime('2023-02-' || id % 32, '%Y-%m-%d'), strptime('1.' || id, '%S.%f'), strptime('2020-01-01 10:00 +0' || id % 9, '%Y-%m-%d %H:%M %z') FROM visits;
+-- intervals
+SELECT id, CAST(seen - day AS TEXT), seen - day > INTERVAL '3 months', seen - day < '-40 days', day + id * INTERVAL '1 month', seen + (seen - day) / 2, seen - (id || ' hours')::INTERVAL, extract(day FROM seen - day), hour(seen - day), epoch(-(seen - day)), CAST(id * INTERVAL 1 MONTH AS TEXT), day + INTERVAL '1.5 days', extract(year FROM age(day, seen)), date_part('month', age(seen, day)) FROM visits;
+-- aggregates_of_time
+SELECT person, round(epoch(avg(seen - day))), epoch(max(seen - day)), median(day), median(seen) FROM visits GROUP BY person;
+-- moving
+SELECT id, median(dose) OVER (PARTITION BY ward ORDER BY id ROWS BETWEEN 7 PRECEDING AND 2 FOLLOWING), quantile_disc(name, 0.4) OVER (ORDER BY person RANGE BETWEEN 1 FOLLOWING AND 2 FOLLOWING), count(DISTINCT name) OVER (PARTITION BY person ORDER BY day), sum(DISTINCT person) OVER (ORDER BY cost) FROM visits;
+-- conveniences
+SELECT * EXCLUDE (dose, seen) REPLACE (upper(ward) AS ward), round(id, -1), round(cost, -1), round(dose, -1), (id - 300) // 7, cost::NUMERIC FROM visits ORDER BY ALL DESC LIMIT 50;
+-- calendar
+WITH RECURSIVE months (first) AS (SELECT TIMESTAMP '1969-01-01' UNION ALL SELECT first + INTERVAL 1 MONTH FROM months WHERE first < '1975-01-01') SELECT first, count(id) FROM months LEFT JOIN visits ON date_trunc('month', day) = first GROUP BY first;
+-- paths
+WITH RECURSIVE edges AS (SELECT id AS child, id // 3 AS parent FROM visits WHERE id > 0), tree AS (SELECT 0::BIGINT AS id, '0' AS path UNION ALL SELECT child, path || '/' || child FROM tree JOIN edges ON parent = id) SELECT * FROM tree;
+-- closure
+WITH RECURSIVE reach (source, target, ward) AS (SELECT person, person, NULL::TEXT FROM people UNION SELECT source, v.id % 31, v.ward FROM reach JOIN visits v ON v.person = target AND v.id % 9 = 0) SELECT * FROM reach;
+-- subquery_in_a_round
+WITH RECURSIVE chain (id, steps) AS (SELECT person, 0 FROM people UNION ALL SELECT (SELECT min(id) FROM visits v WHERE v.id > c.id * 2 AND cost > steps), steps + 1 FROM chain c WHERE id IS NOT NULL) SELECT * FROM chain;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::data;
-use crate::folder::{Folder, runtimes};
+use crate::folder::{Folder, query, runtimes};
 
 const SCRIPT: &str = "analyst.py";
 
@@ -77,4 +77,38 @@ fn a_study_agrees_with_duckdb_from_text_and_from_encrypted_files() {
     run_everywhere(&folder, &statements);
     run(&folder, &statements, "encrypted", &format!("--tables encrypted{keys}"));
     folder.python(SCRIPT, "check");
+}
+
+#[test]
+fn a_parameter_is_a_value_of_the_type_that_its_place_needs() {
+    let folder =
+        Folder::with(&[("t.csv", "n,zip,day\n9,01001,2024-02-28\n10,x' OR 1=1,2024-03-09\n")]);
+    let command = |sql, values: &str| {
+        format!("{} --tables . --param {}", query(sql), values.replace(' ', " --param "))
+    };
+    for (sql, values, expected) in [
+        ("SELECT n FROM t WHERE n > $Least", "least=9", "n\n10\n"),
+        ("SELECT n FROM t WHERE zip = ? OR zip = ?", "1=01001 2=", "n\n9\n"),
+        ("SELECT n FROM t WHERE zip = $zip", "zip=x'~OR~1=1", "n\n10\n"),
+        ("SELECT n * $k AS n FROM t WHERE $all LIMIT $k", "k=1 all=true", "n\n9\n"),
+        (
+            "SELECT n FROM t WHERE day > $from + INTERVAL ($days) DAY",
+            "from=2024-02-20 days=9",
+            "n\n10\n",
+        ),
+    ] {
+        assert_eq!(folder.output(&command(sql, values)), expected, "{sql}");
+    }
+    for (values, cause) in [
+        ("n=1~OR~1=1", "cannot read '1 OR 1=1' as an integer"),
+        ("m=1", "no parameter \"m\""),
+        ("n=1 N=2", "more than one value"),
+    ] {
+        let error = folder.error(&command("SELECT n FROM t WHERE n = $n", values));
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!(
+        folder.output("query DESCRIBE~t --tables ."),
+        "column_name,column_type\nn,integer\nzip,text\nday,date\n"
+    );
 }

@@ -3,7 +3,8 @@
 //! | Path | Holds |
 //! |---|---|
 //! | `pSCALE/TABLE.parquet` | TPC-H's tables, as `tpchgen-cli` writes them |
-//! | `eSCALE/TABLE.parquet` | What `sealstone encrypt` has made of those |
+//! | `dsSCALE/TABLE.parquet` | TPC-DS's tables, as `tpcgen-cli` writes them |
+//! | `eSCALE` and `edsSCALE` | What `sealstone encrypt` has made of those |
 //! | `key` | Their key |
 //! | `shapesROWS/TABLE.parquet` | The tables of `benches/python/shapes.py` |
 
@@ -30,11 +31,25 @@ pub(super) struct Data<'a> {
 
 pub(super) struct Encrypted {
     pub(super) folder: PathBuf,
+    pub(super) tables: Vec<String>,
     pub(super) key: PathBuf,
 }
 
 pub(super) fn file_of(table: &str, folder: &Path) -> PathBuf {
     folder.join(format!("{table}.parquet"))
+}
+
+/// The names of the files in `folder` that have this `extension`, without it and in order.
+pub(super) fn stems(folder: &Path, extension: &str) -> Result<Vec<String>> {
+    let mut stems = Vec::new();
+    for entry in
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
+    {
+        let name = entry?.file_name().display().to_string();
+        stems.extend(name.strip_suffix(&format!(".{extension}")).map(String::from));
+    }
+    stems.sort();
+    Ok(stems)
 }
 
 impl<'a> Data<'a> {
@@ -62,17 +77,34 @@ impl<'a> Data<'a> {
     }
 
     pub(super) fn encrypted(&self, scale: f64) -> Result<Encrypted> {
-        let originals = self.originals(scale)?;
-        let folder = self.subfolder(&format!("e{scale}"))?;
-        let key = self.folder.join("key");
+        self.encrypt(&self.originals(scale)?, &format!("e{scale}"))
+    }
+
+    /// TPC-DS's tables: the originals, and their encrypted copies.
+    pub(super) fn tpcds(&self, scale: f64) -> Result<(PathBuf, Encrypted)> {
+        let folder = self.folder.join(format!("ds{scale}"));
+        if !folder.exists() {
+            let partial = self.subfolder("partial")?;
+            let mut generate = Command::new(self.python.with_file_name("tpcgen-cli"));
+            generate.args(["tpcds", "parquet", "--scale-factor", &scale.to_string()]);
+            write_if_absent(&folder, generate.arg("--output-dir").arg(&partial))?;
+            fs::rename(partial, &folder)?;
+        }
+        let encrypted = self.encrypt(&folder, &format!("eds{scale}"))?;
+        Ok((folder, encrypted))
+    }
+
+    fn encrypt(&self, originals: &Path, name: &str) -> Result<Encrypted> {
+        let (folder, key) = (self.subfolder(name)?, self.folder.join("key"));
         write_if_absent(&key, self.program.command("keygen").arg("--output").arg(&key))?;
-        for table in TPCH_TABLES {
+        let tables = stems(originals, "parquet")?;
+        for table in &tables {
             let file = file_of(table, &folder);
             let mut encrypt = self.program.command("encrypt");
-            encrypt.arg(file_of(table, &originals)).arg("--key").arg(&key);
+            encrypt.arg(file_of(table, originals)).arg("--key").arg(&key);
             write_if_absent(&file, encrypt.arg("--output").arg(&file))?;
         }
-        Ok(Encrypted { folder, key })
+        Ok(Encrypted { folder, tables, key })
     }
 
     /// Each of `tables` has a name and a number of rows.

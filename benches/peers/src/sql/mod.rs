@@ -10,4 +10,5 @@ mod queries;
 mod server;
 pub(crate) mod shapes;
 mod statement;
+pub(crate) mod tpcds;
 pub(crate) mod tpch;

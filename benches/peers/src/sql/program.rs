@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::data::{Encrypted, TPCH_TABLES};
+use super::data::Encrypted;
 use super::memory;
 use crate::answer::{Answer, Expected, Rows};
 use crate::contest::{Contestant, Role, Run};
@@ -41,7 +41,7 @@ impl Program<'_> {
 
     pub(super) fn query_encrypted(self, sql: &str, tables: &Encrypted) -> Query {
         let mut query = self.query(sql, &tables.folder);
-        for name in TPCH_TABLES {
+        for name in &tables.tables {
             query.command.arg("--key").arg(format!("{name}={}", tables.key.display()));
         }
         query

@@ -22,6 +22,7 @@ use sealstone_protocol::Failure;
 use sealstone_protocol::client::{ClientRequest, Grant, PADDED_REPLY_BYTES, Pin, Reply};
 use sealstone_protocol::relay::Relayed;
 use sealstone_protocol::sql::Keys;
+use sealstone_protocol::sql::Sql;
 use spin::mutex::SpinMutex;
 
 use crate::Platform;
@@ -138,15 +139,15 @@ impl Server {
                 Ok(()) => self.0.lock().grant(grant, work.mailbox),
                 refusal => Some(refusal),
             },
-            ClientRequest::Query { text, tables } => Some(self.query(peer, &text, &tables, work)),
+            ClientRequest::Query { sql, tables } => Some(self.query(peer, &sql, &tables, work)),
             ClientRequest::Keys(_) | ClientRequest::Revoke(_) | ClientRequest::List => None,
         }
     }
 
-    fn query(&self, analyst: Public, text: &str, tables: &[Pin], work: &Work<'_>) -> Outcome {
+    fn query(&self, analyst: Public, sql: &Sql, tables: &[Pin], work: &Work<'_>) -> Outcome {
         let mut state = self.0.lock();
         // Asked again, since the host may have let a revocation pass meanwhile.
-        let permit = state.grants.allow(analyst, text, tables)?;
+        let permit = state.grants.allow(analyst, sql, tables)?;
         let secret = state.randomness.draw();
         drop(state);
         let sent = work.query(&permit, &secret, &mut |reply| {
@@ -208,7 +209,7 @@ impl State {
                     .conclude(Ok(()), mailbox);
             }
             ClientRequest::Grant(grant) => Ok(vec![grant.policy.name.clone()]),
-            ClientRequest::Query { text, tables } => (self.grants.allow(peer, text, tables))
+            ClientRequest::Query { sql, tables } => (self.grants.allow(peer, sql, tables))
                 .map(|_| Vec::from_iter(tables.iter().map(|(name, _)| name.clone()))),
         };
         match needs {

@@ -11,7 +11,7 @@ use sealstone_crypto::{IdKind, Public, digest};
 use sealstone_engine::TableId;
 use sealstone_protocol::Size;
 use sealstone_protocol::client::{Grant, Pin, Policy};
-use sealstone_protocol::sql::Keys;
+use sealstone_protocol::sql::{Keys, Sql};
 use sealstone_sql::canonical_statement;
 
 /// Grants are outside the budget. Each counts with the encoded length of its policy, and as at least the
@@ -41,8 +41,8 @@ struct Held {
 
 /// Leave to run a statement.
 pub(super) struct Permit {
-    /// Wherever an owner has approved statements, it is the very text that they were shown.
-    pub(super) text: String,
+    /// Wherever an owner has approved statements, it is the very text that they were shown, and no more.
+    pub(super) sql: Sql,
     held: Vec<Arc<Held>>,
 }
 
@@ -134,11 +134,11 @@ impl Grants {
         postcard::to_allocvec(&Vec::from_iter(own)).expect("policies can be encoded")
     }
 
-    /// Fails unless the grant of every one of `tables` lets `analyst` run `text` on all of them.
+    /// Fails unless the grant of every one of `tables` lets `analyst` run `sql` on all of them.
     pub(super) fn allow(
         &self,
         analyst: Public,
-        text: &str,
+        sql: &Sql,
         tables: &[Pin],
     ) -> Result<Permit, String> {
         let find = |(index, (name, id)): (usize, &Pin)| {
@@ -163,11 +163,15 @@ impl Grants {
             return Err("a served statement must read a table".into());
         }
         let policies = || held.iter().map(|held| &held.grant.policy);
-        let text = match policies().any(|policy| policy.statements.is_some()) {
-            true => canonical_statement(text).map_err(|error| error.to_string())?,
-            false => text.into(),
+        // With a parameter or a time of its choice, an analyst could ask what no owner has seen.
+        let sql = match policies().any(|policy| policy.statements.is_some()) {
+            true if !sql.parameters.is_empty() => {
+                return Err("an approved statement cannot have parameters".into());
+            }
+            true => Sql::from(&*canonical_statement(&sql.text).map_err(|error| error.to_string())?),
+            false => sql.clone(),
         };
-        let statement = digest::hash(text.as_bytes());
+        let statement = digest::hash(sql.text.as_bytes());
         for Policy { name, statements, others, .. } in policies() {
             if statements.as_ref().is_some_and(|all| all.iter().all(|one| one.digest != statement))
             {
@@ -182,6 +186,6 @@ impl Grants {
                 ));
             }
         }
-        Ok(Permit { text, held })
+        Ok(Permit { sql, held })
     }
 }

@@ -68,12 +68,12 @@ impl Work<'_> {
             self.cache.retain(|_| false);
             let padded_rows = demands().filter_map(|demand| demand.padded_rows).max();
             let sent =
-                FixedRows::of(&permit.text, &tables, padded_rows, settings).and_then(|rows| {
+                FixedRows::of(&permit.sql, &tables, padded_rows, settings).and_then(|rows| {
                     send_fixed_rows(&rows, memory, &mut |part| send(Reply::FixedRows(part)))
                 });
             return sent.map_err(|error| error.to_string());
         }
-        let sent = Statement::new(&permit.text, &tables, settings).and_then(|statement| {
+        let sent = Statement::new(&permit.sql, &tables, settings).and_then(|statement| {
             send_rows(statement, memory, &mut |part| send(Reply::Rows(part)))
         });
         let may_see_values = grants.iter().all(|grant| grant.policy.statements.is_none());

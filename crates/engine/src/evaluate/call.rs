@@ -1,4 +1,4 @@
-//! The functions of the registry and `TRY_CAST`, which take one row at a time.
+//! The functions of the registry, regular expressions and `TRY_CAST`, which take one row at a time.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -7,6 +7,7 @@ use core::fmt;
 use sealstone_columnar::cell::NULL;
 use sealstone_columnar::{Growing, Span, Text, Type, Vector};
 use sealstone_sql::expr::function::{Argument, MAX_ARGUMENTS};
+use sealstone_sql::expr::regex::Scratch;
 use sealstone_sql::expr::{Expr, Op, cast};
 
 use super::{Active, Batch, Evaluator};
@@ -36,7 +37,13 @@ impl fmt::Write for Writer {
 
 impl Writer {
     /// The result of `expr` for `row` of its `operands`.
-    fn apply(&mut self, expr: &Expr, operands: &[Vector<'_>], row: usize) -> Result<i128> {
+    fn apply(
+        &mut self,
+        expr: &Expr,
+        operands: &[Vector<'_>],
+        row: usize,
+        scratch: &mut Option<Scratch>,
+    ) -> Result<i128> {
         let mut args = [Argument::default(); MAX_ARGUMENTS];
         for (arg, operand) in args.iter_mut().zip(operands) {
             let cell = operand.cell(row);
@@ -49,9 +56,15 @@ impl Writer {
                 _ => *arg = Argument::new(cell, operand.string(cell))?,
             }
         }
-        let Op::Call(function) = expr.op else { unreachable!("a cast has an operand") };
         self.start = self.bytes.len();
-        match ((function.apply)(&args[..operands.len()], self), self.failure) {
+        let result = match &expr.op {
+            Op::Call(function) => (function.apply)(&args[..operands.len()], self),
+            Op::Regex(regex) => {
+                regex.apply(args[0], scratch.get_or_insert_with(|| regex.scratch()), self)
+            }
+            _ => unreachable!("a cast has an operand"),
+        };
+        match (result, self.failure) {
             (_, Some(failure)) => Err(failure.into()),
             (Ok(0), _) if expr.kind == Type::Text => {
                 self.spans.push(Span::new(self.start, self.bytes.len() - self.start)?)?;
@@ -74,6 +87,7 @@ impl Evaluator {
         let operands = operands.collect::<Result<Vec<_>>>()?;
         let (spans, bytes) = (Growing::new(&self.memory)?, Growing::new(&self.memory)?);
         let mut writer = Writer { spans, bytes, start: 0, failure: None };
+        let mut scratch = None;
 
         // If only one operand varies, and it has few strings, each of those is dealt with once.
         let mut varying = operands.iter().zip(&expr.args).filter(|(_, arg)| !arg.is_literal());
@@ -89,11 +103,11 @@ impl Evaluator {
                 _ if active.is_some_and(|active| active[row] == 0) => NULL,
                 Some(result) => {
                     if *result == NOT_YET {
-                        *result = writer.apply(expr, &operands, row)?;
+                        *result = writer.apply(expr, &operands, row, &mut scratch)?;
                     }
                     *result
                 }
-                None => writer.apply(expr, &operands, row)?,
+                None => writer.apply(expr, &operands, row, &mut scratch)?,
             };
         }
         let valid = self.pool.collect(cells.iter().map(|&cell| u8::from(cell != NULL)))?;

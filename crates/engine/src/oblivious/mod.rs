@@ -12,6 +12,7 @@ use alloc::{format, vec};
 use sealstone_operators::oblivious::{Choice, RecordJoin, Records, reveal};
 use sealstone_operators::{Context, Error, JoinKind};
 use sealstone_protocol::fixed::{FixedField, encode_exact};
+use sealstone_protocol::sql::Sql;
 
 use crate::statement::bind;
 use crate::{Result, Settings, Table};
@@ -38,15 +39,15 @@ struct Loaded {
 }
 
 impl FixedRows {
-    /// Runs `text`, or refuses it: nothing falls back to another join. Unless the result is padded to
+    /// Runs `sql`, or refuses it: nothing falls back to another join. Unless the result is padded to
     /// `padded_rows` or is a count, its length is revealed.
     pub fn of(
-        text: &str,
+        sql: &Sql,
         tables: &[&dyn Table],
         padded_rows: Option<usize>,
         settings: Settings<'_>,
     ) -> Result<Self> {
-        let (bound, context) = (bind(text, tables)?, settings.context);
+        let (bound, context) = (bind(sql, tables)?, settings.context);
         let mut plan = Plan::of(&bound)?;
         if bound.fields.len() > MAX_FIELDS || plan.sides[0].keys.len() > MAX_KEYS {
             return Err(refusal(&format!(

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::evaluate::{Batch, Place};
 
 /// More would only take the builders out of the processor's cache.
-const MAX_CHUNK_ROWS: usize = 1 << 16;
+pub(super) const MAX_CHUNK_ROWS: usize = 1 << 16;
 
 /// The position of `expr` among the `stored` ones, to which it is added if need be.
 pub(super) fn include(stored: &mut Vec<Expr>, expr: &Expr) -> usize {

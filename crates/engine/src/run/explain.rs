@@ -128,6 +128,10 @@ impl Execution<'_> {
             Node::Project(_) => format!("compute {}", all()),
             Node::Expand { rows, .. } => format!("expand each row to {}", rows.len()),
             Node::Union { .. } => "union all".into(),
+            Node::Recursion { is_distinct, .. } => {
+                format!("recursive union{}", if *is_distinct { "" } else { " all" })
+            }
+            Node::Previous { .. } => "scan the round before".into(),
             Node::Window(window) => {
                 let columns =
                     window.columns.iter().map(|column| self.query.columns.expr(column.id));

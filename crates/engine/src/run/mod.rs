@@ -16,6 +16,7 @@ mod output;
 mod partition;
 mod pipeline;
 mod project;
+mod recursion;
 mod scan;
 mod sort;
 mod spill;
@@ -33,7 +34,6 @@ use sealstone_operators::{Context, Memory, Serial};
 use sealstone_sql::expr::ColumnId;
 use sealstone_sql::plan::{Node, Plan};
 use sealstone_sql::{Mode, Query};
-use spin::Once;
 use spin::mutex::SpinMutex;
 
 use crate::error::{require, set_aside};
@@ -43,7 +43,7 @@ pub use join::{Emit, MAX_BATCH_IDS};
 use key_filter::KeyFilters;
 use meter::{Meter, Stopwatch};
 pub use output::OnChunk;
-use pipeline::Pipeline;
+use pipeline::{Pipeline, in_order};
 pub(crate) use scan::{Loader, ROW_ID};
 use spool::{Spool, SpoolScan, Store};
 
@@ -57,7 +57,10 @@ pub(crate) struct Execution<'a> {
     store: Store<'a>,
     workers: usize,
     task_bytes: usize,
-    ctes: Vec<Once<Arc<Spool>>>,
+    /// The rows of those that have been computed.
+    ctes: SpinMutex<BTreeMap<usize, Arc<Spool>>>,
+    /// The last round of each recursion that is running, by its first column.
+    rounds: SpinMutex<BTreeMap<ColumnId, Arc<Spool>>>,
     /// By the address of a plan, if they are wanted.
     meters: BTreeMap<usize, Meter>,
     has_failed: AtomicBool,
@@ -86,7 +89,8 @@ impl<'a> Execution<'a> {
             store: Store::new(loader.budget(), settings),
             workers: settings.workers(),
             task_bytes: settings.shares().task_bytes,
-            ctes: query.ctes.iter().map(|_| Once::new()).collect(),
+            ctes: SpinMutex::default(),
+            rounds: SpinMutex::default(),
             meters,
             has_failed: AtomicBool::new(false),
         }
@@ -100,18 +104,19 @@ impl<'a> Execution<'a> {
             Node::Scan(scan) => self.open_scan(scan, filters, meter),
             &Node::Cte { index, ref columns } => {
                 let stored = &self.query.ctes[index];
-                let spool = self.ctes[index].try_call_once(|| {
-                    self.collect_columns(
-                        self.open(stored, KeyFilters::default())?,
-                        &stored.needed,
-                        meter,
-                    )
-                    .map(Arc::new)
-                })?;
+                let known = self.ctes.lock().get(&index).cloned();
+                let spool = match known {
+                    Some(spool) => spool,
+                    None => {
+                        let rows = self.open(stored, KeyFilters::default())?;
+                        let spool = Arc::new(self.collect_columns(rows, &stored.needed, meter)?);
+                        self.ctes.lock().entry(index).or_insert(spool).clone()
+                    }
+                };
                 let position =
                     |id: &ColumnId| stored.needed.binary_search(id).expect("it is needed here");
                 let columns = columns.iter().map(|(own, theirs)| (*own, position(theirs)));
-                Ok(SpoolScan::pipeline(spool.clone(), columns, meter, self))
+                Ok(SpoolScan::pipeline(spool, columns, meter, self))
             }
             Node::Filter(predicates) => {
                 Ok(self.open(&plan.inputs[0], filters)?.filter(predicates, meter))
@@ -121,6 +126,13 @@ impl<'a> Execution<'a> {
                 .open(&plan.inputs[0], KeyFilters::default())?
                 .expand(columns, rows, meter, self)),
             Node::Union { columns, rows } => self.open_union(plan, columns, rows, &filters),
+            Node::Recursion { columns, rows, is_distinct } => {
+                self.open_recursion(plan, columns, rows, *is_distinct)
+            }
+            Node::Previous { of, columns } => {
+                let round = self.rounds.lock()[of].clone();
+                Ok(SpoolScan::pipeline(round, in_order(columns), meter, self))
+            }
             Node::Window(window) if window.columns.is_empty() => {
                 self.open(&plan.inputs[0], filters)
             }

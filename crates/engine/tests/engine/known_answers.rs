@@ -134,7 +134,41 @@ fn mistakes_and_unsupported_sql_are_named() {
             "SELECT k FROM keys EXCEPT SELECT code FROM numbers",
             "EXCEPT cannot mix integer with text…",
         ),
-        ("WITH RECURSIVE a AS (SELECT 1) SELECT 2", "WITH RECURSIVE is not supported"),
+        (
+            "SELECT 1,\n  code COLLATE de FROM numbers",
+            "COLLATE is not supported (near line 2, column 3)",
+        ),
+        (
+            "SELECT 1 FROM keys, range(9)",
+            "the table function range is not supported (near line 1, column 21)",
+        ),
+        ("SELECT (SELECT TOP 1 k FROM keys)", "TOP is not supported (near line 1, column 9)"),
+        (
+            "SELECT code ~ '(' FROM numbers",
+            "the regular expression '(' cannot be used: unclosed group",
+        ),
+        (
+            "SELECT code ~ '(a{999}){999}' FROM numbers",
+            "the regular expression '(a{999}){999}' cannot be used: it is too large",
+        ),
+        (
+            "SELECT 'b' SIMILAR TO 'a)|(b'",
+            "the regular expression 'a)|(b' cannot be used: unopened group",
+        ),
+        (
+            "SELECT regexp_replace('a', 'a', '\\1')",
+            "a replacement has a group that its regular expression lacks",
+        ),
+        (
+            "SELECT strftime(DATE '2024-01-01', '%é')",
+            "'%é' is not supported in the format of a date",
+        ),
+        ("SELECT strptime(code, '%d') FROM numbers", "cannot read 'x' in the format '%d'"),
+        ("SELECT $year", "the parameter $year has no value"),
+        (
+            "SELECT $year, ?",
+            "a statement can have parameters such as ? or such as $name, but not both",
+        ),
         ("WITH a AS (SELECT 1), A AS (SELECT 2) SELECT 2", r#"WITH has more than one table "A""#),
         ("SELECT 1 FROM keys WHERE rank() OVER () = 1", "a window function cannot be in WHERE"),
         (
@@ -149,8 +183,8 @@ fn mistakes_and_unsupported_sql_are_named() {
         ("SELECT rank() FROM keys", "rank needs OVER, with its window"),
         ("SELECT rank() OVER w FROM keys WINDOW w AS (w)", r#"there is no window "w"…"#),
         (
-            "SELECT median(k) OVER (ORDER BY k) FROM keys",
-            "median over a frame that moves is not supported",
+            "SELECT arg_min(k, size) OVER (ORDER BY k) FROM keys",
+            "arg_min over a frame that moves is not supported…",
         ),
         (
             "SELECT grouping(size) FROM keys GROUP BY ROLLUP (k)",
@@ -172,7 +206,7 @@ fn mistakes_and_unsupported_sql_are_named() {
         ),
         (
             "SELECT (SELECT max(size) FROM facts) FROM keys",
-            "an aggregate of only the columns of an outer query is not supported",
+            "an aggregate of only the columns of an outer query is not supported…",
         ),
         (
             "SELECT (SELECT max(id) FROM facts WHERE id = size) FROM keys GROUP BY k",
@@ -180,7 +214,7 @@ fn mistakes_and_unsupported_sql_are_named() {
         ),
         (
             "SELECT uper(code) FROM numbers",
-            "the function uper is not supported; did you mean upper?",
+            "the function uper is not supported (near line 1, column 8); did you mean upper?",
         ),
         ("SELECT upper(n) FROM numbers", "upper needs text, not integer; CAST it AS TEXT"),
     ]);
@@ -294,6 +328,63 @@ fn wide_frames_are_right() {
     let sums = "SELECT id, sum(id) OVER (ORDER BY id ROWS BETWEEN 44999 PRECEDING AND CURRENT ROW) AS s, max(id) OVER (ORDER BY id RANGE BETWEEN CURRENT ROW AND 45000 FOLLOWING) AS m FROM facts";
     let expected = "2 * s = (id + greatest(id - 44999, 0)) * least(id + 1, 45000) AND m = least(id + 45000, 89999)";
     check(&[(&format!("SELECT count(*) FROM ({sums}) WHERE {expected}"), "90000")]);
+}
+
+#[test]
+fn a_recursion_ends_or_is_stopped() {
+    check(&[
+        (
+            "WITH RECURSIVE t (n) AS (SELECT 1 UNION SELECT n % 20000 + 1 FROM t) SELECT count(*), sum(n) FROM t",
+            "20000|200010000",
+        ),
+        (
+            "WITH RECURSIVE t (n) AS (SELECT k FROM facts UNION SELECT n + 500 FROM t WHERE n < 70000) SELECT count(*) FROM t",
+            "70500",
+        ),
+        (
+            "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n FROM t) SELECT count(*) FROM t",
+            "a recursive query has more rounds than the limit of 100000…",
+        ),
+        (
+            "WITH RECURSIVE t AS (SELECT 1 AS n UNION SELECT 1), u AS (SELECT 2) SELECT * FROM t, u",
+            "1|2",
+        ),
+        (
+            "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL (WITH u AS (SELECT n FROM t) SELECT a.n + b.n FROM u a, u b WHERE a.n < 5)) SELECT n FROM t",
+            "1;2;4;8",
+        ),
+        (
+            "WITH RECURSIVE t (n) AS (SELECT 8 UNION SELECT n / 2 FROM t) SELECT n FROM t",
+            r#"column 1 of "t" starts as integer but goes on as float…"#,
+        ),
+        (
+            "WITH RECURSIVE keys (k) AS (SELECT 1 UNION SELECT k FROM keys LIMIT 2) SELECT 1",
+            "WITH, ORDER BY or LIMIT in a recursive query is not supported…",
+        ),
+    ]);
+}
+
+#[test]
+fn intervals_are_shown_as_text_and_tables_described() {
+    check(&[
+        (
+            "SELECT TIMESTAMP '2024-03-01' - TIMESTAMP '2024-03-05 01:02:03.5', INTERVAL 14 MONTH, INTERVAL '0' DAY, INTERVAL '36:00' + INTERVAL 1 MINUTE",
+            "-4 days -01:02:03.5|1 year 2 months|00:00:00|1 day 12:01:00",
+        ),
+        ("SELECT INTERVAL '1 month 1 day'", "an INTERVAL of both months and smaller units…"),
+        ("SELECT n * INTERVAL 1 DAY FROM numbers", "interval overflow…"),
+        ("DESCRIBE numbers", "n|integer;wide|decimal(38,2);x|float;code|text;list|NULL"),
+        (
+            "DESCRIBE SELECT 1 / n AS share, code < 'a' AS early FROM numbers;",
+            "share|float;early|boolean",
+        ),
+    ]);
+}
+
+/// A search that backtracked would take 2^5000 steps.
+#[test]
+fn a_regular_expression_does_not_backtrack() {
+    check(&[("SELECT count(*) FROM numbers WHERE repeat('a', 5000) || code ~ '^(a|aa)+x$'", "1")]);
 }
 
 #[test]

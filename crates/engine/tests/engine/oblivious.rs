@@ -40,7 +40,8 @@ fn tables() -> [Table; 3] {
 /// The real rows, and the number of all.
 fn run(sql: &str, padded_rows: Option<usize>) -> Result<(Vec<Vec<Cell>>, usize), String> {
     let context = Context::default();
-    let result = FixedRows::of(sql, &erased(&tables()), padded_rows, Settings::new(&context));
+    let result =
+        FixedRows::of(&sql.into(), &erased(&tables()), padded_rows, Settings::new(&context));
     let (result, mut rows, mut all) = (result.map_err(|error| error.to_string())?, Vec::new(), 0);
     let mut visit = |words: &[u64]| {
         let mut rest = &words[1..];
@@ -110,8 +111,12 @@ fn their_order_says_nothing_of_the_key() {
 fn they_can_be_cancelled() {
     let context = Context::default();
     let settings = Settings { is_cancelled: &|| true, ..Settings::new(&context) };
-    let result =
-        FixedRows::of("SELECT k FROM l JOIN r USING (k)", &erased(&tables()), None, settings);
+    let result = FixedRows::of(
+        &"SELECT k FROM l JOIN r USING (k)".into(),
+        &erased(&tables()),
+        None,
+        settings,
+    );
     assert!(result.is_err_and(|error| error.to_string().contains("cancelled")));
 }
 

@@ -388,7 +388,7 @@ impl Generator<'_> {
 
     pub(crate) fn statement(&mut self) -> String {
         // It hides a table, for any number of uses.
-        let with = self.random.pick(&["", "", "", "WITH few AS (SELECT j AS i, count(*) AS j, 0.5 AS d, max(f) AS f, s FROM several GROUP BY j, s) "]);
+        let with = self.random.pick(&["", "", "", "WITH few AS (SELECT j AS i, count(*) AS j, 0.5 AS d, max(f) AS f, s FROM several GROUP BY j, s) ", "WITH RECURSIVE few AS (SELECT i, j, d, f, s FROM several WHERE i = 2 UNION SELECT b.i, b.j, a.d, b.f, b.s FROM few a JOIN several b ON b.i = a.j AND b.s = a.s) "]);
         let (from, width) = (self.from(2, 4), 1 + self.random.below(3));
         let mut columns: Vec<_> = (0..width).map(|column| self.value(column)).collect();
         let mut grouping = String::new();

@@ -160,7 +160,7 @@ pub(crate) fn query(
     settings: Settings<'_>,
 ) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error> {
     let (tables, mut rows) = (erased(tables), Vec::new());
-    let statement = Statement::new(sql, &tables, settings)?;
+    let statement = Statement::new(&sql.into(), &tables, settings)?;
     let kinds: Vec<_> = statement.fields().iter().map(|field| field.kind).collect();
     statement.run(&mut |chunk| {
         for row in 0..chunk.rows {

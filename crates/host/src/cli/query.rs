@@ -12,6 +12,7 @@ use sealstone_files::input::{ReadOptions, folders};
 use sealstone_files::key_file;
 use sealstone_files::output::Format;
 use sealstone_protocol::client::ClientRequest;
+use sealstone_protocol::sql::Sql;
 use sealstone_runtime::OnBatch;
 use sealstone_runtime::flags::Settings;
 use sealstone_sql::Mentions;
@@ -21,7 +22,7 @@ use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
 use super::rows::{OutputOptions, write_result};
-use crate::database::Catalog;
+use crate::database::{Catalog, with_values};
 use crate::serving::Wanted;
 
 /// Run a SELECT statement on files
@@ -31,9 +32,12 @@ use crate::serving::Wanted;
 )]
 #[command(group = ArgGroup::new("keys").args(["key", "kms_command"]).multiple(true))]
 pub(super) struct Query {
-    /// One statement, which may start with EXPLAIN or EXPLAIN ANALYZE
+    /// One statement, which may start with DESCRIBE, EXPLAIN or EXPLAIN ANALYZE
     #[arg(allow_hyphen_values = true)]
     sql: String,
+    /// The value of $NAME in the statement, or with a number for NAME, of that ? in it
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter)]
+    parameters: Vec<(String, String)>,
     /// A table: a CSV or Parquet file, a folder of parts, or - for standard input
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair::<String>)]
     named: Vec<(String, String)>,
@@ -86,12 +90,19 @@ impl Query {
             };
             match self.connect.as_ref().zip(self.identity.as_ref()) {
                 Some((address, identity)) => self.ask_server(address, identity, on_batch),
-                None => {
-                    self.catalog()?
-                        .query(&self.sql, &settings.start_runtime()?, on_batch, &|| Ok(()))
-                }
+                None => self.catalog()?.query(
+                    &self.statement(),
+                    &settings.start_runtime()?,
+                    on_batch,
+                    &|| Ok(()),
+                ),
             }
         })
+    }
+
+    fn statement(&self) -> Sql {
+        let values = self.parameters.iter().map(|(name, value)| (&**name, value.as_str().into()));
+        with_values(&self.sql, &Vec::from_iter(values))
     }
 
     /// The tables that are named, and those of the folders that the statement reads.
@@ -141,7 +152,7 @@ impl Query {
     }
 
     fn ask_server(&self, address: &str, identity: &Path, on_batch: OnBatch<'_>) -> Result<()> {
-        let request = request_for(&self.sql, &self.named)?;
+        let request = request_for(self.statement(), &self.named)?;
         let mut client = self.trust.connect(address, &key_file::read(identity)?, Wanted::Tables)?;
         let progress = Progress::of_time("waiting for the server");
         let received = client.request(&request)?;
@@ -150,9 +161,16 @@ impl Query {
     }
 }
 
+/// Unlike that of a [`pair`], the value can be empty.
+fn parameter(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').ok_or("expected a name, = and a value, as in year=2024")?;
+    Ok((name.into(), value.into()))
+}
+
 /// Asks a server for `sql`, on those of the `named` tables that it mentions, each pinned to its id.
-pub(super) fn request_for(sql: &str, named: &[(String, String)]) -> Result<ClientRequest> {
-    let mentions = Mentions::of(sql)?;
+pub(super) fn request_for(sql: Sql, named: &[(String, String)]) -> Result<ClientRequest> {
+    let mentions = Mentions::of(&sql.text)?;
     let pin = |(name, id): &(String, String)| {
         let needs_id =
             || format!("with --connect, {} needs the id that its owner has given you", quote(name));
@@ -161,7 +179,7 @@ pub(super) fn request_for(sql: &str, named: &[(String, String)]) -> Result<Clien
     let tables = named.iter().filter(|(name, _)| mentions.has_name(name)).map(pin);
     let tables = tables.collect::<Result<Vec<_>>>()?;
     ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
-    Ok(ClientRequest::Query { text: sql.into(), tables })
+    Ok(ClientRequest::Query { sql, tables })
 }
 
 /// As text, a statement's timestamps are all written alike, in UTC, whether or not they are marked so.

@@ -58,7 +58,7 @@ impl TimeStatements {
     fn time(&self, sql: &str, client: &mut Client) -> Result<Value> {
         let mut batches = Vec::new();
         let start = Instant::now();
-        client.request(&request_for(sql, &self.named)?)?.decode(&mut |batch| {
+        client.request(&request_for(sql.into(), &self.named)?)?.decode(&mut |batch| {
             batches.push(batch);
             Ok(())
         })?;

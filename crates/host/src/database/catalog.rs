@@ -11,7 +11,7 @@ use sealstone_files::input::{
     Column, ForSql, KeySource, Mapped, ReadOptions, Shared, TableFile, folders,
 };
 use sealstone_protocol::ColumnData;
-use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Statement, TableInfo};
+use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Sql, Statement, TableInfo};
 use sealstone_runtime::{OnBatch, Runtime, Watch, random_bytes};
 use sealstone_sql::Mentions;
 use sealstone_terminal::{Notices, Progress, quote};
@@ -119,12 +119,12 @@ impl Catalog {
 
     pub(crate) fn query(
         &self,
-        sql: &str,
+        sql: &Sql,
         runtime: &Runtime,
         on_batch: OnBatch<'_>,
         watch: Watch<'_>,
     ) -> Result<()> {
-        let mentions = &Mentions::of(sql)?;
+        let mentions = &Mentions::of(&sql.text)?;
         let options = &self.options.within(runtime.settings().memory_bytes);
         let (mut mapped, mut files, mut unread, mut columns) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -162,7 +162,7 @@ impl Catalog {
             prepared.into_iter().collect::<Result<_>>().map_err(Unreadable)?;
         watch()?;
         let statement = Statement {
-            text: sql.into(),
+            sql: sql.clone(),
             tables,
             files,
             allows_unauthenticated: self.allows_unauthenticated,

@@ -3,6 +3,7 @@
 mod batches;
 mod catalog;
 mod interrupt;
+mod parameter;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,6 +20,8 @@ use crate::inbox::Inbox;
 pub use batches::Batches;
 pub(crate) use catalog::Catalog;
 pub use interrupt::InterruptHandle;
+pub use parameter::Parameter;
+pub(crate) use parameter::with_values;
 
 /// Named tables, and a runtime that queries them.
 ///
@@ -112,6 +115,27 @@ impl Database {
 
     /// Runs a statement. There is at least one batch, which has the schema even if it has no rows.
     pub fn query(&mut self, sql: &str) -> Result<Vec<RecordBatch>, Error> {
+        self.query_with(sql, &[])
+    }
+
+    /// As [`query`](Self::query), with a value for each `$name`. The name of a `?` is its number, from 1.
+    ///
+    /// ```
+    /// use sealstone::{Config, Database};
+    ///
+    /// let mut database = Database::new(&Config::default())?;
+    /// database.add_folder(concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples"))?;
+    /// let sql = "SELECT claim FROM claims WHERE amount > $least LIMIT $rows";
+    /// let result = database.query_with(sql, &[("least", "99.50".into()), ("rows", 2.into())])?;
+    /// assert_eq!(result[0].num_rows(), 2);
+    /// # Ok::<(), sealstone::Error>(())
+    /// ```
+    pub fn query_with(
+        &mut self,
+        sql: &str,
+        parameters: &[(&str, Parameter)],
+    ) -> Result<Vec<RecordBatch>, Error> {
+        let sql = &with_values(sql, parameters);
         let mut batches = Vec::new();
         let mut keep = |batch| {
             batches.push(batch);
@@ -143,9 +167,18 @@ impl Database {
     /// inside an enclave, so they are sent `SIGURG`, for which a handler is then installed. If the
     /// program handles or ignores that signal itself, it is left alone and the workers spin.
     pub fn stream(&mut self, sql: &str) -> Result<Batches<'_>, Error> {
+        self.stream_with(sql, &[])
+    }
+
+    /// As [`stream`](Self::stream), with the `parameters` of [`query_with`](Self::query_with).
+    pub fn stream_with(
+        &mut self,
+        sql: &str,
+        parameters: &[(&str, Parameter)],
+    ) -> Result<Batches<'_>, Error> {
         let runtime = self.runtime.clone();
         let catalog = self.catalog.clone();
-        let sql = sql.to_owned();
+        let sql = with_values(sql, parameters);
         Batches::start(&self.interrupt, move |on_batch, watch| {
             catalog.query(&sql, &runtime, on_batch, watch)
         })

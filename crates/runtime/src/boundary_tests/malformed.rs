@@ -207,7 +207,7 @@ impl Attacker {
             "EXPLAIN ANALYZE SELECT a * b FROM t WHERE a > 1",
         ]);
         Statement {
-            text: text.into(),
+            sql: text.into(),
             tables: vec![TableInfo { name: "t".into(), rows, columns: columns.into() }],
             files: Vec::from_iter((self.random.below(8) == 0).then(|| FileTable {
                 name: "f".into(),

@@ -137,7 +137,7 @@ impl Host {
 
     pub(super) fn query(&self, text: &str) -> ClientRequest {
         ClientRequest::Query {
-            text: text.into(),
+            sql: text.into(),
             tables: vec![("t".into(), digest::table_id(public(OWNER), self.digest()))],
         }
     }

@@ -115,6 +115,11 @@ impl Binder<'_> {
                 let input = self.only_if(self.truth(args.remove(0), name)?, integer(1));
                 self.basic(Function::Count, Some(input), rows)
             }
+            ("sum" | "avg", 1) if args[0].kind == Type::DURATION => {
+                let micros = self.retype(args.remove(0), Type::Integer);
+                let result = self.aggregate_of(name, vec![micros], rows)?;
+                self.time_of(result, Type::DURATION)
+            }
             ("sum", 1) => self.basic(Function::Sum, Some(self.number(name, args.remove(0))?), rows),
             ("avg", 1) => {
                 let input = self.number(name, args.remove(0))?;
@@ -175,9 +180,6 @@ impl Binder<'_> {
         };
         let is_distinct = rows.is_distinct && !matches!(function, Function::Min | Function::Max);
         if let Some(window) = &rows.window {
-            if is_distinct && !window.is_whole() {
-                unsupported!("DISTINCT over a frame that moves");
-            }
             let input = input.unwrap_or(integer(1));
             let input =
                 if is_distinct { self.kept(input, rows) } else { self.filtered(input, rows) }?;
@@ -201,19 +203,18 @@ impl Binder<'_> {
         if !rows.is_distinct {
             return Ok(value);
         }
-        let mut equal = self.whole("DISTINCT", rows)?;
+        // A frame that starts with its partition has a value just if it has the first copy.
+        let mut equal = match &rows.window {
+            Some(window) if window.is_whole() => {
+                Specification::of_partitions(window.partition.clone())
+            }
+            Some(window) if window.is_cumulative() => window.without_frame(),
+            Some(_) => unsupported!("DISTINCT over a frame whose start moves"),
+            None => Specification::of_groups(),
+        };
         equal.partition.push(self.copy(&value)?);
         let number = self.over(WindowFunction::RowNumber, Vec::new(), Type::Integer, &equal)?;
         Ok(self.only_if(self.compare(Comparison::EQUAL, number, integer(1))?, value))
-    }
-
-    /// A window of all `rows`, in no order.
-    fn whole(&self, name: &str, rows: &Rows) -> Result<Specification> {
-        match &rows.window {
-            Some(window) if !window.is_whole() => unsupported!("{name} over a frame that moves"),
-            Some(window) => Ok(Specification::of_partitions(window.partition.clone())),
-            None => Ok(Specification::of_groups()),
-        }
     }
 
     /// `function` of all `rows` in `order`. The result has the type of the first argument.
@@ -225,8 +226,13 @@ impl Binder<'_> {
         order: Vec<SortKey>,
         rows: &Rows,
     ) -> Result<Expr> {
-        let (mut window, kind) = (self.whole(name, rows)?, args[0].kind);
+        let mut window = match &rows.window {
+            Some(window) if !window.is_whole() => unsupported!("{name} over a frame that moves"),
+            Some(window) => Specification::of_partitions(window.partition.clone()),
+            None => Specification::of_groups(),
+        };
         window.order = order;
+        let kind = args[0].kind;
         let result = self.over(function, args, kind, &window)?;
         if rows.window.is_some() {
             return Ok(result);
@@ -247,6 +253,14 @@ impl Binder<'_> {
         if !fraction.constant().is_some_and(is_fraction) {
             refuse!("{name} needs a constant fraction, from 0 to 1");
         }
+        if !name.ends_with("disc")
+            && (key.expr.kind.is_datetime() || key.expr.kind == Type::DURATION)
+        {
+            let kind = if key.expr.kind.is_datetime() { Type::TIMESTAMP } else { Type::DURATION };
+            let expr = self.retype(self.cast(key.expr, kind)?, Type::Integer);
+            let micros = self.percentile(name, SortKey { expr, ..key }, fraction, rows)?;
+            return self.time_of(micros, kind);
+        }
         let (function, value) = match name.ends_with("disc") {
             true => (WindowFunction::PercentileDisc, key.expr),
             false => {
@@ -254,6 +268,12 @@ impl Binder<'_> {
             }
         };
         let value = self.kept(value, rows)?;
+        if let Some(window) =
+            rows.window.as_ref().filter(|window| !window.is_whole() && !key.is_descending)
+        {
+            let kind = value.kind;
+            return self.over(function, vec![value, fraction], kind, window);
+        }
         let key = SortKey { expr: self.copy(&value)?, nulls_first: false, ..key };
         self.in_order(name, function, vec![value, fraction], vec![key], rows)
     }

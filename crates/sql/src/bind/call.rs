@@ -11,7 +11,7 @@ use sqlparser::ast::{
 use super::expression::Place;
 use super::scope::{nearest, plain};
 use super::select::refuse_any;
-use super::{Binder, aggregate, function, window};
+use super::{Binder, aggregate, function, position, regex, window};
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::Expr;
@@ -22,7 +22,7 @@ use crate::expr::function::Scalar;
 pub fn function_names() -> impl Iterator<Item = &'static str> + Clone {
     let scalars = Scalar::all().map(|function| function.names);
     let parts = Part::ALL.iter().map(|&(_, names)| names);
-    let others = [function::NAMES, aggregate::NAMES, window::NAMES];
+    let others = [function::NAMES, regex::NAMES, aggregate::NAMES, window::NAMES];
     scalars.chain(parts).chain(others).flatten().copied()
 }
 
@@ -42,30 +42,37 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    fn of(syntax: &'a ast::Function) -> Result<Self> {
-        let name = plain(&syntax.name)?.value.to_lowercase();
+    pub(super) fn of(syntax: &'a ast::Function) -> Result<Self> {
+        let written = plain(&syntax.name)?;
+        let name = written.value.to_lowercase();
         if !function_names().any(|known| known == name) {
             match nearest(&name, function_names()) {
-                Some(near) => refuse!("the function {name} is not supported; did you mean {near}?"),
+                Some(near) => {
+                    let position = position::shown(written.span.start);
+                    refuse!("the function {name} is not supported {position}; did you mean {near}?")
+                }
                 None => unsupported!("the function {name}"),
             }
         }
-        let (FunctionArguments::None, FunctionArguments::List(list)) =
-            (&syntax.parameters, &syntax.args)
-        else {
-            unsupported!("this way of calling {name}");
+        let (args, clauses, treatment) = match (&syntax.parameters, &syntax.args) {
+            (FunctionArguments::None, FunctionArguments::List(list)) => {
+                (&*list.args, &*list.clauses, list.duplicate_treatment)
+            }
+            // As in `current_date`.
+            (FunctionArguments::None, FunctionArguments::None) => Default::default(),
+            _ => unsupported!("this way of calling {name}"),
         };
         let mut call = Self {
             name,
             args: Vec::new(),
-            is_distinct: list.duplicate_treatment == Some(DuplicateTreatment::Distinct),
+            is_distinct: treatment == Some(DuplicateTreatment::Distinct),
             ignores_nulls: syntax.null_treatment == Some(NullTreatment::IgnoreNulls),
             order: &[],
             within_group: &syntax.within_group,
             filter: syntax.filter.as_deref(),
             over: syntax.over.as_ref(),
         };
-        for clause in &list.clauses {
+        for clause in clauses {
             match clause {
                 FunctionArgumentClause::OrderBy(order) => call.order = order,
                 FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => {
@@ -74,11 +81,11 @@ impl<'a> Call<'a> {
                 _ => unsupported!("this way of calling {}", call.name),
             }
         }
-        for arg in &list.args {
+        for arg in args {
             match arg {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => call.args.push(arg),
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard)
-                    if call.name == "count" && list.args.len() == 1 && !call.is_distinct => {}
+                    if call.name == "count" && args.len() == 1 && !call.is_distinct => {}
                 _ => unsupported!("this kind of argument of {}", call.name),
             }
         }

@@ -14,7 +14,7 @@ use super::function::integer;
 use super::grouping::has_aggregate;
 use super::scope::{Scope, matching};
 use super::window::has_window;
-use super::{Binder, check_depth, literal};
+use super::{Binder, check_depth, literal, position};
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::{Arithmetic, Comparison, Expr, Op};
@@ -88,7 +88,8 @@ impl Binder<'_> {
             Syntax::Subquery(query) => self.scalar_subquery(query, &place),
             Syntax::Exists { subquery, negated } => self.exists(subquery, *negated, &place),
             _ => self.other(syntax, place),
-        }?;
+        };
+        let expr = expr.map_err(|error| error.near(position::of_expression(syntax)))?;
         self.depth -= 1;
         check_depth(expr.depth).map(|()| expr)
     }
@@ -122,6 +123,7 @@ impl Binder<'_> {
                 return self.name(None, name, place);
             }
             Syntax::Function(call) => return self.call(call, place),
+            Syntax::Interval(interval) => return self.interval(interval, place),
             Syntax::Extract { field, expr, .. } => {
                 return self.extract(field.to_string().trim_matches('\''), expr, place);
             }
@@ -165,6 +167,9 @@ impl Binder<'_> {
             | Syntax::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let ignores_case = matches!(syntax, Syntax::ILike { .. });
                 (self.like([expr, pattern], escape_char.as_deref(), ignores_case, place)?, *negated)
+            }
+            Syntax::SimilarTo { negated, expr, pattern, escape_char: None } => {
+                (self.function_call("regexp_full_match", &[expr, pattern], place)?, *negated)
             }
             _ => self.with_keywords(syntax, place)?,
         };
@@ -291,8 +296,13 @@ impl Binder<'_> {
                 BinaryOperator::Plus | BinaryOperator::Minus,
             )
             | ([Syntax::Interval(interval), datetime], BinaryOperator::Plus) => {
-                let datetime = self.expression(datetime, place)?;
-                self.shift(datetime, interval, *op == BinaryOperator::Minus, place)
+                match self.expression(datetime, place)? {
+                    other if other.kind.is_interval() => {
+                        let interval = self.interval(interval, place)?;
+                        self.operator(op, other, interval)
+                    }
+                    datetime => self.shift(datetime, interval, *op == BinaryOperator::Minus, place),
+                }
             }
             ([left, right], _) => {
                 let left = self.expression(left, place)?;
@@ -310,7 +320,12 @@ impl Binder<'_> {
             BinaryOperator::Multiply => self.arithmetic(Arithmetic::Multiply, left, right),
             BinaryOperator::Divide => self.arithmetic(Arithmetic::Divide, left, right),
             BinaryOperator::Modulo => self.arithmetic(Arithmetic::Remainder, left, right),
-            BinaryOperator::StringConcat => self.function("||", vec![left, right]),
+            BinaryOperator::DuckIntegerDivide => self.function("//", vec![left, right]),
+            BinaryOperator::PGRegexMatch => self.regex_operator(left, right, "c", false),
+            BinaryOperator::PGRegexIMatch => self.regex_operator(left, right, "i", false),
+            BinaryOperator::PGRegexNotMatch => self.regex_operator(left, right, "c", true),
+            BinaryOperator::PGRegexNotIMatch => self.regex_operator(left, right, "i", true),
+            BinaryOperator::Custom(name) if name == "||" => self.function(name, vec![left, right]),
             _ if let Some(comparison) = comparison_of(op) => self.compare(comparison, left, right),
             _ => unsupported!("the operator {op}"),
         }
@@ -328,6 +343,9 @@ impl Binder<'_> {
         match op {
             UnaryOperator::Not => {
                 Ok(self.fold(Expr::test(Op::Not, vec![self.truth(operand, "NOT")?])))
+            }
+            UnaryOperator::Minus if operand.kind.is_interval() => {
+                self.arithmetic(Arithmetic::Multiply, operand, integer(-1))
             }
             UnaryOperator::Minus => self.arithmetic(Arithmetic::Subtract, zero, operand),
             UnaryOperator::Plus => self.arithmetic(Arithmetic::Add, zero, operand),
@@ -421,7 +439,8 @@ fn name_of(syntax: &Syntax) -> &'static str {
         | Syntax::AllOp { .. }
         | Syntax::Like { .. }
         | Syntax::ILike { .. } => "ANY or ALL, other than in a comparison with a subquery,",
-        Syntax::SimilarTo { .. } | Syntax::RLike { .. } => "a regular expression",
+        Syntax::SimilarTo { .. } => "ESCAPE after SIMILAR TO",
+        Syntax::RLike { .. } => "RLIKE or REGEXP",
         Syntax::Collate { .. } => "COLLATE",
         Syntax::AtTimeZone { .. } => "AT TIME ZONE",
         Syntax::GroupingSets(_) | Syntax::Cube(_) | Syntax::Rollup(_) => "a grouping set here",
@@ -429,9 +448,6 @@ fn name_of(syntax: &Syntax) -> &'static str {
         Syntax::Array(_) => "an array",
         Syntax::CompoundIdentifier(_) | Syntax::CompoundFieldAccess { .. } => {
             "a schema or a nested field"
-        }
-        Syntax::Interval(_) => {
-            "an INTERVAL that is not added to or subtracted from a date or timestamp"
         }
         _ => "this kind of expression",
     }

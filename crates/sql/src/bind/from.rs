@@ -9,10 +9,10 @@ use sqlparser::ast::{
     Ident, Join, JoinConstraint, JoinOperator, TableAlias, TableFactor, TableWithJoins,
 };
 
-use super::Binder;
 use super::expression::{Outer, Place};
 use super::scope::{Entry, Scope, hint, is_same, matching, plain};
 use super::select::Select;
+use super::{Binder, position};
 use crate::error::{Object, refuse, unsupported};
 use crate::expr::{Comparison, Expr};
 use crate::plan::{JoinKind, Node, Plan, Scan};
@@ -101,7 +101,10 @@ impl Binder<'_> {
         is_null_extended: bool,
         outer: Outer<'_>,
     ) -> Result<Tables> {
-        let kinds = item.joins.iter().map(Kind::of).collect::<Result<Vec<_>>>()?;
+        let kinds = item.joins.iter().map(|join| {
+            Kind::of(join).map_err(|error| error.near(position::of_table(&join.relation)))
+        });
+        let kinds = kinds.collect::<Result<Vec<_>>>()?;
         let is_null_extended_from = |index: usize| {
             is_null_extended
                 || kinds[index..].iter().any(|(kind, _)| matches!(kind, Kind::Right | Kind::Full))
@@ -204,6 +207,16 @@ impl Binder<'_> {
         is_null_extended: bool,
         outer: Outer<'_>,
     ) -> Result<Tables> {
+        self.unlocated_table(table, is_null_extended, outer)
+            .map_err(|error| error.near(position::of_table(table)))
+    }
+
+    fn unlocated_table(
+        &mut self,
+        table: &TableFactor,
+        is_null_extended: bool,
+        outer: Outer<'_>,
+    ) -> Result<Tables> {
         let ((plan, mut scope), alias) = match table {
             TableFactor::Table { sample: Some(_), .. }
             | TableFactor::Derived { sample: Some(_), .. } => unsupported!("TABLESAMPLE"),
@@ -246,7 +259,11 @@ impl Binder<'_> {
         Ok((plan, scope))
     }
 
-    fn stored_table(&mut self, name: &str, alias: Option<&TableAlias>) -> Result<Tables> {
+    pub(super) fn stored_table(
+        &mut self,
+        name: &str,
+        alias: Option<&TableAlias>,
+    ) -> Result<Tables> {
         let names = self.tables.iter().map(|table| &*table.name);
         let table = match matching(name, names.clone().enumerate())[..] {
             [table] => table,

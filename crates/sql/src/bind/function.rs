@@ -5,23 +5,28 @@ use alloc::vec::Vec;
 
 use sealstone_columnar::cell::float_cell;
 use sealstone_columnar::{MAX_DIGITS, Type};
-use sqlparser::ast::{self, BinaryOperator};
+use sqlparser::ast;
 
-use super::Binder;
+use super::call::Call;
 use super::expression::Place;
 use super::typing::{is_number, quoted};
+use super::{Binder, regex};
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::calendar::{self, Part};
-use crate::expr::function::{Parameter, Scalar};
-use crate::expr::{Arithmetic, Comparison, Expr, Op};
+use crate::expr::function::{AGE, Parameter, Scalar, check_format};
+use crate::expr::number::power_of_ten;
+use crate::expr::{Arithmetic, Comparison, Expr, Op, interval};
 
 /// Those that are neither in the registry nor parts of a date.
 pub(super) const NAMES: &[&str] = &[
     "abs",
+    "age",
     "coalesce",
     "concat",
     "concat_ws",
+    "current_date",
+    "current_timestamp",
     "date_part",
     "datepart",
     "greatest",
@@ -30,11 +35,13 @@ pub(super) const NAMES: &[&str] = &[
     "ifnull",
     "least",
     "mod",
+    "now",
     "nullif",
     "pi",
     "round",
     "sign",
     "substring",
+    "today",
 ];
 
 pub(super) fn integer(value: i64) -> Expr {
@@ -99,6 +106,14 @@ impl Binder<'_> {
             }
             ("substring", 2 | 3) => self.substring(args),
             ("grouping", 1..=63) => Ok(Expr::new(Op::Grouping, args, Type::Integer)),
+            ("current_date" | "today", 0) => self.now(name, Type::Date),
+            ("current_timestamp" | "now", 0) => self.now(name, Type::TIMESTAMP),
+            ("age", _) => unsupported!("age, other than in EXTRACT of its years or months,"),
+            ("strftime", 2) if quoted(&args[0]).is_some() && args[1].kind.is_datetime() => {
+                args.reverse();
+                self.function(name, args)
+            }
+            _ if regex::NAMES.contains(&name) => self.regex(name, args),
             ("pi", 0) => Ok(Expr::of_cell(float_cell(core::f64::consts::PI), Type::Float)),
             ("mod", 2) => self.arithmetic(Arithmetic::Remainder, args.remove(0), args.remove(0)),
             ("abs" | "sign" | "floor" | "ceil" | "ceiling" | "trunc", 1) | ("round", 1 | 2) => {
@@ -144,6 +159,10 @@ impl Binder<'_> {
             },
             (Parameter::Float, _) => self.cast(self.number(name, arg)?, Type::Float),
             (Parameter::Timestamp, _) => self.cast(self.datetime(name, arg)?, Type::TIMESTAMP),
+            (Parameter::Format, _) => {
+                let format = self.argument(name, arg, Parameter::Text)?;
+                quoted(&format).map_or(Ok(()), check_format).and(Ok(format))
+            }
             (Parameter::Unit, _) => {
                 let part = quoted(&arg).and_then(Part::named).filter(|part| part.unit().is_some());
                 match Part::ALL.iter().position(|&(own, _)| Some(own) == part) {
@@ -154,7 +173,7 @@ impl Binder<'_> {
         }
     }
 
-    fn datetime(&self, name: &str, value: Expr) -> Result<Expr> {
+    pub(super) fn datetime(&self, name: &str, value: Expr) -> Result<Expr> {
         self.check_undoubted(&value)?;
         match quoted(&value).and_then(calendar::type_of) {
             Some(kind) => self.cast(value, kind),
@@ -209,11 +228,27 @@ impl Binder<'_> {
     }
 
     fn round(&self, value: Expr, places: Expr) -> Result<Expr> {
-        let places = places.constant().filter(|_| places.kind == Type::Integer);
-        let Some(places @ ..=MAX_DIGITS) = places.and_then(|places| u8::try_from(places).ok())
+        let places = self.as_number(places)?;
+        let signed = places.constant().filter(|_| places.kind == Type::Integer);
+        let Some(places @ ..=MAX_DIGITS) =
+            signed.and_then(|places| u8::try_from(places.unsigned_abs()).ok())
         else {
-            refuse!("round needs a constant number of places, from 0 to {MAX_DIGITS}");
+            refuse!("round needs a constant number of places, of at most {MAX_DIGITS}");
         };
+        if signed < Some(0) {
+            let (kind, size) = (value.kind, Expr::of_cell(power_of_ten(places), Type::Decimal(0)));
+            let count = match kind.is_float() {
+                true => self.arithmetic(Arithmetic::Divide, value, size.clone()),
+                false => self.arithmetic(
+                    Arithmetic::Multiply,
+                    value,
+                    Expr::of_cell(1, Type::Decimal(places)),
+                ),
+            };
+            let rounded =
+                self.arithmetic(Arithmetic::Multiply, self.round(count?, integer(0))?, size)?;
+            return if kind == Type::Integer { self.cast(rounded, kind) } else { Ok(rounded) };
+        }
         match value.kind {
             Type::Real | Type::Float => {
                 Ok(self.fold(Expr::new(Op::Round(places), vec![value], Type::Float)))
@@ -273,36 +308,44 @@ impl Binder<'_> {
 
     pub(super) fn extract(
         &mut self,
-        part: &str,
-        mut datetime: &ast::Expr,
+        name: &str,
+        time: &ast::Expr,
         place: Place<'_>,
     ) -> Result<Expr> {
-        if let Some(part) = Part::named(part) {
-            let datetime = self.expression(datetime, place)?;
-            let datetime = self.datetime("EXTRACT", datetime)?;
-            return Ok(self.fold(Expr::new(Op::Extract(part), vec![datetime], Type::Integer)));
-        }
-        if !part.eq_ignore_ascii_case("epoch") {
-            unsupported!("EXTRACT of {part}");
-        }
-        while let ast::Expr::Nested(inner) = datetime {
-            datetime = inner;
-        }
-        let datetime = match datetime {
-            // No type holds the time between two timestamps, but its seconds can be had.
-            ast::Expr::BinaryOp { left, op: BinaryOperator::Minus, right }
-                if !matches!(**right, ast::Expr::Interval(_)) =>
+        let part = Part::named(name);
+        let time = match time {
+            ast::Expr::Function(call)
+                if matches!(part, Some(Part::Year | Part::Month))
+                    && let call = Call::of(call)?
+                    && call.name == "age" =>
             {
-                let (end, start) = (self.expression(left, place)?, self.expression(right, place)?);
-                if start.kind.is_datetime() {
-                    let unit = Expr::of_text(b"microsecond");
-                    let micros = self.function("date_diff", vec![unit, start, end])?;
-                    return self.arithmetic(Arithmetic::Divide, micros, integer(1_000_000));
+                let mut ends = self.arguments(&call.args, place)?;
+                if ends.len() == 1 {
+                    ends.insert(0, self.now("age of one date", Type::Date)?);
                 }
-                self.arithmetic(Arithmetic::Subtract, end, start)?
+                self.scalar(&AGE, ends)?
             }
-            _ => self.expression(datetime, place)?,
+            _ => self.expression(time, place)?,
         };
-        self.function("epoch", vec![datetime])
+        let time = match (part, time.kind) {
+            (None, _) if !name.eq_ignore_ascii_case("epoch") => unsupported!("EXTRACT of {name}"),
+            (None, Type::DURATION) => {
+                return self.arithmetic(
+                    Arithmetic::Divide,
+                    self.retype(time, Type::Integer),
+                    integer(1_000_000),
+                );
+            }
+            (Some(part), kind)
+                if kind.is_interval() && interval::extract(part, 0, kind).is_some() =>
+            {
+                time
+            }
+            _ => self.datetime(name, time)?,
+        };
+        match part {
+            Some(part) => Ok(self.fold(Expr::new(Op::Extract(part), vec![time], Type::Integer))),
+            None => self.function("epoch", vec![time]),
+        }
     }
 }

@@ -1,21 +1,17 @@
-//! Literals, intervals and the names of types.
+//! Literals, and the names of types.
 
-use alloc::string::{String, ToString};
 use alloc::vec;
-use alloc::vec::Vec;
 
 use sealstone_columnar::cell::{fits, float_cell};
 use sealstone_columnar::{MAX_DIGITS, Type};
 use sqlparser::ast::{self, DataType, ExactNumberInfo, TimezoneInfo};
 
 use super::Binder;
-use super::expression::Place;
 use super::typing::quoted;
 use crate::Result;
 use crate::error::{refuse, unsupported};
-use crate::expr::calendar::{self, MICROS_PER_DAY, Part, Unit};
 use crate::expr::number::parse_exact;
-use crate::expr::{Arithmetic, Expr, Op, cast};
+use crate::expr::{Expr, Op, calendar, cast, interval};
 
 /// A number with a point is an exact decimal, and one with an exponent a float.
 pub(super) fn number(text: &str) -> Result<Expr> {
@@ -41,13 +37,6 @@ pub(super) fn number(text: &str) -> Result<Expr> {
     }
 }
 
-fn unit(name: &str) -> Result<Unit> {
-    match Part::named(name).and_then(Part::unit) {
-        Some(unit) => Ok(unit),
-        None => unsupported!("the unit {name:?} in an INTERVAL"),
-    }
-}
-
 impl Binder<'_> {
     pub(super) fn literal(&mut self, value: &ast::Value) -> Result<Expr> {
         match value {
@@ -55,7 +44,7 @@ impl Binder<'_> {
             ast::Value::SingleQuotedString(text) => Ok(Expr::of_text(text.as_bytes())),
             ast::Value::Boolean(truth) => Ok(Expr::of_cell((*truth).into(), Type::Boolean)),
             ast::Value::Null => Ok(Expr::null(Type::Null)),
-            ast::Value::Placeholder(_) => unsupported!("a parameter"),
+            ast::Value::Placeholder(name) => self.parameter(name),
             _ => unsupported!("the literal {value}"),
         }
     }
@@ -67,9 +56,8 @@ impl Binder<'_> {
         let kind = match name {
             Decimal(size) | Numeric(size) | Dec(size) => {
                 let (digits, scale) = match *size {
-                    ExactNumberInfo::None => {
-                        refuse!("{name} needs its digits and places, as in DECIMAL(18, 2)")
-                    }
+                    // As in DuckDB.
+                    ExactNumberInfo::None => (18, 3),
                     ExactNumberInfo::Precision(digits) => (digits, 0),
                     ExactNumberInfo::PrecisionAndScale(digits, scale) => (digits, scale as u64),
                 };
@@ -95,6 +83,11 @@ impl Binder<'_> {
                 let has_nanos = matches!(own, Type::Timestamp { has_nanos: true, .. });
                 Type::Timestamp { has_nanos, is_utc: false }
             }
+            Interval { fields: None, precision: None } => {
+                let has_months =
+                    quoted(&expr).and_then(|text| interval::parse(text, Type::MONTHS)).is_some();
+                Type::Interval { has_months: has_months || expr.kind == Type::MONTHS }
+            }
             Varchar(_) | Char(_) | Character(_) => unsupported!("a length in the type {name}"),
             Array(_) => unsupported!("an array"),
             _ => unsupported!("the type {name}"),
@@ -103,83 +96,5 @@ impl Binder<'_> {
             return Ok(self.fold(Expr::new(Op::TryCast { digits: max_digits }, vec![expr], kind)));
         }
         self.cast_within(expr, kind, max_digits)
-    }
-
-    /// A date or timestamp, plus or minus an interval.
-    #[inline(never)]
-    pub(super) fn shift(
-        &mut self,
-        mut datetime: Expr,
-        interval: &ast::Interval,
-        is_back: bool,
-        place: Place<'_>,
-    ) -> Result<Expr> {
-        self.check_undoubted(&datetime)?;
-        if !matches!(datetime.kind, Type::Date | Type::Timestamp { .. } | Type::Null) {
-            refuse!(
-                "an INTERVAL goes with a date or timestamp, not with {}; write DATE '2024-02-29'",
-                datetime.kind
-            );
-        }
-        let units = |micros: i64, kind| 1000 * micros / calendar::nanos_per_unit(kind) as i64;
-        for (count, unit) in self.amounts(interval, place)? {
-            let (kind, size) = match (unit, datetime.kind) {
-                (_, Type::Null) => break,
-                (Unit::Months(size), kind) | (Unit::Days(size), kind @ Type::Date) => (kind, size),
-                (Unit::Days(days), kind) => (kind, units(days * MICROS_PER_DAY, kind)),
-                (Unit::Micros(micros), Type::Date) => (Type::TIMESTAMP, micros),
-                (Unit::Micros(micros), kind) => (kind, units(micros, kind)),
-            };
-            let size = Expr::of_cell((if is_back { -size } else { size }).into(), Type::Integer);
-            // In 64 bits, nanoseconds reach only 292 years.
-            let size = match (unit, kind) {
-                (Unit::Days(_) | Unit::Micros(_), Type::Timestamp { has_nanos: true, .. }) => {
-                    self.cast(size, Type::Decimal(0))?
-                }
-                _ => size,
-            };
-            let args = vec![
-                self.cast(datetime, kind)?,
-                self.arithmetic(Arithmetic::Multiply, count, size)?,
-            ];
-            let op = if matches!(unit, Unit::Months(_)) {
-                Op::AddMonths
-            } else {
-                Op::Arithmetic(Arithmetic::Add)
-            };
-            datetime = self.fold(Expr::new(op, args, kind));
-            super::check_depth(datetime.depth)?;
-        }
-        Ok(datetime)
-    }
-
-    /// The parts of `INTERVAL '3' MONTH`, `INTERVAL (n) DAY` or `INTERVAL '1 year 2 days'`.
-    fn amounts(&mut self, interval: &ast::Interval, place: Place<'_>) -> Result<Vec<(Expr, Unit)>> {
-        if interval.last_field.is_some() {
-            unsupported!("an INTERVAL with TO");
-        }
-        let field = interval.leading_field.as_ref().map(ToString::to_string);
-        let words: Vec<String> = match (&*interval.value, field) {
-            (
-                ast::Expr::Value(ast::ValueWithSpan {
-                    value: ast::Value::SingleQuotedString(text),
-                    ..
-                }),
-                field,
-            ) => text.split_whitespace().map(String::from).chain(field).collect(),
-            (count, Some(field)) => match self.expression(count, place)? {
-                count if count.kind == Type::Integer => return Ok(vec![(count, unit(&field)?)]),
-                _ => Vec::new(),
-            },
-            _ => Vec::new(),
-        };
-        let (pairs, rest) = words.as_chunks();
-        let is_whole = |[count, _]: &[String; 2]| count.parse::<i64>().is_ok();
-        if pairs.is_empty() || !rest.is_empty() || !pairs.iter().all(is_whole) {
-            refuse!(
-                "an INTERVAL needs whole numbers with units, as in INTERVAL '3' MONTH or INTERVAL '1 day 2 hours'"
-            );
-        }
-        pairs.iter().map(|[count, name]| Ok((number(count)?, unit(name)?))).collect()
     }
 }

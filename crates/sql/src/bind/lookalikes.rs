@@ -8,8 +8,8 @@ use alloc::vec::Vec;
 use sealstone_columnar::Type;
 use sealstone_protocol::sql::ColumnInfo;
 
-use super::Binder;
 use super::typing::quoted;
+use super::{Binder, literal};
 use crate::expr::{Expr, calendar};
 use crate::{Error, Result};
 
@@ -31,6 +31,13 @@ impl<'a> Binder<'a> {
 
     /// `expr`, for a place that needs a number.
     pub(super) fn as_number(&self, expr: Expr) -> Result<Expr> {
+        match quoted(&expr).and_then(|text| literal::number(text).ok()) {
+            Some(number) => Ok(number),
+            None => self.column_as_number(expr),
+        }
+    }
+
+    fn column_as_number(&self, expr: Expr) -> Result<Expr> {
         match self.origin(&expr).and_then(|column| column.number) {
             Some(kind) => self.cast(expr, kind),
             None => self.check_undoubted(&expr).and(Ok(expr)),
@@ -40,7 +47,7 @@ impl<'a> Binder<'a> {
     /// The sides of `<` and its kin.
     pub(super) fn for_order(&self, sides: [Expr; 2]) -> Result<[Expr; 2]> {
         if sides.iter().any(is_number_or_date) {
-            let [left, right] = sides.map(|side| self.as_number(side));
+            let [left, right] = sides.map(|side| self.column_as_number(side));
             return Ok([left?, right?]);
         }
         sides.iter().try_for_each(|side| self.check_undoubted(side)).and(Ok(sides))
@@ -56,6 +63,6 @@ impl<'a> Binder<'a> {
         if !exprs.iter().any(|expr| is_number_or_date(expr) && !expr.reads(|_| true)) {
             return Ok(exprs);
         }
-        exprs.into_iter().map(|expr| self.as_number(expr)).collect()
+        exprs.into_iter().map(|expr| self.column_as_number(expr)).collect()
     }
 }

@@ -5,13 +5,18 @@
 
 mod aggregate;
 mod call;
+mod describe;
 mod expression;
 mod from;
 mod function;
 mod grouping;
 mod grouping_sets;
+mod interval;
 mod literal;
 mod lookalikes;
+mod parameters;
+mod position;
+mod regex;
 mod scope;
 mod select;
 mod set_operation;
@@ -21,15 +26,16 @@ mod window;
 mod with;
 
 use alloc::collections::BTreeMap;
+use alloc::string::String;
 use alloc::vec::Vec;
 
-use sealstone_columnar::Field;
-use sealstone_protocol::sql::{ColumnInfo, TableInfo};
+use sealstone_columnar::{Field, Type};
+use sealstone_protocol::sql::{ColumnInfo, Sql, TableInfo};
 
 use crate::error::refuse;
 use crate::expr::{ColumnId, Expr};
 use crate::plan::Plan;
-use crate::syntax::Parsed;
+use crate::syntax::{Body, Parsed};
 use crate::{Columns, Query, Result};
 pub use call::function_names;
 
@@ -42,6 +48,8 @@ pub(crate) const MAX_RELATIONS: usize = 128;
 
 struct Binder<'a> {
     tables: &'a [&'a TableInfo<()>],
+    parameters: BTreeMap<String, Expr>,
+    now_micros: Option<i64>,
     columns: Columns,
     /// The column of a table that a column has the values of, if any.
     origins: BTreeMap<ColumnId, &'a ColumnInfo<()>>,
@@ -52,12 +60,16 @@ struct Binder<'a> {
     subqueries: Vec<subquery::Subquery>,
     relations: usize,
     expressions: usize,
+    /// What the regular expressions take.
+    regex_bytes: usize,
     depth: usize,
 }
 
-pub(crate) fn bind(parsed: &Parsed, tables: &[&TableInfo<()>]) -> Result<Query> {
+pub(crate) fn bind(parsed: &Parsed, sql: &Sql, tables: &[&TableInfo<()>]) -> Result<Query> {
     let mut binder = Binder {
         tables,
+        parameters: parameters::values(&parsed.parameters, &sql.parameters)?,
+        now_micros: sql.now_micros,
         columns: Columns::default(),
         origins: BTreeMap::new(),
         ctes: Vec::new(),
@@ -65,9 +77,18 @@ pub(crate) fn bind(parsed: &Parsed, tables: &[&TableInfo<()>]) -> Result<Query> 
         subqueries: Vec::new(),
         relations: 0,
         expressions: 0,
+        regex_bytes: 0,
         depth: 0,
     };
-    let select::Select { plan, names, outputs } = binder.query(&parsed.query, None)?;
+    let select::Select { plan, names, mut outputs } = match &parsed.body {
+        Body::Query(query) => binder.query(query, None),
+        Body::DescribeQuery(query) => binder.describe_query(query),
+        Body::DescribeTable(name) => binder.describe_table(name),
+    }?;
+    // Neither CSV nor Parquet has a type that holds one.
+    for output in outputs.iter_mut().filter(|output| output.kind.is_interval()) {
+        *output = binder.cast(output.take(), Type::Text)?;
+    }
     let fields =
         names.into_iter().zip(&outputs).map(|(name, expr)| Field { name, kind: expr.kind });
     let Binder { ctes, columns, .. } = binder;

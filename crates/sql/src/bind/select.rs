@@ -7,13 +7,13 @@ use alloc::{format, vec};
 use sealstone_columnar::Type;
 use sqlparser::ast::{self, Distinct, LimitClause, OrderByKind, OrderBySort, SelectItem, SetExpr};
 
-use super::Binder;
 use super::expression::{Outer, Place};
 use super::function::integer;
 use super::grouping::has_aggregate;
 use super::grouping_sets::has_sets;
-use super::scope::{Scope, matching, plain};
+use super::scope::{Scope, is_same, matching, plain};
 use super::window::Specification;
+use super::{Binder, position};
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::Expr;
@@ -56,10 +56,10 @@ impl Binder<'_> {
         has_values: bool,
     ) -> Result<Select> {
         let in_scope = self.named_ctes.len();
-        query.with.as_ref().map_or(Ok(()), |with| self.with(with))?;
-        let select = self.query_body(query, outer, has_values);
+        let select = (query.with.as_ref().map_or(Ok(()), |with| self.with(with, outer)))
+            .and_then(|()| self.query_body(query, outer, has_values));
         self.named_ctes.truncate(in_scope);
-        select
+        select.map_err(|error| error.near(position::of_query(query)))
     }
 
     fn query_body(
@@ -140,7 +140,7 @@ impl Binder<'_> {
         let Select { plan, names, outputs } = select;
         let (aliases, scope) = (Vec::from_iter(names.into_iter().zip(outputs)), Scope::default());
         let place = Place { aliases: &aliases, ..Place::new(&scope, "ORDER BY", outer) };
-        let keys = order.iter().map(|key| self.result_key(key, place)).collect::<Result<_>>()?;
+        let keys = self.result_keys(order, place)?;
         let node = Node::Sort { keys, top: None };
         let (names, outputs) = aliases.into_iter().unzip();
         Ok(Select { plan: self.attach(plan, &node.exprs()).under(node), names, outputs })
@@ -148,6 +148,7 @@ impl Binder<'_> {
 
     pub(super) fn row_count(&mut self, count: &ast::Expr, clause: &'static str) -> Result<usize> {
         let count = self.expression(count, Place::new(&Scope::default(), clause, None))?;
+        let count = self.as_number(count)?;
         match count.constant().filter(|_| count.kind == Type::Integer).map(usize::try_from) {
             Some(Ok(count)) => Ok(count),
             _ => refuse!("{clause} needs a whole number that is not negative"),
@@ -207,8 +208,7 @@ impl Binder<'_> {
         };
         let mut having = predicate(&select.having, place("HAVING").with_aggregates())?;
         let mut qualify = predicate(&select.qualify, late("QUALIFY"))?;
-        let order = order.iter().map(|key| self.result_key(key, late("ORDER BY")));
-        let mut order = order.collect::<Result<Vec<_>>>()?;
+        let mut order = self.result_keys(order, late("ORDER BY"))?;
         let mut is_first = Vec::new();
         if let Some(Distinct::On(keys)) = &select.distinct {
             let keys = keys.iter().map(|key| self.result_column(key, late("DISTINCT ON")));
@@ -296,14 +296,48 @@ impl Binder<'_> {
             ) => (Some(plain(table)?), options),
             _ => unsupported!("this kind of column"),
         };
-        refuse_any([(
-            *options != ast::WildcardAdditionalOptions::default(),
-            "EXCLUDE, REPLACE or RENAME after *",
-        )])?;
-        for (_, entry) in scope.of(table)? {
-            outputs.push((entry.name.clone(), self.copy(entry.expr()?)?));
-        }
+        let columns = self.wildcard(table, options, place)?;
+        outputs.extend(columns);
         Ok(())
+    }
+
+    /// The columns that `*` or `table.*` stands for.
+    fn wildcard(
+        &mut self,
+        table: Option<&ast::Ident>,
+        options: &ast::WildcardAdditionalOptions,
+        place: Place<'_>,
+    ) -> Result<Vec<(String, Expr)>> {
+        let ast::WildcardAdditionalOptions {
+            opt_ilike: None,
+            opt_except: None,
+            opt_rename: None,
+            opt_alias: None,
+            ..
+        } = options
+        else {
+            unsupported!("anything but EXCLUDE or REPLACE after *");
+        };
+        let excluded = match &options.opt_exclude {
+            Some(ast::ExcludeSelectItem::Single(name)) => core::slice::from_ref(name),
+            Some(ast::ExcludeSelectItem::Multiple(names)) => names,
+            None => &[],
+        };
+        let excluded = excluded.iter().map(|name| place.scope.find(table, plain(name)?));
+        let excluded = excluded.collect::<Result<Vec<_>>>()?;
+        let replaced = options.opt_replace.iter().flat_map(|replace| &replace.items);
+        let replaced =
+            replaced.map(|item| Ok((place.scope.find(table, &item.column_name)?, &item.expr)));
+        let replaced = replaced.collect::<Result<Vec<_>>>()?;
+        let kept = place.scope.of(table)?.filter(|(position, _)| !excluded.contains(position));
+        kept.map(|(position, entry)| {
+            let value = match replaced.iter().find(|(own, _)| *own == position) {
+                Some((_, replacement)) => self.expression(replacement, place),
+                None => self.copy(entry.expr()?),
+            };
+            Ok((entry.name.clone(), value?))
+        })
+        .collect()
     }
 
     /// A key of `GROUP BY` or `ORDER BY`, in which a number stands for that column of the result.
@@ -326,10 +360,27 @@ impl Binder<'_> {
         }
     }
 
-    /// A key of a query's `ORDER BY`.
-    fn result_key(&mut self, key: &ast::OrderByExpr, place: Place<'_>) -> Result<SortKey> {
-        let expr = self.result_column(&key.expr, place)?;
-        self.sort_key(expr, key)
+    /// The keys of a query's `ORDER BY`.
+    fn result_keys(&mut self, keys: &[ast::OrderByExpr], place: Place<'_>) -> Result<Vec<SortKey>> {
+        let mut bound = Vec::new();
+        for key in keys {
+            let exprs = match &key.expr {
+                ast::Expr::Identifier(name)
+                    if name.quote_style.is_none() && is_same(&name.value, "all") =>
+                {
+                    place
+                        .aliases
+                        .iter()
+                        .map(|(_, column)| self.copy(column))
+                        .collect::<Result<_>>()?
+                }
+                expr => vec![self.result_column(expr, place)?],
+            };
+            for expr in exprs {
+                bound.push(self.sort_key(expr, key)?);
+            }
+        }
+        Ok(bound)
     }
 
     /// As [`key`](Self::key). Only here does a column of the result come before one of the input.

@@ -19,6 +19,15 @@ use crate::expr::window::WindowFunction;
 use crate::expr::{ColumnId, Expr, Function, Op};
 use crate::plan::{Node, Plan};
 
+/// Whether the operation keeps the copies of a row.
+pub(super) fn is_all(op: SetOperator, quantifier: SetQuantifier) -> Result<bool> {
+    match quantifier {
+        SetQuantifier::All => Ok(true),
+        SetQuantifier::Distinct | SetQuantifier::None => Ok(false),
+        _ => unsupported!("{op} BY NAME"),
+    }
+}
+
 impl Binder<'_> {
     /// A query without its `WITH`, `ORDER BY` and `LIMIT`.
     #[inline(never)]
@@ -30,12 +39,7 @@ impl Binder<'_> {
         // A chain can be too long for recursion.
         let mut steps = Vec::new();
         while let SetExpr::SetOperation { left, op, set_quantifier, right } = body {
-            let is_all = match set_quantifier {
-                SetQuantifier::All => true,
-                SetQuantifier::Distinct | SetQuantifier::None => false,
-                _ => unsupported!("{op} BY NAME"),
-            };
-            steps.push((*op, is_all, &**right));
+            steps.push((*op, is_all(*op, *set_quantifier)?, &**right));
             body = left;
         }
         let mut select = match body {
@@ -56,7 +60,12 @@ impl Binder<'_> {
     }
 
     #[inline(never)]
-    fn combine(&mut self, op: SetOperator, is_all: bool, mut sides: Vec<Select>) -> Result<Select> {
+    pub(super) fn combine(
+        &mut self,
+        op: SetOperator,
+        is_all: bool,
+        mut sides: Vec<Select>,
+    ) -> Result<Select> {
         let width = sides[0].outputs.len();
         if let Some(other) = sides.iter().find(|side| side.outputs.len() != width) {
             refuse!("the sides of {op} have {width} and {} columns", other.outputs.len());
@@ -147,7 +156,7 @@ impl Binder<'_> {
     }
 
     /// A new column for each of those of `rows`, and its expression.
-    fn columns_of(&mut self, rows: &[Vec<Expr>]) -> (Vec<ColumnId>, Vec<Expr>) {
+    pub(super) fn columns_of(&mut self, rows: &[Vec<Expr>]) -> (Vec<ColumnId>, Vec<Expr>) {
         let column = |at: usize| {
             // A doubt about the meaning of one side's text is a doubt about them all.
             let mut values = rows.iter().map(|row| &row[at]);

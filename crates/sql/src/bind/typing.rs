@@ -15,7 +15,7 @@ use crate::expr::{Arithmetic, Comparison, Expr, Op, calendar, cast};
 
 /// The type in which both are compared or combined. A float of 32 bits keeps its width beside an exact
 /// number, so that its 2.7 equals `2.7`.
-fn common(a: Type, b: Type) -> Option<Type> {
+pub(super) fn common(a: Type, b: Type) -> Option<Type> {
     let is_real = [a, b].contains(&Type::Real) && ![a, b].contains(&Type::Float);
     a.common(b).map(|kind| if is_real { Type::Real } else { kind })
 }
@@ -68,7 +68,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn truth(&self, expr: Expr, place: &str) -> Result<Expr> {
-        if !matches!(expr.kind, Type::Boolean | Type::Null) {
+        if !matches!(expr.kind, Type::Boolean | Type::Null) && !is_quoted(&expr) {
             refuse!("{place} needs a condition, not {}", expr.kind);
         }
         self.cast(expr, Type::Boolean)
@@ -105,7 +105,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn compare(&self, comparison: Comparison, left: Expr, right: Expr) -> Result<Expr> {
-        let [less, _, greater] = comparison.0;
+        let ([less, _, greater], kinds) = (comparison.0, [left.kind, right.kind]);
+        let (left, right) = (self.comparable(left, kinds[1])?, self.comparable(right, kinds[0])?);
         let sides = if less == greater { [left, right] } else { self.for_order([left, right])? };
         let sides = self.unify(sides.into(), "a comparison")?;
         Ok(self.fold(Expr::test(Op::Compare(comparison), sides)))
@@ -114,7 +115,15 @@ impl Binder<'_> {
     pub(super) fn arithmetic(&self, op: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
         use Arithmetic::{Add, Divide, Multiply, Subtract};
         use Type::{Date, Decimal, Float, Integer, Null, Real};
-        let (left, right) = (self.as_number(left)?, self.as_number(right)?);
+        let operand = |value: Expr| match quoted(&value).and_then(calendar::type_of) {
+            Some(kind) => self.cast(value, kind),
+            None => self.as_number(value),
+        };
+        let (left, right) = (operand(left)?, operand(right)?);
+        let is_time = |kind| matches!(kind, Type::Timestamp { .. } | Type::Interval { .. });
+        if is_time(left.kind) || is_time(right.kind) {
+            return self.time_arithmetic(op, left, right);
+        }
         let (kinds, kind) = match (op, left.kind, right.kind) {
             (Add | Subtract, Date, Integer | Null) => ([Date, Integer], Date),
             (Add, Integer | Null, Date) => ([Integer, Date], Date),

@@ -64,6 +64,16 @@ impl Specification {
         Self { is_per_group: true, ..Self::of_partitions(Vec::new()) }
     }
 
+    /// The same partitions, in the same order.
+    pub(super) fn without_frame(&self) -> Self {
+        Self { order: self.order.clone(), ..Self::of_partitions(self.partition.clone()) }
+    }
+
+    /// Whether each row's frame starts with its partition.
+    pub(super) fn is_cumulative(&self) -> bool {
+        self.frame[0] == Bound::Unbounded
+    }
+
     /// Whether each row's frame is its partition.
     pub(super) fn is_whole(&self) -> bool {
         let is_unbounded =
@@ -177,6 +187,7 @@ impl Binder<'_> {
             ast::Expr::Interval(interval) => self.shift(current, interval, is_less, place)?,
             _ => {
                 let offset = self.expression(offset, place)?;
+                let offset = self.as_number(offset)?;
                 if offset.constant().is_none_or(|cell| cell < 0) {
                     refuse!("RANGE needs a constant offset that is not negative");
                 }

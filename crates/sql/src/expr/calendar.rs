@@ -3,6 +3,7 @@
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use sealstone_columnar::Type;
 
+use super::interval;
 use super::number::overflow;
 use crate::Result;
 
@@ -124,9 +125,12 @@ pub(crate) fn cell_of(datetime: NaiveDateTime, kind: Type) -> i128 {
     }
 }
 
-/// A part of the cell of a date or a timestamp.
+/// A part of the cell of a date, a timestamp or an interval.
 #[inline]
 pub fn extract(part: Part, cell: i128, kind: Type) -> Result<i128> {
+    if kind.is_interval() {
+        return Ok(interval::extract(part, cell, kind).expect("the binder takes no other part"));
+    }
     let datetime = datetime(cell, kind)?;
     Ok(match part {
         Part::Year => return Ok(datetime.year().into()),

@@ -6,9 +6,9 @@ use core::fmt::{self, Write};
 use sealstone_columnar::cell::{fits, float_cell, float_of};
 use sealstone_columnar::{MAX_DIGITS, Type};
 
-use super::Op;
 use super::calendar::{self, nanos_per_unit};
 use super::number::{checked, parse_exact, power_of_ten, rescale, round_to, scale_of};
+use super::{Op, interval};
 use crate::Result;
 use crate::error::refuse;
 
@@ -58,7 +58,7 @@ fn has_room(cell: i128, kind: Type, digits: u8) -> bool {
 pub fn convert(cell: i128, from: Type, to: Type, digits: u8) -> Result<i128> {
     let scale = scale_of(from).unwrap_or(0);
     let converted = match (from, to) {
-        (Type::Date | Type::Timestamp { .. }, _) => {
+        _ if from.is_datetime() && to.is_datetime() => {
             return checked(Some((cell * nanos_per_unit(from)).div_euclid(nanos_per_unit(to))), to);
         }
         (_, Type::Boolean) => Some((cell != 0).into()),
@@ -116,6 +116,7 @@ pub fn parse(text: &str, to: Type) -> Option<i128> {
                 .map(|truth| truth as i128)
         }
         Type::Date | Type::Timestamp { .. } => calendar::parse(text, to),
+        Type::Interval { .. } => interval::parse(text, to),
         _ => parse_exact(text, scale_of(to)?),
     }
 }
@@ -128,6 +129,7 @@ pub fn write(to: &mut dyn Write, cell: i128, kind: Type) -> Result<()> {
         Type::Float => write!(to, "{:?}", float_of(cell)),
         Type::Date => write!(to, "{}", calendar::datetime(cell, kind)?.date()),
         Type::Timestamp { .. } => write!(to, "{}", calendar::datetime(cell, kind)?),
+        Type::Interval { .. } => interval::write(to, cell, kind),
         Type::Decimal(scale @ 1..) => {
             let (unit, sign, width) =
                 (power_of_ten(scale), if cell < 0 { "-" } else { "" }, scale.into());
@@ -148,7 +150,7 @@ impl fmt::Display for Shown {
 }
 
 /// Text in a message, cut short.
-pub(super) struct Quoted<'a>(pub(super) &'a [u8]);
+pub(crate) struct Quoted<'a>(pub(crate) &'a [u8]);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -165,6 +167,7 @@ impl fmt::Display for Target {
             Self(Type::Decimal(scale), digits) => write!(f, "a decimal({digits}, {scale})"),
             Self(Type::Integer, _) => f.write_str("an integer"),
             Self(Type::Date, _) => f.write_str("a date such as 2024-02-29"),
+            Self(Type::Interval { .. }, _) => f.write_str("an interval such as 2 days 03:00:00"),
             Self(kind, _) => write!(f, "a {kind}"),
         }
     }

@@ -63,6 +63,15 @@ impl Expr {
         }
     }
 
+    /// The literal that `function` returns or writes.
+    fn call(&self, function: impl FnOnce(&mut Short) -> Result<i128>) -> Result<Self> {
+        let mut written = Short(String::new());
+        Ok(match function(&mut written)? {
+            0 if self.kind == Type::Text => Self::of_text(written.0.as_bytes()),
+            cell => Self::of_cell(cell, self.kind),
+        })
+    }
+
     /// Its operation on `args`, which are literals other than NULL.
     fn apply(&self, args: &[Self]) -> Result<Self> {
         let cell = |index: usize| args[index].constant().unwrap_or(0);
@@ -82,11 +91,12 @@ impl Expr {
             }
             Op::Call(function) => {
                 let args = (0..args.len()).map(|index| Argument::new(cell(index), text(index)));
-                let mut written = Short(String::new());
-                match (function.apply)(&args.collect::<Result<Vec<_>>>()?, &mut written)? {
-                    0 if self.kind == Type::Text => return Ok(Self::of_text(written.0.as_bytes())),
-                    result => result,
-                }
+                let args = args.collect::<Result<Vec<_>>>()?;
+                return self.call(|to| (function.apply)(&args, to));
+            }
+            Op::Regex(ref regex) => {
+                return self
+                    .call(|to| regex.apply(Argument::new(0, text(0))?, &mut regex.scratch(), to));
             }
             Op::Arithmetic(op) => number::calculate(op, [cell(0), cell(1)], self.kind)?,
             Op::Compare(comparison) => {

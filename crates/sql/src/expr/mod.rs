@@ -4,9 +4,11 @@ pub mod calendar;
 pub mod cast;
 mod constant;
 pub mod function;
+pub(crate) mod interval;
 pub mod like;
 pub mod moments;
 pub mod number;
+pub mod regex;
 mod show;
 pub mod text;
 pub mod window;
@@ -23,6 +25,7 @@ use sealstone_columnar::cell::NULL;
 
 use calendar::Part;
 use function::Scalar;
+use regex::Regex;
 pub use show::Show;
 use text::TextSet;
 use window::Over;
@@ -110,9 +113,11 @@ pub enum Op {
     },
     /// Of arguments that have the types of its parameters.
     Call(&'static Scalar),
+    /// Of text.
+    Regex(Arc<Regex>),
     /// Rounds a float to this many places.
     Round(u8),
-    /// Of a date or timestamp.
+    /// Of a date, a timestamp or an interval.
     Extract(Part),
     /// Of a date or timestamp, and an integer.
     AddMonths,

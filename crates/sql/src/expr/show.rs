@@ -73,6 +73,9 @@ impl Show<'_> {
             Op::Cast { .. } => write!(f, "{}({})", expr.kind, args("")),
             Op::TryCast { .. } => write!(f, "{}?({})", expr.kind, args("")),
             Op::Call(function) => write!(f, "{}({})", function.names[0], args(", ")),
+            Op::Regex(regex) => {
+                write!(f, "regexp({}, {})", args(""), Quoted(regex.pattern.as_bytes()))
+            }
             Op::Window(over) => {
                 let own = Show { exprs: &expr.args[..over.arity], separator: ", ", ..self };
                 write!(f, "{}({own})", over.call.function)

@@ -34,7 +34,8 @@ pub enum WindowFunction {
     LastKnown,
     /// An aggregate of the frame.
     Aggregate(Function),
-    /// The value that is a fraction of the way through the partition, whose NULLs come last.
+    /// The value that is a fraction of the way through the frame's. If that is the whole partition,
+    /// its rows must be in the order of their values, with NULLs last.
     PercentileDisc,
     /// The same of floats, interpolated.
     PercentileCont,

@@ -12,21 +12,20 @@ use core::mem;
 
 use sealstone_columnar::Type;
 
-use crate::error::unsupported;
 use crate::expr::window::{Bound, WindowCall, WindowFunction};
 use crate::expr::{ColumnId, ColumnSet, Comparison, Expr, Fallibility, Function, Op};
 use crate::plan::{JoinKind, Node, Plan, Window, WindowColumn};
-use crate::{Columns, Query, Result};
+use crate::{Columns, Query};
 
-pub(crate) fn run(query: &mut Query) -> Result<()> {
+pub(crate) fn run(query: &mut Query) {
     let Query { plan, ctes, columns, .. } = query;
     let mut decorrelator = Decorrelator { outer: Vec::new(), ctes, columns };
     for index in 0..decorrelator.ctes.len() {
         let mut cte = mem::take(&mut decorrelator.ctes[index]);
-        decorrelator.lift(&mut cte)?;
+        decorrelator.lift(&mut cte);
         decorrelator.ctes[index] = cte;
     }
-    decorrelator.lift(plan).map(drop)
+    decorrelator.lift(plan);
 }
 
 struct Decorrelator<'a> {
@@ -53,12 +52,12 @@ impl Decorrelator<'_> {
     }
 
     /// Leaves `plan` without outer columns, and returns what its rows must then be tested for.
-    fn lift(&mut self, plan: &mut Plan) -> Result<Vec<Expr>> {
+    fn lift(&mut self, plan: &mut Plan) -> Vec<Expr> {
         if matches!(plan.node, Node::Expand { .. } | Node::Union { .. }) {
             return self.lift_new_rows(plan);
         }
         let Plan { node, inputs, .. } = plan;
-        let mut lifted = inputs.first_mut().map_or(Ok(Vec::new()), |input| self.lift(input))?;
+        let mut lifted = inputs.first_mut().map_or(Vec::new(), |input| self.lift(input));
         match node {
             Node::Filter(predicates) => {
                 for predicate in mem::take(predicates) {
@@ -69,13 +68,11 @@ impl Decorrelator<'_> {
                 }
             }
             Node::Join(join) if join.kind == JoinKind::Inner => {
-                lifted.extend(self.lift(&mut inputs[1])?)
+                lifted.extend(self.lift(&mut inputs[1]))
             }
+            Node::Recursion { .. } => lifted.extend(self.lift(&mut inputs[1])),
             Node::Join(join) if join.kind == JoinKind::Full => {
-                lifted.extend(self.lift(&mut inputs[1])?);
-                if !lifted.is_empty() || join.predicates.iter().any(|on| self.is_correlated(on)) {
-                    unsupported!("FULL JOIN that uses the columns of a query around it");
-                }
+                return self.lift_full_join(plan, lifted);
             }
             Node::Join(_) => return self.lift_join(plan, lifted),
             Node::Aggregate { keys, .. } => {
@@ -90,23 +87,23 @@ impl Decorrelator<'_> {
                             .join(JoinKind::Left, groups, lifted)
                             .project(counts)
                     });
-                    return Ok(domain.equalities);
+                    return domain.equalities;
                 }
             }
-            Node::Window(_) => return Ok(self.lift_window(plan, lifted)),
+            Node::Window(_) => return self.lift_window(plan, lifted),
             &mut Node::Limit { offset, limit } if !lifted.is_empty() => {
-                return Ok(self.lift_limit(plan, lifted, offset, limit));
+                return self.lift_limit(plan, lifted, offset, limit);
             }
             _ if node.exprs().iter().any(|expr| self.is_correlated(expr)) => {
-                return Ok(self.localise(&mut inputs[0], lifted, node.exprs_mut()));
+                return self.localise(&mut inputs[0], lifted, node.exprs_mut());
             }
             _ => {}
         }
-        Ok(lifted)
+        lifted
     }
 
     /// What has been lifted from its right input becomes part of what makes a match.
-    fn lift_join(&mut self, plan: &mut Plan, mut lifted: Vec<Expr>) -> Result<Vec<Expr>> {
+    fn lift_join(&mut self, plan: &mut Plan, mut lifted: Vec<Expr>) -> Vec<Expr> {
         let Plan { node: Node::Join(join), inputs, .. } = plan else {
             unreachable!("it is a join")
         };
@@ -118,13 +115,13 @@ impl Decorrelator<'_> {
             && matches!(&right.node, Node::Aggregate { keys, .. } if keys.is_empty())
         {
             // The join itself gives NULLs where there is no group, so this needs no domain.
-            predicates = self.lift(&mut right.inputs[0])?;
+            predicates = self.lift(&mut right.inputs[0]);
             predicates = self.lift_aggregate(right, predicates);
             if !predicates.is_empty() {
                 counts = self.zero_counts(right);
             }
         } else {
-            predicates = self.lift(right)?;
+            predicates = self.lift(right);
         }
         inputs[0] = self.outer.pop().expect("it was pushed").plan;
         if predicates.is_empty() && join.predicates.is_empty() && !join.kind.keeps_right() {
@@ -135,7 +132,42 @@ impl Decorrelator<'_> {
             lifted = self.localise(&mut inputs[0], lifted, join.predicates.iter_mut().collect());
         }
         plan.update(|join| join.project(counts));
-        Ok(lifted)
+        lifted
+    }
+
+    /// Each side is joined with the same domain, whose values must then match too.
+    fn lift_full_join(&mut self, plan: &mut Plan, of_left: Vec<Expr>) -> Vec<Expr> {
+        let Plan { node: Node::Join(join), inputs, .. } = plan else {
+            unreachable!("it is a join")
+        };
+        let of_right = self.lift(&mut inputs[1]);
+        let outer = self.outer_columns(of_left.iter().chain(&of_right).chain(&join.predicates));
+        if outer.is_empty() {
+            return Vec::new();
+        }
+        let (mut left, mut right) = (outer.clone(), outer.clone());
+        self.localise(
+            &mut inputs[0],
+            of_left,
+            left.iter_mut().chain(&mut join.predicates).collect(),
+        );
+        self.localise(&mut inputs[1], of_right, right.iter_mut().collect());
+        let (mut merged, mut equalities) = (Vec::new(), Vec::new());
+        for ((left, right), outer) in left.into_iter().zip(right).zip(outer) {
+            join.predicates.extend(Expr::sameness([left.clone(), right.clone()]));
+            let id = self.columns.add_for(&outer);
+            merged.push((id, Expr::new(Op::Coalesce, vec![left, right], outer.kind)));
+            equalities.extend(Expr::sameness([self.columns.expr(id), outer]));
+        }
+        plan.update(|join| join.project(merged));
+        equalities
+    }
+
+    /// Those that `exprs` read.
+    fn outer_columns<'e>(&self, exprs: impl Iterator<Item = &'e Expr>) -> Vec<Expr> {
+        let mut read = ColumnSet::new();
+        exprs.for_each(|expr| expr.add_columns_to(&mut read));
+        read.into_iter().filter(|&id| self.is_outer(id)).map(|id| self.columns.expr(id)).collect()
     }
 
     /// Makes equalities of `lifted`, and leaves the node of `plan` without outer columns.
@@ -193,7 +225,7 @@ impl Decorrelator<'_> {
 
     /// An expansion or a union drops the columns of its inputs. So each input is joined with the same
     /// domain, whose values become more columns.
-    fn lift_new_rows(&mut self, plan: &mut Plan) -> Result<Vec<Expr>> {
+    fn lift_new_rows(&mut self, plan: &mut Plan) -> Vec<Expr> {
         let Plan {
             node: Node::Expand { columns, rows } | Node::Union { columns, rows },
             inputs,
@@ -202,14 +234,11 @@ impl Decorrelator<'_> {
         else {
             unreachable!("it is one of them")
         };
-        let lifted = inputs.iter_mut().map(|input| self.lift(input)).collect::<Result<Vec<_>>>()?;
-        let mut read = ColumnSet::new();
-        lifted.iter().chain(&*rows).flatten().for_each(|expr| expr.add_columns_to(&mut read));
-        read.retain(|&id| self.is_outer(id));
-        if read.is_empty() {
-            return Ok(Vec::new());
+        let lifted = inputs.iter_mut().map(|input| self.lift(input)).collect::<Vec<_>>();
+        let outer = self.outer_columns(lifted.iter().chain(&*rows).flatten());
+        if outer.is_empty() {
+            return Vec::new();
         }
-        let outer = Vec::from_iter(read.into_iter().map(|id| self.columns.expr(id)));
         rows.iter_mut().for_each(|row| row.extend(outer.iter().cloned()));
         let rows_per_input = rows.len() / inputs.len();
         for ((input, lifted), rows) in
@@ -222,7 +251,7 @@ impl Decorrelator<'_> {
             columns.push(id);
             Expr::sameness([self.columns.expr(id), outer])
         });
-        Ok(equalities.collect())
+        equalities.collect()
     }
 
     fn lift_aggregate(&mut self, plan: &mut Plan, lifted: Vec<Expr>) -> Vec<Expr> {

@@ -8,6 +8,9 @@ use crate::plan::{JoinKind, Node, Plan};
 
 /// The fraction of the rows that pass a predicate of which nothing is known.
 const DEFAULT_SELECTIVITY: f64 = 0.4;
+/// Guesses for a recursion. With few rows, a round is what its joins build on.
+const ROWS_PER_ROUND: f64 = 10.0;
+const ROUNDS: f64 = 10.0;
 
 pub(super) fn default_selectivity(predicates: usize) -> f64 {
     (0..predicates.min(3)).map(|_| DEFAULT_SELECTIVITY).product()
@@ -90,6 +93,15 @@ impl Estimator {
                 let total = plan.inputs.iter().map(|input| input.rows).sum();
                 self.add_relation(total, known);
                 total
+            }
+            Node::Previous { .. } => {
+                self.add_relation(ROWS_PER_ROUND, unknown());
+                ROWS_PER_ROUND
+            }
+            Node::Recursion { .. } => {
+                let rows = ROUNDS * input.max(plan.inputs[1].rows);
+                self.add_relation(rows, unknown());
+                rows
             }
             Node::Window(_) => {
                 self.add_relation(input, unknown());

@@ -15,6 +15,14 @@ pub(crate) fn run(query: &mut Query) {
             if let Node::Cte { index, .. } = plan.node {
                 uses[index] += 1;
             }
+            // Each round would compute it again.
+            if let Node::Recursion { .. } = plan.node {
+                plan.inputs[1].for_each(&mut |plan| {
+                    if let Node::Cte { index, .. } = plan.node {
+                        uses[index] += 1;
+                    }
+                });
+            }
         });
     }
     let inline = |plan: &mut Plan, ctes: &mut [Plan]| {

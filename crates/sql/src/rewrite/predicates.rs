@@ -64,7 +64,7 @@ fn is_same(a: &Expr, b: &Expr) -> bool {
 pub(super) fn prepare(predicates: Vec<Expr>) -> Vec<Expr> {
     let mut predicates = intersect(predicates.into_iter().map(with_ranges));
     let reads_text = |expr: &Expr| {
-        matches!(expr.op, Op::Like { .. } | Op::OneOf(_) | Op::Compare(_))
+        matches!(expr.op, Op::Like { .. } | Op::Regex(_) | Op::OneOf(_) | Op::Compare(_))
             && expr.args[0].kind == Type::Text
     };
     predicates.sort_by_cached_key(|predicate| match predicate.fallibility {

@@ -19,6 +19,8 @@ fn a_statement_that_does_not_do_what_it_seems_to_is_not_granted() {
         ("SELECT k /* \u{202e} */ FROM b", "U+202E"),
         ("SELECT k FROM b -- all\u{2028}WHERE k = 7", "U+2028"),
         ("SELECT k FROM b WHERE name <> 'A\u{200b}da'", "U+200B"),
+        ("SELECT k FROM b WHERE name = $name", "cannot have a parameter"),
+        ("SELECT k FROM b WHERE k = day(current_date)", "cannot have current_date"),
         ("SELEKT x", "syntax error"),
         ("SELECT nmae FROM b", "did you mean \"name\""),
         ("SELECT sum(name) FROM b", "sum"),
@@ -51,6 +53,20 @@ fn a_statement_is_shown_as_it_will_run_and_runs_however_it_was_saved() {
     }
     let other = SHOWN.replace("  ", " ").replace(' ', "~");
     scene.assert_refused(&scene.query(&other), "has not approved");
+}
+
+#[test]
+fn only_an_analyst_who_may_run_any_statement_can_supply_values() {
+    const SQL: &str = "SELECT~name~FROM~b~WHERE~k~=~$k~AND~year(current_date)~>~2000";
+    let scene = Scene::new("");
+    scene.grant("b", "--any-statement").unwrap();
+    assert_eq!(scene.run(&(scene.query(SQL) + " --param k=8")).unwrap(), "name\nBo\n");
+    // Its owner cannot tell that this one fails, without the other table.
+    const DATED: &str = "SELECT~count(*)~FROM~a~JOIN~b~USING~(k)~WHERE~k~=~day(current_date)";
+    scene.grant("a", &format!("--any-statement --with b={}", scene.id("b"))).unwrap();
+    scene.grant("b", &format!("--statement {DATED} --with a={}", scene.id("a"))).unwrap();
+    scene.assert_refused(&scene.query(DATED), "cannot have current_date");
+    scene.assert_refused(&(scene.query(DATED) + " --param k=8"), "cannot have parameters");
 }
 
 #[test]

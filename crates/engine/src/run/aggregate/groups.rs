@@ -10,7 +10,7 @@ use super::direct::DirectMap;
 use crate::evaluate::Evaluator;
 use crate::{Result, Settings};
 
-pub(super) struct Groups {
+pub(crate) struct Groups {
     hashed: HashTable,
     direct: DirectMap,
     /// Whether there is one key, which has only ascended so far. Until it stops, nothing is hashed.
@@ -26,7 +26,7 @@ struct HashTable {
 }
 
 impl Groups {
-    pub(super) fn new(keys: usize, task_bytes: usize, settings: Settings<'_>) -> Result<Self> {
+    pub(crate) fn new(keys: usize, task_bytes: usize, settings: Settings<'_>) -> Result<Self> {
         let memory = settings.context.memory();
         let keys = (0..keys).map(|_| Builder::new(memory)).collect::<Result<_, _>>()?;
         let hashed =
@@ -39,7 +39,7 @@ impl Groups {
     }
 
     /// Without keys there is always one.
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.hashed.keys.first().map_or(1, Builder::rows)
     }
 
@@ -64,7 +64,7 @@ impl Groups {
     }
 
     /// The group of each of `rows` rows with these `keys`.
-    pub(super) fn find<'p>(
+    pub(crate) fn find<'p>(
         &mut self,
         mut keys: Vec<Vector<'p>>,
         rows: usize,

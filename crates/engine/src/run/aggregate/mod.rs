@@ -27,7 +27,7 @@ use super::spool::{Piece, Spool};
 use super::{Execution, Worker};
 use crate::Result;
 use crate::evaluate::{Batch, Evaluator, Place};
-use groups::Groups;
+pub(super) use groups::Groups;
 use runs::Run;
 use states::States;
 

@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use sealstone_columnar::cell::{NULL, float_cell, float_of};
+use sealstone_columnar::cell::{NULL, float_cell};
 use sealstone_columnar::{Growing, Span, Text, Type};
 use sealstone_sql::expr::moments::Precise;
 use sealstone_sql::expr::number::calculate;
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 impl Argument<'_> {
     /// Empty unless it is text.
-    fn string(&self, cell: i128) -> &[u8] {
+    pub(super) fn string(&self, cell: i128) -> &[u8] {
         self.text.filter(|_| cell != NULL).map_or(&[], |text| text.get(cell as usize))
     }
 }
@@ -46,7 +46,7 @@ impl Rows<'_> {
             }
             Aggregate(function) => self.aggregate(function, kind, &frames()?, results)?,
             PercentileDisc | PercentileCont => {
-                self.percentile(call.function == PercentileCont, results)
+                self.percentile(call.function == PercentileCont, call.frame, results)?
             }
             StringAgg => return self.concatenate(results).map(Some),
         }
@@ -163,31 +163,6 @@ impl Rows<'_> {
                 |a, b| Ok(if is_before(a, b) { b } else { a }),
                 results,
             ),
-        }
-    }
-
-    fn percentile(&self, is_continuous: bool, results: &mut [i128]) {
-        for partition in self.partitions() {
-            let values = &self.args[0].cells[partition.clone()];
-            let count = values.partition_point(|&cell| cell != NULL);
-            let fraction = float_of(self.args[1].cells[partition.start]);
-            let result = match count {
-                0 => NULL,
-                _ if is_continuous => {
-                    let position = fraction * (count - 1) as f64;
-                    let (below, excess) = (position as usize, position - position as usize as f64);
-                    let [low, high] =
-                        [below, below + usize::from(excess > 0.0)].map(|at| float_of(values[at]));
-                    float_cell(if low == high { low } else { low * (1.0 - excess) + high * excess })
-                }
-                _ => {
-                    // The first value whose share of the rows reaches the fraction. A product such
-                    // as 0.07 × 100 can come out just above its whole number.
-                    let position = fraction * count as f64 * (1.0 - 2.0 * f64::EPSILON);
-                    values[(position as usize).min(count - 1)]
-                }
-            };
-            results[partition].fill(result);
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod frames;
 mod functions;
+mod percentile;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;

@@ -21,7 +21,8 @@ impl Query {
     /// What `tables` points to must be alive.
     pub(super) unsafe fn run(&self, runtime: &Runtime, tables: Statement) -> Result<Outcome> {
         // SAFETY: the caller vouches for the tables.
-        let result = unsafe { run(runtime, Statement { text: self.text.clone(), ..tables }) };
+        let result =
+            unsafe { run(runtime, Statement { sql: self.text.as_str().into(), ..tables }) };
         let (rows, outcome) = result.with_context(|| format!("query {}", self.number))?;
         ensure!(rows == self.rows, "query {}: wrong answer: two runs differ", self.number);
         Ok(outcome)

@@ -77,7 +77,7 @@ impl BenchTpch {
         notice("these figures are not comparable to official TPC-H results");
         let (tables, unroll) = (tables::generate(self.scale), runtime.settings().unroll);
         let in_memory = Statement {
-            text: String::new(),
+            sql: "".into(),
             tables: tables.iter().map(point_to).collect(),
             files: Vec::new(),
             allows_unauthenticated: false,
@@ -132,7 +132,7 @@ impl BenchTpch {
             let text = queries::text(number, self.scale);
             let counted = COUNTED.contains(&number).then(|| ("count", count_only(&text)));
             for (form, text) in [("full", text)].into_iter().chain(counted) {
-                let statement = Statement { text: text.clone(), ..tables.clone() };
+                let statement = Statement { sql: text.as_str().into(), ..tables.clone() };
                 // SAFETY: the caller vouches for the tables.
                 let result = unsafe { run(runtime, statement) };
                 let (rows, _) = result.with_context(|| format!("query {number}"))?;

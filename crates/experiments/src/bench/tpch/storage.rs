@@ -78,7 +78,7 @@ impl Files {
             keys: Vec::from_iter(self.keys.clone()),
         };
         Statement {
-            text: String::new(),
+            sql: "".into(),
             tables: Vec::new(),
             files: self.tables.iter().map(file).collect(),
             allows_unauthenticated: false,

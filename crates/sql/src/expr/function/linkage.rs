@@ -15,7 +15,7 @@ use crate::Result;
 use crate::error::refuse;
 
 /// Comparing two strings takes time in the product of their lengths.
-const MAX_COMPARED_BYTES: usize = 1000;
+const MAX_CHARACTERS: usize = 1000;
 
 pub(super) static ALL: &[Scalar] = &[
     Scalar::new(&["sha256"], &[Text], Type::Text, |args, to| {
@@ -35,37 +35,38 @@ pub(super) static ALL: &[Scalar] = &[
         Ok(0)
     }),
     Scalar::new(&["levenshtein"], &[Text, Text], Type::Integer, |args, _| {
-        compared(args).map(|[a, b]| levenshtein(a, b) as i128)
+        compared(args).map(|[a, b]| levenshtein(&a, &b) as i128)
     })
     .partial(),
     Scalar::new(&["jaro_similarity"], &[Text, Text], Type::Float, |args, _| {
-        compared(args).map(|[a, b]| float_cell(jaro(a, b)))
+        compared(args).map(|[a, b]| float_cell(jaro(&a, &b)))
     })
     .partial(),
     Scalar::new(&["jaro_winkler_similarity"], &[Text, Text], Type::Float, |args, _| {
-        compared(args).map(|[a, b]| float_cell(jaro_winkler(a, b)))
+        compared(args).map(|[a, b]| float_cell(jaro_winkler(&a, &b)))
     })
     .partial(),
 ];
 
-/// As in DuckDB, it is bytes that are compared.
-fn compared<'a>(args: &[Argument<'a>]) -> Result<[&'a [u8]; 2]> {
-    let both = [args[0].text.as_bytes(), args[1].text.as_bytes()];
-    if both.iter().any(|text| text.len() > MAX_COMPARED_BYTES) {
+/// The characters of both strings.
+fn compared(args: &[Argument<'_>]) -> Result<[Vec<char>; 2]> {
+    let both =
+        [0, 1].map(|index| Vec::from_iter(args[index].text.chars().take(MAX_CHARACTERS + 1)));
+    if both.iter().any(|text| text.len() > MAX_CHARACTERS) {
         refuse!(
-            "a similarity takes strings of at most {MAX_COMPARED_BYTES} bytes; shorten with left()"
+            "a similarity takes strings of at most {MAX_CHARACTERS} characters; shorten with left()"
         );
     }
     Ok(both)
 }
 
-fn levenshtein(a: &[u8], b: &[u8]) -> usize {
+fn levenshtein(a: &[char], b: &[char]) -> usize {
     // The distance of each start of `b` from the start of `a` so far.
     let mut distances = Vec::from_iter(0..=b.len());
-    for (done, byte) in a.iter().enumerate() {
+    for (done, own) in a.iter().enumerate() {
         let mut diagonal = core::mem::replace(&mut distances[0], done + 1);
         for (at, other) in b.iter().enumerate() {
-            let replaced = diagonal + usize::from(byte != other);
+            let replaced = diagonal + usize::from(own != other);
             diagonal = distances[at + 1];
             distances[at + 1] = replaced.min(diagonal.min(distances[at]) + 1);
         }
@@ -73,27 +74,27 @@ fn levenshtein(a: &[u8], b: &[u8]) -> usize {
     distances[b.len()]
 }
 
-fn jaro(a: &[u8], b: &[u8]) -> f64 {
+fn jaro(a: &[char], b: &[char]) -> f64 {
     let reach = (a.len().max(b.len()) / 2).saturating_sub(1);
     let (mut is_taken, mut common) = (vec![false; b.len()], Vec::new());
-    for (at, &byte) in a.iter().enumerate() {
+    for (at, &own) in a.iter().enumerate() {
         let mut near = at.saturating_sub(reach)..b.len().min(at + reach + 1);
-        if let Some(partner) = near.find(|&other| !is_taken[other] && b[other] == byte) {
+        if let Some(partner) = near.find(|&other| !is_taken[other] && b[other] == own) {
             is_taken[partner] = true;
-            common.push(byte);
+            common.push(own);
         }
     }
     if common.is_empty() {
         return 0.0;
     }
-    let in_b = b.iter().zip(is_taken).filter_map(|(byte, is_taken)| is_taken.then_some(byte));
+    let in_b = b.iter().zip(is_taken).filter_map(|(own, is_taken)| is_taken.then_some(own));
     let swaps = in_b.zip(&common).filter(|(a, b)| a != b).count() / 2;
     let matches = common.len() as f64;
     (matches / a.len() as f64 + matches / b.len() as f64 + (matches - swaps as f64) / matches) / 3.0
 }
 
-/// Favours a common prefix of up to four bytes, between strings that are similar already.
-fn jaro_winkler(a: &[u8], b: &[u8]) -> f64 {
+/// Favours a common prefix of up to four characters, between strings that are similar already.
+fn jaro_winkler(a: &[char], b: &[char]) -> f64 {
     let prefix = a.iter().zip(b).take(4).take_while(|(a, b)| a == b).count() as f64;
     match jaro(a, b) {
         similarity if similarity > 0.7 => similarity + prefix * 0.1 * (1.0 - similarity),

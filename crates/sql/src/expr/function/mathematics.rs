@@ -3,17 +3,25 @@
 use sealstone_columnar::Type;
 use sealstone_columnar::cell::float_cell;
 
-use super::Parameter::Float;
+use super::Parameter::{Float, Integer};
 use super::{Apply, Argument, Scalar};
 use crate::Result;
 use crate::error::refuse;
 use crate::expr::cast::Shown;
+use crate::expr::{Arithmetic, number};
 
 const fn of_one(names: &'static [&'static str], apply: Apply) -> Scalar {
     Scalar::new(names, &[Float], Type::Float, apply)
 }
 
 pub(super) static ALL: &[Scalar] = &[
+    Scalar::new(&["//"], &[Integer; 2], Type::Integer, |args, _| {
+        let [dividend, divisor] = [args[0].cell, args[1].cell];
+        let remainder =
+            number::calculate(Arithmetic::Remainder, [dividend, divisor], Type::Integer)?;
+        number::checked(Some((dividend - remainder) / divisor), Type::Integer)
+    })
+    .partial(),
     of_one(&["floor"], |args, _| Ok(float_cell(libm::floor(args[0].float())))),
     of_one(&["ceil", "ceiling"], |args, _| Ok(float_cell(libm::ceil(args[0].float())))),
     of_one(&["trunc"], |args, _| Ok(float_cell(libm::trunc(args[0].float())))),

@@ -1,5 +1,6 @@
 //! The registry of functions that make one value of each row's arguments.
 
+mod formats;
 mod linkage;
 mod mathematics;
 mod strings;
@@ -13,6 +14,8 @@ use sealstone_columnar::cell::float_of;
 use super::Fallibility;
 use crate::Result;
 use crate::error::refuse;
+pub(crate) use formats::check_format;
+pub(crate) use time::AGE;
 
 /// The most that any function has.
 pub const MAX_ARGUMENTS: usize = 4;
@@ -43,6 +46,8 @@ pub(crate) enum Parameter {
     Float,
     /// Microseconds.
     Timestamp,
+    /// Text such as `'%Y-%m'`, which is checked at once if it is a constant.
+    Format,
     /// A constant such as `'month'`, as a position in [`Part::ALL`](super::calendar::Part::ALL).
     Unit,
 }
@@ -51,7 +56,7 @@ pub(crate) enum Parameter {
 #[derive(Clone, Copy, Default)]
 pub struct Argument<'a> {
     pub(crate) cell: i128,
-    text: &'a str,
+    pub(super) text: &'a str,
 }
 
 impl<'a> Argument<'a> {
@@ -89,7 +94,9 @@ impl Scalar {
     }
 
     pub(crate) fn all() -> impl Iterator<Item = &'static Self> + Clone {
-        [strings::ALL, linkage::ALL, mathematics::ALL, time::ALL].into_iter().flatten()
+        [strings::ALL, linkage::ALL, mathematics::ALL, time::ALL, formats::ALL]
+            .into_iter()
+            .flatten()
     }
 
     pub(crate) fn named(name: &str) -> Option<&'static Self> {

@@ -29,6 +29,10 @@ pub(super) static ALL: &[Scalar] = &[
     Scalar::new(&["epoch"], &[Timestamp], Type::Float, |args, _| {
         Ok(float_cell(args[0].cell as f64 / 1e6))
     }),
+    Scalar::new(&["to_timestamp"], &[Parameter::Float], Type::TIMESTAMP, |args, _| {
+        let micros = libm::round(args[0].float() * 1e6);
+        checked(micros.is_finite().then_some(micros as i128), Type::TIMESTAMP)
+    }),
     Scalar::new(&["last_day"], &[Timestamp], Type::Date, |args, _| {
         Ok(start_of_month(month(args[0].cell)? + 1)? / DAY - 1)
     }),
@@ -41,6 +45,15 @@ pub(super) static ALL: &[Scalar] = &[
     })
     .partial(),
 ];
+
+/// The whole months from the second argument to the first.
+pub(crate) static AGE: Scalar = Scalar::new(&["age"], &[Timestamp; 2], Type::MONTHS, |args, _| {
+    let (end, start) = (args[0].cell, args[1].cell);
+    let within_month = |micros| Ok::<_, crate::Error>(micros - start_of_month(month(micros)?)?);
+    let sign = (end - start).signum();
+    let is_incomplete = sign * within_month(end)? < sign * within_month(start)?;
+    Ok(month(end)? - month(start)? - sign * i128::from(is_incomplete))
+});
 
 fn unit(argument: Argument<'_>) -> Unit {
     Part::ALL[argument.cell as usize].0.unit().expect("the binder takes only units")
