@@ -79,30 +79,50 @@ impl Builder {
 
     /// Clears the flag of each value of `vector` that is not the same as its row among `rows`.
     pub fn compare(&self, rows: &[u32], vector: &Vector<'_>, are_equal: &mut [u8]) {
-        let pairs = are_equal.iter_mut().zip(rows);
-        match (
-            self.as_plain(),
-            vector.as_narrow(),
-            &vector.valid,
-            vector.text.as_ref().zip(self.strings.as_ref()),
-        ) {
-            (Some(own), Some(cells), None, Some((text, strings))) => {
+        let (Some(cells), true) = (vector.as_narrow(), self.wide.is_empty()) else {
+            let pairs = are_equal.iter_mut().zip(rows).enumerate();
+            return pairs.for_each(|(position, (flag, &row))| {
+                *flag &= u8::from(self.is_equal(row as usize, vector, position))
+            });
+        };
+        let own = &*self.low;
+        match vector.text.as_ref().zip(self.strings.as_ref()) {
+            Some((text, strings)) => {
                 let is_source =
                     strings.source.as_ref().is_some_and(|source| Arc::ptr_eq(source, text));
                 let copies = if is_source { &*strings.of_dictionary } else { &[] };
-                for ((flag, &row), &cell) in pairs.zip(cells) {
-                    let (own, cell) = (own[row as usize] as usize, cell as usize);
-                    let is_copy = copies.get(cell).is_some_and(|&copy| copy as usize == own + 1);
-                    *flag &= u8::from(is_copy || strings.own.get(own) == text.get(cell));
-                }
+                self.compare_by(rows, vector, are_equal, |row, position| {
+                    let (own, cell) = (own[row] as usize, cells[position] as usize);
+                    copies.get(cell).is_some_and(|&copy| copy as usize == own + 1)
+                        || strings.own.get(own) == text.get(cell)
+                });
             }
-            (Some(own), Some(cells), None, None) => {
-                pairs
-                    .zip(cells)
-                    .for_each(|((flag, &row), &cell)| *flag &= u8::from(own[row as usize] == cell));
+            None => self
+                .compare_by(rows, vector, are_equal, |row, position| own[row] == cells[position]),
+        }
+    }
+
+    /// The same, with `is_same` for a row and a position that are not NULL.
+    #[inline(always)]
+    fn compare_by(
+        &self,
+        rows: &[u32],
+        vector: &Vector<'_>,
+        are_equal: &mut [u8],
+        is_same: impl Fn(usize, usize) -> bool,
+    ) {
+        let pairs = are_equal.iter_mut().zip(rows.iter().map(|&row| row as usize)).enumerate();
+        match (&*self.validity, vector.valid.as_deref().unwrap_or_default()) {
+            ([], []) => {
+                pairs.for_each(|(position, (flag, row))| *flag &= u8::from(is_same(row, position)))
             }
-            _ => pairs.enumerate().for_each(|(position, (flag, &row))| {
-                *flag &= u8::from(self.is_equal(row as usize, vector, position));
+            (own, theirs) => pairs.for_each(|(position, (flag, row))| {
+                let are_null = [own.get(row), theirs.get(position)].map(|valid| valid == Some(&0));
+                *flag &= u8::from(if are_null == [false; 2] {
+                    is_same(row, position)
+                } else {
+                    are_null == [true; 2]
+                });
             }),
         }
     }

@@ -37,9 +37,13 @@ pub fn and(flags: &mut [u8], others: &[u8]) {
 }
 
 /// The least and the greatest of `cells`, or zeros if there is none.
-pub fn range_of(isa: Isa, cells: &[i64]) -> [i64; 2] {
-    let widen = |[min, max]: [i64; 2], &cell: &i64| [min.min(cell), max.max(cell)];
-    vectorise!(isa, cells.iter().fold([cells.first().copied().unwrap_or(0); 2], widen))
+pub fn range_of<T: Copy + Ord + Default>(isa: Isa, cells: &[T]) -> [T; 2] {
+    // As an array, two ends of 32 bits would share one register, and the loop would stay scalar.
+    let (first, widen) =
+        (cells.first().copied().unwrap_or_default(), |(min, max): (T, T), &cell: &T| {
+            (min.min(cell), max.max(cell))
+        });
+    vectorise!(isa, cells.iter().fold((first, first), widen)).into()
 }
 
 impl<'p> Cells<'p> {

@@ -174,7 +174,7 @@ impl<'a> ChunkReader<'a> {
             (pages.open(header)?.values, header.values, &mut self.dictionary.rows);
         (count / 8 <= data.len()).or_damaged("a dictionary")?;
         entries.clear();
-        entries.add_levels(None, count, *isa, memory)?;
+        entries.add_levels(None, count)?;
         let page = Encoded { data, encoding: PLAIN, physical: *physical, isa: *isa, memory };
         entries.add_values(page, [count; 2])?;
         self.dictionary.text = take_text(entries, *form, memory)?;
@@ -187,7 +187,7 @@ impl Source<'_> {
     fn decode(&mut self, header: &PageHeader, entries: usize, to: &mut Rows) -> Result<()> {
         let Self { physical, isa, ref memory, .. } = *self;
         let page = self.pages.open(header)?;
-        let counts = [header.values, to.add_levels(page.levels, header.values, isa, memory)?];
+        let counts = [header.values, to.add_levels(page.levels, header.values)?];
         if has_codes(header) {
             return to.add_codes(page.values, counts, entries, isa);
         }

@@ -168,26 +168,18 @@ impl Rows {
     }
 
     /// Starts `count` more rows, and returns how many of them are not NULL.
-    pub(crate) fn add_levels(
-        &mut self,
-        levels: Option<&[u8]>,
-        count: usize,
-        isa: Isa,
-        memory: &Memory,
-    ) -> Result<usize> {
+    pub(crate) fn add_levels(&mut self, levels: Option<&[u8]>, count: usize) -> Result<usize> {
         let are_all_set = |mut runs: &[u8]| {
             encoding::varint(&mut runs) == Some(2 * count as u64) && runs.starts_with(&[1])
         };
         let Some(runs) = levels.filter(|runs| !are_all_set(runs)) else {
             return self.add_validity(None, count).map(|()| count);
         };
-        let mut bits = memory.buffer(count)?;
-        hybrid::decode(isa, runs, 1, &mut bits).or_damaged("a page's levels")?;
         self.validity.pad(self.len, 1)?;
         let valid = self.validity.append(count)?;
-        valid.iter_mut().zip(&*bits).for_each(|(to, &bit)| *to = bit as u8);
+        hybrid::decode_flags(runs, valid).or_damaged("a page's levels")?;
         self.len += count;
-        Ok(bits.iter().sum::<u32>() as usize)
+        Ok(valid.chunks(u8::MAX.into()).map(|flags| usize::from(flags.iter().sum::<u8>())).sum())
     }
 
     fn add_validity(&mut self, valid: Option<&[u8]>, count: usize) -> Result<()> {
@@ -303,8 +295,22 @@ fn spread<T: Pod>(rows: &mut [T], mut present: usize, validity: &[u8]) {
     if present == rows.len() {
         return;
     }
-    for (row, &valid) in validity[validity.len() - rows.len()..].iter().enumerate().rev() {
+    let (groups, rest) = validity[validity.len() - rows.len()..].as_chunks::<8>();
+    let value =
+        |valid: u8, value: T| core::hint::select_unpredictable(valid == 1, value, T::zeroed());
+    for (row, &valid) in (8 * groups.len()..rows.len()).zip(rest).rev() {
         present -= usize::from(valid);
-        rows[row] = core::hint::select_unpredictable(valid == 1, rows[present], T::zeroed());
+        rows[row] = value(valid, rows[present]);
+    }
+    for (index, flags) in groups.iter().enumerate().rev() {
+        // Each byte of the product is the sum of the flags up to it.
+        let sums = u64::from_le_bytes(*flags).wrapping_mul(0x0101_0101_0101_0101);
+        present -= (sums >> 56) as usize;
+        let (from, before): (&[T; 8], _) = (
+            rows[present..].first_chunk().expect("they are not after their rows"),
+            (sums << 8).to_le_bytes(),
+        );
+        rows.as_chunks_mut::<8>().0[index] =
+            core::array::from_fn(|at| value(flags[at], from[usize::from(before[at]) % 8]));
     }
 }

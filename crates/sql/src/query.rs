@@ -74,8 +74,8 @@ impl Query {
     pub fn normalise(&mut self) {
         decorrelate::run(self);
         inline_ctes::run(self);
+        pushdown::run(self);
         for plan in self.ctes.iter_mut().chain([&mut self.plan]) {
-            plan.update(|plan| pushdown::push(plan, Vec::new()));
             plan.for_each_mut(&mut |plan| distinct::split(plan, &mut self.columns));
         }
         prune::run(self);

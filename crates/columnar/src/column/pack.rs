@@ -6,7 +6,7 @@ use sealstone_operators::{Buffer, Context, Memory, Result};
 use super::{Column, Packed};
 use crate::array::match_integers;
 use crate::cell::float_cell;
-use crate::{Array, Values, match_offsets, vectorise};
+use crate::{Array, Cells, Values, Vector, match_offsets, range_of, vectorise};
 
 /// An offset of some width.
 pub(super) trait Offset: Pod + Into<u64> + Send + Sync {
@@ -58,6 +58,16 @@ impl Column {
         Ok(Self { validity: validity.map(|valid| copied(valid, memory)).transpose()?, ..column })
     }
 
+    /// The column of `vector`, whose text it shares.
+    pub fn of_vector(vector: Vector<'_>, context: &Context<'_>) -> Result<Self> {
+        let values = match &vector.cells {
+            Cells::Narrow(cells) => Values::I64(cells),
+            Cells::Wide(cells) => Values::I128(cells),
+        };
+        let array = Array { values, codes: None, validity: vector.valid.as_deref() };
+        Ok(Self { text: vector.text.clone(), ..Self::pack(array, context)? })
+    }
+
     /// A column in which every row is NULL.
     pub fn nulls(rows: usize, memory: &Memory) -> Result<Self> {
         let validity = Some(memory.zeroed(rows)?);
@@ -74,6 +84,9 @@ impl Column {
             (Values::Text(text), _) => return Ok(Self::of_text(text.clone())),
             (Values::I32(cells), None) => return narrow(cells, context),
             (Values::I64(cells), None) => return narrow(cells, context),
+            (Values::I32(cells), Some(valid)) => {
+                return narrow_valid(&mut copied(cells, context.memory())?, valid, context);
+            }
             _ => {}
         }
         let rows = values.count();
@@ -98,15 +111,10 @@ impl Column {
                 Values::Text(_) => unreachable!("text has been dealt with"),
             );
         }
-        if let Some(valid) = validity {
-            let filler = (0..rows).find(is_valid).map_or(0, |row| cells[row]);
-            let rows = cells.iter_mut().zip(valid);
-            vectorise!(
-                context.isa(),
-                rows.for_each(|(cell, &valid)| *cell = if valid == 0 { filler } else { *cell })
-            );
+        match validity {
+            Some(valid) => narrow_valid(&mut cells, valid, context),
+            None => narrow(&cells, context),
         }
-        narrow::<i64>(&cells, context)
     }
 
     /// Its cells at `positions`, without their validity. A position past the end gets any cell.
@@ -155,9 +163,7 @@ fn narrow<T: Copy + Ord + Default + Into<i64>>(
     cells: &[T],
     context: &Context<'_>,
 ) -> Result<Column> {
-    let first = cells.first().copied().unwrap_or_default();
-    let widen = |[min, max]: [T; 2], &cell: &T| [min.min(cell), max.max(cell)];
-    let range = vectorise!(context.isa(), cells.iter().fold([first; 2], widen)).map(T::into);
+    let range = range_of(context.isa(), cells).map(T::into);
     let mut packed = Packed::for_range(range, cells.len(), context.memory())?;
     let offset = move |cell: T| cell.into().wrapping_sub(range[0]) as u64;
     match_offsets!(&mut packed,
@@ -168,4 +174,20 @@ fn narrow<T: Copy + Ord + Default + Into<i64>>(
         _ => {}
     );
     Ok(Column { rows: cells.len(), packed, range, validity: None, text: None })
+}
+
+/// Gives each NULL a cell that does not widen the range.
+fn narrow_valid<T: Copy + Ord + Default + Into<i64>>(
+    cells: &mut [T],
+    valid: &[u8],
+    context: &Context<'_>,
+) -> Result<Column> {
+    let filler = valid.iter().position(|&valid| valid != 0).map_or(T::default(), |row| cells[row]);
+    let rows = cells.iter_mut().zip(valid);
+    vectorise!(
+        context.isa(),
+        rows.for_each(move |(cell, &valid)| *cell =
+            core::hint::select_unpredictable(valid == 0, filler, *cell))
+    );
+    narrow(cells, context)
 }

@@ -1,12 +1,13 @@
 //! The functions of the registry, regular expressions and `TRY_CAST`, which take one row at a time.
 
+use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
 
 use sealstone_columnar::cell::NULL;
-use sealstone_columnar::{Growing, Span, Text, Type, Vector};
-use sealstone_sql::expr::function::{Argument, MAX_ARGUMENTS};
+use sealstone_columnar::{Growing, Lanes, Span, Text, Type, Vector};
+use sealstone_sql::expr::function::{Argument, MAX_ARGUMENTS, Scalar};
 use sealstone_sql::expr::regex::Scratch;
 use sealstone_sql::expr::{Expr, Op, cast};
 
@@ -85,6 +86,11 @@ impl Evaluator {
     ) -> Result<Vector<'_>> {
         let operands = expr.args.iter().map(|arg| self.of(arg, batch, active));
         let operands = operands.collect::<Result<Vec<_>>>()?;
+        if let Op::Call(function) = expr.op
+            && expr.args.iter().chain([expr]).all(|own| own.kind != Type::Text)
+        {
+            return self.call_on_cells(function, &operands, active);
+        }
         let (spans, bytes) = (Growing::new(&self.memory)?, Growing::new(&self.memory)?);
         let mut writer = Writer { spans, bytes, start: 0, failure: None };
         let mut scratch = None;
@@ -110,12 +116,45 @@ impl Evaluator {
                 None => writer.apply(expr, &operands, row, &mut scratch)?,
             };
         }
-        let valid = self.pool.collect(cells.iter().map(|&cell| u8::from(cell != NULL)))?;
-        cells.iter_mut().for_each(|cell| *cell = if *cell == NULL { 0 } else { *cell });
-        let mut result = Vector::wide(cells, &self.pool)?;
-        result.valid = valid.contains(&0).then_some(valid);
-        result.text =
+        let text =
             (expr.kind == Type::Text).then(|| Arc::new(Text::new(writer.spans, writer.bytes)));
+        Ok(Vector { text, ..self.of_cells(cells)? })
+    }
+
+    /// For a function that neither reads nor writes text.
+    fn call_on_cells(
+        &self,
+        function: &Scalar,
+        operands: &[Vector<'_>],
+        active: Active<'_>,
+    ) -> Result<Vector<'_>> {
+        let (rows, mut columns) = (operands[0].rows(), Vec::new());
+        for operand in operands {
+            operand.write_to(columns.push_mut(self.pool.lanes(rows)?));
+        }
+        let (mut cells, mut args, mut nothing) =
+            (self.pool.lanes(rows)?, [Argument::default(); MAX_ARGUMENTS], String::new());
+        let (args, columns) =
+            (&mut args[..operands.len()], Vec::from_iter(columns.iter().map(|cells| &**cells)));
+        for (row, cell) in cells.iter_mut().enumerate() {
+            let mut is_active = active.is_none_or(|active| active[row] != 0);
+            for (arg, column) in args.iter_mut().zip(&columns) {
+                is_active &= column[row] != NULL;
+                arg.cell = column[row];
+            }
+            *cell = if is_active { (function.apply)(args, &mut nothing)? } else { NULL };
+        }
+        self.of_cells(cells)
+    }
+
+    /// The vector of `cells`, which can be [`NULL`].
+    fn of_cells<'p>(&'p self, mut cells: Lanes<'p, i128>) -> Result<Vector<'p>> {
+        let valid = self.pool.collect(cells.iter().map(|&cell| u8::from(cell != NULL)))?;
+        let valid = valid.contains(&0).then_some(valid);
+        if valid.is_some() {
+            cells.iter_mut().for_each(|cell| *cell = if *cell == NULL { 0 } else { *cell });
+        }
+        let mut result = Vector { valid, ..Vector::wide(cells, &self.pool)? };
         result.tighten(self.isa);
         Ok(result)
     }

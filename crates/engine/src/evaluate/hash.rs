@@ -38,6 +38,7 @@ impl Evaluator {
                         .for_each(|(hash, &cell)| *hash = mix(*hash ^ cell as u64));
                     continue;
                 }
+                (Some(cells), None) => self.pool.copied(bytemuck::cast_slice(cells))?,
                 _ => self.pool.collect((0..rows).map(|row| match key.cell(row) {
                     NULL => of_null,
                     cell if let Ok(narrow) = i64::try_from(cell) => narrow as u64,

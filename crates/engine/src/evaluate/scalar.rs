@@ -1,7 +1,7 @@
 //! The operations on one or two values of each row.
 
-use sealstone_columnar::cell::NULL;
-use sealstone_columnar::{Cells, MAX_DIGITS, Type, Vector, vectorise};
+use sealstone_columnar::cell::{NULL, float_cell, float_of};
+use sealstone_columnar::{Cells, MAX_DIGITS, Type, Vector, range_of, vectorise};
 use sealstone_sql::expr::like::Pattern;
 use sealstone_sql::expr::number::{calculate, power_of_ten, round_float, scale_of};
 use sealstone_sql::expr::{Arithmetic, Comparison, Expr, Op, calendar, cast, is_within};
@@ -66,6 +66,22 @@ impl Evaluator {
                     cast::read(text.string(cell), expr.kind, digits)
                 })
             }
+            (Op::Cast { .. }, Cells::Narrow(cells))
+                if expr.kind == Type::Float
+                    && let Some(scale @ ..=18) = scale_of(from) =>
+            {
+                // Both are exact, so their quotient is the nearest float.
+                if range_of(self.isa, cells).iter().all(|end| end.unsigned_abs() < 1 << 53) {
+                    let unit = power_of_ten(scale) as f64;
+                    cells
+                        .iter_mut()
+                        .for_each(|cell| *cell = float_cell(*cell as f64 / unit) as i64);
+                    return Ok(Vector { range: Vector::ANY, ..operand });
+                }
+                self.map([operand], active, |[cell], _| {
+                    cast::convert(cell, from, expr.kind, MAX_DIGITS)
+                })
+            }
             (&Op::Cast { digits }, _) => {
                 if let Some(factor) = rescaling(from, expr.kind).filter(|_| digits == MAX_DIGITS) {
                     let mut factors =
@@ -104,6 +120,9 @@ impl Evaluator {
         let is_done = match expr.op {
             Op::Compare(comparison) if kind != Type::Text => {
                 self.compare_in_place(comparison, &mut left, &right)
+            }
+            Op::Arithmetic(op) if expr.kind == Type::Float => {
+                self.calculate_floats(op, &mut left, &right)?
             }
             Op::Arithmetic(op) => self.calculate_in_place(op, &mut left, &mut right, expr.kind),
             _ => false,
@@ -209,6 +228,35 @@ impl Evaluator {
         true
     }
 
+    /// Does nothing, and says so, unless every result is finite.
+    fn calculate_floats<'p>(
+        &'p self,
+        op: Arithmetic,
+        left: &mut Vector<'p>,
+        right: &Vector<'_>,
+    ) -> Result<bool> {
+        let (Some(lefts), Some(rights)) = (left.as_narrow(), right.as_narrow()) else {
+            return Ok(false);
+        };
+        let mut results = self.pool.lanes::<i64>(lefts.len())?;
+        let to = &mut *results;
+        let are_finite = match op {
+            Arithmetic::Add => vectorise!(self.isa, map_floats(lefts, rights, to, |a, b| a + b)),
+            Arithmetic::Subtract => {
+                vectorise!(self.isa, map_floats(lefts, rights, to, |a, b| a - b))
+            }
+            Arithmetic::Multiply => {
+                vectorise!(self.isa, map_floats(lefts, rights, to, |a, b| a * b))
+            }
+            Arithmetic::Divide => vectorise!(self.isa, map_floats(lefts, rights, to, |a, b| a / b)),
+            Arithmetic::Remainder => false,
+        };
+        if are_finite {
+            (left.cells, left.range) = (Cells::Narrow(results), Vector::ANY);
+        }
+        Ok(are_finite)
+    }
+
     /// Applies `f` to the cells of each active row.
     pub(super) fn map<'p, const N: usize>(
         &'p self,
@@ -231,6 +279,16 @@ impl Evaluator {
         let valid = operands.into_iter().fold(None, |valid, operand| both(valid, operand.valid));
         Ok(Vector { valid, ..Vector::wide(first, &self.pool)? })
     }
+}
+
+/// Returns whether all results are finite.
+#[inline(always)]
+fn map_floats(lefts: &[i64], rights: &[i64], to: &mut [i64], f: impl Fn(f64, f64) -> f64) -> bool {
+    to.iter_mut().zip(lefts.iter().zip(rights)).fold(true, |are_finite, (to, (&a, &b))| {
+        let result = f(float_of(a.into()), float_of(b.into()));
+        *to = float_cell(result) as i64;
+        are_finite & result.is_finite()
+    })
 }
 
 /// The range of the results of `op`, if they all have 64 bits.

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sealstone_columnar::{Column, Flags, Vector, match_offsets, vectorise};
 use sealstone_operators::pipelined::set_bits;
-use sealstone_operators::{Buffer, Isa};
+use sealstone_operators::{Buffer, Context};
 use sealstone_sql::expr::ColumnId;
 
 use super::Execution;
@@ -124,8 +124,23 @@ impl KeyFilter {
         Ok(Self { range, bits, tested: AtomicUsize::new(0), passed: AtomicUsize::new(0) })
     }
 
+    /// Keeps the rows of `batch` whose key at `place` may pass.
+    pub(super) fn apply(
+        &self,
+        place: Place,
+        batch: &mut Batch<'_>,
+        evaluator: &Evaluator,
+    ) -> Result<()> {
+        if let tested @ 1.. = batch.len() {
+            let keys = batch.read(place, &evaluator.pool)?;
+            batch.keep(&evaluator.pool.positions(&self.test(keys, evaluator)?, 1)?);
+            self.count(tested, batch.len());
+        }
+        Ok(())
+    }
+
     /// A 1 for each of `keys` that may pass.
-    pub(super) fn test<'p>(&self, keys: Vector<'_>, evaluator: &'p Evaluator) -> Result<Flags<'p>> {
+    fn test<'p>(&self, keys: Vector<'_>, evaluator: &'p Evaluator) -> Result<Flags<'p>> {
         let (rows, pool) = (keys.rows(), &evaluator.pool);
         Ok(match (&self.bits, keys.as_narrow()) {
             (Bits::Exact(Bitmap { least, words }), Some(cells)) => {
@@ -161,14 +176,28 @@ impl KeyFilter {
 
 impl Bitmap {
     /// Clears the bit in `mask` of each row of `column` whose cell is not here.
-    pub(super) fn retain(&self, column: &Column, mask: &mut [u64], isa: Isa) {
-        let Some([least, _]) = column.range() else { return };
+    pub(super) fn retain(
+        &self,
+        column: &Column,
+        mask: &mut [u64],
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let Some([least, greatest]) = column.range() else { return Ok(()) };
         let (words, shift) = (&*self.words, least.wrapping_sub(self.least) as u64);
-        let test = move |offset: u64| bit_at(words, offset.wrapping_add(shift));
-        match_offsets!(column.packed(),
-            offsets => vectorise!(isa, retain(offsets, mask, test)),
-            _ => {}
-        );
+        let (test, isa) =
+            (move |offset: u64| bit_at(words, offset.wrapping_add(shift)), context.isa());
+        let span = greatest.abs_diff(least);
+        if span <= u16::MAX.into() && 4 * span < column.rows() as u64 {
+            // With a byte for each offset, a row takes one load and no shift.
+            let mut flags = context.memory().buffer::<u8>(1 << 16)?;
+            flags.iter_mut().zip(0..=span).for_each(|(flag, offset)| *flag = test(offset) as u8);
+            let flags: &[u8; 1 << 16] = flags.first_chunk().expect("it has that length");
+            let test = |offset: u64| flags[usize::from(offset as u16)].into();
+            match_offsets!(column.packed(), offsets => retain(offsets, mask, test), _ => {});
+        } else {
+            match_offsets!(column.packed(), offsets => vectorise!(isa, retain(offsets, mask, test)), _ => {});
+        }
+        Ok(())
     }
 }
 
@@ -187,10 +216,8 @@ fn retain<T: Copy + Into<u64>>(offsets: &[T], mask: &mut [u64], test: impl Fn(u6
             Some(all) if word.count_ones() >= MIN_DENSE_ROWS => {
                 let mut found = 0;
                 for (index, eight) in all.as_chunks::<8>().0.iter().enumerate() {
-                    let mut byte = 0;
-                    for (bit, &offset) in eight.iter().enumerate() {
-                        byte |= test(offset.into()) << bit;
-                    }
+                    let byte =
+                        eight.iter().rfold(0, |byte, &offset| 2 * byte + test(offset.into()));
                     found |= byte << (8 * index);
                 }
                 *word &= found;

@@ -116,7 +116,7 @@ impl<'a> Execution<'a> {
                 let position =
                     |id: &ColumnId| stored.needed.binary_search(id).expect("it is needed here");
                 let columns = columns.iter().map(|(own, theirs)| (*own, position(theirs)));
-                Ok(SpoolScan::pipeline(spool, columns, meter, self))
+                Ok(SpoolScan::pipeline(spool, columns, meter, self).filter_keys(filters))
             }
             Node::Filter(predicates) => {
                 Ok(self.open(&plan.inputs[0], filters)?.filter(predicates, meter))

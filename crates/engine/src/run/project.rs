@@ -3,22 +3,37 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use sealstone_columnar::{Builder, Chunk};
+use sealstone_columnar::{Chunk, Column};
 use sealstone_sql::expr::{ColumnId, Expr};
 use sealstone_sql::plan::Plan;
 
-use super::key_filter::KeyFilters;
+use super::key_filter::{Bits, KeyFilter, KeyFilters};
 use super::meter::Meter;
 use super::pipeline::{Layout, Next, Operator, Pipeline, in_order};
 use super::{Execution, Worker};
 use crate::Result;
-use crate::evaluate::Batch;
+use crate::evaluate::{Batch, Place};
 
 struct Filter(Vec<Expr>);
 
 impl Operator for Filter {
     fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
         worker.evaluator.filter(&self.0, batch)?;
+        next(batch)
+    }
+
+    fn extends_rows(&self) -> bool {
+        true
+    }
+}
+
+struct KeyTest(Place, Arc<KeyFilter>);
+
+impl Operator for KeyTest {
+    fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
+        if !self.1.is_useless() {
+            self.1.apply(self.0, batch, &worker.evaluator)?;
+        }
         next(batch)
     }
 
@@ -37,9 +52,8 @@ impl Operator for Expand<'_> {
     fn push(&self, batch: &mut Batch<'_>, worker: &Worker<'_>, next: Next<'_>) -> Result<()> {
         for exprs in &self.rows {
             let column = |expr| {
-                let mut builder = Builder::new(self.execution.memory())?;
-                builder.append(&worker.evaluator.evaluate(expr, batch)?)?;
-                Ok(Arc::new(builder.finish(&self.execution.serial)?))
+                let vector = worker.evaluator.evaluate(expr, batch)?;
+                Ok(Arc::new(Column::of_vector(vector, &self.execution.serial)?))
             };
             let chunk = Chunk {
                 rows: batch.len(),
@@ -55,6 +69,19 @@ impl<'e> Pipeline<'e> {
     pub(super) fn filter(self, predicates: &[Expr], meter: Option<&'e Meter>) -> Self {
         let (filter, layout) = (Filter(self.layout.bind_all(predicates)), self.layout.clone());
         self.then(filter, layout, meter)
+    }
+
+    /// Applies those of `filters` that are for its columns.
+    pub(super) fn filter_keys(self, filters: KeyFilters) -> Self {
+        filters.0.into_iter().fold(self, |pipeline, (id, filter)| {
+            match pipeline.layout.places.get(&id) {
+                Some(&place) if !matches!(filter.bits, Bits::None) => {
+                    let layout = pipeline.layout.clone();
+                    pipeline.then(KeyTest(place, filter), layout, None)
+                }
+                _ => pipeline,
+            }
+        })
     }
 
     pub(super) fn expand(

@@ -3,6 +3,7 @@
 use sealstone_operators::Isa;
 use sealstone_operators::pipelined::unpack;
 
+use super::hybrid::short_run_value;
 use super::{varint, zigzag};
 
 /// Takes as many values as `to` has from the front of `rest`. Sums wrap, as they did when written.
@@ -39,6 +40,13 @@ pub(super) fn decode<T>(
             };
             if width > 32 {
                 (0..).zip(part).for_each(|(index, to)| add(to, bits(packed, index * width, width)));
+                continue;
+            }
+            // Vectors would unpack 64 values, after some setting up.
+            if let (..=32, Some(bytes)) = (part.len(), packed.first_chunk()) {
+                (0..)
+                    .zip(part)
+                    .for_each(|(index, to)| add(to, short_run_value(bytes, index, width).into()));
                 continue;
             }
             for (index, group) in part.chunks_mut(64).enumerate() {

@@ -49,15 +49,25 @@ impl Binder<'_> {
             &mut grouping,
         )?;
 
-        let Grouping { mut keys, mut aggregates, .. } = grouping;
-        let mut plan = self.attach(plan, &Vec::from_iter(aggregates.iter().map(|one| &one.input)));
+        let Grouping { keys, aggregates, .. } = grouping;
+        let plan = self.attach(plan, &Vec::from_iter(aggregates.iter().map(|one| &one.input)));
         let below = plan.columns();
         if exprs.iter().any(|expr| expr.reads(|id| below.contains(&id))) {
             unsupported!("one subquery both within and outside an aggregate");
         }
-        if let Some(sets) = sets {
-            plan = self.expand_sets(plan, sets, &mut keys, &mut aggregates)?;
+        match sets {
+            Some(sets) => self.aggregate_sets(plan, sets, keys, aggregates),
+            None => self.aggregate(plan, keys, aggregates),
         }
+    }
+
+    /// The groups of `plan`, after any windows that their `aggregates` need.
+    pub(super) fn aggregate(
+        &mut self,
+        plan: Plan,
+        keys: Vec<(ColumnId, Expr)>,
+        mut aggregates: Vec<Aggregate>,
+    ) -> Result<Plan> {
         let groups = Vec::from_iter(keys.iter().map(|(_, key)| key.clone()));
         let inputs = aggregates.iter_mut().map(|one| &mut one.input).collect();
         Ok(self.compute_windows(plan, inputs, &groups)?.under(Node::Aggregate { keys, aggregates }))

@@ -1,10 +1,12 @@
 //! `GROUP BY`, and its `ROLLUP`, `CUBE` and `GROUPING SETS`.
 //!
-//! Each row is expanded into one for each set, with NULL in the keys that the set lacks, and with
-//! the set's number as one more key.
+//! Where it can be, a set's groups are merged from those of a larger set. Otherwise each row is
+//! expanded into one for each set, with NULL in the keys that the set lacks, and with the set's number
+//! as one more key.
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 use core::mem;
 
 use sealstone_columnar::Type;
@@ -21,6 +23,8 @@ use crate::expr::{ColumnId, Expr, Op};
 use crate::plan::{Aggregate, Node, Plan};
 
 const MAX_SETS: usize = 256;
+/// With more, a plan for each set would cost more than it saves.
+const MAX_MERGED_SETS: usize = 16;
 
 /// Some positions among the keys.
 type Set = Vec<usize>;
@@ -140,17 +144,100 @@ impl Binder<'_> {
         })
     }
 
-    /// Expands the rows of `plan` for `sets`, and changes `keys` and `aggregates` to read those.
-    pub(super) fn expand_sets(
+    /// The groups of `plan` for each of `sets`.
+    pub(super) fn aggregate_sets(
         &mut self,
         mut plan: Plan,
+        sets: &Sets,
+        mut keys: Vec<(ColumnId, Expr)>,
+        mut aggregates: Vec<Aggregate>,
+    ) -> Result<Plan> {
+        if !aggregates.iter().any(|one| one.is_distinct || needs_rows(&one.input)) {
+            plan = self.aggregate_first(plan, &mut keys, &mut aggregates)?;
+            if sets.members.len() <= MAX_MERGED_SETS && !plan.is_correlated() {
+                return self.merge_sets(plan, sets, &keys, &aggregates);
+            }
+        }
+        plan = self.expand_sets(plan, sets, &mut keys, &mut aggregates)?;
+        self.aggregate(plan, keys, aggregates)
+    }
+
+    /// The union of a grouping for each set. `keys` and `aggregates` read the groups of all keys, which are `finest`.
+    fn merge_sets(
+        &mut self,
+        finest: Plan,
+        sets: &Sets,
+        keys: &[(ColumnId, Expr)],
+        aggregates: &[Aggregate],
+    ) -> Result<Plan> {
+        self.spend(2 * sets.members.len() * (keys.len() + aggregates.len()))?;
+        // Each stored grouping has the keys of a set, and then the aggregates.
+        let mut stored = vec![(Set::from_iter(0..keys.len()), self.ctes.len())];
+        self.ctes.push(finest);
+        let mut members = Vec::from_iter(
+            (0..).zip(
+                sets.members
+                    .iter()
+                    .map(|set| Set::from_iter((0..keys.len()).filter(|at| set.contains(at)))),
+            ),
+        );
+        members.sort_by_key(|(_, set)| Reverse(set.len()));
+        let (mut inputs, mut rows) = (Vec::new(), Vec::new());
+        for (number, set) in members {
+            let source = stored.iter().rfind(|(own, _)| set.iter().all(|key| own.contains(key)));
+            let (larger, index) = source.expect("the first has all keys").clone();
+            if larger != set {
+                let (plan, values) = self.read_stored(index);
+                let mut own = |at: usize| (self.columns.add_for(&values[at]), values[at].clone());
+                let keys = (0..larger.len())
+                    .filter(|&at| set.contains(&larger[at]))
+                    .map(&mut own)
+                    .collect();
+                let merged = aggregates.iter().zip((larger.len()..).map(own));
+                let aggregates =
+                    merged.map(|(one, (id, input))| Aggregate { id, input, ..*one }).collect();
+                self.ctes.push(plan.under(Node::Aggregate { keys, aggregates }));
+                stored.push((set.clone(), self.ctes.len() - 1));
+            }
+            let (plan, values) =
+                self.read_stored(if larger == set { index } else { self.ctes.len() - 1 });
+            let key = |(at, (_, key)): (usize, &(_, Expr))| {
+                set.binary_search(&at).map_or(Expr::null(key.kind), |at| values[at].clone())
+            };
+            let row = keys
+                .iter()
+                .enumerate()
+                .map(key)
+                .chain([integer(number)])
+                .chain(values[set.len()..].iter().cloned());
+            rows.push(row.collect());
+            inputs.push(plan);
+        }
+        let columns = keys
+            .iter()
+            .map(|key| key.0)
+            .chain([sets.number])
+            .chain(aggregates.iter().map(|one| one.id));
+        Ok(Plan { inputs, ..Plan::leaf(Node::Union { columns: columns.collect(), rows }) })
+    }
+
+    /// A use of the common table expression at `index`, with each column that its last step makes.
+    fn read_stored(&mut self, index: usize) -> (Plan, Vec<Expr>) {
+        let theirs = self.ctes[index].node.defined().into_iter();
+        let columns =
+            Vec::from_iter(theirs.map(|id| (self.columns.add_for(&self.columns.expr(id)), id)));
+        let values = columns.iter().map(|&(own, _)| self.columns.expr(own)).collect();
+        (Plan::leaf(Node::Cte { index, columns }), values)
+    }
+
+    /// Expands the rows of `plan` for `sets`, and changes `keys` and `aggregates` to read those.
+    fn expand_sets(
+        &mut self,
+        plan: Plan,
         sets: &Sets,
         keys: &mut Vec<(ColumnId, Expr)>,
         aggregates: &mut [Aggregate],
     ) -> Result<Plan> {
-        if !aggregates.iter().any(|one| one.is_distinct || needs_rows(&one.input)) {
-            plan = self.aggregate_first(plan, keys, aggregates)?;
-        }
         let mut values = Vec::new();
         for (_, key) in &mut *keys {
             *key = self.passed_on(key.take(), &mut values);
@@ -192,7 +279,7 @@ impl Binder<'_> {
         Ok(Plan { inputs, ..Plan::leaf(Node::Union { columns, rows }) })
     }
 
-    /// Groups `plan` by all keys, so that it is the groups that are expanded, and then merged.
+    /// Groups `plan` by all keys, and changes `keys` and `aggregates` to merge those groups.
     fn aggregate_first(
         &mut self,
         plan: Plan,

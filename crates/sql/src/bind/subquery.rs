@@ -31,6 +31,16 @@ impl Subquery {
         expr.reads(|id| self.results.contains(&id))
     }
 
+    /// If it is the same value for every row, makes it a table of one row, whose join can be put anywhere.
+    fn make_inner(&mut self) {
+        if self.kind == JoinKind::Single && !self.plan.is_correlated() {
+            self.kind = JoinKind::Inner;
+            if !is_total(&self.plan) {
+                self.plan.update(|rows| Plan::default().join(JoinKind::Single, rows, Vec::new()));
+            }
+        }
+    }
+
     fn reads(&self, columns: &ColumnSet) -> bool {
         let mut exprs = Vec::from_iter(&self.predicates);
         self.plan.for_each(&mut |plan| exprs.extend(plan.node.exprs()));
@@ -205,6 +215,9 @@ impl Binder<'_> {
             test.op == Op::Or && matches!(&test.args[..], [_, unknown] if is_never_true(unknown));
         let mark = if is_in { &test.args[0] } else { &*test }.as_column().map(JoinKind::Mark);
         let Some(at) = self.subqueries.iter().position(|one| Some(one.kind) == mark) else {
+            for one in self.subqueries.iter_mut().filter(|one| one.is_read_by(&predicate)) {
+                one.make_inner();
+            }
             return self.attach(plan, &[&predicate]).filter(vec![predicate]);
         };
         let kind = if is_negated { JoinKind::Anti } else { JoinKind::Semi };

@@ -30,12 +30,14 @@ pub(super) struct Origin {
     rows: f64,
     /// A bound on the distinct values.
     distinct: f64,
+    /// Whether they number the rows, and so are a key.
+    is_serial: bool,
 }
 
 impl Estimator {
     /// That of the largest relation that `expr` reads.
     pub(super) fn origin(&self, expr: &Expr) -> Origin {
-        let mut largest = Origin { relation: 0, rows: 1.0, distinct: 1.0 };
+        let mut largest = Origin { relation: 0, rows: 1.0, distinct: 1.0, is_serial: false };
         expr.reads(|id| {
             let own = self.columns.get(&id).filter(|own| own.rows >= largest.rows);
             largest = own.copied().unwrap_or(largest);
@@ -50,6 +52,7 @@ impl Estimator {
             relation: self.relations,
             rows,
             distinct: distinct.min(rows).max(1.0),
+            is_serial: distinct == rows,
         };
         self.columns.extend(columns.into_iter().map(|(id, distinct)| (id, origin(distinct))));
     }
@@ -137,12 +140,17 @@ impl Estimator {
 /// The matches of two inputs with these `rows`, if the keys of each relation refer to rows of the smaller one.
 pub(super) fn matches(rows: [f64; 2], keys: impl Iterator<Item = [Origin; 2]>) -> f64 {
     let mut values = BTreeMap::new();
+    // A row matches no more than one of a table's keys, however few of those it can refer to.
+    let mut least_values = 1.0_f64;
     for [a, b] in keys {
+        for (key, rows) in [a, b].into_iter().zip(rows).filter(|(key, _)| key.is_serial) {
+            least_values = least_values.max(rows.min(key.rows));
+        }
         let pair = [a.relation.min(b.relation), a.relation.max(b.relation)];
         // The parts of a key between two tables have no more combinations than either has rows.
         let combinations: &mut f64 = values.entry(pair).or_insert(1.0);
         *combinations =
             (*combinations * a.distinct.min(b.distinct)).min(a.rows).min(b.rows).max(1.0);
     }
-    (rows[0] * rows[1] / values.values().product::<f64>()).min(f64::MAX)
+    (rows[0] * rows[1] / values.values().product::<f64>().max(least_values)).min(f64::MAX)
 }

@@ -41,11 +41,15 @@ struct Edge {
 }
 
 impl Edge {
-    /// Where its sides come from, if it equates one of `pair` with the other.
+    /// Where its sides come from, in the order of `pair`, if it equates one of those with the other.
     fn as_key(&self, pair: [Inputs; 2]) -> Option<[Origin; 2]> {
         let [(a, of_a), (b, of_b)] = self.sides?;
         let fits = |[first, second]: [Inputs; 2]| a & !first == 0 && b & !second == 0;
-        (a != 0 && b != 0 && (fits(pair) || fits([pair[1], pair[0]]))).then_some([of_a, of_b])
+        match pair {
+            _ if a == 0 || b == 0 => None,
+            _ if fits(pair) => Some([of_a, of_b]),
+            [first, second] => fits([second, first]).then_some([of_b, of_a]),
+        }
     }
 }
 
@@ -86,11 +90,17 @@ impl Orderer<'_> {
                     .iter()
                     .filter_map(|edge| edge.as_key(pair.map(|at| trees[at].0)))
                     .peekable();
-                (
-                    keys.peek().is_none(),
-                    estimate::matches(pair.map(|at| trees[at].1.rows), keys),
-                    pair,
-                )
+                let ([first, second], rows) =
+                    (pair.map(|at| trees[at].0), pair.map(|at| trees[at].1.rows));
+                let is_between = |edge: &Edge| {
+                    edge.inputs & first != 0
+                        && edge.inputs & second != 0
+                        && edge.inputs & !(first | second) == 0
+                };
+                // A comparison with one row is as good as a filter.
+                let is_filter =
+                    rows.iter().any(|&rows| rows <= 1.0) && edges.iter().any(is_between);
+                (keys.peek().is_none() && !is_filter, estimate::matches(rows, keys), pair)
             });
             // A product comes only when no pair is left that has a key.
             let best = costs.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));

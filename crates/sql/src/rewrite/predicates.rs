@@ -13,6 +13,23 @@ pub(super) fn can_sink(predicate: &Expr, columns: &ColumnSet) -> bool {
     predicate.is_over(columns) && predicate.fallibility < Fallibility::Partial
 }
 
+/// Whether `predicate` cannot be true if all of `columns` are NULL.
+pub(super) fn rejects_nulls(predicate: &Expr, columns: &ColumnSet) -> bool {
+    fn is_null(expr: &Expr, columns: &ColumnSet) -> bool {
+        match &expr.op {
+            Op::Column(id) => columns.contains(id),
+            Op::And | Op::Or | Op::IsNull | Op::Case | Op::Coalesce => false,
+            _ => expr.args.iter().any(|arg| is_null(arg, columns)),
+        }
+    }
+    match (&predicate.op, &predicate.args[..]) {
+        (Op::And, terms) => terms.iter().any(|term| rejects_nulls(term, columns)),
+        (Op::Or, terms) => terms.iter().all(|term| rejects_nulls(term, columns)),
+        (Op::Not, [Expr { op: Op::IsNull, args, .. }]) => is_null(&args[0], columns),
+        _ => is_null(predicate, columns),
+    }
+}
+
 /// Takes out of each `OR` what all its branches demand: their common terms, and for each of
 /// `sides` the `OR` of their terms on it alone.
 pub(super) fn factor(predicates: Vec<Expr>, sides: &[ColumnSet]) -> Vec<Expr> {

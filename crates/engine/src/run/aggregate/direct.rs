@@ -79,6 +79,12 @@ impl DirectMap {
         self.digits.clear();
     }
 
+    /// Whether it may have room for the ranges of `keys`.
+    pub(super) fn can_hold(&self, keys: &[Vector<'_>]) -> bool {
+        keys.iter().fold(1_u64, |slots, key| slots.saturating_mul(Digit::of(key, None).base()))
+            <= self.max_slots as u64
+    }
+
     /// Whether it has a slot for each of `keys`, if need be after starting again.
     pub(super) fn covers(
         &mut self,

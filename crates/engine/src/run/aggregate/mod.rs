@@ -5,6 +5,7 @@
 //! by one worker, in the same way, and passed on. Input that is in the order of a key skips most of that:
 //! see [`runs`].
 
+mod by_rows;
 mod direct;
 mod groups;
 mod runs;
@@ -27,6 +28,7 @@ use super::spool::{Piece, Spool};
 use super::{Execution, Worker};
 use crate::Result;
 use crate::evaluate::{Batch, Evaluator, Place};
+use by_rows::ByRows;
 pub(super) use groups::Groups;
 use runs::Run;
 use states::States;
@@ -51,6 +53,7 @@ struct Grouping<'e> {
 /// Some groups, and what has been accumulated for them.
 struct Table {
     groups: Groups,
+    by_rows: Option<ByRows>,
     states: States,
     /// Those that it had no room for.
     emptied: Option<Partitions>,
@@ -61,7 +64,7 @@ impl Grouping<'_> {
     /// The group of each row of `batch`.
     fn find<'p>(
         &self,
-        groups: &mut Groups,
+        Table { groups, by_rows, .. }: &mut Table,
         batch: &Batch<'_>,
         evaluator: &'p Evaluator,
     ) -> Result<Lanes<'p, u32>> {
@@ -72,7 +75,12 @@ impl Grouping<'_> {
         if batch.inputs.len() == 1 || self.keys.iter().all(|key| key.kind != Type::Text) {
             return find(batch);
         }
-        // A join repeats a row for each of its matches, and its strings need be looked up only once.
+        if let Some(by_rows) = by_rows
+            && let Some(ids) = by_rows.find(&self.keys, batch, evaluator, &mut find)?
+        {
+            return Ok(ids);
+        }
+        // A join repeats a probing row for each of its matches, and its strings need be looked up only once.
         let mut are_new = pool.filled(batch.len(), 0_u8)?;
         are_new[0] = 1;
         for (index, input) in batch.inputs.iter().enumerate() {
@@ -96,6 +104,7 @@ impl Grouping<'_> {
     fn finish(&self, table: &mut Table) -> Result<Chunk> {
         let (rows, context) = (table.groups.len(), &self.execution.serial);
         let mut columns = table.groups.finish(context)?;
+        table.by_rows.iter_mut().for_each(ByRows::clear);
         columns.extend(table.states.finish(rows, context)?);
         Ok(Chunk { rows, columns })
     }
@@ -164,6 +173,7 @@ impl Sink for Grouping<'_> {
         let (settings, is_total) = (self.execution.settings, self.keys.is_empty());
         Ok(Table {
             groups: Groups::new(self.keys.len(), self.execution.task_bytes, settings)?,
+            by_rows: ByRows::new(&self.keys, self.execution.task_bytes, settings)?,
             states: States::new(&self.aggregates, is_total, settings)?,
             emptied: None,
             runs: Vec::new(),
@@ -178,7 +188,7 @@ impl Sink for Grouping<'_> {
         worker: &Worker<'_>,
     ) -> Result<()> {
         let evaluator = &worker.evaluator;
-        let ids = self.find(&mut table.groups, batch, evaluator)?;
+        let ids = self.find(table, batch, evaluator)?;
         table.states.add(&ids, table.groups.len(), &self.aggregates, batch, evaluator)?;
         let is_full = table.groups.bytes() + table.states.bytes() > self.limit_bytes;
         // With one group there is nothing to split, unless it has collected strings that are not its least.

@@ -233,10 +233,10 @@ impl Accumulator {
 
     fn add_precisely(&mut self, values: &Vector<'_>, target: &Target<'_>) -> Result<()> {
         self.wide.pad(target.groups, 0)?;
-        let sums = &mut *self.wide;
-        for (row, &id) in target.ids.iter().enumerate().filter(|&(row, _)| values.cell(row) != NULL)
-        {
-            sums[id as usize] = Precise::add_cells(sums[id as usize], values.cell(row));
+        let (sums, mut cells) = (&mut *self.wide, target.evaluator.pool.lanes(target.ids.len())?);
+        values.write_to(&mut cells);
+        for (&id, &cell) in target.ids.iter().zip(&*cells).filter(|&(_, &cell)| cell != NULL) {
+            sums[id as usize] = Precise::add_cells(sums[id as usize], cell);
         }
         Ok(())
     }

@@ -144,7 +144,7 @@ impl<'m> Mask<'m> {
         }
         let mut words = self.context.memory().zeroed::<u32>(flags.len() / 32 + 2)?;
         codes.iter().for_each(|&code| words[code as usize / 32] |= 1 << (code % 32));
-        self.keep_bits(column, &Bitmap { least: 0, words })
+        self.keep_bits(column, &Bitmap { least: 0, words }, [0, i64::MAX])
     }
 
     /// Applies the range of `filter`, or its bitmap, to the column at `index`. Returns whether that
@@ -165,7 +165,7 @@ impl<'m> Mask<'m> {
             (_, Some([min, max])) if max < low || high < min => self.words()?.fill(0),
             (Bits::Exact(_), _) if tested < self.rows / SPARSE_ROWS => {}
             (Bits::Exact(bitmap), _) => {
-                self.keep_bits(column, bitmap)?;
+                self.keep_bits(column, bitmap, [low, high])?;
                 filter.count(tested, self.count());
                 note(meter, "bitmap filter");
                 return Ok(true);
@@ -175,10 +175,12 @@ impl<'m> Mask<'m> {
         Ok(is_done)
     }
 
-    fn keep_bits(&mut self, column: &Column, bitmap: &Bitmap) -> Result<()> {
-        let isa = self.evaluator.isa;
-        bitmap.retain(column, self.words()?, isa);
-        self.keep_ranges(column, &[[i64::MIN, i64::MAX]])
+    /// All bits of `bitmap` are within `range`.
+    fn keep_bits(&mut self, column: &Column, bitmap: &Bitmap, range: [i64; 2]) -> Result<()> {
+        // Vectors test a range much faster, and may leave few bits to look up.
+        self.keep_ranges(column, &[range])?;
+        let context = self.context;
+        bitmap.retain(column, self.words()?, context)
     }
 
     /// Keeps the rows of `column` that are not NULL, and in one of `ranges`.

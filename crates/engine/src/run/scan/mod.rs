@@ -128,13 +128,9 @@ impl<'e> TableScan<'e> {
         let pool = &evaluator.pool;
         let mut pass_on = |batch: &mut Batch<'_>| {
             for &(column, filter) in &later_keys {
-                if let tested @ 1.. = batch.len() {
-                    let keys = batch.read(Place { input: 0, column }, pool)?;
-                    batch.keep(&pool.positions(&filter.test(keys, evaluator)?, 1)?);
-                    filter.count(tested, batch.len());
-                    let is_exact = matches!(filter.bits, Bits::Exact(_));
-                    note(self.meter, if is_exact { "bitmap filter" } else { "Bloom filter" });
-                }
+                filter.apply(Place { input: 0, column }, batch, evaluator)?;
+                let is_exact = matches!(filter.bits, Bits::Exact(_));
+                note(self.meter, if is_exact { "bitmap filter" } else { "Bloom filter" });
             }
             evaluator.filter(later.iter().copied(), batch)?;
             next(batch)

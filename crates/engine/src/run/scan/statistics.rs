@@ -18,6 +18,8 @@ use crate::{Error, Result, Zone};
 const DEFAULT_SELECTIVITY: f64 = 0.4;
 /// And if none of it passes.
 const LEAST_SELECTIVITY: f64 = 0.3 / BATCH_ROWS as f64;
+/// All of a filtered table is sampled if it is as small as a dimension usually is. Its scan reuses what is decoded.
+const SMALL_TABLE_ROWS: f64 = (1 << 17) as f64;
 
 impl Loader<'_> {
     /// Checks that each scan of `query` is allowed, and gives it statistics.
@@ -63,13 +65,15 @@ impl Loader<'_> {
         }
         // Rows that all pass, or all fail, may only show that the table is in order. Then more are tried.
         let mut places = Vec::from([4, 1, 7, 3, 5].map(|eighths| groups.len() * eighths / 8));
-        let mut fractions = Vec::new();
+        let is_whole = statistics.passing <= SMALL_TABLE_ROWS && !scan.filters.is_empty();
+        let (mut sampled_rows, mut passed_rows) = (0.0, 0.0);
         while let Some(&place) = places.first().filter(|_| !groups.is_empty()) {
             places.retain(|&other| other != place);
-            let sampled =
-                0..table.groups()[groups[place]].min(self.morsel_rows(scan, groups[place]));
+            let most = if is_whole { usize::MAX } else { self.morsel_rows(scan, groups[place]) };
+            let sampled = 0..table.groups()[groups[place]].min(most);
             self.for_each_morsel(scan, groups[place], sampled, &mut |morsel| {
-                fractions.push(self.selectivity(scan, morsel)?);
+                sampled_rows += morsel.rows() as f64;
+                passed_rows += morsel.rows() as f64 * self.selectivity(scan, morsel)?;
                 for index in unknown.drain(..) {
                     let Some([min, max]) = morsel.column(index)?.range() else { continue };
                     // Values that repeat within the sample are taken to be all that there are.
@@ -80,12 +84,13 @@ impl Loader<'_> {
                 morsel.keep_as_sample();
                 Ok(())
             })?;
-            if scan.filters.is_empty() || !matches!(fractions[0], 0.0 | 1.0) {
+            if scan.filters.is_empty()
+                || !is_whole && 0.0 < passed_rows && passed_rows < sampled_rows
+            {
                 break;
             }
         }
-        let fraction = fractions.iter().sum::<f64>() / fractions.len().max(1) as f64;
-        statistics.passing *= fraction.max(LEAST_SELECTIVITY);
+        statistics.passing *= (passed_rows / f64::max(sampled_rows, 1.0)).max(LEAST_SELECTIVITY);
         Ok(statistics)
     }
 

@@ -55,7 +55,8 @@ pub(crate) enum Parameter {
 /// A value other than NULL.
 #[derive(Clone, Copy, Default)]
 pub struct Argument<'a> {
-    pub(crate) cell: i128,
+    /// For text, this is of no use.
+    pub cell: i128,
     pub(super) text: &'a str,
 }
 
