@@ -142,6 +142,21 @@ fn name_parameters(tokens: &mut [TokenWithSpan]) -> Result<BTreeSet<String>> {
     Ok(names)
 }
 
+/// Drops the `[NOT] MATERIALIZED` of `WITH`, which changes no result.
+fn drop_hints(tokens: &mut Vec<TokenWithSpan>) {
+    for at in (0..tokens.len()).rev() {
+        let word = |index: usize| tokens.get(at + index).map(|own| keyword(&own.token));
+        let words = match [0, 1, 2].map(word) {
+            [Some(Keyword::AS), Some(Keyword::MATERIALIZED), _] => 1,
+            [Some(Keyword::AS), Some(Keyword::NOT), Some(Keyword::MATERIALIZED)] => 2,
+            _ => continue,
+        };
+        if tokens.get(at + 1 + words).is_some_and(|next| next.token == Token::LParen) {
+            tokens.drain(at + 1..=at + words);
+        }
+    }
+}
+
 fn starts_query(token: &Token) -> bool {
     *token == Token::LParen
         || matches!(keyword(token), Keyword::SELECT | Keyword::WITH | Keyword::VALUES)
@@ -156,6 +171,7 @@ pub(crate) fn parse(text: &str) -> Result<Parsed> {
     {
         *token = Token::CustomBinaryOperator("||".into());
     }
+    drop_hints(&mut tokens);
     let Some(first) = tokens.first().map(|first| first.token.clone()) else {
         refuse!("the statement is empty");
     };

@@ -82,3 +82,9 @@ WITH RECURSIVE edges AS (SELECT id AS child, id // 3 AS parent FROM visits WHERE
 WITH RECURSIVE reach (source, target, ward) AS (SELECT person, person, NULL::TEXT FROM people UNION SELECT source, v.id % 31, v.ward FROM reach JOIN visits v ON v.person = target AND v.id % 9 = 0) SELECT * FROM reach;
 -- subquery_in_a_round
 WITH RECURSIVE chain (id, steps) AS (SELECT person, 0 FROM people UNION ALL SELECT (SELECT min(id) FROM visits v WHERE v.id > c.id * 2 AND cost > steps), steps + 1 FROM chain c WHERE id IS NOT NULL) SELECT * FROM chain;
+-- row_values
+WITH latest AS MATERIALIZED (SELECT person, max(day) FROM visits GROUP BY person) SELECT id, (person, id % 2) IN ((3, 1), (4, 0)), (person, id) <> (7, 1), ward = ANY (ARRAY['north', ' east']), (SELECT count(DISTINCT (ward, name)) FROM visits) FROM visits WHERE id > 0 AND (person, day) IN (SELECT * FROM latest);
+-- first_and_most
+SELECT person, first(name ORDER BY day), last(cost ORDER BY dose NULLS FIRST, id), first(ward ORDER BY id) FILTER (WHERE cost > 150), mode(CASE WHEN id % 3 = 0 THEN ward WHEN id % 3 = 1 THEN 'most' END), regr_slope(cost, dose), regr_intercept(cost, id), mean(id), quantile(id, 0.5), sum(cost > 0) FROM visits GROUP BY person;
+-- other_names
+SELECT id, md5(name), translate(name, 'aeé,', 'A3'), date(seen), date_add(day, INTERVAL 18 YEAR), CAST(name AS VARCHAR(3)), seen::TIMESTAMPTZ, isnan(dose) FROM visits;

@@ -164,6 +164,10 @@ fn mistakes_and_unsupported_sql_are_named() {
             "'%é' is not supported in the format of a date",
         ),
         ("SELECT strptime(code, '%d') FROM numbers", "cannot read 'x' in the format '%d'"),
+        (
+            "SELECT 1 FROM keys WHERE NOT ((k, size) IN (SELECT 1, NULL))",
+            "a row value and a subquery, other than…",
+        ),
         ("SELECT $year", "the parameter $year has no value"),
         (
             "SELECT $year, ?",
@@ -379,6 +383,28 @@ fn intervals_are_shown_as_text_and_tables_described() {
             "share|float;early|boolean",
         ),
     ]);
+}
+
+/// The lines of the plan of `sql`, without their estimates.
+fn steps(sql: &str) -> Vec<String> {
+    let plan = answer(&tables(), &format!("EXPLAIN {sql}"));
+    plan.split(';').map(|line| line.split('|').next().unwrap().trim().into()).collect()
+}
+
+#[test]
+fn filters_reach_shared_rows_and_outer_joins() {
+    let shared = "WITH t AS (SELECT k, count(*) AS n FROM facts GROUP BY k) SELECT a.n + b.n FROM t a, t b WHERE a.k = 1 AND b.k";
+    assert!(steps(&format!("{shared} = 5")).contains(&"scan facts where k IN (1, 5)".into()));
+    assert!(steps(&format!("{shared} = b.n")).contains(&"scan facts".into()));
+    let is_outer = |filter| {
+        let sql = format!("SELECT 1 FROM facts LEFT JOIN keys USING (k) WHERE {filter}");
+        steps(&sql).iter().any(|step| step.starts_with("left join"))
+    };
+    assert!(
+        !is_outer("size + id > 7")
+            && is_outer("size > 7 OR id > 7")
+            && is_outer("coalesce(size, 9) > 7")
+    );
 }
 
 /// A search that backtracked would take 2^5000 steps.

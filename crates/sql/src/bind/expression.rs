@@ -27,6 +27,8 @@ pub(super) struct Place<'a> {
     pub(super) aliases: &'a [(String, Expr)],
     pub(super) clause: &'static str,
     pub(super) takes_aggregates: bool,
+    /// Whether it is a term that must be true, so that NULL is as good as false.
+    pub(super) is_required: bool,
     /// The named windows, if it takes window functions.
     pub(super) windows: Option<&'a [NamedWindowDefinition]>,
     pub(super) outer: Outer<'a>,
@@ -37,7 +39,15 @@ pub(super) type Outer<'a> = Option<&'a Place<'a>>;
 
 impl<'a> Place<'a> {
     pub(super) fn new(scope: &'a Scope, clause: &'static str, outer: Outer<'a>) -> Self {
-        Self { scope, aliases: &[], clause, takes_aggregates: false, windows: None, outer }
+        Self {
+            scope,
+            aliases: &[],
+            clause,
+            takes_aggregates: false,
+            is_required: false,
+            windows: None,
+            outer,
+        }
     }
 
     /// Its own scope, and then those of the queries around it.
@@ -71,13 +81,17 @@ impl<'a> Place<'a> {
 impl Binder<'_> {
     /// The terms that must all be true.
     pub(super) fn predicate(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<Vec<Expr>> {
-        let expr = self.expression(syntax, place)?;
+        let expr = self.expression(syntax, Place { is_required: true, ..place })?;
         Ok(self.truth(expr, place.clause)?.into_terms(&Op::And))
     }
 
     pub(super) fn expression(&mut self, syntax: &Syntax, place: Place<'_>) -> Result<Expr> {
         self.depth += 1;
         check_depth(self.depth).and(self.spend(1))?;
+        let is_required = place.is_required;
+        let passes_on =
+            matches!(syntax, Syntax::Nested(_) | Syntax::BinaryOp { op: BinaryOperator::And, .. });
+        let place = Place { is_required: is_required && passes_on, ..place };
         // Each arm is a call, which keeps this frame small.
         let expr = match syntax {
             Syntax::Nested(inner) => self.expression(inner, place),
@@ -85,6 +99,11 @@ impl Binder<'_> {
                 self.chain(syntax, op, place)
             }
             Syntax::BinaryOp { left, op, right } => self.binary([left, right], op, place),
+            Syntax::In { expr, target, negated, global: false }
+                if let Syntax::Tuple(row) = &**expr =>
+            {
+                self.row_in(row, target, *negated, &Place { is_required, ..place })
+            }
             Syntax::Subquery(query) => self.scalar_subquery(query, &place),
             Syntax::Exists { subquery, negated } => self.exists(subquery, *negated, &place),
             _ => self.other(syntax, place),
@@ -162,6 +181,12 @@ impl Binder<'_> {
                     )?,
                     is_all,
                 )
+            }
+            Syntax::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. }
+            | Syntax::AllOp { left, compare_op: BinaryOperator::NotEq, right }
+                if let Syntax::Array(list) = &**right =>
+            {
+                (self.in_list(left, &list.elem, place)?, matches!(syntax, Syntax::AllOp { .. }))
             }
             Syntax::Like { negated, any: false, expr, pattern, escape_char }
             | Syntax::ILike { negated, any: false, expr, pattern, escape_char } => {
@@ -304,6 +329,13 @@ impl Binder<'_> {
                     datetime => self.shift(datetime, interval, *op == BinaryOperator::Minus, place),
                 }
             }
+            ([Syntax::Tuple(row), other], BinaryOperator::Eq | BinaryOperator::NotEq) => self
+                .row_in_list(
+                    row,
+                    core::slice::from_ref(other),
+                    *op == BinaryOperator::NotEq,
+                    place,
+                ),
             ([left, right], _) => {
                 let left = self.expression(left, place)?;
                 let right = self.expression(right, place)?;
@@ -438,13 +470,13 @@ fn name_of(syntax: &Syntax) -> &'static str {
         Syntax::AnyOp { .. }
         | Syntax::AllOp { .. }
         | Syntax::Like { .. }
-        | Syntax::ILike { .. } => "ANY or ALL, other than in a comparison with a subquery,",
+        | Syntax::ILike { .. } => "this kind of ANY or ALL",
         Syntax::SimilarTo { .. } => "ESCAPE after SIMILAR TO",
         Syntax::RLike { .. } => "RLIKE or REGEXP",
         Syntax::Collate { .. } => "COLLATE",
         Syntax::AtTimeZone { .. } => "AT TIME ZONE",
         Syntax::GroupingSets(_) | Syntax::Cube(_) | Syntax::Rollup(_) => "a grouping set here",
-        Syntax::Tuple(_) => "a row value",
+        Syntax::Tuple(_) => "a row value here",
         Syntax::Array(_) => "an array",
         Syntax::CompoundIdentifier(_) | Syntax::CompoundFieldAccess { .. } => {
             "a schema or a nested field"

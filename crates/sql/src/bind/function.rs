@@ -27,6 +27,8 @@ pub(super) const NAMES: &[&str] = &[
     "concat_ws",
     "current_date",
     "current_timestamp",
+    "date",
+    "date_add",
     "date_part",
     "datepart",
     "greatest",
@@ -108,6 +110,8 @@ impl Binder<'_> {
             ("grouping", 1..=63) => Ok(Expr::new(Op::Grouping, args, Type::Integer)),
             ("current_date" | "today", 0) => self.now(name, Type::Date),
             ("current_timestamp" | "now", 0) => self.now(name, Type::TIMESTAMP),
+            ("date", 1) => self.cast(args.remove(0), Type::Date),
+            ("date_add", 2) => self.arithmetic(Arithmetic::Add, args.remove(0), args.remove(0)),
             ("age", _) => unsupported!("age, other than in EXTRACT of its years or months,"),
             ("strftime", 2) if quoted(&args[0]).is_some() && args[1].kind.is_datetime() => {
                 args.reverse();

@@ -4,7 +4,7 @@ use alloc::vec;
 
 use sealstone_columnar::cell::{fits, float_cell};
 use sealstone_columnar::{MAX_DIGITS, Type};
-use sqlparser::ast::{self, DataType, ExactNumberInfo, TimezoneInfo};
+use sqlparser::ast::{self, DataType, ExactNumberInfo};
 
 use super::Binder;
 use super::typing::quoted;
@@ -73,11 +73,10 @@ impl Binder<'_> {
             | Int64 => Type::Integer,
             Real | Float4 | Float32 => Type::Real,
             Float(_) | Double(_) | DoublePrecision | Float8 | Float64 => Type::Float,
-            Text | Varchar(None) | CharacterVarying(None) | String(None) => Type::Text,
+            Text | Varchar(_) | CharacterVarying(_) | String(None) => Type::Text,
             Bool | Boolean => Type::Boolean,
             Date => Type::Date,
-            Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
-            | Datetime(None) => {
+            Timestamp(None, _) | Datetime(None) => {
                 // No digit of a timestamp is dropped.
                 let own = quoted(&expr).and_then(calendar::type_of).unwrap_or(expr.kind);
                 let has_nanos = matches!(own, Type::Timestamp { has_nanos: true, .. });
@@ -88,7 +87,6 @@ impl Binder<'_> {
                     quoted(&expr).and_then(|text| interval::parse(text, Type::MONTHS)).is_some();
                 Type::Interval { has_months: has_months || expr.kind == Type::MONTHS }
             }
-            Varchar(_) | Char(_) | Character(_) => unsupported!("a length in the type {name}"),
             Array(_) => unsupported!("an array"),
             _ => unsupported!("the type {name}"),
         };

@@ -17,6 +17,7 @@ mod lookalikes;
 mod parameters;
 mod position;
 mod regex;
+mod row_value;
 mod scope;
 mod select;
 mod set_operation;

@@ -72,7 +72,7 @@ impl Binder<'_> {
         });
     }
 
-    fn add_mark(&mut self, plan: Plan, predicates: Vec<Expr>) -> Expr {
+    pub(super) fn add_mark(&mut self, plan: Plan, predicates: Vec<Expr>) -> Expr {
         let mark = self.columns.add("EXISTS(…)", Type::Boolean);
         self.subqueries.push(Subquery {
             kind: JoinKind::Mark(mark),

@@ -2,7 +2,9 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::fmt::Write;
 
+use md5::Md5;
 use sealstone_columnar::Type;
 use sealstone_columnar::cell::float_cell;
 use sha2::{Digest, Sha256};
@@ -19,11 +21,9 @@ const MAX_CHARACTERS: usize = 1000;
 
 pub(super) static ALL: &[Scalar] = &[
     Scalar::new(&["sha256"], &[Text], Type::Text, |args, to| {
-        let mut digits = [0; 64];
-        let digits = base16ct::lower::encode_str(&Sha256::digest(args[0].text), &mut digits);
-        to.write_str(digits.expect("a byte has two digits"))?;
-        Ok(0)
+        write_hash::<Sha256>(args[0].text, to)
     }),
+    Scalar::new(&["md5"], &[Text], Type::Text, |args, to| write_hash::<Md5>(args[0].text, to)),
     Scalar::new(&["strip_accents"], &[Text], Type::Text, |args, to| {
         match args[0].text {
             text if text.is_ascii() => to.write_str(text),
@@ -47,6 +47,15 @@ pub(super) static ALL: &[Scalar] = &[
     })
     .partial(),
 ];
+
+fn write_hash<D: Digest>(text: &str, to: &mut dyn Write) -> Result<i128> {
+    let mut digits = [0; 64];
+    to.write_str(
+        base16ct::lower::encode_str(&D::digest(text), &mut digits)
+            .expect("it has at most 32 bytes"),
+    )?;
+    Ok(0)
+}
 
 /// The characters of both strings.
 fn compared(args: &[Argument<'_>]) -> Result<[Vec<char>; 2]> {

@@ -22,6 +22,7 @@ pub(super) static ALL: &[Scalar] = &[
         number::checked(Some((dividend - remainder) / divisor), Type::Integer)
     })
     .partial(),
+    Scalar::new(&["isnan"], &[Float], Type::Boolean, |args, _| Ok(args[0].float().is_nan().into())),
     of_one(&["floor"], |args, _| Ok(float_cell(libm::floor(args[0].float())))),
     of_one(&["ceil", "ceiling"], |args, _| Ok(float_cell(libm::ceil(args[0].float())))),
     of_one(&["trunc"], |args, _| Ok(float_cell(libm::trunc(args[0].float())))),

@@ -62,6 +62,14 @@ pub(super) static ALL: &[Scalar] = &[
         }
         write(to, text.split(old).flat_map(|part| [new, part]).skip(1))
     }),
+    Scalar::new(&["translate"], &[Text, Text, Text], Type::Text, |args, to| {
+        let translated = |c| match args[1].text.chars().position(|old| old == c) {
+            Some(position) => args[2].text.chars().nth(position),
+            None => Some(c),
+        };
+        args[0].text.chars().filter_map(translated).try_for_each(|c| to.write_char(c))?;
+        Ok(0)
+    }),
     Scalar::new(&["split_part"], &[Text, Text, Integer], Type::Text, |args, to| {
         write(to, split_part(args[0].text, args[1].text, args[2].cell))
     }),

@@ -3,11 +3,15 @@
 //! The engine keeps only counts, sums and extremes for a group. A mean or a variance is a formula of
 //! those. What needs all values in order, such as a median, is a window function over the group.
 
+mod moments;
+mod ordered;
+
 use alloc::vec;
 use alloc::vec::Vec;
 
 use sealstone_columnar::Type;
-use sealstone_columnar::cell::{float_cell, float_of};
+use sealstone_columnar::cell::float_cell;
+use sqlparser::ast;
 
 use super::Binder;
 use super::call::Call;
@@ -17,7 +21,6 @@ use super::window::Specification;
 use crate::Result;
 use crate::error::{refuse, unsupported};
 use crate::expr::function::Parameter;
-use crate::expr::moments::{CO_MOMENT, PRECISE, PRODUCT};
 use crate::expr::window::WindowFunction;
 use crate::expr::{Arithmetic, Comparison, Expr, Function, Op};
 use crate::plan::SortKey;
@@ -35,15 +38,22 @@ pub(super) const NAMES: &[&str] = &[
     "covar_pop",
     "covar_samp",
     "every",
+    "first",
+    "last",
     "max",
     "max_by",
+    "mean",
     "median",
     "min",
     "min_by",
+    "mode",
     "percentile_cont",
     "percentile_disc",
+    "quantile",
     "quantile_cont",
     "quantile_disc",
+    "regr_intercept",
+    "regr_slope",
     "stddev",
     "stddev_pop",
     "stddev_samp",
@@ -73,7 +83,11 @@ fn is_known(value: Expr) -> Expr {
 impl Binder<'_> {
     #[inline(never)]
     pub(super) fn aggregate_call(&mut self, call: &Call<'_>, place: Place<'_>) -> Result<Expr> {
-        let name = &*call.name;
+        let name = match &*call.name {
+            "mean" => "avg",
+            "quantile" => "quantile_disc",
+            name => name,
+        };
         if !place.takes_aggregates && call.over.is_none() {
             refuse!("the aggregate {name} cannot be in {}", place.clause);
         }
@@ -82,7 +96,10 @@ impl Binder<'_> {
             Some(_) => place.in_window(),
             None => place.in_aggregate(),
         };
-        let mut args = self.arguments(&call.args, place)?;
+        let mut args = match call.args[..] {
+            [ast::Expr::Tuple(row)] if name == "count" => vec![self.row_as_text(row, place)?],
+            _ => self.arguments(&call.args, place)?,
+        };
         let order = self.sort_keys(call.order.iter().chain(call.within_group), place)?;
         let filter = call.filter.map(|filter| self.expression(filter, place)).transpose()?;
         let filter = filter.map(|filter| self.truth(filter, "FILTER")).transpose()?;
@@ -101,8 +118,10 @@ impl Binder<'_> {
             ("percentile_cont" | "percentile_disc", ..) => {
                 refuse!("{name} needs a fraction, and then WITHIN GROUP (ORDER BY value)")
             }
+            ("mode", 0, 1) if call.order.is_empty() => self.mode(order[0].clone(), rows),
             (.., 1..) => refuse!("{name} takes no WITHIN GROUP"),
             ("string_agg", 1 | 2, _) => self.string_agg(args, order, rows),
+            ("first" | "last", 1, _) => self.first(name, args.remove(0), order, rows),
             _ if !order.is_empty() => unsupported!("ORDER BY in {name}"),
             _ => self.aggregate_of(name, args, rows),
         }
@@ -120,6 +139,13 @@ impl Binder<'_> {
                 let result = self.aggregate_of(name, vec![micros], rows)?;
                 self.time_of(result, Type::DURATION)
             }
+            ("sum", 1) if args[0].kind == Type::Boolean => {
+                self.basic(Function::Sum, Some(self.cast(args.remove(0), Type::Integer)?), rows)
+            }
+            ("mode", 1) => self.mode(
+                SortKey { expr: args.remove(0), is_descending: false, nulls_first: false },
+                rows,
+            ),
             ("sum", 1) => self.basic(Function::Sum, Some(self.number(name, args.remove(0))?), rows),
             ("avg", 1) => {
                 let input = self.number(name, args.remove(0))?;
@@ -161,10 +187,14 @@ impl Binder<'_> {
                     self.function("sqrt", vec![variance])
                 }
             }
-            ("corr" | "covar_pop" | "covar_samp", 2) if rows.is_distinct => {
+            ("corr" | "covar_pop" | "covar_samp" | "regr_intercept" | "regr_slope", 2)
+                if rows.is_distinct =>
+            {
                 unsupported!("DISTINCT in {name}")
             }
-            ("corr" | "covar_pop" | "covar_samp", 2) => self.of_pairs(name, args, rows),
+            ("corr" | "covar_pop" | "covar_samp" | "regr_intercept" | "regr_slope", 2) => {
+                self.of_pairs(name, args, rows)
+            }
             (_, count) => refuse!("{name} cannot take {count} arguments"),
         }
     }
@@ -205,129 +235,21 @@ impl Binder<'_> {
         }
         // A frame that starts with its partition has a value just if it has the first copy.
         let mut equal = match &rows.window {
-            Some(window) if window.is_whole() => {
-                Specification::of_partitions(window.partition.clone())
-            }
-            Some(window) if window.is_cumulative() => window.without_frame(),
-            Some(_) => unsupported!("DISTINCT over a frame whose start moves"),
-            None => Specification::of_groups(),
+            Some(window) if window.is_cumulative() && !window.is_whole() => window.without_frame(),
+            _ => self.whole("DISTINCT", rows)?,
         };
         equal.partition.push(self.copy(&value)?);
         let number = self.over(WindowFunction::RowNumber, Vec::new(), Type::Integer, &equal)?;
         Ok(self.only_if(self.compare(Comparison::EQUAL, number, integer(1))?, value))
     }
 
-    /// `function` of all `rows` in `order`. The result has the type of the first argument.
-    fn in_order(
-        &mut self,
-        name: &str,
-        function: WindowFunction,
-        args: Vec<Expr>,
-        order: Vec<SortKey>,
-        rows: &Rows,
-    ) -> Result<Expr> {
-        let mut window = match &rows.window {
+    /// A window of all `rows`, in no order.
+    fn whole(&self, name: &str, rows: &Rows) -> Result<Specification> {
+        match &rows.window {
             Some(window) if !window.is_whole() => unsupported!("{name} over a frame that moves"),
-            Some(window) => Specification::of_partitions(window.partition.clone()),
-            None => Specification::of_groups(),
-        };
-        window.order = order;
-        let kind = args[0].kind;
-        let result = self.over(function, args, kind, &window)?;
-        if rows.window.is_some() {
-            return Ok(result);
+            Some(window) => Ok(Specification::of_partitions(window.partition.clone())),
+            None => Ok(Specification::of_groups()),
         }
-        // Only one row of each group has it.
-        self.basic(Function::Min, Some(result), &rows.all())
-    }
-
-    fn percentile(
-        &mut self,
-        name: &str,
-        key: SortKey,
-        fraction: Expr,
-        rows: &Rows,
-    ) -> Result<Expr> {
-        let fraction = self.argument(name, fraction, Parameter::Float)?;
-        let is_fraction = |cell| !fraction.is_null() && (0.0..=1.0).contains(&float_of(cell));
-        if !fraction.constant().is_some_and(is_fraction) {
-            refuse!("{name} needs a constant fraction, from 0 to 1");
-        }
-        if !name.ends_with("disc")
-            && (key.expr.kind.is_datetime() || key.expr.kind == Type::DURATION)
-        {
-            let kind = if key.expr.kind.is_datetime() { Type::TIMESTAMP } else { Type::DURATION };
-            let expr = self.retype(self.cast(key.expr, kind)?, Type::Integer);
-            let micros = self.percentile(name, SortKey { expr, ..key }, fraction, rows)?;
-            return self.time_of(micros, kind);
-        }
-        let (function, value) = match name.ends_with("disc") {
-            true => (WindowFunction::PercentileDisc, key.expr),
-            false => {
-                (WindowFunction::PercentileCont, self.argument(name, key.expr, Parameter::Float)?)
-            }
-        };
-        let value = self.kept(value, rows)?;
-        if let Some(window) =
-            rows.window.as_ref().filter(|window| !window.is_whole() && !key.is_descending)
-        {
-            let kind = value.kind;
-            return self.over(function, vec![value, fraction], kind, window);
-        }
-        let key = SortKey { expr: self.copy(&value)?, nulls_first: false, ..key };
-        self.in_order(name, function, vec![value, fraction], vec![key], rows)
-    }
-
-    fn string_agg(
-        &mut self,
-        mut args: Vec<Expr>,
-        order: Vec<SortKey>,
-        rows: &Rows,
-    ) -> Result<Expr> {
-        args.resize(2, Expr::of_text(b","));
-        let separator = self.argument("string_agg", args.remove(1), Parameter::Text)?;
-        let value = self.kept(self.cast(args.remove(0), Type::Text)?, rows)?;
-        self.in_order("string_agg", WindowFunction::StringAgg, vec![value, separator], order, rows)
-    }
-
-    /// An aggregate of the rows in which neither argument is NULL.
-    fn of_pairs(&mut self, name: &str, args: Vec<Expr>, rows: &Rows) -> Result<Expr> {
-        let mut sides = Vec::new();
-        for (own, other) in [(0, 1), (1, 0)] {
-            let (own, other) = (self.copy(&args[own])?, self.copy(&args[other])?);
-            let own = self.argument(name, own, Parameter::Float)?;
-            sides.push(self.filtered(self.only_if(is_known(other), own), rows)?);
-        }
-        let (x, y, rows) = (&sides[0], &sides[1], &rows.all());
-        let covariance = self.covariance([x, y], name != "covar_samp", rows)?;
-        if name != "corr" {
-            return Ok(covariance);
-        }
-        let mut scale = float(1.0);
-        for side in [x, y] {
-            let variance = self.covariance([side; 2], true, rows)?;
-            let deviation = self.function("sqrt", vec![variance])?;
-            scale = self.arithmetic(Arithmetic::Multiply, scale, deviation)?;
-        }
-        let scale = self.function("nullif", vec![scale, float(0.0)])?;
-        self.arithmetic(Arithmetic::Divide, covariance, scale)
-    }
-
-    /// Of two floats that are NULL in the same rows.
-    fn covariance(&mut self, [x, y]: [&Expr; 2], is_population: bool, rows: &Rows) -> Result<Expr> {
-        let counted = self.copy(x)?;
-        let count = self.basic(Function::Count, Some(counted), rows)?;
-        let (mut sums, one) = (vec![self.copy(&count)?], float(1.0));
-        for [a, b] in [[x, y], [x, &one], [y, &one]] {
-            let product =
-                Expr::new(Op::Call(&PRODUCT), vec![self.copy(a)?, self.copy(b)?], PRECISE);
-            sums.push(self.basic(Function::PreciseSum, Some(product), rows)?);
-        }
-        let moment = Expr::new(Op::Call(&CO_MOMENT), sums, Type::Float);
-        let divisor =
-            self.arithmetic(Arithmetic::Subtract, count, integer((!is_population).into()))?;
-        let divisor = self.function("nullif", vec![divisor, integer(0)])?;
-        self.arithmetic(Arithmetic::Divide, moment, divisor)
     }
 }
 
