@@ -10,6 +10,7 @@ use crate::{audit, enclave, python};
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
+    "fmt --manifest-path examples/datafusion/Cargo.toml --check",
     "clippy --package sealstone-operators --package sealstone-store --no-default-features -- -D warnings",
     r#"clippy --package sealstone-enclave --features own-join -- -D warnings
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="emulated""#,
@@ -17,9 +18,9 @@ const CHECKS: &[&str] = &[
         -Cpanic=abort --cfg sealstone_image --cfg sealstone_image="sgx""#,
     // These come last, since they wait for the emulated image.
     "clippy --package sealstone --no-default-features -- -D warnings",
-    "clippy --locked --workspace --all-targets --features rdma -- -D warnings",
+    "clippy --locked --workspace --all-targets --features rdma,sealstone-operators/arrow -- -D warnings",
     // With the examples, the dependencies have the features with which clippy has checked them.
-    "doc --workspace --no-deps --features rdma --lib --examples --bin xtask --bin peers",
+    "doc --workspace --no-deps --features rdma,sealstone-operators/arrow --lib --examples --bin xtask --bin peers",
 ];
 
 const PYTHON_CHECKS: &[&str] = &[

@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
-use sealstone_operators::pipelined::{mark_between, positions};
+use sealstone_operators::batch::{mark_between, positions};
 use sealstone_operators::{Buffer, Context, Isa, Memory, Result};
 
 /// The most rows of a batch: few enough that the values of an expression stay in the cache.
@@ -16,8 +16,7 @@ pub const BATCH_ROWS: usize = 2048;
 #[macro_export]
 macro_rules! vectorise {
     ($isa:expr, $kernel:expr) => {
-        $crate::with_isa(
-            $isa,
+        $isa.enable(
             #[inline(always)]
             || $kernel,
         )

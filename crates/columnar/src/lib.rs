@@ -44,8 +44,6 @@ pub use chunk::{Chunk, DecodeError};
 pub use column::{Column, Packed};
 pub use growing::Growing;
 pub use lanes::{BATCH_ROWS, Lanes, Pool};
-#[doc(hidden)]
-pub use sealstone_operators::pipelined::with_isa;
 pub use text::{Span, Text, TextBuilder};
 pub use types::{Field, MAX_DIGITS, Type, Value};
 pub use vector::{Cells, Flags, Vector, and, range_of};

@@ -60,6 +60,11 @@ pub enum Error {
     /// An [`Oram`](crate::oblivious::Oram) has had more bad luck than anyone should expect.
     #[error("the stash of an ORAM has overflowed")]
     StashOverflow,
+    /// The keys of a join's two sides cannot be compared.
+    #[error(
+        "both sides of a join need the same number of keys, at least one, with text opposite text"
+    )]
+    KeysDiffer,
 }
 
 impl Error {

@@ -105,4 +105,10 @@ impl Isa {
     pub const fn instruction_set(self) -> InstructionSet {
         self.0
     }
+
+    /// Calls `kernel`, which the compiler may vectorise for this set as far as it is inlined.
+    #[inline(always)]
+    pub fn enable<R>(self, kernel: impl FnOnce() -> R) -> R {
+        crate::vector::vectorise!(self, |_| kernel())
+    }
 }

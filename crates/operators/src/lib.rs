@@ -13,6 +13,8 @@
 //! ([`Memory`]). Rows come from a slice or a [`Source`], and a join's matches go to a
 //! [`Sink`](join::Sink).
 //!
+//! An engine whose rows come as batches of columns, with NULLs and text, uses [`batch`] instead.
+//!
 //! [`join::Method`] lists the join algorithms. Those that hide which memory they use are built from the
 //! parts in [`oblivious`].
 //!
@@ -22,6 +24,7 @@
 //! |---|---|---|
 //! | `std` | yes | Detects the instruction set and cache size; asks the system for huge pages and randomness |
 //! | `rayon` | yes | Runs on rayon's current pool |
+//! | `arrow` | no | The module `arrow`, which joins and scans Arrow arrays |
 //! | `serde` | no | Serialises settings and errors |
 //!
 //! Without `std` the crate needs only `core` and `alloc`, and executes no instruction that an
@@ -33,7 +36,10 @@ extern crate alloc;
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
+#[cfg(feature = "arrow")]
+pub mod arrow;
 pub mod baseline;
+pub mod batch;
 mod bitvector;
 mod context;
 mod error;
@@ -43,8 +49,6 @@ pub mod join;
 mod memory;
 pub mod oblivious;
 pub mod partition;
-#[doc(hidden)]
-pub mod pipelined;
 mod prefetch;
 mod register;
 pub mod scan;
@@ -64,7 +68,7 @@ pub use context::{Context, Observer, PhaseGuard};
 pub use error::{Error, Result};
 pub use isa::{InstructionSet, Isa};
 pub use join::{Join, JoinKind};
-pub use memory::{Buffer, Memory};
+pub use memory::{AtomicWords, Buffer, Memory};
 pub use scan::Scan;
 pub use source::{Input, Source};
 pub use tasks::Lock;
@@ -78,3 +82,7 @@ pub use workers::{Serial, Workers};
 ///
 /// Row ids are 32 bits wide, and `u32::MAX` is left free for callers to mean "no row".
 pub const MAX_ROWS: usize = u32::MAX as usize;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/operators.md")]
+struct Manual;

@@ -80,4 +80,4 @@ pub enum Kind {
 }
 
 /// In a message of rows, the id that a left join gives a table in which it found no match.
-pub const NO_ROW: u32 = u32::MAX;
+pub use sealstone_operators::batch::NO_ROW;

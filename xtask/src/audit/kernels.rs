@@ -47,7 +47,7 @@ pub(super) fn at(unroll: Unroll) -> Vec<Kernel> {
     ];
     kernels.extend(updates.map(|(types, update, tuple_bytes)| Kernel {
         name: format!(
-            "pipelined::update<{types}, sealstone_operators::pipelined::{update}, {factor}>"
+            "batch::groups::update<{types}, sealstone_operators::batch::groups::{update}, {factor}>"
         ),
         tuples: factor.get(),
         tuple_bytes,

@@ -7,7 +7,7 @@ mod pack;
 use alloc::sync::Arc;
 use core::ops::Range;
 
-use sealstone_operators::pipelined::mark_between;
+use sealstone_operators::batch::mark_between;
 use sealstone_operators::{Buffer, Isa};
 
 use crate::Text;

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sealstone_columnar::{Column, Flags, Vector, match_offsets, vectorise};
-use sealstone_operators::pipelined::set_bits;
+use sealstone_operators::batch::set_bits;
 use sealstone_operators::{Buffer, Context};
 use sealstone_sql::expr::ColumnId;
 

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use sealstone_columnar::{Chunk, Growing};
 use sealstone_operators::Tuple;
-use sealstone_operators::pipelined::partition;
+use sealstone_operators::batch::partition;
 
 use super::spool::Spool;
 use super::{Execution, Worker};

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use anyhow::Result;
 use arrow_buffer::{Buffer, ScalarBuffer};
 use bytes::BytesMut;
-use sealstone_operators::pipelined::prefetch;
+use sealstone_operators::batch::prefetch;
 
 use crate::spill::{PADDING_BYTES, Spill};
 use crate::spreadsheet;

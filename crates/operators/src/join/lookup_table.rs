@@ -7,15 +7,13 @@ use super::index::{Lookup, Reader, SharedTable, Site};
 use super::methods::{Layout, Sample, Tables};
 use super::pairs::PairBuffer;
 use super::{Index, Sink};
-use crate::{Context, Isa, Key, Result, Tuple, Unroll};
+use crate::{Context, Error, Isa, Key, Memory, Result, Tuple, Unroll};
 
 /// A hash table of more rows than this is built by all workers.
 const MAX_SERIAL_ROWS: usize = 1 << 19;
 
-/// Takes the payloads of matching probes and build tuples.
-type Matches<'a, K> = &'a mut dyn FnMut(&[K], &[K]) -> Result<()>;
-
-/// The table that `auto` would choose for some tuples, if it did not partition.
+/// The table that [`Method::Auto`](super::Method::Auto) would choose for some tuples, if it did not
+/// partition. A [`Prober`] searches it, and its `Display` names its kind.
 pub struct LookupTable<K>(Built<K>);
 
 #[expect(clippy::large_enum_variant, reason = "a join has one")]
@@ -39,6 +37,26 @@ impl<K: Key> LookupTable<K> {
         let (layout, _) = tables.build(layout, [tuples].into_iter(), 0, range, site)?;
         Ok(Self(Built::Serial(tables, layout)))
     }
+
+    /// Whether `probes` have more than `most` matches. It stops counting there.
+    pub fn has_more_matches(
+        &self,
+        probes: &[Tuple<K>],
+        most: usize,
+        context: &Context<'_>,
+    ) -> Result<bool> {
+        let mut room = most;
+        let counted =
+            Prober::new(context.memory())?.find(context.isa(), self, probes, |matches, _| {
+                room.checked_sub(matches.len()).map(|left| room = left).ok_or(())
+            });
+        Ok(counted.is_err())
+    }
+
+    /// Whether it is an array with the key as its index. Its keys are then distinct.
+    pub(crate) fn is_direct(&self) -> bool {
+        matches!(self.0, Built::Serial(_, Layout::Direct))
+    }
 }
 
 impl<K> fmt::Display for LookupTable<K> {
@@ -50,22 +68,39 @@ impl<K> fmt::Display for LookupTable<K> {
     }
 }
 
-/// One worker's memory for probing.
-pub struct Prober<K>(PairBuffer<K>, Isa);
+/// One worker's memory for probing any [`LookupTable`].
+pub struct Prober<K>(PairBuffer<K>);
 
 impl<K: Key> Prober<K> {
     /// Reserves that memory.
-    pub fn new(context: &Context<'_>) -> Result<Self> {
-        Ok(Self(PairBuffer::new(context.memory())?, context.isa()))
+    pub fn new(memory: &Memory) -> Result<Self> {
+        PairBuffer::new(memory).map(Self)
     }
 
-    /// Calls `matches` with the payloads of matching probes and build tuples, at most 1,024 at once.
-    pub fn find(
+    /// Calls `matches` with the payloads of matching probes and build tuples, in any order and at most
+    /// 1,024 at once. Its first error ends the search.
+    pub fn find<E>(
         &mut self,
+        isa: Isa,
+        table: &LookupTable<K>,
+        probes: &[Tuple<K>],
+        mut matches: impl FnMut(&[K], &[K]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut failure = None;
+        self.search(isa, table, probes, &mut |probes, builds| {
+            failure = matches(probes, builds).err();
+            if failure.is_some() { Err(Error::Stopped) } else { Ok(()) }
+        });
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn search(
+        &mut self,
+        isa: Isa,
         table: &LookupTable<K>,
         probes: &[Tuple<K>],
         matches: Matches<'_, K>,
-    ) -> Result<()> {
+    ) {
         let shared;
         let lookup: &dyn Lookup<K> = match &table.0 {
             Built::Serial(tables, layout) => tables.get(*layout),
@@ -74,11 +109,13 @@ impl<K: Key> Prober<K> {
                 &shared
             }
         };
-        let (mut reader, mut sink) =
-            (Reader { lookup, isa: self.1, buffer: &mut self.0 }, Local(matches));
-        probes.chunks(BATCH_ROWS).try_for_each(|batch| reader.find(batch, &mut sink))
+        let (mut reader, mut sink) = (Reader { lookup, isa, buffer: &mut self.0 }, Local(matches));
+        // A lookup fails only if its sink does.
+        _ = probes.chunks(BATCH_ROWS).try_for_each(|batch| reader.find(batch, &mut sink));
     }
 }
+
+type Matches<'a, K> = &'a mut dyn FnMut(&[K], &[K]) -> Result<()>;
 
 struct Local<'a, K>(Matches<'a, K>);
 

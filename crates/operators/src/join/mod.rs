@@ -16,6 +16,8 @@ mod sink;
 
 use alloc::vec::Vec;
 
+use spin::mutex::SpinMutex;
+
 use crate::{Context, Error, Input, Key, Memory, Result, Tuple};
 pub(crate) use methods::Compiled;
 pub use methods::{BTree, Method, Tuned};
@@ -195,6 +197,39 @@ impl<'a, K: Key> Join<'a, K> {
         let mut sinks: Vec<_> = (0..self.context.threads()).map(|_| Padded(new_sink())).collect();
         self.run(&mut sinks.iter_mut().map(|sink| &mut sink.0 as &mut dyn Sink<K>))?;
         Ok(sinks.into_iter().map(|sink| sink.0).collect())
+    }
+
+    /// Like [`feed`](Self::feed), for a receiver that has errors of its own. `take` gets a worker's state,
+    /// some left payloads and, if they have partners, the right ones. Its first error ends the join.
+    ///
+    /// ```
+    /// use std::error::Error;
+    /// use std::io::Write;
+    ///
+    /// use sealstone_operators::{Join, Tuple};
+    ///
+    /// let keys = Tuple::from_keys(&[7_u32, 8]);
+    /// let texts = Join::new(&keys, &keys).try_feed(Vec::new, |text, left, _right| {
+    ///     left.iter().try_for_each(|row| writeln!(text, "{row}")).map_err(Box::<dyn Error + Send + Sync>::from)
+    /// })?;
+    /// assert_eq!(texts.concat().len(), 4);
+    /// # Ok::<(), Box<dyn Error + Send + Sync>>(())
+    /// ```
+    pub fn try_feed<S: Send, E: From<Error> + Send>(
+        &self,
+        mut new_state: impl FnMut() -> S,
+        take: impl Fn(&mut S, &[K], Option<&[K]>) -> Result<(), E> + Sync,
+    ) -> Result<Vec<S>, E> {
+        let failure = SpinMutex::<_>::new(None);
+        let take = |state: &mut S, left: &[K], right: Option<&[K]>| {
+            take(state, left, right).map_err(|error| {
+                failure.lock().get_or_insert(error);
+                Error::Stopped
+            })
+        };
+        let sinks = self.feed(|| sink::Visit { state: new_state(), take: &take });
+        let states = sinks.map(|sinks| sinks.into_iter().map(|sink| sink.state).collect());
+        failure.into_inner().map_or_else(|| Ok(states?), Err)
     }
 
     fn run(&self, sinks: &mut dyn Iterator<Item = &mut dyn Sink<K>>) -> Result<()> {

@@ -65,6 +65,24 @@ pub trait Sink<K: Key>: Send {
     }
 }
 
+/// A function, and the state that it works on.
+pub(super) struct Visit<S, F> {
+    pub(super) state: S,
+    pub(super) take: F,
+}
+
+impl<K: Key, S: Send, F: Fn(&mut S, &[K], Option<&[K]>) -> Result<()> + Send> Sink<K>
+    for Visit<S, F>
+{
+    fn pairs(&mut self, left: &[K], right: &[K]) -> Result<()> {
+        (self.take)(&mut self.state, left, Some(right))
+    }
+
+    fn lone(&mut self, left: &[K]) -> Result<()> {
+        (self.take)(&mut self.state, left, None)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Count(pub(super) u64);
 

@@ -1,5 +1,6 @@
 //! The budget from which everything that grows with the data is reserved.
 
+mod atomic_words;
 mod block;
 
 use alloc::sync::{Arc, Weak};
@@ -12,6 +13,7 @@ use bytemuck::Pod;
 use spin::mutex::SpinMutex;
 
 use crate::{Error, Result};
+pub use atomic_words::AtomicWords;
 use block::Block;
 
 /// Smaller blocks go back to the allocator, which reuses them without a page fault.

@@ -1,5 +1,8 @@
 //! Compares the operators, through their public interface, with naive versions.
 
+#[cfg(feature = "arrow")]
+mod arrow;
+mod batch;
 mod generator;
 mod join_auto;
 mod join_cases;

@@ -1,7 +1,7 @@
 //! Integers as their differences, packed in blocks.
 
 use sealstone_operators::Isa;
-use sealstone_operators::pipelined::unpack;
+use sealstone_operators::batch::unpack;
 
 use super::hybrid::short_run_value;
 use super::{varint, zigzag};

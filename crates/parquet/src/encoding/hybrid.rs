@@ -1,7 +1,7 @@
 //! Runs of one value, and runs of values packed in a few bits each.
 
 use sealstone_operators::Isa;
-use sealstone_operators::pipelined::unpack;
+use sealstone_operators::batch::unpack;
 
 use super::varint;
 

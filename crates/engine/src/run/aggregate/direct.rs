@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use sealstone_columnar::{Growing, Lanes, Text, Vector, vectorise};
 use sealstone_operators::Unroll;
-use sealstone_operators::pipelined::store_at;
+use sealstone_operators::batch::store_at;
 
 use crate::evaluate::Evaluator;
 use crate::{Result, Settings};

@@ -9,7 +9,7 @@ use sealstone_columnar::cell::{NULL, fits, float_of};
 use sealstone_columnar::{
     Array, Cells, Column, Growing, Text, TextBuilder, Type, Values, Vector, vectorise,
 };
-use sealstone_operators::pipelined::{add_floats_to_groups, add_to_groups, min_of_groups};
+use sealstone_operators::batch::{add_floats_to_groups, add_to_groups, min_of_groups};
 use sealstone_operators::{Context, Memory, Unroll};
 use sealstone_sql::expr::moments::Precise;
 use sealstone_sql::expr::number::{calculate, overflow};

@@ -6,9 +6,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use sealstone_columnar::Column;
-use sealstone_operators::Memory;
+use sealstone_operators::{AtomicWords, Memory};
 
-use super::atomic_words::AtomicWords;
 use crate::Result;
 
 pub(super) struct Dictionary<'a> {

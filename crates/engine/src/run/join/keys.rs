@@ -6,8 +6,8 @@
 use alloc::vec::Vec;
 use core::ops::Deref;
 
-use sealstone_columnar::{Cells, Chunk, Column, Flags, Lanes, Type, Vector, and, vectorise};
-use sealstone_operators::{Buffer, Context, Key, Tuple};
+use sealstone_columnar::{Cells, Chunk, Column, Flags, Lanes, Type, and, vectorise};
+use sealstone_operators::{Buffer, Context, Key, Tuple, batch};
 use sealstone_sql::expr::Expr;
 
 use crate::Result;
@@ -30,74 +30,23 @@ impl Code for u64 {
     }
 }
 
-/// The values that one part of the key has on the build side.
-#[derive(Clone, Copy)]
-struct Digit {
-    min: i64,
-    /// The greatest offset from `min`.
-    span: u64,
-}
-
-impl Digit {
-    /// Appends this digit to `codes`, and clears `found` for each row whose `key` is not in range.
-    fn append(
-        self,
-        key: &Vector<'_>,
-        codes: &mut [u64],
-        found: &mut [u8],
-        evaluator: &Evaluator,
-    ) -> Result<()> {
-        let Self { min, span } = self;
-        let narrowed;
-        let cells = match &key.cells {
-            Cells::Narrow(cells) => cells,
-            Cells::Wide(cells) => {
-                found
-                    .iter_mut()
-                    .zip(&**cells)
-                    .for_each(|(found, &cell)| *found &= u8::from(i64::try_from(cell).is_ok()));
-                narrowed = evaluator.pool.collect(cells.iter().map(|&cell| cell as i64))?;
-                &narrowed
-            }
-        };
-        let rows = codes.iter_mut().zip(found.iter_mut()).zip(&**cells);
-        vectorise!(
-            evaluator.isa,
-            rows.for_each(move |((code, found), cell)| {
-                let offset = cell.wrapping_sub(min) as u64;
-                *code = code.wrapping_mul(span.wrapping_add(1)).wrapping_add(offset);
-                *found &= u8::from(offset <= span);
-            })
-        );
-        Ok(())
-    }
-}
-
-/// The digits of all parts of a key, unless codes are hashes.
-pub(super) struct Coding(Option<Vec<Digit>>);
+/// How the codes of one join are made, unless they are hashes.
+pub(super) struct Coding(Option<batch::Coding>);
 
 impl Coding {
     pub(super) const HASHES: Self = Self(None);
 
     /// For the `keys` of `build`, which are its columns.
     pub(super) fn new(keys: &[Expr], build: &Chunk) -> Self {
-        let digit = |key: &Expr| {
-            let [min, max] = column_of(key, build).range().filter(|_| key.kind != Type::Text)?;
-            Some(Digit { min, span: max.abs_diff(min) })
+        let range = |key: &Expr| {
+            Some(column_of(key, build).range().filter(|_| key.kind != Type::Text)?.map(i128::from))
         };
-        Some(Self(keys.iter().map(digit).collect()))
-            .filter(|coding| coding.codes().is_some())
-            .unwrap_or(Self::HASHES)
+        Self(keys.iter().map(range).collect::<Option<Vec<_>>>().and_then(batch::Coding::new))
     }
 
     /// Their number, unless they are hashes.
     pub(super) fn codes(&self) -> Option<u128> {
-        let codes = self
-            .0
-            .as_ref()?
-            .iter()
-            .try_fold(1_u128, |codes, digit| codes.checked_mul(u128::from(digit.span) + 1));
-        codes.filter(|&codes| codes <= 1 << 64)
+        self.0.as_ref().map(batch::Coding::codes)
     }
 
     /// The code of each row, and a 1 for each that can have a match.
@@ -110,10 +59,17 @@ impl Coding {
         let (keys, mut found) =
             (evaluator.evaluate_all(keys, batch)?, evaluator.pool.filled(batch.len(), 1)?);
         keys.iter().filter_map(|key| key.valid.as_deref()).for_each(|valid| and(&mut found, valid));
-        let Some(digits) = &self.0 else { return Ok((evaluator.hash(&keys, batch.len())?, found)) };
+        let Some(coding) = &self.0 else { return Ok((evaluator.hash(&keys, batch.len())?, found)) };
         let mut codes = evaluator.pool.filled(batch.len(), 0)?;
-        for (digit, key) in digits.iter().zip(&keys) {
-            digit.append(key, &mut codes, &mut found, evaluator)?;
+        for (part, key) in keys.iter().enumerate() {
+            match &key.cells {
+                Cells::Narrow(cells) => {
+                    coding.append(evaluator.isa, part, cells, &mut codes, &mut found)
+                }
+                Cells::Wide(cells) => {
+                    coding.append(evaluator.isa, part, cells, &mut codes, &mut found)
+                }
+            }
         }
         Ok((codes, found))
     }

@@ -1,7 +1,6 @@
 //! Joins. One side is stored, and the other streams past its table, unless that would not fit in
 //! the processor's cache or in the budget: then both are partitioned first.
 
-mod atomic_words;
 mod dictionary;
 mod emit;
 mod keys;

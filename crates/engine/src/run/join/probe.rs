@@ -4,10 +4,10 @@ use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 use sealstone_columnar::{BATCH_ROWS, Chunk, Column, Lanes, Type};
-use sealstone_operators::pipelined::{positions, set_bits, store_at};
+use sealstone_operators::batch::{positions, set_bits, store_at};
 use sealstone_sql::expr::ColumnId;
 use sealstone_sql::plan::JoinKind;
 
@@ -87,7 +87,7 @@ impl Pairs<'_> {
         let builds = &pairs.inputs[spec.probe_inputs].rows;
         let before = count_ones(self.matched);
         if spec.preserves_build {
-            mark(&table.matched, builds);
+            table.matched.set_bits(builds);
         }
         if spec.tracks_probes() {
             set_bits(unroll, &origins, bytemuck::cast_slice_mut(self.matched));
@@ -108,16 +108,6 @@ impl Pairs<'_> {
 
 fn count_ones(words: &[u64]) -> usize {
     words.iter().map(|word| word.count_ones() as usize).sum()
-}
-
-/// Sets each of `bits`. One that is set already is only read, so that workers can share its line.
-fn mark(words: &[AtomicU64], bits: &[u32]) {
-    for &bit in bits {
-        let (word, mask) = (&words[bit as usize / 64], 1 << (bit % 64));
-        if word.load(Relaxed) & mask == 0 {
-            word.fetch_or(mask, Relaxed);
-        }
-    }
 }
 
 /// The positions below `rows` whose bits in `words` are `wanted`.

@@ -9,7 +9,7 @@ use core::ops::Range;
 
 use sealstone_columnar::cell::NULL;
 use sealstone_columnar::{BATCH_ROWS, Chunk, Flags, Lanes, Type};
-use sealstone_operators::pipelined::sort;
+use sealstone_operators::batch::sort;
 use sealstone_operators::{Buffer, Context, Tuple};
 use sealstone_sql::expr::{Comparison, Expr, Fallibility, Op};
 

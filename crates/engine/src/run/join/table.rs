@@ -4,16 +4,14 @@ use alloc::vec::Vec;
 use core::cell::RefCell;
 
 use sealstone_columnar::Chunk;
-use sealstone_operators::pipelined::{LookupTable, Prober};
-use sealstone_operators::{Context, Tuple};
+use sealstone_operators::batch::{LookupTable, Prober};
+use sealstone_operators::{AtomicWords, Context, Tuple};
 
 use super::Spec;
-use super::atomic_words::AtomicWords;
 use super::keys::{Code, Coding, Tuples, keep_found};
 use super::probe::Pairs;
 use super::sorted::{Bounds, SortedIndex};
 use crate::Result;
-use crate::error::set_aside;
 use crate::evaluate::Batch;
 use crate::run::Worker;
 use crate::run::meter::note;
@@ -107,12 +105,7 @@ fn lookup_table<K: Code>(
     if !bounds.is_empty() || !spec.kind.keeps_right() {
         let sample =
             Vec::from_iter(tuples.iter().copied().step_by(tuples.len() / SAMPLED_KEYS + 1));
-        let mut room = MANY_REPEATS * sample.len();
-        let counted = Prober::new(context)?.find(&table, &sample, &mut |matches, _| {
-            room = room.checked_sub(matches.len()).ok_or(sealstone_operators::Error::Stopped)?;
-            Ok(())
-        });
-        if counted.is_err() {
+        if table.has_more_matches(&sample, MANY_REPEATS * sample.len(), context)? {
             return Ok(None);
         }
     }
@@ -134,13 +127,12 @@ fn look_up<K: Code>(
     let mut probes = worker.evaluator.pool.lanes::<Tuple<K>>(codes.len())?;
     let len = keep_found(codes, found, 0, &mut probes, &worker.evaluator)?;
     let spare = probers.borrow_mut().pop();
-    let (mut prober, mut failure) =
-        (spare.map_or_else(|| Prober::new(&spec.execution.serial), Ok)?, None);
-    let outcome = prober.find(table, &probes[..len], &mut |probes, builds| {
+    let mut prober = spare.map_or_else(|| Prober::new(spec.execution.memory()), Ok)?;
+    let outcome = prober.find(worker.evaluator.isa, table, &probes[..len], |probes, builds| {
         let [probes, builds] =
             [probes, builds].map(|side| side.iter().map(|&position| position.into() as u32));
-        pairs.extend(probes, builds).map_err(|error| set_aside(error, &mut failure))
+        pairs.extend(probes, builds)
     });
     probers.borrow_mut().push(prober);
-    failure.map_or_else(|| Ok(outcome?), Err)
+    outcome
 }

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use sealstone_columnar::cell::NULL;
 use sealstone_columnar::{BATCH_ROWS, Column, Type, vectorise};
-use sealstone_operators::pipelined::mark_between;
+use sealstone_operators::batch::mark_between;
 use sealstone_operators::{Buffer, Context};
 use sealstone_sql::expr::{ColumnSet, Expr, Fallibility, Op};
 

@@ -14,7 +14,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use sealstone_columnar::{BATCH_ROWS, Chunk, Lanes};
-use sealstone_operators::pipelined::positions;
+use sealstone_operators::batch::positions;
 use sealstone_sql::expr::Expr;
 use sealstone_sql::plan::Scan;
 

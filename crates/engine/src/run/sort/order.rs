@@ -9,7 +9,7 @@ use core::cmp::Ordering;
 
 use sealstone_columnar::cell::NULL;
 use sealstone_columnar::{Chunk, Column, Text};
-use sealstone_operators::pipelined::sort;
+use sealstone_operators::batch::sort;
 use sealstone_operators::{Buffer, Context, Tuple};
 
 use super::Sorting;

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use anyhow::{Error, anyhow};
 use sealstone_operators::Isa;
-use sealstone_operators::pipelined::mark_between;
+use sealstone_operators::batch::mark_between;
 
 use crate::input::options::Quoting;
 

@@ -1,14 +1,13 @@
-//! Words from the budget that all workers can write at once.
+//! A buffer of atomics.
 
 use core::ops::Deref;
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use sealstone_operators::{Buffer, Memory};
+use crate::{Buffer, Memory, Result};
 
-use crate::Result;
-
-pub(super) struct AtomicWords {
+/// Words from a [`Memory`] budget that all workers can write at once.
+pub struct AtomicWords {
     words: NonNull<[AtomicU64]>,
     /// Owns the words, and is never used again.
     _buffer: Buffer<u64>,
@@ -20,10 +19,22 @@ unsafe impl Send for AtomicWords {}
 unsafe impl Sync for AtomicWords {}
 
 impl AtomicWords {
-    pub(super) fn zeroed(len: usize, memory: &Memory) -> Result<Self> {
+    /// Reserves `len` zeros.
+    pub fn zeroed(len: usize, memory: &Memory) -> Result<Self> {
         let mut buffer = memory.zeroed::<u64>(len)?;
         let words = NonNull::slice_from_raw_parts(NonNull::from(&mut *buffer).cast(), len);
         Ok(Self { words, _buffer: buffer })
+    }
+
+    /// Sets each of `bits`. One that is set already is only read, so that workers can share its line.
+    #[inline]
+    pub fn set_bits(&self, bits: &[u32]) {
+        for &bit in bits {
+            let (word, mask) = (&self[bit as usize / 64], 1 << (bit % 64));
+            if word.load(Relaxed) & mask == 0 {
+                word.fetch_or(mask, Relaxed);
+            }
+        }
     }
 }
 

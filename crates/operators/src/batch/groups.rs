@@ -1,77 +1,8 @@
-//! The kernels as Sealstone's query engine needs them: on one batch, on the calling thread.
-//!
-//! This module is not a stable interface.
+//! Updates the states that a batch of positions selects, in loops that keep their speed in an enclave.
 
-use crate::partition::{Radix, histogram, scatter};
+use crate::Unroll;
 use crate::register::{computed, computed_word, each};
-use crate::scan::Value;
 use crate::unroll::with_factor;
-use crate::vector::{self, Vector, first_bits, vectorise};
-use crate::{Context, Isa, Key, Result, Tuple, Unroll};
-
-pub use crate::join::lookup_table::{LookupTable, Prober};
-pub use crate::prefetch::prefetch;
-
-/// Calls `kernel`, compiled for `isa` as far as it is inlined.
-#[inline(always)]
-pub fn with_isa<R>(isa: Isa, kernel: impl FnOnce() -> R) -> R {
-    vectorise!(isa, |_| kernel())
-}
-
-/// Sets the bit in `words` of each value from `low` to `high`. `low` must not be the greater.
-pub fn mark_between<T: Value>(isa: Isa, values: &[T], [low, high]: [T; 2], words: &mut [u64]) {
-    let (groups, rest) = values.as_chunks::<64>();
-    vectorise!(isa, |vector| {
-        for (word, group) in words.iter_mut().zip(groups) {
-            *word |= vector.between(group, low, high);
-        }
-        if !rest.is_empty() {
-            let mut padded = [low; 64];
-            padded[..rest.len()].copy_from_slice(rest);
-            words[groups.len()] |= vector.between(&padded, low, high) & first_bits(rest.len());
-        }
-    });
-}
-
-/// Writes `first` plus the position of each set bit to the front of `to`, and returns their number.
-///
-/// # Panics
-///
-/// Unless `to` has 64 values to spare after those of all words but the last.
-pub fn positions(isa: Isa, words: &[u64], first: u32, to: &mut [u32]) -> usize {
-    vectorise!(isa, |vector| vector::positions(vector, words, first, to))
-}
-
-/// Fills `to` with the values of `bits` bits each, at most 32, that `bytes` starts with. Missing
-/// bytes count as zeros.
-pub fn unpack(isa: Isa, bytes: &[u8], bits: usize, to: &mut [[u32; 64]]) {
-    if bits == 0 {
-        return to.fill([0; 64]);
-    }
-    vectorise!(isa, |vector| {
-        for (index, group) in to.iter_mut().enumerate() {
-            let rest = bytes.get(index * 8 * bits..).unwrap_or_default();
-            *group = vector.unpack_first(rest, bits);
-        }
-    });
-}
-
-/// Copies `tuples` to `to` in the order of their keys' lowest bits, and sets `ends` to where each
-/// partition ends there. The length of `ends` is a power of two, and at least 2.
-pub fn partition(
-    isa: Isa,
-    unroll: Unroll,
-    tuples: &[Tuple<u32>],
-    to: &mut [Tuple<u32>],
-    ends: &mut [u32],
-) {
-    let radix = Radix::low_bits(ends.len().ilog2());
-    ends.fill(0);
-    histogram(isa, unroll, tuples, radix, ends);
-    ends.iter_mut().fold(0, |start, count| start + core::mem::replace(count, start));
-    with_factor!(unroll.scatter, UNROLL => scatter::<u32, UNROLL>(tuples, radix, ends, to))
-        .expect("the tuples were counted");
-}
 
 /// Writes each value to its place in `to`.
 pub fn store_at(unroll: Unroll, places: &[u32], values: &[u32], to: &mut [u32]) {
@@ -84,6 +15,18 @@ pub fn set_bits(unroll: Unroll, bits: &[u32], words: &mut [u32]) {
 }
 
 /// Adds each value to the sum of its group, which wraps.
+///
+/// ```
+/// use sealstone_operators::Unroll;
+///
+/// let mut sums = [0; 2];
+/// sealstone_operators::batch::add_to_groups(Unroll::default(), &[1, 0, 1], &[5, 7, -2], &mut sums);
+/// assert_eq!(sums, [7, 3]);
+/// ```
+///
+/// # Panics
+///
+/// Here and in the other functions of groups, if one is out of range, or if a row lacks a value.
 pub fn add_to_groups(unroll: Unroll, groups: &[u32], values: &[i64], sums: &mut [i64]) {
     with_factor!(unroll.build, UNROLL => update::<i64, i64, Add, UNROLL>(groups, values, sums));
 }
@@ -176,6 +119,7 @@ fn update<T: Word, S: Copy, U: Update<T, S>, const UNROLL: usize>(
     values: &[T],
     states: &mut [S],
 ) {
+    assert!(values.len() >= positions.len());
     let (steps, rest) = positions.as_chunks::<UNROLL>();
     for (positions, values) in steps.iter().zip(values.as_chunks::<UNROLL>().0) {
         let positions = each(positions, |&position| computed(position as usize >> U::SHIFT));
@@ -187,9 +131,4 @@ fn update<T: Word, S: Copy, U: Update<T, S>, const UNROLL: usize>(
     if !rest.is_empty() {
         update::<T, S, U, 1>(rest, &values[steps.len() * UNROLL..], states);
     }
-}
-
-/// Sorts `tuples` by key, in parallel.
-pub fn sort<K: Key>(tuples: &mut [Tuple<K>], context: &Context<'_>) -> Result<()> {
-    crate::sort::in_parallel(tuples, context, "sort")
 }
