@@ -27,6 +27,10 @@ use tpchgen_arrow::*;
 
 const RUNS: usize = 5;
 
+/// As DataFusion's manual recommends. With the system's allocator, page faults take a quarter of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Gives each of `sessions` the same tables, in memory.
 fn load(scale: f64, sessions: &[SessionContext]) -> Result<()> {
     let partitions = sessions[0].copied_config().target_partitions();

@@ -67,7 +67,7 @@ impl JoinTable {
 impl Probe {
     /// The indices of at most `max_rows` more left and right rows. A lone left row has NULL on the right.
     pub fn next(&mut self, max_rows: usize) -> Option<[UInt32Array; 2]> {
-        self.buffers.iter_mut().for_each(|buffer| buffer.resize(max_rows.max(1), 0));
+        self.make_room(max_rows);
         let [left, right] = &mut self.buffers;
         let len = self.probe.next(left, right);
         self.indices(len)
@@ -80,7 +80,7 @@ impl Probe {
         max_rows: usize,
         mut residual: impl FnMut(&[UInt32Array; 2]) -> Result<BooleanArray, E>,
     ) -> Result<Option<[UInt32Array; 2]>, E> {
-        self.buffers.iter_mut().for_each(|buffer| buffer.resize(max_rows.max(1), 0));
+        self.make_room(max_rows);
         let [left, right] = &mut self.buffers;
         let len = self.probe.next_where(left, right, |left, right, passes| {
             let mask = residual(&[left, right].map(|rows| rows.to_vec().into()))?;
@@ -91,6 +91,12 @@ impl Probe {
             Ok::<_, E>(())
         })?;
         Ok(self.indices(len))
+    }
+
+    /// Most batches of a selective join need little.
+    fn make_room(&mut self, max_rows: usize) {
+        let rows = max_rows.min(self.probe.max_rows()).max(1);
+        self.buffers.iter_mut().for_each(|buffer| buffer.resize(rows, 0));
     }
 
     fn indices(&self, len: usize) -> Option<[UInt32Array; 2]> {

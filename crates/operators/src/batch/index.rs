@@ -7,20 +7,17 @@ use alloc::vec::Vec;
 
 use super::column::{Column, match_values};
 use super::dictionary::Dictionary;
-use super::{Coding, LookupTable, NO_ROW, Prober, mark_between, positions, set_bits, sort};
+use super::ranks::Ranks;
+use super::repeats::Repeats;
+use super::{Coding, LookupTable, NO_ROW, Prober, mark_between, positions};
 use crate::{Buffer, Context, Error, Isa, Key, Memory, Result, Tuple, Unroll};
 
 /// The rows that go through each step together, within the L1 cache.
 const CHUNK_ROWS: usize = 1024;
-/// A bitmap of the codes is kept if it has at most this many bits for each build row, or fits in an L1 cache.
-const MAX_BITS_PER_ROW: u128 = 256;
-const FEW_BITS: u128 = 1 << 18;
 
 pub(super) struct Index {
     are_text: Vec<bool>,
     coder: Coder,
-    /// A bit for each code that occurs. Most misses end here, and for probes in order it is read in order.
-    present: Option<Buffer<u32>>,
     table: Table,
     /// Absent if the keys are distinct. A group is then a row.
     repeats: Option<Repeats>,
@@ -34,14 +31,10 @@ enum Coder {
 }
 
 enum Table {
+    /// With the row of each rank, unless keys repeat.
+    Ranked(Ranks, Option<Buffer<u32>>),
     Narrow(LookupTable<u32>),
     Wide(LookupTable<u64>),
-}
-
-/// Group `i` has the `rows` from `starts[i]` to `starts[i + 1]`.
-struct Repeats {
-    starts: Buffer<u32>,
-    rows: Buffer<u32>,
 }
 
 /// The rows of a batch whose keys occur, in order, and the group of each.
@@ -113,78 +106,102 @@ fn encode(
     }
 }
 
-impl Index {
-    pub(super) fn new(keys: &[Column<'_>], context: &Context<'_>) -> Result<Self> {
-        let ranges = keys.iter().map(|key| key.range(context.isa())).collect::<Option<Vec<_>>>();
-        match ranges.and_then(Coding::new) {
-            Some(coding) if coding.codes() > 1 << 32 => {
-                Self::build(keys, Coder::Digits(coding), Table::Wide, context)
-            }
-            Some(coding) => Self::build(keys, Coder::Digits(coding), Table::Narrow, context),
-            None => {
-                let dictionary = Dictionary::new(Column::rows_of(keys)?, context)?;
-                Self::build(keys, Coder::Dictionary(dictionary), Table::Narrow, context)
-            }
-        }
-    }
-
-    fn build<K: Key>(
+impl Coder {
+    /// A code and a row for each row of `keys` that has no NULL, and their number.
+    fn enter<K: Key>(
+        &mut self,
         keys: &[Column<'_>],
-        mut coder: Coder,
-        wrap: fn(LookupTable<K>) -> Table,
         context: &Context<'_>,
-    ) -> Result<Self> {
-        let (rows, isa, memory, unroll) =
-            (Column::rows_of(keys)?, context.isa(), context.memory(), Unroll::default());
-        let (mut tuples, mut len, mut chunk) = (memory.buffer::<Tuple<K>>(rows)?, 0, Codes::EMPTY);
+    ) -> Result<(Buffer<Tuple<K>>, usize)> {
+        let (rows, isa, memory) = (Column::rows_of(keys)?, context.isa(), context.memory());
+        let (mut tuples, mut len, mut chunk) = (memory.buffer(rows)?, 0, Codes::EMPTY);
         for first in (0..rows).step_by(CHUNK_ROWS) {
             let (codes, found) = chunk.start(keys, first, rows);
-            match &mut coder {
-                Coder::Digits(coding) => encode(coding, isa, keys, first, codes, found),
-                Coder::Dictionary(dictionary) => {
+            match self {
+                Self::Digits(coding) => encode(coding, isa, keys, first, codes, found),
+                Self::Dictionary(dictionary) => {
                     dictionary.insert(keys, first, codes, found, memory)?
                 }
             }
             len += chunk.write(isa, &mut tuples[len..]);
         }
-        let tuples = &mut tuples[..len];
-        let (present, distinct) = match &coder {
-            Coder::Dictionary(dictionary) => (None, Some(dictionary.len())),
-            Coder::Digits(coding)
-                if coding.codes() <= (MAX_BITS_PER_ROW * len as u128).clamp(FEW_BITS, 1 << 32) =>
-            {
-                let present = bitmap_of(tuples, coding.codes(), memory)?;
-                let distinct = present.iter().map(|word| word.count_ones() as usize).sum();
-                (Some(present), Some(distinct))
-            }
-            Coder::Digits(_) => (None, None),
+        Ok((tuples, len))
+    }
+
+    fn codes(&self) -> u128 {
+        match self {
+            Self::Digits(coding) => coding.codes(),
+            Self::Dictionary(dictionary) => dictionary.len() as u128,
+        }
+    }
+}
+
+fn ranked(
+    tuples: &mut [Tuple<u32>],
+    codes: u128,
+    context: &Context<'_>,
+) -> Result<(Table, Option<Repeats>)> {
+    let (isa, memory) = (context.isa(), context.memory());
+    let ranks = isa.enable(
+        #[inline(always)]
+        || Ranks::new(tuples, codes, memory),
+    )?;
+    isa.enable(
+        #[inline(always)]
+        || {
+            let rank = ranks.rank();
+            tuples.iter_mut().for_each(|tuple| tuple.key = rank(tuple.key));
+        },
+    );
+    if ranks.len() < tuples.len() {
+        let repeats = Repeats::by_counting(tuples, ranks.len(), memory)?;
+        return Ok((Table::Ranked(ranks, None), Some(repeats)));
+    }
+    let mut rows = memory.buffer(tuples.len())?;
+    let to = &mut *rows;
+    tuples.iter().for_each(|tuple| to[tuple.key as usize] = tuple.payload);
+    Ok((Table::Ranked(ranks, Some(rows)), None))
+}
+
+fn hashed<K: Key>(
+    tuples: &mut [Tuple<K>],
+    wrap: fn(LookupTable<K>) -> Table,
+    context: &Context<'_>,
+) -> Result<(Table, Option<Repeats>)> {
+    let table = LookupTable::new(tuples, Unroll::default(), context)?;
+    if !table.has_more_matches(tuples, tuples.len(), context)? {
+        return Ok((wrap(table), None));
+    }
+    drop(table);
+    let (groups, repeats) = Repeats::by_sorting(tuples, context)?;
+    Ok((wrap(LookupTable::new(groups, Unroll::default(), context)?), Some(repeats)))
+}
+
+impl Index {
+    pub(super) fn new(keys: &[Column<'_>], context: &Context<'_>) -> Result<Self> {
+        let ranges = keys.iter().map(|key| key.range(context.isa())).collect::<Option<Vec<_>>>();
+        let mut coder = match ranges.and_then(Coding::new) {
+            Some(coding) => Coder::Digits(coding),
+            None => Coder::Dictionary(Dictionary::new(Column::rows_of(keys)?, context)?),
         };
-        let table = distinct
-            .is_none_or(|distinct| distinct == len)
-            .then(|| LookupTable::new(tuples, unroll, context))
-            .transpose()?;
-        let (table, repeats) = match table {
-            Some(table)
-                if distinct.is_some() || !table.has_more_matches(tuples, len, context)? =>
-            {
-                (table, None)
-            }
-            table => {
-                drop(table);
-                let (groups, repeats) = Repeats::of(tuples, context)?;
-                (LookupTable::new(groups, unroll, context)?, Some(repeats))
-            }
+        let (table, repeats) = if coder.codes() > 1 << 32 {
+            let (mut tuples, len) = coder.enter(keys, context)?;
+            hashed(&mut tuples[..len], Table::Wide, context)?
+        } else {
+            let (mut tuples, len) = coder.enter(keys, context)?;
+            match Ranks::takes(coder.codes(), len) {
+                true => ranked(&mut tuples[..len], coder.codes(), context),
+                false => hashed(&mut tuples[..len], Table::Narrow, context),
+            }?
         };
-        let present = present.filter(|_| !table.is_direct());
         let are_text = keys.iter().map(Column::is_text).collect();
         Ok(Self {
             are_text,
             coder,
-            present,
-            table: wrap(table),
+            table,
             repeats,
-            isa,
-            memory: memory.clone(),
+            isa: context.isa(),
+            memory: context.memory().clone(),
         })
     }
 
@@ -199,12 +216,7 @@ impl Index {
     /// The build rows of `group`.
     #[inline]
     pub(super) fn rows<'a>(&'a self, group: &'a u32) -> &'a [u32] {
-        match &self.repeats {
-            Some(Repeats { starts, rows }) => {
-                &rows[starts[*group as usize] as usize..starts[*group as usize + 1] as usize]
-            }
-            None => core::slice::from_ref(group),
-        }
+        self.repeats.as_ref().map_or(core::slice::from_ref(group), |repeats| repeats.rows(*group))
     }
 
     pub(super) fn find(&self, keys: &[Column<'_>]) -> Result<Hits> {
@@ -212,83 +224,89 @@ impl Index {
             return Err(Error::KeysDiffer);
         }
         match &self.table {
+            Table::Ranked(ranks, rows) => self.for_each_chunk(keys, |chunk, hits| {
+                self.isa.enable(
+                    #[inline(always)]
+                    || hits.add_ranked(self.isa, chunk, ranks, rows.as_deref()),
+                );
+                Ok(())
+            }),
             Table::Narrow(table) => self.find_in(table, keys),
             Table::Wide(table) => self.find_in(table, keys),
         }
     }
 
     fn find_in<K: Key>(&self, table: &LookupTable<K>, keys: &[Column<'_>]) -> Result<Hits> {
-        let (rows, isa, memory) = (Column::rows_of(keys)?, self.isa, &self.memory);
-        let mut hits = Hits { rows: memory.buffer(rows)?, groups: memory.buffer(rows)?, len: 0 };
-        let (mut prober, mut chunk, mut probes) =
-            (Prober::new(memory)?, Codes::EMPTY, memory.buffer(CHUNK_ROWS)?);
-        for first in (0..rows).step_by(CHUNK_ROWS) {
-            let (codes, found) = chunk.start(keys, first, rows);
-            match &self.coder {
-                Coder::Digits(coding) => encode(coding, isa, keys, first, codes, found),
-                Coder::Dictionary(dictionary) => dictionary.look_up(keys, first, codes, found),
-            }
-            if let Some(words) = self.present.as_deref() {
-                let bit = |code: u32| {
-                    (words[(code as usize / 32).min(words.len() - 1)] >> (code % 32)) as u8
-                };
-                isa.enable(
-                    #[inline(always)]
-                    || {
-                        found
-                            .iter_mut()
-                            .zip(&*codes)
-                            .for_each(|(found, &code)| *found &= bit(code as u32))
-                    },
-                );
-            }
-            let (len, start) = (chunk.write(isa, &mut probes), hits.len);
-            prober.find(isa, table, &probes[..len], |rows, groups| {
+        let (mut prober, mut probes) =
+            (Prober::new(&self.memory)?, self.memory.buffer(CHUNK_ROWS)?);
+        self.for_each_chunk(keys, |chunk, hits| {
+            let (len, start) = (chunk.write(self.isa, &mut probes), hits.len);
+            prober.find(self.isa, table, &probes[..len], |rows, groups| {
                 hits.extend(rows, groups);
                 Ok::<_, Error>(())
             })?;
-            hits.restore_order(isa, start, first);
+            hits.restore_order(self.isa, start, chunk.first);
+            Ok(())
+        })
+    }
+
+    /// Has `add` add the hits of each chunk of `keys`.
+    fn for_each_chunk(
+        &self,
+        keys: &[Column<'_>],
+        mut add: impl FnMut(&mut Codes, &mut Hits) -> Result<()>,
+    ) -> Result<Hits> {
+        let (rows, mut chunk) = (Column::rows_of(keys)?, Codes::EMPTY);
+        // A list of positions is written 64 at a time.
+        let mut hits = Hits {
+            rows: self.memory.buffer(rows + 64)?,
+            groups: self.memory.buffer(rows)?,
+            len: 0,
+        };
+        for first in (0..rows).step_by(CHUNK_ROWS) {
+            let (codes, found) = chunk.start(keys, first, rows);
+            match &self.coder {
+                Coder::Digits(coding) => encode(coding, self.isa, keys, first, codes, found),
+                Coder::Dictionary(dictionary) => dictionary.look_up(keys, first, codes, found),
+            }
+            add(&mut chunk, &mut hits)?;
         }
         Ok(hits)
     }
 }
 
-fn bitmap_of<K: Key>(tuples: &[Tuple<K>], codes: u128, memory: &Memory) -> Result<Buffer<u32>> {
-    let (mut words, mut bits) = (memory.zeroed(codes.div_ceil(32) as usize)?, [0; CHUNK_ROWS]);
-    for chunk in tuples.chunks(CHUNK_ROWS) {
-        bits.iter_mut().zip(chunk).for_each(|(bit, tuple)| *bit = tuple.key.into() as u32);
-        set_bits(Unroll::default(), &bits[..chunk.len()], &mut words);
-    }
-    Ok(words)
-}
-
-impl Repeats {
-    /// Also returns the front of `tuples`, which now has each key once, with the number of its group.
-    fn of<'t, K: Key>(
-        tuples: &'t mut [Tuple<K>],
-        context: &Context<'_>,
-    ) -> Result<(&'t [Tuple<K>], Self)> {
-        if !tuples.is_sorted_by_key(|tuple| tuple.key) {
-            sort(tuples, context)?;
-        }
-        let memory = context.memory();
-        let (mut starts, mut rows, mut groups) =
-            (memory.buffer(tuples.len() + 1)?, memory.buffer(tuples.len())?, 0);
-        let mut last = None;
-        for position in 0..tuples.len() {
-            let Tuple { key, payload } = tuples[position];
-            rows[position] = payload.into() as u32;
-            // Written each time, and kept only if the key is new.
-            starts[groups] = position as u32;
-            tuples[groups] = Tuple { key, payload: (groups as u32).into() };
-            groups += usize::from(last.replace(key) != Some(key));
-        }
-        starts[groups] = tuples.len() as u32;
-        Ok((&tuples[..groups], Self { starts, rows }))
-    }
-}
-
 impl Hits {
+    #[inline(always)]
+    fn add_ranked(
+        &mut self,
+        isa: Isa,
+        chunk: &mut Codes,
+        ranks: &Ranks,
+        row_of_rank: Option<&[u32]>,
+    ) {
+        let (contains, rank, found) =
+            (ranks.contains(), ranks.rank(), &mut chunk.found[..chunk.len]);
+        for (found, &code) in found.iter_mut().zip(&chunk.codes) {
+            *found &= contains(code as u32);
+        }
+        let mut words = [0; CHUNK_ROWS / 64];
+        mark_between(isa, found, [1, 1], &mut words);
+        let len = positions(
+            isa,
+            &words[..chunk.len.div_ceil(64)],
+            chunk.first as u32,
+            &mut self.rows[self.len..],
+        );
+        let (rows, groups) = (&self.rows[self.len..][..len], &mut self.groups[self.len..][..len]);
+        for (group, &row) in groups.iter_mut().zip(rows) {
+            *group = rank(chunk.codes[row as usize % CHUNK_ROWS] as u32);
+        }
+        if let Some(row_of_rank) = row_of_rank {
+            groups.iter_mut().for_each(|group| *group = row_of_rank[*group as usize]);
+        }
+        self.len += len;
+    }
+
     fn extend<K: Key>(&mut self, rows: &[K], groups: &[K]) {
         for (to, from) in [(&mut self.rows, rows), (&mut self.groups, groups)] {
             to[self.len..].iter_mut().zip(from).for_each(|(to, &from)| *to = from.into() as u32);

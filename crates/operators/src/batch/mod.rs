@@ -40,6 +40,8 @@ mod index;
 mod join_table;
 mod masks;
 mod probe;
+mod ranks;
+mod repeats;
 
 use crate::partition::{Radix, histogram, scatter};
 use crate::unroll::with_factor;

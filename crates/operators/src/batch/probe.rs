@@ -78,6 +78,17 @@ impl Probe {
         self.advance(left, right, Some(&mut residual))
     }
 
+    /// A bound on the rows that one call can give.
+    #[cfg(feature = "arrow")]
+    pub(crate) fn max_rows(&self) -> usize {
+        let pairs = (self.hits.len - self.hit).saturating_mul(if self.table.index.has_repeats() {
+            usize::MAX
+        } else {
+            1
+        });
+        pairs.max(self.matched.len() - self.lone)
+    }
+
     fn advance<E>(
         &mut self,
         left: &mut [u32],

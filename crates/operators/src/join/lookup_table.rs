@@ -52,11 +52,6 @@ impl<K: Key> LookupTable<K> {
             });
         Ok(counted.is_err())
     }
-
-    /// Whether it is an array with the key as its index. Its keys are then distinct.
-    pub(crate) fn is_direct(&self) -> bool {
-        matches!(self.0, Built::Serial(_, Layout::Direct))
-    }
 }
 
 impl<K> fmt::Display for LookupTable<K> {
