@@ -17,7 +17,8 @@ VISITS = """
 SELECT id,
     (id * 7 % 23)::BIGINT AS person,
     ['north', 'south', 'Süd ', ' east', NULL][id % 5 + 1] AS ward,
-    ['Martha', 'marhta', 'Dwayne', 'DUANE', 'José', 'Straße', '', 'a,b,,c', NULL][id % 9 + 1] AS name,
+    ['Martha', 'marhta', 'Dwayne', 'DUANE', 'José', 'Straße', '', 'a,b,,c', NULL][id % 9 + 1]
+        AS name,
     CASE WHEN id % 11 > 0 THEN (id * id % 997 / 4 - 50)::DECIMAL(9, 2) END AS cost,
     CASE WHEN id % 13 > 0 THEN sqrt(id) * 3 - 20 END AS dose,
     DATE '1968-11-20' + (id * 211 % 20011)::INT AS day,

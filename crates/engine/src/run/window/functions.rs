@@ -81,8 +81,7 @@ impl Rows<'_> {
             for (row, position) in partition.zip(0..) {
                 results[row] = match self.args[0].cells[row] {
                     NULL => NULL,
-                    ..1 => return Err(Error::Value("ntile needs at least one bucket".into())),
-                    buckets => {
+                    buckets @ 1.. => {
                         let (size, larger) = (rows / buckets as i64, rows % buckets as i64);
                         let in_larger = larger * (size + 1);
                         let bucket = match position < in_larger {
@@ -91,6 +90,7 @@ impl Rows<'_> {
                         };
                         i128::from(bucket) + 1
                     }
+                    _ => return Err(Error::Value("ntile needs at least one bucket".into())),
                 };
             }
         }
