@@ -126,6 +126,7 @@ fn mistakes_and_unsupported_sql_are_named() {
         ("SELECT * FROM numbers", "the list cannot be used"),
         ("SELECT 1 FROM", "syntax error: Expected: identifier…"),
         ("SELECT 1_000", "syntax error: 1_000 is not a number"),
+        ("SELECT * FROM (VALUES (1, 2), (2, 1)) t (n, \"all\") ORDER BY all", "2|1;1|2"),
         ("SELECT user FROM (SELECT 7 AS user)", "7"),
         ("SELECT 1; SELECT 2", "syntax error: Expected: one statement…"),
         ("DELETE FROM keys", "DELETE is not supported…"),

@@ -60,6 +60,8 @@ pub(super) struct Shared {
     rows: usize,
     /// A bit for each row that has had a match, if that matters.
     pub(super) matched: AtomicWords,
+    /// Likewise for each group whose rows have been marked all at once.
+    pub(super) matched_groups: AtomicWords,
 }
 
 impl JoinTable {
@@ -68,7 +70,14 @@ impl JoinTable {
         let rows = Column::rows_of(keys)?;
         let words = kind.lone_right().map_or(0, |_| rows.div_ceil(64));
         let matched = AtomicWords::zeroed(words, context.memory())?;
-        Ok(Self(Arc::new(Shared { kind, index: Index::new(keys, context)?, rows, matched })))
+        let matched_groups = AtomicWords::zeroed(words, context.memory())?;
+        Ok(Self(Arc::new(Shared {
+            kind,
+            index: Index::new(keys, context)?,
+            rows,
+            matched,
+            matched_groups,
+        })))
     }
 
     /// Looks up a batch of left rows. That takes 9 bytes for each, however many matches they have.

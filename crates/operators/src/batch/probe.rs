@@ -161,16 +161,17 @@ impl Probe {
 
     /// Takes each remaining hit for a match, without spelling out its pairs.
     fn match_all(&mut self) {
-        let (Shared { index, kind, matched, .. }, hits) = (&*self.table, self.hit..self.hits.len);
+        let (Shared { index, kind, matched, matched_groups, .. }, hits) =
+            (&*self.table, self.hit..self.hits.len);
         self.hit = hits.end;
         if kind.lone_left().is_some() {
             let matched = &mut *self.matched;
             return self.hits.rows[hits].iter().for_each(|&row| matched[row as usize] = 1);
         }
-        for rows in self.hits.groups[hits].iter().map(|group| index.rows(group)) {
-            // Whoever has marked the first row of a group marks the others too.
-            if matched[rows[0] as usize / 64].load(Relaxed) >> (rows[0] % 64) & 1 == 0 {
-                matched.set_bits(rows);
+        for group in &self.hits.groups[hits] {
+            if matched_groups[*group as usize / 64].load(Relaxed) >> (group % 64) & 1 == 0 {
+                matched_groups.set_bits(&[*group]);
+                matched.set_bits(index.rows(group));
             }
         }
     }

@@ -167,6 +167,19 @@ fn a_frequent_key_costs_a_semi_join_nothing() {
 }
 
 #[test]
+fn only_some_batches_need_have_a_residual() {
+    let (keys, mut lefts, mut rights) = ([Column::new(&[7, 7])], [0; 4], [0; 4]);
+    let table = JoinTable::new(JoinType::RightSemi, &keys, &Context::default()).unwrap();
+    let only_first = |_: &[u32], rights: &[u32], passes: &mut [bool]| {
+        passes.iter_mut().zip(rights).for_each(|(passes, &right)| *passes = right == 0);
+        Ok::<_, Error>(())
+    };
+    table.probe(&keys).unwrap().next_where(&mut lefts, &mut rights, only_first).unwrap();
+    table.probe(&keys).unwrap().next(&mut lefts, &mut rights);
+    assert_eq!(Vec::from_iter(table.finish()), [0, 1]);
+}
+
+#[test]
 fn a_table_stays_within_its_budget() {
     let keys = Vec::from_iter((0..50_000).map(|key| format!("{}", key / 2)));
     let build = |bytes| {

@@ -366,7 +366,10 @@ impl Binder<'_> {
         for key in keys {
             let exprs = match &key.expr {
                 ast::Expr::Identifier(name)
-                    if name.quote_style.is_none() && is_same(&name.value, "all") =>
+                    if name.quote_style.is_none()
+                        && is_same(&name.value, "all")
+                        && !place.scope.has(name)
+                        && !place.aliases.iter().any(|(alias, _)| is_same(alias, "all")) =>
                 {
                     place
                         .aliases
