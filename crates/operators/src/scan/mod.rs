@@ -201,7 +201,8 @@ impl<'a, T: Value> Scan<'a, T> {
     fn split_off_streams(&self, rows: Range<usize>) -> (Option<RangeScan<'_, T>>, Range<usize>) {
         if let (Column::Plain(column), Condition::Between(low, high)) =
             (self.column, self.condition)
-            && let Some(values) = column.as_slice().map(|all| Streams::new(&all[rows.clone()]))
+            && let Some(all) = column.as_slice()
+            && let values = Streams::new(&all[rows.clone()], self.context.isa())
             && is_range(low, high)
             && values.rows() > 0
         {
