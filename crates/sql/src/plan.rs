@@ -210,6 +210,13 @@ pub struct SortKey {
     pub nulls_first: bool,
 }
 
+impl SortKey {
+    /// With NULLs last.
+    pub fn ascending(expr: Expr) -> Self {
+        Self { expr, is_descending: false, nulls_first: false }
+    }
+}
+
 impl JoinKind {
     /// Whether it passes on the columns of its right input.
     pub fn keeps_right(self) -> bool {

@@ -273,6 +273,11 @@ impl Expr {
         [nulls, sides.map(Self::or_zero)].map(|[a, b]| Self::equality(a, b))
     }
 
+    /// `IS NOT NULL`.
+    pub(crate) fn not_null(self) -> Self {
+        Self::test(Op::Not, vec![Self::test(Op::IsNull, vec![self])])
+    }
+
     /// With zero, or empty text, in place of NULL.
     pub(crate) fn or_zero(self) -> Self {
         let kind = self.kind;

@@ -160,7 +160,7 @@ fn known_keys(predicates: &[Expr], columns: &ColumnSet) -> Vec<Expr> {
     let keys = comparisons
         .flat_map(|comparison| &comparison.args)
         .filter(|side| side.as_column().is_some_and(|id| columns.contains(&id)));
-    keys.map(|key| Expr::test(Op::Not, vec![Expr::test(Op::IsNull, vec![key.clone()])])).collect()
+    keys.cloned().map(Expr::not_null).collect()
 }
 
 /// Takes those `predicates` that can be tested before `columns` are computed, in terms of what those

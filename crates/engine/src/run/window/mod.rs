@@ -146,9 +146,7 @@ impl Execution<'_> {
         let computed = plan.node.defined();
         let kept = Vec::from_iter(plan.needed.iter().copied().filter(|id| !computed.contains(id)));
         let mut exprs = self.columns(&kept);
-        let partition = window.partition.iter().cloned();
-        let partition =
-            partition.map(|expr| SortKey { expr, is_descending: false, nulls_first: false });
+        let partition = window.partition.iter().cloned().map(SortKey::ascending);
         let keys = partition.chain(window.order.iter().cloned());
         let keys = keys.map(|key| Key::stored(&key, &mut exprs)).collect();
         let call = |column: &WindowColumn| Call {

@@ -76,10 +76,6 @@ fn float(value: f64) -> Expr {
     Expr::of_cell(float_cell(value), Type::Float)
 }
 
-fn is_known(value: Expr) -> Expr {
-    Expr::test(Op::Not, vec![Expr::test(Op::IsNull, vec![value])])
-}
-
 impl Binder<'_> {
     #[inline(never)]
     pub(super) fn aggregate_call(&mut self, call: &Call<'_>, place: Place<'_>) -> Result<Expr> {
@@ -142,10 +138,7 @@ impl Binder<'_> {
             ("sum", 1) if args[0].kind == Type::Boolean => {
                 self.basic(Function::Sum, Some(self.cast(args.remove(0), Type::Integer)?), rows)
             }
-            ("mode", 1) => self.mode(
-                SortKey { expr: args.remove(0), is_descending: false, nulls_first: false },
-                rows,
-            ),
+            ("mode", 1) => self.mode(SortKey::ascending(args.remove(0)), rows),
             ("sum", 1) => self.basic(Function::Sum, Some(self.number(name, args.remove(0))?), rows),
             ("avg", 1) => {
                 let input = self.number(name, args.remove(0))?;
@@ -164,15 +157,14 @@ impl Binder<'_> {
                 self.basic(if is_max { Function::Max } else { Function::Min }, Some(input), rows)
             }
             ("median", 1) | ("quantile_cont" | "quantile_disc", 2) => {
-                let key =
-                    SortKey { expr: args.remove(0), is_descending: false, nulls_first: false };
+                let key = SortKey::ascending(args.remove(0));
                 self.check_undoubted(&key.expr)?;
                 self.percentile(name, key, args.pop().unwrap_or(float(0.5)), rows)
             }
             ("arg_min" | "min_by" | "arg_max" | "max_by", 2) => {
                 let (expr, is_descending) = (args.remove(1), name.contains("max"));
                 self.check_undoubted(&expr)?;
-                let has_key = is_known(self.copy(&expr)?);
+                let has_key = self.copy(&expr)?.not_null();
                 let value = self.kept(self.only_if(has_key, args.remove(0)), rows)?;
                 let order = vec![SortKey { expr, is_descending, nulls_first: false }];
                 self.in_order(name, WindowFunction::FirstKnown, vec![value], order, rows)

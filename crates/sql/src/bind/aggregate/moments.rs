@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use sealstone_columnar::Type;
 
-use super::{Rows, float, is_known};
+use super::{Rows, float};
 use crate::Result;
 use crate::bind::Binder;
 use crate::bind::function::integer;
@@ -20,7 +20,7 @@ impl Binder<'_> {
         for (own, other) in [(0, 1), (1, 0)] {
             let (own, other) = (self.copy(&args[own])?, self.copy(&args[other])?);
             let own = self.argument(name, own, Parameter::Float)?;
-            sides.push(self.filtered(self.only_if(is_known(other), own), rows)?);
+            sides.push(self.filtered(self.only_if(other.not_null(), own), rows)?);
         }
         let (x, y, rows) = (&sides[0], &sides[1], &rows.all());
         let covariance = self.covariance([x, y], name != "covar_samp", rows)?;

@@ -92,7 +92,7 @@ impl Binder<'_> {
         }
         if rows.filter.is_some() {
             let expr = self.filtered(integer(1), rows)?;
-            order.insert(0, SortKey { expr, is_descending: false, nulls_first: false });
+            order.insert(0, SortKey::ascending(expr));
         }
         let value = self.filtered(value, rows)?;
         self.in_order(name, WindowFunction::NthValue, vec![value, integer(1)], order, rows)

@@ -118,7 +118,7 @@ fn change_case(text: &str, change: impl Fn(char) -> char, to: &mut dyn Write) ->
     // Gathered first, since each write is a call.
     let (mut buffer, mut len) = ([0; 128], 0);
     for c in text.chars() {
-        if len + c.len_utf8().max(4) > buffer.len() {
+        if len + char::MAX.len_utf8() > buffer.len() {
             write(to, str::from_utf8(&buffer[..core::mem::take(&mut len)]))?;
         }
         len += change(c).encode_utf8(&mut buffer[len..]).len();
