@@ -10,7 +10,7 @@ use crate::source::split;
 use crate::streaming::{LINE_BYTES, Streamer};
 use crate::streams::Streams;
 use crate::vector::vectorise;
-use crate::{Buffer, Context, Input, Isa, Result};
+use crate::{Buffer, Context, Input, Result};
 
 /// Copies `input` into a new buffer with streaming stores, in parallel.
 pub fn copy<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) -> Result<Buffer<T>> {
@@ -37,7 +37,7 @@ pub fn read<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) ->
         let mut folded = 0;
         input.for_each_block(rows, |_, block| {
             let bytes = bytemuck::cast_slice(block);
-            folded ^= vectorise!(context.isa(), |_| fold(bytes, context.isa()));
+            folded ^= vectorise!(context.isa(), |_| fold(bytes, context));
         });
         all.fetch_xor(folded, Ordering::Relaxed);
         Ok(())
@@ -47,10 +47,10 @@ pub fn read<T: Pod + Send + Sync>(input: Input<'_, T>, context: &Context<'_>) ->
 
 /// Takes a line from each stream in turn, which no other order has beaten.
 #[inline(always)]
-fn fold(bytes: &[u8], isa: Isa) -> u64 {
+fn fold(bytes: &[u8], context: &Context<'_>) -> u64 {
     // A load that straddles two lines costs twice.
     let (head, bytes) = bytes.split_at(bytes.as_ptr().align_offset(LINE_BYTES).min(bytes.len()));
-    let (streams, mut folded) = (Streams::new(bytes, isa), [0; LINE_BYTES / 8]);
+    let (streams, mut folded) = (Streams::new(bytes, context), [0; LINE_BYTES / 8]);
     for step in 0..streams.steps {
         streams.read(
             step,

@@ -3,11 +3,11 @@
 //! One sequential read leaves the memory idle at each new page, and whenever the core does anything
 //! else. Reading distant parts of the slice in turn keeps more requests in flight. On Ice Lake,
 //! sixteen such streams took 0.75 times as long as one, and more gained nothing. On Zen 3, sixteen
-//! took 1.3 times as long as four. An enclave cannot ask which processor it is on, so AVX-512
-//! stands for the first kind.
+//! took 1.3 times as long as four. An enclave cannot ask which processor it is on, but it is told the
+//! size of its L2 cache, which exceeds 1 MiB in Intel's servers since Ice Lake, and in no Zen.
 
+use crate::Context;
 use crate::prefetch::read_ahead_by;
-use crate::{InstructionSet, Isa};
 
 pub(crate) const MAX_STREAMS: usize = 16;
 const MIN_STREAMS: usize = 4;
@@ -28,8 +28,8 @@ pub(crate) struct Streams<'a, T> {
 }
 
 impl<'a, T: Copy> Streams<'a, T> {
-    pub(crate) fn new(values: &'a [T], isa: Isa) -> Self {
-        let count = if isa.instruction_set() == InstructionSet::Avx512 {
+    pub(crate) fn new(values: &'a [T], context: &Context<'_>) -> Self {
+        let count = if context.cache_bytes() > 1 << 20 {
             (size_of_val(values) / MIN_STREAM_BYTES).clamp(MIN_STREAMS, MAX_STREAMS)
         } else {
             MIN_STREAMS

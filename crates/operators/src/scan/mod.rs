@@ -202,7 +202,7 @@ impl<'a, T: Value> Scan<'a, T> {
         if let (Column::Plain(column), Condition::Between(low, high)) =
             (self.column, self.condition)
             && let Some(all) = column.as_slice()
-            && let values = Streams::new(&all[rows.clone()], self.context.isa())
+            && let values = Streams::new(&all[rows.clone()], &self.context)
             && is_range(low, high)
             && values.rows() > 0
         {

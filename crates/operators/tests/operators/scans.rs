@@ -258,7 +258,7 @@ fn long_scans_are_right_at_every_density() {
 #[test]
 fn scans_are_right_with_any_number_of_streams() {
     for rows in [300_001, 1_000_003, 2_200_007] {
-        let context = Context::default().with_workers(&Threads(1)).with_cache_bytes(1 << 16);
+        let context = Context::default().with_workers(&Threads(1)).with_cache_bytes(2 << 20);
         let values = Input::from(&RandomWords { rows, seed: 5 }).to_buffer(&context).unwrap();
         let valid = Scan::new(&values).between(1 << 60, u64::MAX).bitvector().unwrap();
         let is_selected = |&row: &u32| (1 << 60..=1 << 62).contains(&values[row as usize]);
