@@ -92,6 +92,11 @@ impl Text {
         &self.bytes[..self.lens[1]]
     }
 
+    /// The same, to be changed in place.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
     /// The memory that it takes.
     pub fn reserved_bytes(&self) -> usize {
         size_of_val(&*self.spans) + self.bytes.len()

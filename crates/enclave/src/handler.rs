@@ -6,7 +6,7 @@ use sealstone_crypto::Zeroizing;
 use sealstone_crypto::channel::MAX_FRAME_BYTES;
 use sealstone_operators::{Context, Source, Workers};
 use sealstone_protocol::mailbox::{self, Kind};
-use sealstone_protocol::relay::MAX_CONNECTIONS;
+use sealstone_protocol::relay::LOG_CONNECTION;
 use sealstone_protocol::{
     Answer, Call, Failure, MAX_REQUEST_BYTES, MAX_THREADS, Refusal, Request, Response, Span, Task,
     VERSION,
@@ -65,7 +65,7 @@ pub(crate) fn serve<W: Workers>(
 pub(crate) fn take_frame(call: Call, words: SharedWords, platform: &dyn Platform, role: &Role) {
     let mailbox = Mailbox::new(words, platform);
     let relayed = untrusted::<u8>(call.request, platform).and_then(|untrusted| {
-        if call.seat >= MAX_CONNECTIONS as u64 || untrusted.rows() > MAX_FRAME_BYTES {
+        if call.seat > LOG_CONNECTION as u64 || untrusted.rows() > MAX_FRAME_BYTES {
             return Err(Failure::invalid("its connection or its frame is out of range"));
         }
         let mut frame = vec![0; untrusted.rows()];

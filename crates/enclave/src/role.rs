@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use sealstone_protocol::relay::{Relay, Relayed};
+use sealstone_protocol::relay::{LOG_CONNECTION, Relay, Relayed};
 use sealstone_protocol::store::switchless::Setup;
 use sealstone_protocol::{Answer, Failure, Refusal};
 use spin::Once;
@@ -54,10 +54,17 @@ impl Role {
             (None, _) => return Err(Failure::invalid(NOT_SERVING)),
             (
                 Some(Taken::Tables(server)),
-                &Relay::Files { connection, ref tables, ticks_per_second },
+                &Relay::Files { connection, ref tables, ticks_per_second, now_micros },
             ) => server.take_files(
                 connection,
-                &Work { job, mailbox, cache: &self.workspace.cache, tables, ticks_per_second },
+                &Work {
+                    job,
+                    mailbox,
+                    cache: &self.workspace.cache,
+                    tables,
+                    ticks_per_second,
+                    now_micros,
+                },
             ),
             (Some(taken), _) => return Err(taken.refusal()),
         };
@@ -79,6 +86,10 @@ impl Role {
         platform: &dyn Platform,
     ) -> Result<Relayed, Failure> {
         let relayed = match self.taken.get() {
+            Some(Taken::Tables(server)) if connection == LOG_CONNECTION => {
+                server.post_log(frame, mailbox)
+            }
+            Some(Taken::Database(_)) if connection == LOG_CONNECTION => None,
             Some(Taken::Tables(server)) => {
                 Some(server.receive(connection, frame, mailbox, &self.workspace.cache))
             }

@@ -2,7 +2,8 @@
 
 use alloc::vec::Vec;
 
-use sealstone_engine::{Cache, Settings, Table};
+use sealstone_engine::{Cache, Settings, Table, bind_with_rules};
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::Statement;
 use sealstone_protocol::{Answer, Response};
 
@@ -39,6 +40,11 @@ pub(crate) fn run(
     }
     let tables = in_memory.iter().map(|table| table as &dyn Table);
     let tables = Vec::from_iter(tables.chain(in_files.iter().map(|table| table as &dyn Table)));
+    let no_rules = Rules::default();
+    let rules = Vec::from_iter(tables.iter().map(|table| {
+        let own = statement.rules.iter().find(|(name, _)| *name == table.info().name);
+        own.map_or(&no_rules, |(_, rules)| rules)
+    }));
 
     let (disk, mut randomness) =
         (HostDisk::new(mailbox), acceptor::randomness(statement.entropy.bytes(), job.platform)?);
@@ -49,8 +55,9 @@ pub(crate) fn run(
             is_cancelled: &|| mailbox.is_cancelled(),
             ..job.engine_settings(cache, &disk, &secret)
         };
-        let planned =
-            sealstone_engine::Statement::new(&statement.sql, &tables, settings).map_err(failure)?;
+        let planned = bind_with_rules(&statement.sql, &tables, &rules)
+            .and_then(|query| sealstone_engine::Statement::of(query, &tables, settings))
+            .map_err(failure)?;
         if let Some(send) = send {
             return send_rows(planned, job.context.memory(), &mut |part| send(part))
                 .map_err(failure);

@@ -11,11 +11,10 @@ use sealstone_operators::join::Tuned;
 use sealstone_operators::{Error::TooManyRows, JoinKind, MAX_ROWS};
 use sealstone_protocol::Bounds;
 use sealstone_sql::expr::{Comparison, Expr, Function, Op};
-use sealstone_sql::plan::{self, Aggregate, Node, Plan, Scan};
+use sealstone_sql::plan::{self, Aggregate, Node, Plan, ROW_ID, Scan};
 use sealstone_sql::{Columns, Mode, Query};
 
 use crate::error::require;
-use crate::run::ROW_ID;
 use crate::{Emit, Error, MAX_BATCH_IDS, Result, Settings, Statement, Table};
 
 /// A question that is answered with row ids. It is planned and run as a statement is.

@@ -7,7 +7,7 @@
 //! | `evaluate` | Computes an expression for a batch of rows |
 //! | `run` | Runs a plan as pipelines: scans, joins, grouping and sorting, which spill if they must |
 //! | `cache` | Keeps decoded columns for later statements |
-//! | `oblivious` | Runs one plain join by a path that shows only sizes |
+//! | `oblivious` | Runs one plain join, and groups its rows, by a path that shows only sizes |
 //!
 //! ```
 //! use sealstone_engine::{Settings, Statement};
@@ -48,5 +48,5 @@ pub use oblivious::FixedRows;
 pub use run::{Emit, MAX_BATCH_IDS, OnChunk};
 use sealstone_protocol::mailbox::NO_ROW;
 pub use settings::{Disk, Settings, Shares};
-pub use statement::Statement;
+pub use statement::{Statement, bind_with_rules};
 pub use table::{Reader, Table, TableId, Zone};

@@ -3,8 +3,9 @@
 use alloc::vec::Vec;
 
 use sealstone_columnar::Field;
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::Sql;
-use sealstone_sql::{Mode, Query};
+use sealstone_sql::{Mode, Query, disclosure};
 
 use crate::run::{Execution, Loader, OnChunk, explain};
 use crate::{Error, Result, Settings, Table};
@@ -21,7 +22,8 @@ impl<'a> Statement<'a> {
         Self::of(bind(sql, tables)?, tables, settings)
     }
 
-    pub(crate) fn of(
+    /// The same for a `query` that has been bound to them, as by [`bind_with_rules`].
+    pub fn of(
         mut query: Query,
         tables: &'a [&'a dyn Table],
         settings: Settings<'a>,
@@ -60,4 +62,12 @@ impl<'a> Statement<'a> {
 pub(crate) fn bind(sql: &Sql, tables: &[&dyn Table]) -> Result<Query> {
     Query::bind(sql, &Vec::from_iter(tables.iter().map(|table| table.info())))
         .map_err(Error::of_statement)
+}
+
+/// Binds `sql` so that it keeps to the `rules` of each of `tables`. This reads no row.
+pub fn bind_with_rules(sql: &Sql, tables: &[&dyn Table], rules: &[&Rules]) -> Result<Query> {
+    let (mut query, infos) =
+        (bind(sql, tables)?, Vec::from_iter(tables.iter().map(|table| table.info())));
+    disclosure::enforce(&mut query, &infos, rules).map_err(Error::of_statement)?;
+    Ok(query)
 }

@@ -17,7 +17,12 @@
 )]
 
 #[cfg(feature = "cli")]
+mod agreement;
+#[cfg(feature = "cli")]
+mod audit;
+#[cfg(feature = "cli")]
 mod cli;
+mod clock;
 mod config;
 mod database;
 mod error;
@@ -26,6 +31,8 @@ mod inbox;
 mod serving;
 mod state;
 pub mod store;
+#[cfg(feature = "cli")]
+mod text_file;
 
 #[cfg(feature = "cli")]
 pub use cli::main;

@@ -1,17 +1,20 @@
 //! What a client and an enclave say to each other. All but the greeting goes through the channel,
 //! one message a frame.
 
-use alloc::collections::BTreeSet;
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use sealstone_crypto::Public;
+use sealstone_crypto::{Key, Public};
 use serde::{Deserialize, Serialize};
 
+use crate::log::{Mark, Version};
+use crate::policy::{Pin, Policy};
 use crate::sql::{Keys, Sql};
 
 /// The first frame from a server, in the clear. It changes whenever anything here does.
-pub const BANNER: &[u8] = b"sealstone 4";
+pub const BANNER: &[u8] = b"sealstone 5";
 
 /// Every reply is padded with zeros to a multiple of this, which only those with rows exceed.
 pub const PADDED_REPLY_BYTES: usize = 1024;
@@ -31,27 +34,26 @@ pub struct Greeting {
     pub has_database: bool,
 }
 
-/// A table's name in statements, and its id.
-pub type Pin = (String, Public);
-
 /// What a client asks. A grant, a revocation and a list are answered with [`Reply::Policies`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ClientRequest {
-    /// Replaces whatever the client has granted under the same name.
-    Grant(Grant),
+    /// Replaces whatever the client has granted under the same name, for the same study.
+    Grant(Box<Grant>),
     /// Brings the keys of some parts ahead of a grant, whose frame has no room for them all.
     Keys(Vec<Keys>),
-    /// Takes back what the client has granted under this name.
-    Revoke(String),
+    /// Takes back what the client has granted.
+    Revoke {
+        /// Under this name,
+        name: String,
+        /// and for this study, or else for any or none.
+        study: Option<String>,
+    },
     /// Changes nothing.
     List,
-    /// Runs a statement on exactly these tables.
-    Query {
-        /// What it says.
-        sql: Sql,
-        /// Those that it names.
-        tables: Vec<Pin>,
-    },
+    /// Runs a statement.
+    Query(Query),
+    /// Asks for the client's audit log of this study. After the enclave's answer, the host sends it.
+    Log(String),
 }
 
 /// A table's keys, and what may be done with them. Whoever gives it is the table's owner.
@@ -61,39 +63,69 @@ pub struct Grant {
     pub keys: Vec<Keys>,
     /// The rest, which the owner can read back.
     pub policy: Policy,
+    /// That of the owner's audit log.
+    pub log_key: Key,
+    /// What the owner has found in that log.
+    pub history: History,
 }
 
-/// Which table is granted, and who may run what on it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Policy {
-    /// What the server and statements call the table.
+/// What an enclave cannot remember, or check, by itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    /// As in [`Event::Checked`](crate::log::Event::Checked).
+    pub seen: Vec<Mark>,
+    /// Likewise.
+    pub lost: Vec<Mark>,
+    /// How often each statement of the study has been run.
+    pub runs: BTreeMap<String, u32>,
+}
+
+/// A statement, and exactly the tables that it reads.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Query {
+    /// What it says.
+    pub sql: Sql,
+    /// Those that it names.
+    pub tables: Tables,
+}
+
+/// How an analyst knows tables.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Tables {
+    /// By their ids.
+    Pinned(Vec<Pin>),
+    /// By their owners, as an agreement has them.
+    Agreed {
+        /// Its name.
+        study: String,
+        /// Its [digest](crate::policy::Terms::digest).
+        digest: Public,
+        /// What it calls the statement.
+        statement: String,
+        /// Those that this reads.
+        tables: Vec<OwnedTable>,
+    },
+}
+
+/// A table of an agreement.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OwnedTable {
+    /// Its name.
     pub name: String,
-    /// The digest of its files.
-    pub digest: Public,
-    /// Who may query it.
-    pub analysts: BTreeSet<Public>,
-    /// The statements that they may run, or `None` for any.
-    pub statements: Option<Vec<Approval>>,
-    /// The other tables that such a statement may read.
-    pub others: Vec<Pin>,
-    /// If given, a statement must be a join that can be run obliviously.
-    pub oblivious: Option<Oblivious>,
+    /// Who must have granted it.
+    pub owner: Public,
+    /// What messages call that owner.
+    pub party: String,
 }
 
-/// An approved statement.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Approval {
-    /// The hash of its canonical text.
-    pub digest: Public,
-    /// As much of that text as the frame has had room for. It is only shown to the owner.
-    pub excerpt: String,
-}
-
-/// How an oblivious join is to be run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Oblivious {
-    /// The rows that every result is to have, with its padding.
-    pub padded_rows: Option<usize>,
+impl Tables {
+    /// The name of each.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Pinned(pins) => pins.iter().map(|(name, _)| name.clone()).collect(),
+            Self::Agreed { tables, .. } => tables.iter().map(|table| table.name.clone()).collect(),
+        }
+    }
 }
 
 /// What an enclave answers.
@@ -105,6 +137,12 @@ pub enum Reply<'a> {
     FixedRows(&'a [u8]),
     /// The next bytes of a list: each [`Policy`] that the client had granted before its request.
     Policies(&'a [u8]),
+    /// Rows that cover fewer people than this are withheld from the result that follows.
+    Threshold(u32),
+    /// The enclave has written so much of the client's log of this study.
+    Logged(&'a str, Mark),
+    /// A table that another owner has granted, and that a new grant allows to be read with its own.
+    Partner(Version),
     /// The channel is open, or the request has been carried out.
     Done,
     /// It has not been, for this reason.

@@ -29,6 +29,13 @@ pub fn encode_exact(cell: i128, to: &mut [u64]) {
     to[0] = (cell >> (64 * (to.len() - 1))) as u64 ^ SIGN;
 }
 
+/// The inverse of [`encode_exact`].
+#[inline]
+pub fn decode_exact(words: &[u64]) -> i128 {
+    let high = i128::from((words[0] ^ SIGN) as i64);
+    words.get(1).map_or(high, |&low| high << 64 | i128::from(low))
+}
+
 /// The words that text of this length needs.
 pub fn text_words(bytes: usize) -> usize {
     bytes.div_ceil(8) + 1
@@ -52,10 +59,7 @@ pub fn decode<'a>(words: &[u64], kind: Type, text: &'a mut Vec<u8>) -> Option<Va
             *text = words.iter().flat_map(|word| word.to_be_bytes()).collect();
             Value::Text(text.get(..usize::try_from(*len).ok()?)?)
         }
-        (&[1, only], _) => Value::Exact(((only ^ SIGN) as i64).into()),
-        (&[1, high, low], _) => {
-            Value::Exact(i128::from((high ^ SIGN) as i64) << 64 | i128::from(low))
-        }
+        ([1, words @ ..], _) if matches!(words.len(), 1 | 2) => Value::Exact(decode_exact(words)),
         _ => return None,
     })
 }

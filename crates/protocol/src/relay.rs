@@ -12,6 +12,11 @@ use crate::sql::Parts;
 /// Connections have numbers below this.
 pub const MAX_CONNECTIONS: usize = 256;
 
+/// No client has this number. A frame on it is the host's time, in microseconds since 1970, as 8 bytes
+/// in little-endian order. The enclave then posts each entry of an [audit log](crate::log) that is to
+/// be stored, after the ids of its log and its segment.
+pub const LOG_CONNECTION: usize = MAX_CONNECTIONS;
+
 /// A step of serving that is a job. Frames come through [`Entry::Receive`](crate::Entry::Receive) instead,
 /// so that none waits for a statement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +36,8 @@ pub enum Relay {
         tables: Vec<Option<Offer>>,
         /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
         ticks_per_second: f64,
+        /// The host's time, in microseconds since 1970, for agreements that expire.
+        now_micros: i64,
     },
 }
 
@@ -57,6 +64,8 @@ pub enum Relayed {
     Open,
     /// It waits for the files of these tables.
     Needs(Vec<String>),
+    /// It waits for the audit log that has this id, and is then ready for another frame.
+    WantsLog(Public),
     /// It has entered a database, and its other frames go to the [call area](crate::store::switchless).
     Entered,
     /// It has ended.

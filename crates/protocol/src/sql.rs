@@ -5,11 +5,13 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 
 pub use sealstone_columnar::{Field, MAX_DIGITS, Type, Value};
 use sealstone_crypto::Key;
 use serde::{Deserialize, Serialize};
 
+use crate::rules::Rules;
 use crate::{ColumnData, Span};
 
 /// A table that a statement may name. `C` is what is known of a column that can be read.
@@ -125,7 +127,7 @@ impl From<&str> for Sql {
 }
 
 /// The value of a parameter.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Literal {
     /// NULL.
     Null,
@@ -139,6 +141,18 @@ pub enum Literal {
     Text(String),
 }
 
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Boolean(truth) => truth.fmt(f),
+            Self::Integer(integer) => integer.fmt(f),
+            Self::Float(float) => float.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
 /// A statement to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Statement {
@@ -148,6 +162,8 @@ pub struct Statement {
     pub tables: Vec<TableInfo<ColumnData>>,
     /// What else it may read.
     pub files: Vec<FileTable>,
+    /// For some of those tables, by name, what a rehearsal is to keep to as a server would.
+    pub rules: Vec<(String, Rules)>,
     /// Whether it may read columns of encrypted files that anyone could have altered.
     pub allows_unauthenticated: bool,
     /// For some of those tables, by name, what their decoded columns may be kept and found under. It must

@@ -6,12 +6,13 @@ use alloc::vec::Vec;
 use core::fmt::Write;
 
 use sealstone_columnar::Type;
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::{ColumnInfo, TableInfo};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use crate::error::{Object, refuse};
-use crate::{Error, Result, bind, syntax};
+use crate::{Error, Query, Result, bind, disclosure, syntax};
 
 /// `text` on one line, without comments or a final semicolon. Fails on whatever could make a statement
 /// look different from what it does.
@@ -103,20 +104,35 @@ pub struct Checked {
     pub doubt: Option<Error>,
 }
 
-/// Fails if `text` names a column in vain, or reads only the table `own` and could not run.
+/// Fails if `text` names a column in vain, breaks the `rules` of the table `own`, or reads only that and
+/// could not run.
 ///
 /// An owner does not know the others' columns. So each name that is missing is given to a stand-in
 /// for each of those tables, and one that is still missing is missing from `own`.
-pub fn check_statement(text: &str, own: &TableInfo<()>) -> Result<Checked> {
+pub fn check_statement(text: &str, own: &TableInfo<()>, rules: &Rules) -> Result<Checked> {
     let (parsed, sql) = (syntax::parse(text)?, text.into());
     if let Some(name) = parsed.parameters.first() {
-        refuse!("an approved statement cannot have a parameter, such as ${name}");
+        refuse!("only a statement of an agreement can have a parameter, such as ${name}");
     }
     let stand_in = |name: &str| ColumnInfo::new(name, Ok((Type::Null, ())));
     let mut tables = vec![own.clone()];
     loop {
         let doubt = match bind::bind(&parsed, &sql, &Vec::from_iter(&tables)) {
-            Ok(_) => None,
+            Ok(query) => {
+                // The others may have thresholds or not, and only a refusal in both cases is certain.
+                let enforce = |mut query: Query, of_others: &Rules| {
+                    let all = Vec::from_iter(
+                        (0..tables.len()).map(|at| if at == 0 { rules } else { of_others }),
+                    );
+                    disclosure::enforce(&mut query, &Vec::from_iter(&tables), &all)
+                };
+                if let Err(refusal) = enforce(query, &Rules::default()) {
+                    let of_others = Rules { min_group: rules.min_group, ..Rules::default() };
+                    enforce(bind::bind(&parsed, &sql, &Vec::from_iter(&tables))?, &of_others)
+                        .map_err(|_| refusal)?;
+                }
+                None
+            }
             Err(Error::Missing(missing)) if missing.object == Object::Table => {
                 // A table without any column would not be in scope.
                 tables.push(TableInfo { name: missing.name, rows: 0, columns: vec![stand_in("")] });

@@ -15,6 +15,9 @@ pub enum Error {
     /// A statement is wrong, or has met a value that it cannot compute with.
     #[error("{0}")]
     Sql(String),
+    /// A statement could show more than an owner's threshold allows.
+    #[error("{0}")]
+    Disclosure(String),
     /// A statement names a table or a column that is not there.
     #[error("{}", .0.message)]
     Missing(Box<Missing>),

@@ -6,6 +6,7 @@
 //! | `approval` | Text | The form in which an owner approves it |
 //! | `mentions` | Text | The names that a host need not read past |
 //! | `bind` | The tree | A [`Query`]: a [`plan`] of typed [`expr`]essions over numbered columns |
+//! | `disclosure` | That plan, and the owners' rules | One that withholds small groups, or a refusal |
 //! | `rewrite` | That plan | One without correlation, with predicates pushed down and joins in order |
 //!
 //! ```
@@ -30,6 +31,7 @@ extern crate alloc;
 
 mod approval;
 mod bind;
+pub mod disclosure;
 mod error;
 pub mod expr;
 mod mentions;
@@ -40,6 +42,7 @@ mod syntax;
 
 pub use approval::{Checked, canonical_statement, check_statement};
 pub use bind::function_names;
+pub use bind::scope::hint;
 pub use error::{Error, Missing, Result};
 pub use mentions::Mentions;
 pub use query::{Columns, Query};

@@ -98,6 +98,9 @@ pub enum Node {
     },
 }
 
+/// In a [`Scan`], the position of a column that has each row's number in its table.
+pub const ROW_ID: usize = usize::MAX;
+
 /// The rows of a table that pass some filters.
 #[derive(Default)]
 pub struct Scan {

@@ -2,48 +2,46 @@
 //!
 //! The host learns only [`Relayed`]. Whatever else there is to say goes to the client, sealed.
 //!
+//! What happens to a grant goes into its owner's [audit] log.
+//!
 //! Frames are taken beside the job that runs a statement, which holds the lock only to seal its rows.
 //! So a revocation takes effect at once, and cancels a statement on its table.
 
+mod audit;
+mod client;
+mod grants;
 mod policy;
 mod requests;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
-use alloc::string::String;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use sealstone_crypto::channel::{self, Channel};
-use sealstone_crypto::{Key, Public};
-use sealstone_engine::Cache;
-use sealstone_operators::Error;
+use sealstone_crypto::{Key, Public, digest};
+use sealstone_engine::{Cache, Error};
+use sealstone_operators::Error::Stopped;
 use sealstone_protocol::Failure;
-use sealstone_protocol::client::{ClientRequest, Grant, PADDED_REPLY_BYTES, Pin, Reply};
+use sealstone_protocol::client::{ClientRequest, Grant, History, Query, Reply};
+use sealstone_protocol::log::{self, Event, Version};
 use sealstone_protocol::relay::Relayed;
-use sealstone_protocol::sql::Keys;
-use sealstone_protocol::sql::Sql;
 use spin::mutex::SpinMutex;
 
 use crate::Platform;
 use crate::acceptor::{self, Acceptor, HandshakeStep};
 use crate::mailbox::Mailbox;
-use crate::result_encoder::PART_BYTES;
-use policy::Grants;
+use audit::{Audit, Log};
+use client::{Client, Outcome};
+use grants::{Granted, Grants};
+use policy::Permit;
 pub(crate) use requests::Work;
-
-/// The kind of a reply, and the length of its contents.
-const REPLY_HEAD_BYTES: usize = 4;
-const _: () = assert!(
-    (PART_BYTES + REPLY_HEAD_BYTES).next_multiple_of(PADDED_REPLY_BYTES)
-        <= channel::MAX_PAYLOAD_BYTES
-);
 
 /// The most memory that keys take, for all clients together, while they wait for their grants.
 const MAX_EARLY_KEY_BYTES: usize = 4 << 20;
 
-/// What a request has come to. An error is the reason that the client is given.
-type Outcome = Result<(), String>;
+const FAILED_ON_VALUE: &str = "the statement has failed on a value";
 
 pub(crate) struct Server(SpinMutex<State>);
 
@@ -54,17 +52,7 @@ struct State {
     /// The connection whose request the leader has taken, until that has ended or the host has closed it.
     running: Option<usize>,
     grants: Grants,
-}
-
-struct Client {
-    channel: Channel,
-    /// The request for which the host has been asked for files.
-    pending: Option<ClientRequest>,
-    /// The keys that have come ahead of its next grant.
-    early_keys: Vec<Keys>,
-    /// Whether its owner's grants have changed since it connected. A host could otherwise hold back
-    /// a grant until after a revocation.
-    is_outdated: bool,
+    audit: Audit,
 }
 
 // In the methods below, `None` ends the connection.
@@ -83,6 +71,7 @@ impl Server {
             clients: BTreeMap::new(),
             running: None,
             grants: Grants::default(),
+            audit: Audit::default(),
         };
         Ok((Self(state.into()), started))
     }
@@ -95,16 +84,22 @@ impl Server {
         cache: &Cache,
     ) -> Relayed {
         let mut state = self.0.lock();
-        let grants = state.grants.len();
+        let grants = state.grants.held().len();
         let relayed = state.take_frame(connection, frame, mailbox);
         let relayed = relayed.unwrap_or_else(|| state.close(connection));
         // A frame can end a grant, but never adds one.
-        let has_revoked = state.grants.len() < grants;
+        let has_revoked = state.grants.held().len() < grants;
         drop(state);
         if has_revoked {
             self.wipe_revoked(cache);
         }
         relayed
+    }
+
+    /// Takes a frame of [`LOG_CONNECTION`](sealstone_protocol::relay::LOG_CONNECTION).
+    pub(crate) fn post_log(&self, frame: &[u8], mailbox: &Mailbox<'_>) -> Option<Relayed> {
+        let micros = i64::from_le_bytes(frame.try_into().ok()?);
+        self.0.lock().audit.post(micros, mailbox).map(|()| Relayed::Open)
     }
 
     /// Wipes the cached columns of grants that have ended. A statement that such a grant has cancelled
@@ -136,39 +131,81 @@ impl Server {
         drop(state);
         match request {
             ClientRequest::Grant(grant) => match work.check(&grant) {
-                Ok(()) => self.0.lock().grant(grant, work.mailbox),
-                refusal => Some(refusal),
+                Ok(rows) => self.0.lock().grant(*grant, rows, work.mailbox),
+                Err(reason) => Some(Err(reason)),
             },
-            ClientRequest::Query { sql, tables } => Some(self.query(peer, &sql, &tables, work)),
-            ClientRequest::Keys(_) | ClientRequest::Revoke(_) | ClientRequest::List => None,
+            ClientRequest::Query(query) => Some(self.query(peer, &query, work)),
+            _ => None,
         }
     }
 
-    fn query(&self, analyst: Public, sql: &Sql, tables: &[Pin], work: &Work<'_>) -> Outcome {
+    /// A run is recorded before it reads a row, so that a host cannot take some rows and then cancel it unseen.
+    fn query(&self, analyst: Public, query: &Query, work: &Work<'_>) -> Outcome {
         let mut state = self.0.lock();
-        // Asked again, since the host may have let a revocation pass meanwhile.
-        let permit = state.grants.allow(analyst, sql, tables)?;
+        // Asked again, since the host may have let a revocation or another run pass meanwhile.
+        let permit = state.permit(analyst, query, Some(work.now_micros))?;
         let secret = state.randomness.draw();
         drop(state);
-        let sent = work.query(&permit, &secret, &mut |reply| {
+        let mut has_started = false;
+        let mut start = || {
+            let audit = &mut self.0.lock().audit;
+            permit.spend();
+            audit.started(&permit, analyst);
+            has_started = true;
+        };
+        let sent = work.query(&permit, &secret, &mut start, &mut |reply| {
             let mut state = self.0.lock();
             let client = state.running_client().filter(|_| !permit.is_revoked());
             let frame =
                 client.and_then(|client| acceptor::seal_padded(&mut client.channel, &reply));
             drop(state);
-            work.mailbox.post_bytes(&frame.ok_or(Error::Stopped)?)
+            work.mailbox.post_bytes(&frame.ok_or(Stopped)?)
         });
-        if permit.is_revoked() {
-            Err("an owner has revoked a grant that the statement needs".into())
-        } else {
-            sent
+        // No owner may see another's value, and an analyst only if all have allowed any statement.
+        let (logged, told) = match sent {
+            _ if permit.is_revoked() => {
+                (Err("an owner has revoked a grant that the statement needs".into()), None)
+            }
+            Err(Error::Value(quoting)) if permit.shows_everything() => {
+                (Err(FAILED_ON_VALUE.into()), Some(quoting))
+            }
+            Err(Error::Value(_)) => {
+                let told =
+                    alloc::format!("{FAILED_ON_VALUE}, which its approval does not let you see");
+                (Err(FAILED_ON_VALUE.into()), Some(told))
+            }
+            sent => (sent.map_err(|error| error.to_string()), None::<String>),
+        };
+        let State { audit, grants, .. } = &mut *self.0.lock();
+        match &logged {
+            &Ok(rows) => audit.of_run(&permit, analyst, Event::Finished(rows)),
+            Err(reason) if has_started => {
+                audit.of_run(&permit, analyst, Event::Failed(reason.clone()))
+            }
+            Err(reason) => audit.refused(grants, analyst, query, reason),
         }
+        logged.map(drop).map_err(|reason| told.unwrap_or(reason))
     }
 }
 
 impl State {
     fn running_client(&mut self) -> Option<&mut Client> {
         self.clients.get_mut(&self.running?).map(|client| &mut **client)
+    }
+
+    /// Records a refusal.
+    fn permit(
+        &mut self,
+        analyst: Public,
+        query: &Query,
+        host_micros: Option<i64>,
+    ) -> Result<Permit, String> {
+        Permit::new(&self.grants, analyst, query, host_micros)
+            .inspect_err(|reason| self.audit.refused(&self.grants, analyst, query, reason))
+    }
+
+    fn draw_id(&mut self) -> [u8; 32] {
+        *self.randomness.draw().bytes().first_chunk().expect("it has that length")
     }
 
     fn close(&mut self, connection: usize) -> Relayed {
@@ -201,17 +238,23 @@ impl State {
                 client.send_policies(&self.grants.encoded_policies(peer), mailbox)?;
                 return client.conclude(Ok(()), mailbox);
             }
-            ClientRequest::Revoke(name) => {
-                let before = self.grants.encoded_policies(peer);
-                self.grants.revoke(peer, name);
-                return self
-                    .announce_change(connection, &before, mailbox)?
-                    .conclude(Ok(()), mailbox);
+            ClientRequest::Log(study) => {
+                if let Some(log) = self.grants.log(peer, study) {
+                    client.send(&Reply::Logged(study, log.mark()), mailbox)?;
+                }
+                return client
+                    .conclude(Ok(()), mailbox)
+                    .map(|_| Relayed::WantsLog(log::id(peer, study)));
+            }
+            ClientRequest::Revoke { name, study } => {
+                return self.revoke(connection, name, study.as_deref(), mailbox);
             }
             ClientRequest::Grant(grant) => Ok(vec![grant.policy.name.clone()]),
-            ClientRequest::Query { sql, tables } => (self.grants.allow(peer, sql, tables))
-                .map(|_| Vec::from_iter(tables.iter().map(|(name, _)| name.clone()))),
+            ClientRequest::Query(query) => {
+                self.permit(peer, query, None).map(|_| query.tables.names())
+            }
         };
+        let client = self.clients.get_mut(&connection)?;
         match needs {
             Ok(names) => {
                 client.pending = Some(request);
@@ -223,7 +266,7 @@ impl State {
 
     /// Drops the keys of whoever has sent the most, if that must be. A stranger cannot keep the room so.
     fn limit_early_keys(&mut self, connection: usize) -> Outcome {
-        let bytes = |client: &Client| policy::bytes_of_keys(&client.early_keys);
+        let bytes = |client: &Client| grants::bytes_of_keys(&client.early_keys);
         while self.clients.values().map(|client| bytes(client)).sum::<usize>() > MAX_EARLY_KEY_BYTES
             && let Some((&greediest, client)) =
                 self.clients.iter_mut().max_by_key(|(_, client)| bytes(client))
@@ -255,8 +298,9 @@ impl State {
         Some(())
     }
 
-    /// Adds the running client's grant, whose files have been checked.
-    fn grant(&mut self, grant: Grant, mailbox: &Mailbox<'_>) -> Option<Outcome> {
+    /// Adds the running client's grant, whose files have been checked and have so many `rows`.
+    fn grant(&mut self, grant: Grant, rows: usize, mailbox: &Mailbox<'_>) -> Option<Outcome> {
+        let Grant { keys, policy, log_key, history: History { seen, lost, runs } } = grant;
         let client = self.running_client()?;
         if client.is_outdated {
             return Some(Err(
@@ -265,12 +309,57 @@ impl State {
         }
         let owner = client.channel.peer();
         let before = self.grants.encoded_policies(owner);
-        let cache_id = *self.randomness.draw().bytes().first_chunk().expect("it has that length");
-        let added = self.grants.add(owner, grant, cache_id);
-        if added.is_ok() {
-            self.announce_change(self.running?, &before, mailbox)?;
+        let (segment, cache_id) = (Public(self.draw_id()), self.draw_id());
+        let open_log = self.grants.log(owner, policy.study()).cloned();
+        let is_new = open_log.is_none();
+        let log = open_log
+            .unwrap_or_else(|| Arc::new(Log::new(owner, policy.study(), &log_key, segment)));
+        let version = Version {
+            name: policy.name.clone(),
+            id: digest::table_id(owner, policy.digest),
+            rows: rows as u64,
+        };
+        let granted = Arc::new(Granted { owner, version, policy, log });
+        match self.grants.add(granted.clone(), keys, &runs, cache_id) {
+            Ok(displaced) => {
+                displaced.iter().for_each(|old| self.audit.revoked(&self.grants, old, owner))
+            }
+            Err(reason) => return Some(Err(reason)),
         }
-        Some(added)
+        if !seen.is_empty() || !lost.is_empty() {
+            self.audit.record([&*granted], owner, Event::Checked { seen, lost });
+        }
+        self.audit.granted(&self.grants, &granted, is_new);
+
+        let others =
+            self.grants.held().map(|held| &held.granted).filter(|other| other.owner != owner);
+        let partners = others.filter(|other| granted.is_partner_of(other));
+        let partners = Vec::from_iter(partners.map(|other| Reply::Partner(other.version.clone())));
+        let client = self.announce_change(self.running?, &before, mailbox)?;
+        partners.iter().try_for_each(|partner| client.send(partner, mailbox))?;
+        client.send(&Reply::Logged(granted.policy.study(), granted.log.mark()), mailbox).map(Ok)
+    }
+
+    fn revoke(
+        &mut self,
+        connection: usize,
+        name: &str,
+        study: Option<&str>,
+        mailbox: &Mailbox<'_>,
+    ) -> Option<Relayed> {
+        let owner = self.clients.get(&connection)?.channel.peer();
+        let before = self.grants.encoded_policies(owner);
+        let revoked = self.grants.revoke(|one| {
+            one.owner == owner
+                && one.policy.name == name
+                && study.is_none_or(|study| study == one.policy.study())
+        });
+        revoked.iter().for_each(|old| self.audit.revoked(&self.grants, old, owner));
+        let client = self.announce_change(connection, &before, mailbox)?;
+        for old in &revoked {
+            client.send(&Reply::Logged(old.policy.study(), old.log.mark()), mailbox)?;
+        }
+        client.conclude(Ok(()), mailbox)
     }
 
     /// Outdates the other connections of an owner, and tells this one what it had granted `before`.
@@ -286,25 +375,5 @@ impl State {
         }
         let client = self.clients.get_mut(&connection)?;
         client.send_policies(before, mailbox).map(|()| &mut **client)
-    }
-}
-
-impl Client {
-    fn send_policies(&mut self, encoded: &[u8], mailbox: &Mailbox<'_>) -> Option<()> {
-        encoded.chunks(PART_BYTES).try_for_each(|part| self.send(&Reply::Policies(part), mailbox))
-    }
-
-    fn conclude(&mut self, outcome: Outcome, mailbox: &Mailbox<'_>) -> Option<Relayed> {
-        let reply = match &outcome {
-            Ok(()) => Reply::Done,
-            Err(reason) => Reply::Refused(
-                &reason[..reason.floor_char_boundary(PADDED_REPLY_BYTES - REPLY_HEAD_BYTES)],
-            ),
-        };
-        self.send(&reply, mailbox).map(|()| Relayed::Open)
-    }
-
-    fn send(&mut self, reply: &Reply<'_>, mailbox: &Mailbox<'_>) -> Option<()> {
-        mailbox.post_bytes(&acceptor::seal_padded(&mut self.channel, reply)?).ok()
     }
 }

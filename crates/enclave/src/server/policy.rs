@@ -1,191 +1,235 @@
 //! Who may run what. An error is the reason that the client is given.
 
-use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use sealstone_crypto::{IdKind, Public, digest};
-use sealstone_engine::TableId;
-use sealstone_protocol::Size;
-use sealstone_protocol::client::{Grant, Pin, Policy};
-use sealstone_protocol::sql::{Keys, Sql};
+use sealstone_protocol::client::{OwnedTable, Query, Tables};
+use sealstone_protocol::policy::{Partners, Pin, Policy};
+use sealstone_protocol::rules::Rules;
+use sealstone_protocol::sql::Sql;
 use sealstone_sql::canonical_statement;
 
-/// Grants are outside the budget. Each counts with the encoded length of its policy, and as at least the
-/// last. Its keys count towards the first alone.
-const MAX_BYTES: usize = 8 << 20;
-const MAX_OWNER_BYTES: usize = 1 << 20;
-const MIN_GRANT_BYTES: usize = 4 << 10;
-
-/// Each key is an owner, so whoever can replace a file can make any number of owners of its name.
-/// A server has one file of that name at a time, and only so many grants are kept for it.
-const MAX_GRANTS_OF_NAME: usize = 4;
-
-/// The oldest is first.
-#[derive(Default)]
-pub(super) struct Grants(Vec<Arc<Held>>);
-
-struct Held {
-    owner: Public,
-    id: Public,
-    /// This grant's own, so that no other, which may have fewer keys, finds its columns in the cache.
-    cache_id: TableId,
-    grant: Grant,
-    bytes: usize,
-    /// For a statement that is running.
-    is_revoked: AtomicBool,
-}
+use super::grants::{Grants, Held};
 
 /// Leave to run a statement.
 pub(super) struct Permit {
     /// Wherever an owner has approved statements, it is the very text that they were shown, and no more.
     pub(super) sql: Sql,
-    held: Vec<Arc<Held>>,
+    /// What an agreement calls it.
+    pub(super) name: Option<String>,
+    /// The grant of each table.
+    pub(super) held: Vec<Arc<Held>>,
 }
 
 impl Permit {
-    /// That of each table.
-    pub(super) fn grants(&self) -> Vec<&Grant> {
-        self.held.iter().map(|held| &held.grant).collect()
-    }
-
-    /// What the columns of each table are cached under.
-    pub(super) fn ids(&self) -> impl Iterator<Item = TableId> {
-        self.held.iter().map(|held| held.cache_id)
-    }
-
-    pub(super) fn is_revoked(&self) -> bool {
-        self.held.iter().any(|held| held.is_revoked.load(Relaxed))
-    }
-}
-
-/// About the memory that `keys` take.
-pub(super) fn bytes_of_keys(keys: &[Keys]) -> usize {
-    /// Beside the key itself and a name, whose allocation has a least size.
-    const KEY_BYTES: usize = 96;
-    let of_file = |keys: &Keys| {
-        let names = keys.columns.iter().map(|(name, _)| name.len()).sum::<usize>();
-        KEY_BYTES * keys.count() + names + keys.aad_prefix.as_ref().map_or(0, Vec::len)
-    };
-    keys.iter().map(of_file).sum()
-}
-
-impl Grants {
-    pub(super) fn add(
-        &mut self,
-        owner: Public,
-        grant: Grant,
-        cache_id: TableId,
-    ) -> Result<(), String> {
-        let bytes = postcard::experimental::serialized_size(&grant.policy)
-            .map_err(|error| error.to_string())?;
-        let bytes = bytes.max(MIN_GRANT_BYTES);
-        let name = &grant.policy.name;
-        let rivals: Vec<_> = self.0.iter().filter(|held| held.grant.policy.name == *name).collect();
-        let oldest = rivals.first().filter(|_| rivals.len() >= MAX_GRANTS_OF_NAME);
-        let displaced =
-            rivals.iter().find(|held| held.owner == owner).or(oldest).map(|held| held.owner);
-
-        let kept = self
-            .0
-            .iter()
-            .filter(|held| Some(held.owner) != displaced || held.grant.policy.name != *name);
-        let own = kept.clone().filter(|held| held.owner == owner);
-        if bytes + own.map(|held| held.bytes).sum::<usize>() > MAX_OWNER_BYTES {
-            let limit = Size(MAX_OWNER_BYTES);
-            return Err(format!(
-                "the grants under this key would exceed the limit of {limit}; revoke one"
-            ));
-        }
-        let others = kept.map(|held| held.bytes + bytes_of_keys(&held.grant.keys)).sum::<usize>();
-        if bytes + bytes_of_keys(&grant.keys) + others > MAX_BYTES {
-            return Err(format!(
-                "the server's grants would exceed the limit of {}",
-                Size(MAX_BYTES)
-            ));
-        }
-        if let Some(displaced) = displaced {
-            self.revoke(displaced, name);
-        }
-        let id = digest::table_id(owner, grant.policy.digest);
-        self.0.push(Arc::new(Held { owner, id, cache_id, grant, bytes, is_revoked: false.into() }));
-        Ok(())
-    }
-
-    pub(super) fn revoke(&mut self, owner: Public, name: &str) {
-        let is_it = |held: &mut Arc<Held>| held.owner == owner && held.grant.policy.name == name;
-        self.0.extract_if(.., is_it).for_each(|held| held.is_revoked.store(true, Relaxed));
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(super) fn cache_ids(&self) -> BTreeSet<TableId> {
-        self.0.iter().map(|held| held.cache_id).collect()
-    }
-
-    /// The list of all that `owner` has granted.
-    pub(super) fn encoded_policies(&self, owner: Public) -> Vec<u8> {
-        let own = self.0.iter().filter(|held| held.owner == owner).map(|held| &held.grant.policy);
-        postcard::to_allocvec(&Vec::from_iter(own)).expect("policies can be encoded")
-    }
-
-    /// Fails unless the grant of every one of `tables` lets `analyst` run `sql` on all of them.
-    pub(super) fn allow(
-        &self,
+    /// Fails unless the grant of every table of `query` lets `analyst` run it on all of them. An agreement
+    /// has expired if either the analyst's clock or that of the host says so.
+    pub(super) fn new(
+        grants: &Grants,
         analyst: Public,
-        sql: &Sql,
-        tables: &[Pin],
-    ) -> Result<Permit, String> {
-        let find = |(index, (name, id)): (usize, &Pin)| {
-            if tables[..index].iter().any(|(other, _)| other.to_lowercase() == name.to_lowercase())
-            {
-                return Err(format!("there is more than one table {name:?}"));
+        query: &Query,
+        host_micros: Option<i64>,
+    ) -> Result<Self, String> {
+        let mut names = Vec::from_iter(query.tables.names().iter().map(|name| name.to_lowercase()));
+        names.sort_unstable();
+        if let Some([name, _]) = names.array_windows().find(|[a, b]| a == b) {
+            return Err(format!("there is more than one table {name:?}"));
+        }
+        // Or any stranger could keep the server busy.
+        if names.is_empty() {
+            return Err("a served statement must read a table".into());
+        }
+        match &query.tables {
+            Tables::Pinned(pins) => Self::of_pins(grants, analyst, &query.sql, pins),
+            Tables::Agreed { study, digest, statement, tables } => {
+                let held = find_agreed(grants, analyst, study, *digest, tables)?;
+                let terms = held[0].granted.policy.terms().expect("they are of an agreement");
+                if query.sql.now_micros.max(host_micros).is_some_and(|now| terms.has_expired(now)) {
+                    return Err(format!("the agreement {study:?} has expired"));
+                }
+                check_versions(&held, tables)?;
+                Self::of_agreement(held, analyst, statement, &query.sql)
             }
+        }
+    }
+
+    fn of_pins(grants: &Grants, analyst: Public, sql: &Sql, pins: &[Pin]) -> Result<Self, String> {
+        let find = |(name, id): &Pin| {
             // A stranger is not told whether there is such a table.
             let is_it = |held: &&Arc<Held>| {
-                let policy = &held.grant.policy;
-                held.id == *id && policy.name == *name && policy.analysts.contains(&analyst)
+                let policy = &held.granted.policy;
+                held.granted.version.id == *id
+                    && policy.name == *name
+                    && policy.terms().is_none()
+                    && policy.analysts.contains(&analyst)
             };
-            self.0.iter().find(is_it).cloned().ok_or_else(|| {
+            grants.held().find(is_it).cloned().ok_or_else(|| {
                 let id = IdKind::Table.format(*id);
                 let analyst = IdKind::Identity.format(analyst);
                 format!("no table {name:?} with the id {id} has been granted to {analyst}")
             })
         };
-        let held = tables.iter().enumerate().map(find).collect::<Result<Vec<_>, _>>()?;
-        // Or any stranger could keep the server busy.
-        if held.is_empty() {
-            return Err("a served statement must read a table".into());
-        }
-        let policies = || held.iter().map(|held| &held.grant.policy);
+        let held = pins.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+        let policies = || held.iter().map(|held| &held.granted.policy);
         // With a parameter or a time of its choice, an analyst could ask what no owner has seen.
         let sql = match policies().any(|policy| policy.statements.is_some()) {
             true if !sql.parameters.is_empty() => {
-                return Err("an approved statement cannot have parameters".into());
+                return Err(
+                    "an approved statement cannot have parameters, unless an agreement bounds them"
+                        .into(),
+                );
             }
-            true => Sql::from(&*canonical_statement(&sql.text).map_err(|error| error.to_string())?),
+            true => canonical(sql)?,
             false => sql.clone(),
         };
         let statement = digest::hash(sql.text.as_bytes());
-        for Policy { name, statements, others, .. } in policies() {
+        for Policy { name, statements, partners, .. } in policies() {
             if statements.as_ref().is_some_and(|all| all.iter().all(|one| one.digest != statement))
             {
                 return Err(format!("the owner of {name:?} has not approved this statement"));
             }
-            if let Some((other, id)) =
-                tables.iter().find(|&pin| pin.0 != *name && !others.contains(pin))
-            {
+            let is_allowed =
+                |pin: &Pin| matches!(partners, Partners::Pinned(others) if others.contains(pin));
+            if let Some((other, id)) = pins.iter().find(|&pin| pin.0 != *name && !is_allowed(pin)) {
                 let id = IdKind::Table.format(*id);
                 return Err(format!(
                     "the owner of {name:?} has not allowed it to be read with {other}={id}"
                 ));
             }
         }
-        Ok(Permit { sql, held })
+        Ok(Self { sql, name: None, held })
     }
+
+    /// Each grant is asked for itself, since its owner need not have compiled it honestly.
+    fn of_agreement(
+        held: Vec<Arc<Held>>,
+        analyst: Public,
+        name: &str,
+        asked: &Sql,
+    ) -> Result<Self, String> {
+        let mut sql = canonical(asked)?;
+        let statement = digest::hash(sql.text.as_bytes());
+        for (index, one) in held.iter().enumerate() {
+            let table = &one.granted.policy.name;
+            let approvals = one
+                .granted
+                .policy
+                .statements
+                .iter()
+                .flatten()
+                .filter(|approval| approval.digest == statement);
+            let conditions = approvals
+                .filter_map(|approval| approval.conditions.as_ref())
+                .find(|own| own.name == name);
+            let conditions = conditions
+                .ok_or_else(|| format!("the owner of {table:?} has not approved this statement"))?;
+            if !conditions.analysts.contains(&analyst) {
+                return Err(format!("you are not among the analysts of {name:?}"));
+            }
+            let values = conditions.values(&asked.parameters)?;
+            if index > 0 && values != sql.parameters {
+                return Err("the owners have given a parameter different types".into());
+            }
+            sql.parameters = values;
+            let runs = one.usage.lock().runs.get(name).copied().unwrap_or(0);
+            if let Some(limit) = conditions.max_runs.filter(|&limit| runs >= limit) {
+                return Err(format!("{name:?} has reached its limit of {limit} runs"));
+            }
+        }
+        Ok(Self { sql, name: Some(name.into()), held })
+    }
+
+    /// Counts a run, and pins the versions of the tables for later ones.
+    pub(super) fn spend(&self) {
+        let Some(name) = &self.name else { return };
+        for one in &self.held {
+            let mut usage = one.usage.lock();
+            let runs = usage.runs.entry(name.clone()).or_default();
+            *runs = runs.saturating_add(1);
+            let others = self
+                .held
+                .iter()
+                .map(|other| &other.granted)
+                .filter(|other| other.owner != one.granted.owner);
+            usage.pins.extend(others.map(|other| (other.version.name.clone(), other.version.id)));
+        }
+    }
+
+    pub(super) fn policies(&self) -> impl Iterator<Item = &Policy> + Clone {
+        self.held.iter().map(|held| &held.granted.policy)
+    }
+
+    /// Whether the analyst could simply ask for any value of its tables.
+    pub(super) fn shows_everything(&self) -> bool {
+        self.policies()
+            .all(|policy| policy.statements.is_none() && policy.rules == Rules::default())
+    }
+
+    pub(super) fn is_revoked(&self) -> bool {
+        self.held.iter().any(|held| held.is_revoked())
+    }
+}
+
+/// Its text as an owner approves it, without any value that the analyst has chosen.
+fn canonical(sql: &Sql) -> Result<Sql, String> {
+    Ok(Sql::from(&*canonical_statement(&sql.text).map_err(|error| error.to_string())?))
+}
+
+/// The grant of each of `tables` by its owner, if they all have the same terms, which say so too.
+fn find_agreed(
+    grants: &Grants,
+    analyst: Public,
+    study: &str,
+    digest: Public,
+    tables: &[OwnedTable],
+) -> Result<Vec<Arc<Held>>, String> {
+    let (mut found, mut missing) = (Vec::<Arc<Held>>::new(), Vec::new());
+    for OwnedTable { name, owner, party } in tables {
+        // A stranger is not told whether there is such a grant.
+        let held = grants.held().find_map(|held| {
+            let policy = &held.granted.policy;
+            let terms = policy.terms().filter(|terms| terms.study == study)?;
+            (held.granted.owner == *owner
+                && policy.name == *name
+                && policy.analysts.contains(&analyst))
+            .then_some((held, terms))
+        });
+        match held {
+            None => missing.push(format!("{party} has not granted {name:?}")),
+            Some((held, terms))
+                if terms.digest == digest
+                    && terms.tables.get(name).is_some_and(|table| table.owner == *owner)
+                    && found
+                        .first()
+                        .is_none_or(|first| first.granted.policy.terms() == Some(terms)) =>
+            {
+                found.push(held.clone());
+            }
+            Some(_) => missing.push(format!(
+                "{party} has granted {name:?} under another version of the agreement"
+            )),
+        }
+    }
+    if missing.is_empty() { Ok(found) } else { Err(missing.join(", and ")) }
+}
+
+/// A partner that could swap its table freely could ask about one person after another.
+fn check_versions(held: &[Arc<Held>], tables: &[OwnedTable]) -> Result<(), String> {
+    let mut outdated = Vec::new();
+    for (one, OwnedTable { name, party, .. }) in held.iter().zip(tables) {
+        let usage = one.usage.lock();
+        let mut versions = held.iter().map(|other| &other.granted.version);
+        if let Some(new) =
+            versions.find(|new| usage.pins.get(&new.name).is_some_and(|&id| id != new.id))
+        {
+            outdated.push(format!(
+                "{party} must grant {name:?} again, since {:?} has changed",
+                new.name
+            ));
+        }
+    }
+    if outdated.is_empty() { Ok(()) } else { Err(outdated.join(", and ")) }
 }

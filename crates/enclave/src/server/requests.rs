@@ -5,10 +5,16 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use sealstone_crypto::Key;
-use sealstone_engine::{Cache, Error, FileTable, FixedRows, Settings, Statement, Table};
+use sealstone_engine::{
+    Cache, Error, FileTable, FixedRows, Settings, Statement, Table, bind_with_rules,
+};
 use sealstone_parquet::Weakness;
-use sealstone_protocol::client::{Grant, Policy, Reply};
+use sealstone_protocol::client::{Grant, Reply};
+use sealstone_protocol::policy::{self, Policy};
 use sealstone_protocol::relay::Offer;
+use sealstone_protocol::rules;
+use sealstone_protocol::sql::Keys;
+use sealstone_sql::disclosure;
 
 use super::policy::Permit;
 use crate::disk::HostDisk;
@@ -23,13 +29,33 @@ pub(crate) struct Work<'a> {
     pub(crate) cache: &'a Cache,
     pub(crate) tables: &'a [Option<Offer>],
     pub(crate) ticks_per_second: f64,
+    pub(crate) now_micros: i64,
 }
 
+/// Seals a reply for the client, and posts it.
+pub(super) type SendReply<'a> =
+    &'a mut (dyn FnMut(Reply<'_>) -> sealstone_operators::Result<()> + Send);
+
+/// A table's policy and its keys.
+type Access<'a> = (&'a Policy, &'a [Keys]);
+
 impl Work<'_> {
-    /// Whether the host has the table, the key opens it, and it can be kept as secret as is promised.
-    pub(super) fn check(&self, grant: &Grant) -> Result<(), String> {
-        let parts = self.parts(&[grant])?;
-        let table = self.open(&[grant], &parts)?.remove(0);
+    /// Returns the table's length, if the host has it, the key opens it, and it can be kept as secret as is promised.
+    pub(super) fn check(&self, Grant { policy, keys, .. }: &Grant) -> Result<usize, String> {
+        let parts = self.parts(&[(policy, keys)])?;
+        let table = self.open(&[(policy, keys)], &parts)?.remove(0);
+        for name in policy.rules.person.iter().chain(&policy.rules.join_only) {
+            disclosure::position(table.info(), name).map_err(|error| error.to_string())?;
+        }
+        let shape = policy::shape(table.info(), &policy.rules, policy.oblivious);
+        if policy.terms().is_some_and(|terms| {
+            terms.tables.get(&policy.name).is_none_or(|own| own.shape != shape)
+        }) {
+            return Err(format!(
+                "{:?} has not the columns and rules that its agreement declares",
+                policy.name
+            ));
+        }
         let check = |column| {
             // Pages under AES-CTR are secret, and the digest vouches for them.
             if table.weakness(column)? == Some(Weakness::InTheClear) {
@@ -39,56 +65,63 @@ impl Work<'_> {
                     table.column_name(column)
                 )));
             }
-            grant.policy.oblivious.map_or(Ok(()), |_| table.check_oblivious(column))
+            policy.oblivious.map_or(Ok(()), |_| table.check_oblivious(column))
         };
-        (0..table.info().columns.len()).try_for_each(check).map_err(|error| error.to_string())
+        (0..table.info().columns.len()).try_for_each(check).map_err(|error| error.to_string())?;
+        Ok(table.info().rows)
     }
 
-    /// `secret` is this statement's own.
+    /// Returns the number of rows that it has sent. It calls `start` before it reads any row, and
+    /// only if the statement is fit to run. `secret` is this statement's own.
     pub(super) fn query(
         &self,
         permit: &Permit,
         secret: &Key,
-        send: &mut (dyn FnMut(Reply<'_>) -> sealstone_operators::Result<()> + Send),
-    ) -> Result<(), String> {
-        let (grants, memory) = (&permit.grants(), self.job.context.memory());
-        let parts = self.parts(grants)?;
-        let mut files = self.open(grants, &parts)?;
-        files.iter_mut().zip(permit.ids()).for_each(|(table, id)| table.id = Some(id));
+        start: &mut dyn FnMut(),
+        send: SendReply<'_>,
+    ) -> Result<u64, Error> {
+        let access =
+            Vec::from_iter(permit.held.iter().map(|held| (&held.granted.policy, &*held.keys)));
+        let parts = self.parts(&access).map_err(Error::File)?;
+        let mut files = self.open(&access, &parts).map_err(Error::File)?;
+        files.iter_mut().zip(&permit.held).for_each(|(table, held)| table.id = Some(held.cache_id));
         let tables = Vec::from_iter(files.iter().map(|table| table as &dyn Table));
-        let disk = HostDisk::new(self.mailbox);
+        let rules = Vec::from_iter(permit.policies().map(|policy| &policy.rules));
+        let query = bind_with_rules(&permit.sql, &tables, &rules)?;
+        let demands = permit.policies().filter_map(|policy| policy.oblivious);
+        let is_oblivious = demands.clone().next().is_some();
+        if is_oblivious {
+            FixedRows::check(
+                &permit.sql,
+                &Vec::from_iter(tables.iter().map(|table| table.info())),
+            )?;
+        }
+
+        start();
+        if let Some(people) = rules::threshold(rules.iter().copied()) {
+            send(Reply::Threshold(people))?;
+        }
+        let (disk, memory) = (HostDisk::new(self.mailbox), self.job.context.memory());
         let settings = Settings {
             clock: &self.job.clock(self.ticks_per_second),
             is_cancelled: &|| self.mailbox.is_cancelled() || permit.is_revoked(),
             ..self.job.engine_settings(self.cache, &disk, secret)
         };
-        let demands = || grants.iter().filter_map(|grant| grant.policy.oblivious);
-        if demands().next().is_some() {
-            // It reads nothing from the cache and cannot spill, so it may have all of the budget.
-            self.cache.retain(|_| false);
-            let padded_rows = demands().filter_map(|demand| demand.padded_rows).max();
-            let sent =
-                FixedRows::of(&permit.sql, &tables, padded_rows, settings).and_then(|rows| {
-                    send_fixed_rows(&rows, memory, &mut |part| send(Reply::FixedRows(part)))
-                });
-            return sent.map_err(|error| error.to_string());
+        if !is_oblivious {
+            return send_rows(Statement::of(query, &tables, settings)?, memory, &mut |part| {
+                send(Reply::Rows(part))
+            });
         }
-        let sent = Statement::new(&permit.sql, &tables, settings).and_then(|statement| {
-            send_rows(statement, memory, &mut |part| send(Reply::Rows(part)))
-        });
-        let may_see_values = grants.iter().all(|grant| grant.policy.statements.is_none());
-        sent.map(drop).map_err(|error| match error {
-            Error::Value(_) if !may_see_values => {
-                "the statement has failed on a value, which its approval does not let you see"
-                    .into()
-            }
-            error => error.to_string(),
-        })
+        // It reads nothing from the cache and cannot spill, so it may have all of the budget.
+        self.cache.retain(|_| false);
+        let padded_rows = demands.filter_map(|demand| demand.padded_rows).max();
+        let rows = FixedRows::of(&permit.sql, &tables, &rules, padded_rows, settings)?;
+        send_fixed_rows(&rows, memory, &mut |part| send(Reply::FixedRows(part)))?;
+        Ok(rows.rows() as u64)
     }
 
-    fn parts(&self, grants: &[&Grant]) -> Result<Vec<PartFiles<CheckedFile>>, String> {
-        let parts = |(index, grant): (usize, &Grant)| {
-            let Policy { name, digest, .. } = &grant.policy;
+    fn parts(&self, grants: &[Access<'_>]) -> Result<Vec<PartFiles<CheckedFile>>, String> {
+        let parts = |(index, (Policy { name, digest, .. }, _)): (usize, Access<'_>)| {
             let parts = self
                 .tables
                 .get(index)
@@ -105,10 +138,10 @@ impl Work<'_> {
 
     fn open<'a>(
         &'a self,
-        grants: &[&'a Grant],
+        grants: &[Access<'a>],
         parts: &'a [PartFiles<CheckedFile>],
     ) -> Result<Vec<FileTable<'a>>, String> {
-        let open = |(Grant { keys, policy }, parts): (&'a Grant, &'a PartFiles<CheckedFile>)| {
+        let open = |((policy, keys), parts): (Access<'a>, &'a PartFiles<CheckedFile>)| {
             // Without keys, the files would be taken for plain ones.
             if keys.is_empty() {
                 return Err("a grant must have keys".into());

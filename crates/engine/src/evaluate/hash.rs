@@ -52,4 +52,14 @@ impl Evaluator {
         }
         Ok(hashes)
     }
+
+    /// [`Op::Fingerprint`](sealstone_sql::expr::Op::Fingerprint).
+    #[inline(never)]
+    pub(super) fn fingerprints(&self, people: Vector<'_>) -> Result<Vector<'_>> {
+        let hashes = self.hash(core::slice::from_ref(&people), people.rows())?;
+        let mut cells = self.pool.collect(hashes.iter().map(|&hash| hash as i64 | 1))?;
+        let valid = people.valid.as_deref().unwrap_or_default();
+        cells.iter_mut().zip(valid).for_each(|(cell, &valid)| *cell *= i64::from(valid));
+        Ok(Vector::narrow(cells, Vector::ANY))
+    }
 }

@@ -115,6 +115,7 @@ impl Evaluator {
             (Op::And | Op::Or, _) => self.connect(expr, batch, active),
             (Op::Case | Op::Coalesce, _) => self.choose(expr, batch, active),
             (Op::Call(_) | Op::Regex(_) | Op::TryCast { .. }, _) => self.call(expr, batch, active),
+            (Op::Fingerprint, [person]) => self.fingerprints(self.of(person, batch, active)?),
             (Op::Substring, _) => self.substring(expr, batch, active),
             (Op::OneOf(_), [text])
             | (Op::Compare(_) | Op::Like { .. }, [text, Expr { op: Op::Text(_), .. }]) => {

@@ -2,18 +2,15 @@
 //!
 //! They are not stored as for other statements, whose dictionaries would show which text is equal.
 
-use alloc::collections::BTreeMap;
 use alloc::format;
-use alloc::vec;
 
 use sealstone_columnar::{Array, Growing, TextBuilder, Type, Values};
-use sealstone_operators::Buffer;
 use sealstone_operators::oblivious::Choice;
 use sealstone_protocol::fixed::{encode_exact, encode_text, text_words};
 
-use super::plan::{Constant, Test, refusal};
+use super::plan::refusal;
 use crate::error::require;
-use crate::{Result, Settings, Table};
+use crate::{Error, Result, Settings, Table};
 
 const MAX_TEXT_BYTES: usize = 256;
 /// The rows that are read at once.
@@ -31,13 +28,10 @@ pub(super) struct Fixed {
 
 impl Fixed {
     /// Reads every row group, since any choice would show what the conditions let through.
-    pub(super) fn new(
-        table: &dyn Table,
-        column: usize,
-        kind: Type,
-        settings: Settings<'_>,
-    ) -> Result<Self> {
+    pub(super) fn new(table: &dyn Table, column: usize, settings: Settings<'_>) -> Result<Self> {
         table.check(column).and_then(|()| table.check_oblivious(column))?;
+        let contents = table.info().columns[column].contents.as_ref();
+        let &(kind, ()) = contents.map_err(|cause| Error::Sql(cause.clone()))?;
         let memory = settings.context.memory();
         let (cells, strings, validity) =
             (Growing::new(memory)?, TextBuilder::new(memory)?, Growing::new(memory)?);
@@ -102,61 +96,7 @@ impl Fixed {
         has_value
     }
 
-    fn has_value(&self, row: usize) -> Choice {
+    pub(super) fn has_value(&self, row: usize) -> Choice {
         Choice::of_bit(self.validity[row].into())
-    }
-}
-
-impl Test {
-    /// A 1 for each row that passes, and a 0 for each other. Every term is tried on every row.
-    pub(super) fn run(
-        &self,
-        columns: &BTreeMap<usize, Fixed>,
-        rows: usize,
-        settings: Settings<'_>,
-    ) -> Result<Buffer<u8>> {
-        settings.check_cancelled()?;
-        let mut passes = settings.context.memory().buffer::<u8>(rows)?;
-        let mut fill = |test: &mut dyn FnMut(usize) -> Choice| {
-            passes.iter_mut().enumerate().for_each(|(row, passes)| *passes = test(row).bit() as u8);
-        };
-        match self {
-            Self::IsNull(column, true) => fill(&mut |row| !columns[column].has_value(row)),
-            Self::IsNull(column, false) => fill(&mut |row| columns[column].has_value(row)),
-            Self::Compare(column, comparison, constant) => {
-                let column = &columns[column];
-                // Cut off there, a constant is still longer than every value.
-                let words = if let Constant::Text(_) = constant { column.words + 1 } else { 2 };
-                let (mut own, mut other) = (vec![0; words], vec![0; words]);
-                match constant {
-                    Constant::Text(text) => {
-                        encode_text(&text[..text.len().min(8 * column.words)], &mut other)
-                    }
-                    Constant::Exact(cell) => encode_exact(*cell, &mut other),
-                }
-                let wanted = comparison.0.map(|holds| Choice::of_bit(holds.into()));
-                fill(&mut |row| {
-                    let has_value = column.read(row, &mut own);
-                    let decide = |later, (&a, &b)| {
-                        Choice::less(a, b) & wanted[0]
-                            | Choice::equal(a, b) & later
-                            | Choice::less(b, a) & wanted[2]
-                    };
-                    has_value & own.iter().zip(&other).rfold(wanted[1], decide)
-                });
-            }
-            Self::All(tests) | Self::Any(tests) => {
-                let needs_all = matches!(self, Self::All(_));
-                passes.fill(needs_all.into());
-                for test in tests {
-                    for (passes, term) in
-                        passes.iter_mut().zip(&*test.run(columns, rows, settings)?)
-                    {
-                        *passes = if needs_all { *passes & term } else { *passes | term };
-                    }
-                }
-            }
-        }
-        Ok(passes)
     }
 }

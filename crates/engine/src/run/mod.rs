@@ -44,7 +44,7 @@ use key_filter::KeyFilters;
 use meter::{Meter, Stopwatch};
 pub use output::OnChunk;
 use pipeline::{Pipeline, in_order};
-pub(crate) use scan::{Loader, ROW_ID};
+pub(crate) use scan::Loader;
 use spool::{Spool, SpoolScan, Store};
 
 /// One run of a query.

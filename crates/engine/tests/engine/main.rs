@@ -4,6 +4,7 @@ mod commands;
 #[path = "../../../../tests/support/data.rs"]
 mod data;
 mod differential;
+mod disclosure;
 mod known_answers;
 mod limits;
 mod logic_tests;
@@ -13,3 +14,4 @@ mod spilling;
 mod statements;
 mod streaming;
 mod tables;
+mod thresholds;

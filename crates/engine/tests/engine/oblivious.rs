@@ -3,9 +3,10 @@
 use sealstone_engine::{FixedRows, Settings};
 use sealstone_operators::Context;
 use sealstone_protocol::fixed::decode;
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::{Type, Value};
 
-use crate::tables::{Cell, Table, erased, query, table};
+use crate::tables::{Cell, Table, erased, query, query_under, sorted, table, threshold};
 
 fn tables() -> [Table; 3] {
     let words = ["", "a", "a\0", "Zoë", "exactly8", "more than eight bytes"];
@@ -39,9 +40,22 @@ fn tables() -> [Table; 3] {
 
 /// The real rows, and the number of all.
 fn run(sql: &str, padded_rows: Option<usize>) -> Result<(Vec<Vec<Cell>>, usize), String> {
+    run_under(&Default::default(), sql, padded_rows)
+}
+
+fn run_under(
+    rules: &[Rules; 3],
+    sql: &str,
+    padded_rows: Option<usize>,
+) -> Result<(Vec<Vec<Cell>>, usize), String> {
     let context = Context::default();
-    let result =
-        FixedRows::of(&sql.into(), &erased(&tables()), padded_rows, Settings::new(&context));
+    let result = FixedRows::of(
+        &sql.into(),
+        &erased(&tables()),
+        &rules.each_ref(),
+        padded_rows,
+        Settings::new(&context),
+    );
     let (result, mut rows, mut all) = (result.map_err(|error| error.to_string())?, Vec::new(), 0);
     let mut visit = |words: &[u64]| {
         let mut rest = &words[1..];
@@ -86,10 +100,6 @@ fn they_give_the_usual_rows() {
         .map(|from| (select, from))
     }) {
         let sql = format!("SELECT {select} FROM {from}");
-        let sorted = |mut rows: Vec<Vec<Cell>>| {
-            rows.sort_by_cached_key(|row| format!("{row:?}"));
-            rows
-        };
         let expected = sorted(query(&tables(), &sql, Settings::new(&Context::default())).unwrap().1);
         for padded_rows in [None, Some(1500)] {
             let (rows, all) = run(&sql, padded_rows).unwrap_or_else(|error| panic!("{sql}: {error}"));
@@ -102,9 +112,93 @@ fn they_give_the_usual_rows() {
 }
 
 #[test]
+fn they_group_and_withhold_as_usual() {
+    let open = Rules::default;
+    let all_rules = [
+        [open(), open(), open()],
+        [threshold(3, Some("k")), threshold(2, None), open()],
+        [threshold(2, None), threshold(2, Some("s")), open()],
+        [open(), threshold(2, Some("d")), threshold(2, None)],
+        [threshold(9, Some("f")), open(), open()],
+    ];
+    let shapes = [
+        ("count(*)", ""),
+        ("count(*), sum(r.d), avg(l.k), min(r.k), count(r.f)", ""),
+        ("l.s, count(*), sum(r.f), avg(r.f), min(r.f), max(r.f), count(l.s)", "GROUP BY l.s"),
+        ("max(l.d), r.s, l.d, sum(r.k), avg(r.k), avg(l.d)", "GROUP BY l.d, r.s"),
+        ("count(*), min(r.s), max(l.s)", "GROUP BY r.k"),
+        ("DISTINCT r.s", ""),
+    ];
+    let joins = [
+        "l JOIN r USING (k)",
+        "l LEFT JOIN r ON l.k = r.k AND r.d > 0",
+        "l RIGHT JOIN r USING (s)",
+        "l JOIN none r USING (k)",
+    ];
+    // A mean of sums over 53 bits may differ in its last place.
+    let rounded = |rows: Vec<Vec<Cell>>| {
+        let round = |cell| {
+            if let Cell::Float(float) = cell { Cell::Text(format!("{float:.12e}")) } else { cell }
+        };
+        sorted(rows.into_iter().map(|row| row.into_iter().map(round).collect()).collect())
+    };
+    let mut released = [0; 5];
+    for (rules, released) in all_rules.iter().zip(&mut released) {
+        for ((select, clause), from) in
+            shapes.into_iter().flat_map(|shape| joins.map(|from| (shape, from)))
+        {
+            let sql = format!("SELECT {select} FROM {from} {clause}");
+            let expected = query_under(&tables(), rules, &sql, Settings::new(&Context::default()));
+            let expected = expected.map(rounded).map_err(|error| error.to_string());
+            for padded_rows in [None, Some(700)] {
+                let found = run_under(rules, &sql, padded_rows);
+                if let (Ok((rows, all)), false) = (&found, clause.is_empty()) {
+                    assert_eq!(*all, padded_rows.unwrap_or(rows.len()), "{sql}");
+                }
+                assert_eq!(found.map(|found| rounded(found.0)), expected, "{sql}, {rules:?}");
+            }
+            *released += expected.map_or(0, |rows| rows.len());
+        }
+    }
+    assert!(released[1..].iter().all(|&rows| rows > 10 && rows < released[0]), "{released:?}");
+}
+
+#[test]
+fn a_sum_that_does_not_fit_is_an_error() {
+    let context = Context::default();
+    for (kind, cell) in [
+        (Type::Decimal(0), Cell::Exact(-6 * 10_i128.pow(37))),
+        (Type::Float, Cell::Float(f64::MAX)),
+    ] {
+        let fails = [1, 2, 6].map(|rows| {
+            let tables = [table(
+                "t",
+                vec![
+                    ("k", Type::Integer, crate::tables::exact(0..rows)),
+                    ("v", kind, vec![cell.clone(); rows as usize]),
+                ],
+            )];
+            let sql = "SELECT sum(a.v) FROM t a JOIN t b USING (k)".into();
+            FixedRows::of(
+                &sql,
+                &erased(&tables),
+                &[&Rules::default()],
+                None,
+                Settings::new(&context),
+            )
+            .is_err()
+        });
+        assert_eq!(fails, [false, true, true], "{kind}");
+    }
+}
+
+#[test]
 fn their_order_says_nothing_of_the_key() {
     let [one, other] = [(); 2].map(|()| run("SELECT k FROM l JOIN r USING (k)", None).unwrap().0);
     assert!(one.len() > 100 && one != other);
+    let [one, other] = [(); 2]
+        .map(|()| run("SELECT count(*) FROM l JOIN r USING (k) GROUP BY k, l.s", None).unwrap().0);
+    assert!(one.len() > 20 && one != other);
 }
 
 #[test]
@@ -114,6 +208,7 @@ fn they_can_be_cancelled() {
     let result = FixedRows::of(
         &"SELECT k FROM l JOIN r USING (k)".into(),
         &erased(&tables()),
+        &[&Rules::default(); 3],
         None,
         settings,
     );
@@ -127,8 +222,12 @@ fn all_else_is_refused() {
         "SELECT * FROM l, r",
         "SELECT l.k FROM l JOIN r USING (k) JOIN none n ON n.k = l.k",
         "SELECT l.k + 1 FROM l JOIN r USING (k)",
-        "SELECT sum(l.k) FROM l JOIN r USING (k)",
-        "SELECT DISTINCT l.k FROM l JOIN r USING (k)",
+        "SELECT sum(l.k + 1) FROM l JOIN r USING (k)",
+        "SELECT sum(l.k) / count(*) FROM l JOIN r USING (k)",
+        "SELECT count(DISTINCT l.s) FROM l JOIN r USING (k)",
+        "SELECT median(l.k) FROM l JOIN r USING (k)",
+        "SELECT l.f FROM l JOIN r USING (k) GROUP BY l.f",
+        "SELECT l.s, count(*) FROM l JOIN r USING (k) GROUP BY ROLLUP (l.s)",
         "SELECT count(*) FROM l JOIN r USING (k) HAVING count(*) > 1",
         "SELECT l.k FROM l JOIN r USING (k) ORDER BY 1",
         "SELECT l.k FROM l JOIN (SELECT k FROM r LIMIT 3) x USING (k)",

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sealstone_columnar::cell::{NULL, float_of};
 use sealstone_columnar::{Array, Text, Type, Value, Values};
-use sealstone_engine::{Error, Reader, Settings, Statement, TableId, Zone};
+use sealstone_engine::{Error, Reader, Settings, Statement, TableId, Zone, bind_with_rules};
 use sealstone_operators::{Context, Memory};
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::{ColumnInfo, TableInfo};
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
@@ -159,8 +160,32 @@ pub(crate) fn query(
     sql: &str,
     settings: Settings<'_>,
 ) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error> {
-    let (tables, mut rows) = (erased(tables), Vec::new());
-    let statement = Statement::new(&sql.into(), &tables, settings)?;
+    rows_of(Statement::new(&sql.into(), &erased(tables), settings)?)
+}
+
+/// The rows of a statement under the `rules` of each table.
+pub(crate) fn query_under(
+    tables: &[Table],
+    rules: &[Rules],
+    sql: &str,
+    settings: Settings<'_>,
+) -> Result<Vec<Vec<Cell>>, Error> {
+    let (tables, rules) = (erased(tables), Vec::from_iter(rules));
+    Ok(rows_of(Statement::of(bind_with_rules(&sql.into(), &tables, &rules)?, &tables, settings)?)?
+        .1)
+}
+
+pub(crate) fn threshold(people: u32, person: Option<&str>) -> Rules {
+    Rules { min_group: Some(people), person: person.map(String::from), join_only: Vec::new() }
+}
+
+pub(crate) fn sorted(mut rows: Vec<Vec<Cell>>) -> Vec<Vec<Cell>> {
+    rows.sort_by_cached_key(|row| format!("{row:?}"));
+    rows
+}
+
+fn rows_of(statement: Statement<'_>) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error> {
+    let mut rows = Vec::new();
     let kinds: Vec<_> = statement.fields().iter().map(|field| field.kind).collect();
     statement.run(&mut |chunk| {
         for row in 0..chunk.rows {
@@ -180,20 +205,24 @@ pub(crate) fn query(
 }
 
 /// Values separated by `|` and rows by `;`, or the message of the error.
-pub(crate) fn answer_with(tables: &[Table], sql: &str, settings: Settings<'_>) -> String {
+pub(crate) fn as_text(result: Result<Vec<Vec<Cell>>, Error>) -> String {
     let show = |cell: &Cell| match cell {
         Cell::Null => "NULL".into(),
         Cell::Exact(cell) => cell.to_string(),
         Cell::Float(float) => format!("{float:?}"),
         Cell::Text(text) => text.clone(),
     };
-    match query(tables, sql, settings) {
-        Ok((_, rows)) => {
+    match result {
+        Ok(rows) => {
             Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.iter().map(show)).join("|")))
                 .join(";")
         }
         Err(error) => error.to_string(),
     }
+}
+
+pub(crate) fn answer_with(tables: &[Table], sql: &str, settings: Settings<'_>) -> String {
+    as_text(query(tables, sql, settings).map(|(_, rows)| rows))
 }
 
 pub(crate) fn answer(tables: &[Table], sql: &str) -> String {

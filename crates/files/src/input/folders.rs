@@ -181,6 +181,11 @@ pub fn tables(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     Ok(tables)
 }
 
+/// Whether it is a folder of parts, or has the name of a Parquet file.
+pub fn can_be_encrypted(table: &Path) -> bool {
+    table.is_dir() || table.extension().is_some_and(|end| end.eq_ignore_ascii_case("parquet"))
+}
+
 fn without<'a>(name: &'a str, extensions: &[&str]) -> Option<&'a str> {
     let (stem, extension) = name.split_at(name.rfind('.')?);
     extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)).then_some(stem)

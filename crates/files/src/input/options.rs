@@ -71,6 +71,9 @@ pub struct ReadOptions {
     /// The types of some columns unless `--type` says otherwise, if a text file has them.
     #[cfg_attr(feature = "cli", arg(skip))]
     expected: Vec<(String, Kind)>,
+    /// The types of some columns whatever the file says, if it has them.
+    #[cfg_attr(feature = "cli", arg(skip))]
+    declared: Vec<(String, Kind)>,
     #[cfg_attr(feature = "cli", arg(skip))]
     pub(super) spill: Spill,
     /// Told whatever is decided about a file.
@@ -205,6 +208,11 @@ impl ReadOptions {
         Self { expected, ..self.clone() }
     }
 
+    /// The same options, with the types that these columns are read as, whatever `--type` says.
+    pub fn declaring(&self, declared: Vec<(String, Kind)>) -> Self {
+        Self { declared, ..self.clone() }
+    }
+
     /// The same options, for one command whose operators may use `memory_bytes`. The tables that are read
     /// with them share a small part of that much memory, and are otherwise kept in temporary files.
     pub fn within(&self, memory_bytes: usize) -> Self {
@@ -233,9 +241,9 @@ impl ReadOptions {
         })
     }
 
-    /// What `--type` says of `column`.
+    /// What a declaration or `--type` says of `column`.
     pub(super) fn forced_kind(&self, column: &str) -> Option<Kind> {
-        find_kind(&self.types, column)
+        find_kind(&self.declared, column).or_else(|| find_kind(&self.types, column))
     }
 
     /// The same, or else what a column of a text file is expected to be.

@@ -2,9 +2,10 @@
 //!
 //! Those take a pass over the text of their own, or rarely two. Only text from a pipe is held whole.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use rayon::prelude::*;
@@ -142,6 +143,16 @@ impl Batches {
         Ok(Self { columns: columns.collect(), passes })
     }
 
+    /// Keeps only the columns of these `names`, in that order.
+    pub fn select<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let mut all = BTreeMap::from_iter(self.columns.drain(..));
+        for name in names {
+            let column = all.remove_entry(&self.passes.file.find(name)?);
+            self.columns.push(column.with_context(|| format!("{} is named twice", quote(name)))?);
+        }
+        Ok(())
+    }
+
     /// The table, whose rows have not all been passed on yet.
     pub fn file(&self) -> &TableFile {
         &self.passes.file
@@ -218,8 +229,14 @@ impl Batches {
         on_batch(RecordBatch::new_empty(schema.clone()))?;
         let mut wanted = vec![false; self.file().names().all().len()];
         self.columns.iter().for_each(|&(index, _)| wanted[index] = true);
+        // A pass gives the wanted columns in the order of the file.
+        let read = Vec::from_iter((0..wanted.len()).filter(|&index| wanted[index]));
+        let places = Vec::from_iter(
+            self.columns.iter().map(|(index, _)| read.partition_point(|other| other < index)),
+        );
         let mut first_row = 0;
         self.passes.make(&wanted, &mut |rows, columns| {
+            let columns = Vec::from_iter(places.iter().map(|&place| columns[place]));
             let array = |(column, (_, typing)): (&&Column, &(usize, Result<Typing>))| match (
                 &column.values,
                 typing,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use parquet::encryption::encrypt::FileEncryptionProperties;
+use sealstone_crypto::channel::Identity;
 use sealstone_files::input::{
     Batches, KeySource, MIDDLE_KEY_BYTES, ReadOptions, TableFile, Widenings, folders,
 };
@@ -18,6 +19,7 @@ use sealstone_terminal::notice;
 
 use super::describe::print_columns;
 use super::rows::write_result;
+use crate::agreement::Agreement;
 
 /// Write a table as encrypted Parquet, and print its columns; run this on a machine that you trust
 #[derive(Args)]
@@ -33,6 +35,12 @@ pub(super) struct Encrypt {
     /// A file with a key of 128 or 256 bits, as keygen writes it
     #[arg(long, value_name = "KEYFILE")]
     key: PathBuf,
+    /// Write just the columns that this agreement declares, with their types
+    #[arg(long, value_name = "FILE", requires = "table")]
+    agreement: Option<PathBuf>,
+    /// Which of its tables this is
+    #[arg(long = "as", value_name = "TABLE", requires = "agreement")]
+    table: Option<String>,
     /// Bind the file to this text, which a reader can then demand
     #[arg(long, value_name = "TEXT")]
     aad_prefix: Option<String>,
@@ -57,7 +65,21 @@ impl Encrypt {
             key.bytes().len() != MIDDLE_KEY_BYTES,
             "files with keys of 192 bits can be read, but not written"
         );
-        check_output(&self.output, [&self.input])?;
+        check_output(&self.output, self.agreement.iter().chain([&self.input]))?;
+        let agreement = self.agreement.as_deref().map(Agreement::read).transpose()?;
+        let agreed = agreement.as_ref().zip(self.table.as_ref());
+        let table = agreed
+            .map(|(agreement, name)| agreement.table_of(Identity::of(&key).public(), name))
+            .transpose()?;
+        let is_oblivious = agreement
+            .as_ref()
+            .zip(table)
+            .is_some_and(|(agreement, table)| agreement.is_read_obliviously(table));
+        ensure!(
+            !is_oblivious || matches!(self.compression, Codec::Auto | Codec::None),
+            "the agreement has it read obliviously, for which it must not be compressed"
+        );
+        let codec = if is_oblivious { Codec::None } else { self.compression };
         let keys = Keys {
             footer: key,
             columns: Vec::new(),
@@ -67,14 +89,13 @@ impl Encrypt {
         let old = self.old_table(keys)?;
         let reading =
             self.reading.expecting(old.iter().flat_map(TableFile::expected_kinds).collect());
-        let file = TableFile::open_alone(&self.input, &reading)?;
-        check_readable(file.names().all())
-            .with_context(|| format!("cannot encrypt {}", self.input.display()))?;
-        let batches = Batches::new(file)?;
+        let batches = match table {
+            Some(table) => table.read(&self.input, &reading)?,
+            None => Batches::new(self.open(&reading)?)?,
+        };
         batches.review()?;
 
-        let pages =
-            Pages { codec: self.compression, encryption, decisions: batches.file().decisions() };
+        let pages = Pages { codec, encryption, decisions: batches.file().decisions() };
         let columns = batches.describe();
         if self.writes_folder() {
             self.write_parts(batches, old.as_ref(), pages)?;
@@ -84,6 +105,13 @@ impl Encrypt {
             })?;
         }
         print_columns(&columns)
+    }
+
+    fn open(&self, reading: &ReadOptions) -> Result<TableFile> {
+        let file = TableFile::open_alone(&self.input, reading)?;
+        check_readable(file.names().all())
+            .with_context(|| format!("cannot encrypt {}", self.input.display()))?;
+        Ok(file)
     }
 
     fn writes_folder(&self) -> bool {

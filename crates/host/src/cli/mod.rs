@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod collateral;
 mod contestant;
 mod db;
@@ -10,6 +11,7 @@ mod encrypt;
 mod grant;
 mod join;
 mod keys;
+mod log;
 mod pairs;
 mod query;
 mod remote;
@@ -54,8 +56,10 @@ enum Command {
     Encrypt(encrypt::Encrypt),
     Decrypt(decrypt::Decrypt),
     Identity(keys::ShowIdentity),
+    Check(check::Check),
     Serve(serve::Serve),
     Grant(grant::Grant),
+    Log(log::Log),
     Collateral(collateral::Collateral),
     /// Time an operator on generated data
     #[command(subcommand, after_help = "Example:\n  sealstone bench join --dataset cache-fit")]
@@ -101,7 +105,9 @@ pub fn main() -> ExitCode {
         Command::Decrypt(decrypt) => decrypt.run(),
         Command::Identity(identity) => identity.run(),
         Command::Serve(serve) => serve.run(&settings),
+        Command::Check(check) => check.run(&settings),
         Command::Grant(grant) => grant.run(),
+        Command::Log(log) => log.run(),
         Command::Collateral(collateral) => collateral.run(&settings),
         Command::Bench(bench) => bench.run(&settings, contestant::start),
         Command::Experiment(experiments) => experiments.run(&settings, crate::serving::rdma::check),

@@ -8,20 +8,22 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, FieldRef};
 use clap::{ArgGroup, Args};
 use sealstone_crypto::IdKind;
+use sealstone_crypto::channel::Identity;
 use sealstone_files::input::{ReadOptions, folders};
 use sealstone_files::key_file;
-use sealstone_files::output::Format;
-use sealstone_protocol::client::ClientRequest;
+use sealstone_files::output::{Destination, Format};
+use sealstone_protocol::client::{self, ClientRequest, Tables};
 use sealstone_protocol::sql::Sql;
 use sealstone_runtime::OnBatch;
 use sealstone_runtime::flags::Settings;
 use sealstone_sql::Mentions;
-use sealstone_terminal::{Progress, quote};
+use sealstone_terminal::{Progress, notice, quote};
 
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
 use super::rows::{OutputOptions, write_result};
+use crate::agreement::Agreement;
 use crate::database::{Catalog, with_values};
 use crate::serving::Wanted;
 
@@ -31,10 +33,18 @@ use crate::serving::Wanted;
     after_help = "Example:\n  sealstone query 'SELECT city, count(*) FROM people GROUP BY city' --table people=people.csv"
 )]
 #[command(group = ArgGroup::new("keys").args(["key", "kms_command"]).multiple(true))]
+#[command(group = ArgGroup::new("server").args(["connect", "agreement"]).multiple(true).requires("identity")
+    .conflicts_with_all(["folders", "key", "column_key", "kms_command", "aad_prefix", "ReadOptions"]))]
 pub(super) struct Query {
     /// One statement, which may start with DESCRIBE, EXPLAIN or EXPLAIN ANALYZE
-    #[arg(allow_hyphen_values = true)]
-    sql: String,
+    #[arg(allow_hyphen_values = true, required_unless_present = "agreement")]
+    sql: Option<String>,
+    /// Run a statement of this agreement on its server
+    #[arg(long, value_name = "FILE", requires = "run", conflicts_with_all = ["sql", "named"])]
+    agreement: Option<PathBuf>,
+    /// The name of that statement
+    #[arg(long, value_name = "NAME", requires = "agreement", conflicts_with = "sql")]
+    run: Option<String>,
     /// The value of $NAME in the statement, or with a number for NAME, of that ? in it
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter)]
     parameters: Vec<(String, String)>,
@@ -61,11 +71,10 @@ pub(super) struct Query {
     #[arg(long, requires = "keys")]
     allow_unauthenticated: bool,
     /// Run it on this server. Each table is then given as --table NAME=ID
-    #[arg(long, value_name = "HOST:PORT", requires = "identity")]
-    #[arg(conflicts_with_all = ["folders", "key", "column_key", "kms_command", "aad_prefix", "ReadOptions"])]
+    #[arg(long, value_name = "HOST:PORT")]
     connect: Option<String>,
     /// The key by which the server knows you
-    #[arg(long, value_name = "KEYFILE", requires = "connect")]
+    #[arg(long, value_name = "KEYFILE", requires = "server")]
     identity: Option<PathBuf>,
     #[command(flatten)]
     written: OutputOptions,
@@ -76,38 +85,30 @@ pub(super) struct Query {
 }
 
 impl Query {
-    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+    pub(super) fn run(mut self, settings: &Settings) -> Result<()> {
         let is_private =
-            self.connect.is_some() || !self.key.is_empty() || !self.kms_command.is_empty();
+            self.identity.is_some() || !self.key.is_empty() || !self.kms_command.is_empty();
         let destination = self.written.destination(self.inputs()?)?.private(is_private);
-        write_result(&destination, |on_batch| {
-            let on_batch = &mut |batch| {
-                on_batch(if destination.format == Format::Parquet {
-                    batch
-                } else {
-                    without_time_zones(batch)?
-                })
-            };
-            match self.connect.as_ref().zip(self.identity.as_ref()) {
-                Some((address, identity)) => self.ask_server(address, identity, on_batch),
-                None => self.catalog()?.query(
-                    &self.statement(),
-                    &settings.start_runtime()?,
-                    on_batch,
-                    &|| Ok(()),
-                ),
-            }
+        write_statement(&destination, |on_batch| match self.identity.take() {
+            Some(identity) => self.ask_server(&identity, on_batch),
+            None => self.catalog()?.query(
+                &self.statement(),
+                &settings.start_runtime()?,
+                on_batch,
+                &|| Ok(()),
+            ),
         })
     }
 
     fn statement(&self) -> Sql {
         let values = self.parameters.iter().map(|(name, value)| (&**name, value.as_str().into()));
-        with_values(&self.sql, &Vec::from_iter(values))
+        with_values(self.sql.as_deref().unwrap_or_default(), &Vec::from_iter(values))
     }
 
     /// The tables that are named, and those of the folders that the statement reads.
     fn inputs(&self) -> Result<Vec<PathBuf>> {
-        let mentions = Mentions::of(&self.sql)?;
+        let Some(sql) = &self.sql else { return Ok(Vec::from_iter(self.agreement.clone())) };
+        let mentions = Mentions::of(sql)?;
         let mut inputs = Vec::from_iter(self.named.iter().map(|(_, path)| PathBuf::from(path)));
         for folder in &self.folders {
             let tables = folders::tables(folder)?.into_iter();
@@ -151,25 +152,65 @@ impl Query {
         }
     }
 
-    fn ask_server(&self, address: &str, identity: &Path, on_batch: OnBatch<'_>) -> Result<()> {
-        let request = request_for(self.statement(), &self.named)?;
-        let mut client = self.trust.connect(address, &key_file::read(identity)?, Wanted::Tables)?;
+    fn ask_server(&mut self, identity: &Path, on_batch: OnBatch<'_>) -> Result<()> {
+        let (key, agreement) = (
+            key_file::read(identity)?,
+            self.agreement.as_deref().map(Agreement::read).transpose()?,
+        );
+        let (query, doubt) = match agreement.as_ref().zip(self.run.as_ref()) {
+            Some((agreement, name)) => {
+                let (statement, own) = (agreement.statement(name)?, Identity::of(&key).public());
+                // It is asked all the same, so that the owners' logs have the refusal.
+                let doubt = (!statement.conditions.analysts.contains(&own)).then(|| {
+                    format!(
+                        "{} is not among the analysts of {}",
+                        agreement.name_of(own),
+                        quote(name)
+                    )
+                });
+                (agreement.query(statement, self.statement().parameters), doubt)
+            }
+            None => (request_for(self.statement(), &self.named)?, None),
+        };
+        let address = self.trust.locate(self.connect.as_deref(), agreement.as_ref())?;
+        let mut client = self.trust.connect(&address, &key, Wanted::Tables)?;
         let progress = Progress::of_time("waiting for the server");
-        let received = client.request(&request)?;
+        let received = client
+            .request(&ClientRequest::Query(query))
+            .map_err(|error| doubt.map_or(error, Error::msg))?;
         drop((client, progress));
+        received.threshold.into_iter().for_each(announce_threshold);
         received.decode(on_batch)
     }
 }
 
+/// It is said whether or not a row has been withheld, which is itself a secret.
+pub(super) fn announce_threshold(people: u32) {
+    notice(format_args!(
+        "rows that cover fewer than {people} people are withheld, so a row that is not shown may still exist"
+    ));
+}
+
+/// Writes the result of a statement, which `run` passes on.
+pub(super) fn write_statement(
+    destination: &Destination,
+    run: impl FnOnce(OnBatch<'_>) -> Result<()>,
+) -> Result<()> {
+    let keeps_zones = destination.format == Format::Parquet;
+    write_result(destination, |on_batch| {
+        run(&mut |batch| on_batch(if keeps_zones { batch } else { without_time_zones(batch)? }))
+    })
+}
+
 /// Unlike that of a [`pair`], the value can be empty.
-fn parameter(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn parameter(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').ok_or("expected a name, = and a value, as in year=2024")?;
     Ok((name.into(), value.into()))
 }
 
 /// Asks a server for `sql`, on those of the `named` tables that it mentions, each pinned to its id.
-pub(super) fn request_for(sql: Sql, named: &[(String, String)]) -> Result<ClientRequest> {
+pub(super) fn request_for(sql: Sql, named: &[(String, String)]) -> Result<client::Query> {
     let mentions = Mentions::of(&sql.text)?;
     let pin = |(name, id): &(String, String)| {
         let needs_id =
@@ -179,7 +220,7 @@ pub(super) fn request_for(sql: Sql, named: &[(String, String)]) -> Result<Client
     let tables = named.iter().filter(|(name, _)| mentions.has_name(name)).map(pin);
     let tables = tables.collect::<Result<Vec<_>>>()?;
     ensure!(!tables.is_empty(), "with --connect, each table must be given as --table NAME=ID");
-    Ok(ClientRequest::Query { sql, tables })
+    Ok(client::Query { sql, tables: Tables::Pinned(tables) })
 }
 
 /// As text, a statement's timestamps are all written alike, in UTC, whether or not they are marked so.

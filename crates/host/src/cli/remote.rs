@@ -10,6 +10,7 @@ use sealstone_crypto::{Key, Public, channel};
 use sealstone_protocol::client::Greeting;
 use sealstone_terminal::{notice, quote};
 
+use crate::agreement::Agreement;
 use crate::serving::{Client, Expectations, Wanted, collateral, verify_quote};
 
 /// Those that a client can choose to accept. `Revoked` is not among them.
@@ -21,24 +22,24 @@ const STATUSES: [&str; 5] = [
     "OutOfDateConfigurationNeeded",
 ];
 
-/// A command that has these also has a flag `connect`.
+/// A command that has these also has a group `server`, of the flags that name one.
 #[derive(Args)]
 #[command(next_help_heading = "Trusting a server")]
 pub(super) struct Trust {
     /// The measurement that its enclave must have
-    #[arg(long, value_name = "HEX", requires = "connect")]
+    #[arg(long, value_name = "HEX", requires = "server")]
     mrenclave: Option<Public>,
     /// Intel's collateral for its platform, as `collateral` fetches it [default: the server's copy]
-    #[arg(long, value_name = "FILE", requires = "mrenclave")]
+    #[arg(long, value_name = "FILE", requires = "server", conflicts_with = "insecure_simulation")]
     collateral: Option<PathBuf>,
     /// Accept a platform with this status, as well as one that is up to date
-    #[arg(long, value_name = "STATUS", value_parser = STATUSES, requires = "mrenclave")]
+    #[arg(long, value_name = "STATUS", value_parser = STATUSES, requires = "server", conflicts_with = "insecure_simulation")]
     allow_tcb: Vec<String>,
     /// Accept a platform with this flaw, such as INTEL-SA-00289, which Sealstone does not mitigate
-    #[arg(long, value_name = "ID", requires = "mrenclave")]
+    #[arg(long, value_name = "ID", requires = "server", conflicts_with = "insecure_simulation")]
     allow_advisory: Vec<String>,
     /// Check nothing, and so let the server read all keys and rows; for trials
-    #[arg(long, requires = "connect", conflicts_with = "mrenclave")]
+    #[arg(long, requires = "server", conflicts_with = "mrenclave")]
     insecure_simulation: bool,
     /// How long to wait for each answer
     #[arg(long, value_name = "SECONDS", default_value_t = 3600, value_parser = value_parser!(u32).range(1..))]
@@ -46,6 +47,27 @@ pub(super) struct Trust {
 }
 
 impl Trust {
+    /// The `address` that is given, or else that of any `agreement`, whose measurement is then expected.
+    pub(super) fn locate(
+        &mut self,
+        address: Option<&str>,
+        agreement: Option<&Agreement>,
+    ) -> Result<String> {
+        if let Some(agreed) = agreement
+            .and_then(|agreement| agreement.mrenclave)
+            .filter(|_| !self.insecure_simulation)
+        {
+            ensure!(
+                *self.mrenclave.get_or_insert(agreed) == agreed,
+                "--mrenclave is not the one of the agreement"
+            );
+        }
+        let address = address.or(agreement.and_then(|agreement| agreement.address.as_deref()));
+        address
+            .map(String::from)
+            .context("the agreement has no address under [server]; pass --connect")
+    }
+
     pub(super) fn connect(&self, address: &str, key: &Key, wanted: Wanted) -> Result<Client> {
         ensure!(
             self.mrenclave.is_some() || self.insecure_simulation,

@@ -15,10 +15,12 @@ use sealstone_terminal::{notice, print_line};
 
 use super::db::flags::Warmth;
 use super::pairs::pair;
+use crate::audit::LogStore;
 use crate::serving::{
-    Limits, MAX_SEATS, ServedCatalog, Transport, collateral, serve_database, serve_tables,
-    verify_quote,
+    Limits, MAX_SEATS, ServedCatalog, Transport, activity_log, collateral, serve_database,
+    serve_tables, verify_quote,
 };
+use crate::state::State;
 
 /// Answer approved statements on encrypted tables, or hold a database; only the enclave is given keys
 #[derive(Args)]
@@ -32,6 +34,9 @@ pub(super) struct Serve {
     /// A folder in which each Parquet file and subfolder, now or later, is a table of that name
     #[arg(long = "tables", value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// Where to keep the owners' audit logs, which only they can read [default: under $XDG_STATE_HOME]
+    #[arg(long, value_name = "DIR", conflicts_with = "database")]
+    logs: Option<PathBuf>,
     /// A file that `db` has made, in place of tables
     #[arg(long, value_name = "FILE", conflicts_with_all = ["named", "folders", "max_result"])]
     database: Option<PathBuf>,
@@ -85,7 +90,17 @@ impl Serve {
         };
         let runtime = settings.start_runtime()?;
         let mut server = match self.database.as_deref() {
-            None => serve_tables(runtime, ServedCatalog::new(self.named, self.folders), limits)?,
+            None => {
+                let usual = || State::locate(None).map(|state| state.served_logs());
+                let logs = self.logs.map_or_else(usual, Ok)?;
+                notice(format_args!("audit logs are kept in {}", logs.display()));
+                serve_tables(
+                    runtime,
+                    ServedCatalog::new(self.named, self.folders),
+                    LogStore::open(logs)?,
+                    limits,
+                )?
+            }
             path => serve_database(runtime, path, self.warmth.terms(), self.transport, &limits)?.0,
         };
         if let Some(path) = &self.save_quote {
@@ -99,6 +114,7 @@ impl Serve {
                 .context("clients would refuse this server; run `sealstone collateral` again")?;
         }
         server.collateral = self.collateral;
+        server.activity = activity_log();
         notice(format_args!(
             "the {} enclave has the key {}",
             server.greeting.runtime, server.greeting.public

@@ -9,6 +9,7 @@ use arrow_array::RecordBatch;
 use arrow_cast::display::array_value_to_string;
 use clap::Args;
 use sealstone_files::key_file;
+use sealstone_protocol::client::ClientRequest;
 use sealstone_protocol::store::Refused;
 use sealstone_terminal::print_line;
 use serde_json::{Value, json};
@@ -31,7 +32,7 @@ pub(super) struct TimeStatements {
     #[arg(long = "table", value_name = "NAME=ID", value_parser = pair::<String>)]
     named: Vec<(String, String)>,
     /// The server
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(long, value_name = "HOST:PORT", group = "server")]
     connect: String,
     /// The key by which the server knows you
     #[arg(long, value_name = "KEYFILE")]
@@ -58,10 +59,12 @@ impl TimeStatements {
     fn time(&self, sql: &str, client: &mut Client) -> Result<Value> {
         let mut batches = Vec::new();
         let start = Instant::now();
-        client.request(&request_for(sql.into(), &self.named)?)?.decode(&mut |batch| {
-            batches.push(batch);
-            Ok(())
-        })?;
+        client.request(&ClientRequest::Query(request_for(sql.into(), &self.named)?))?.decode(
+            &mut |batch| {
+                batches.push(batch);
+                Ok(())
+            },
+        )?;
         let seconds = start.elapsed().as_secs_f64();
         let rows = batches.iter().flat_map(rows_as_text).collect::<Result<Vec<_>>>()?;
         Ok(json!({ "seconds": seconds, "answer": rows }))

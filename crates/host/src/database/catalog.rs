@@ -11,6 +11,7 @@ use sealstone_files::input::{
     Column, ForSql, KeySource, Mapped, ReadOptions, Shared, TableFile, folders,
 };
 use sealstone_protocol::ColumnData;
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::{ColumnInfo, FileTable, Keys, Sql, Statement, TableInfo};
 use sealstone_runtime::{OnBatch, Runtime, Watch, random_bytes};
 use sealstone_sql::Mentions;
@@ -28,6 +29,8 @@ pub(crate) struct Catalog {
     pub(crate) allows_unauthenticated: bool,
     /// Whether the enclave is to keep decoded columns for later statements.
     pub(crate) is_cached: bool,
+    /// What statements are to keep to on some of the tables, by name.
+    pub(crate) rules: Vec<(String, Rules)>,
 }
 
 #[derive(Clone)]
@@ -70,7 +73,13 @@ type Read = (usize, Vec<(String, Option<Column>)>);
 
 impl Catalog {
     pub(crate) fn new(options: ReadOptions) -> Self {
-        Self { tables: Vec::new(), options, allows_unauthenticated: false, is_cached: false }
+        Self {
+            tables: Vec::new(),
+            options,
+            allows_unauthenticated: false,
+            is_cached: false,
+            rules: Vec::new(),
+        }
     }
 
     fn add(&mut self, name: &str, origin: Origin) -> Result<()> {
@@ -165,6 +174,7 @@ impl Catalog {
             sql: sql.clone(),
             tables,
             files,
+            rules: self.rules.clone(),
             allows_unauthenticated: self.allows_unauthenticated,
             versions,
             entropy: Key::of(&*random_bytes()?),

@@ -1,7 +1,5 @@
 //! The values that a statement leaves open.
 
-use std::time::SystemTime;
-
 use sealstone_protocol::sql::{Literal, Sql};
 
 /// The value of a `$name` or a `?` in a statement.
@@ -33,10 +31,9 @@ impl<T: Into<Self>> From<Option<T>> for Parameter {
 /// `text` with its `parameters`, and with this machine's time.
 pub(crate) fn with_values(text: &str, parameters: &[(&str, Parameter)]) -> Sql {
     let named = |(name, value): &(&str, Parameter)| (name.to_string(), value.0.clone());
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     Sql {
         text: text.into(),
         parameters: parameters.iter().map(named).collect(),
-        now_micros: Some(now.as_micros() as i64),
+        now_micros: Some(crate::clock::now_micros()),
     }
 }

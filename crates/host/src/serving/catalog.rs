@@ -35,10 +35,7 @@ impl ServedCatalog {
     pub(crate) fn take(&self, name: &str) -> Result<Arc<Taken>> {
         let found =
             self.folders.iter().flat_map(|folder| folders::tables(folder).unwrap_or_default());
-        let is_parquet = |path: &PathBuf| {
-            path.extension().is_some_and(|end| end.eq_ignore_ascii_case("parquet"))
-        };
-        let found = found.filter(|(_, path)| path.is_dir() || is_parquet(path));
+        let found = found.filter(|(_, path)| folders::can_be_encrypted(path));
         let found = self.named.iter().cloned().chain(found).find(|(own, _)| own == name);
         let (_, path) = found.with_context(|| format!("there is no table {}", quote(name)))?;
         let describe = |part: PartPath| part.path.metadata().map(|about| (part, Stamp::of(&about)));

@@ -1,19 +1,26 @@
 //! An owner's or an analyst's end of the channel.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_crypto::channel::{Channel, Handshake, Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{Key, Public, Zeroizing};
-use sealstone_protocol::client::{ClientRequest, Greeting, Policy, Reply};
+use sealstone_protocol::client::{ClientRequest, Greeting, Reply};
+use sealstone_protocol::log::{Mark, Version};
+use sealstone_protocol::policy::Policy;
 use sealstone_protocol::store::Refused;
 use sealstone_runtime::{Decoder, OnBatch, random_bytes};
 
+use super::tables::END_OF_LOG;
 use super::wire::Wire;
 use crate::store::session::Line;
 
 const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
 const ALTERED: &str = "a frame from the server has been altered, replayed or dropped";
+
+/// The bytes of each, by its id.
+type Segments = BTreeMap<Public, Vec<u8>>;
 
 pub(crate) struct Client {
     wire: Wire,
@@ -32,9 +39,13 @@ pub(crate) enum Wanted {
     Either,
 }
 
-/// At most one of these has anything.
+/// What the [`Reply`]s to one request have brought.
 #[derive(Default)]
 pub(crate) struct Received {
+    pub(crate) threshold: Option<u32>,
+    /// Each with its study.
+    pub(crate) marks: Vec<(String, Mark)>,
+    pub(crate) partners: Vec<Version>,
     rows: Vec<u8>,
     fixed_rows: Vec<u8>,
     policies: Vec<u8>,
@@ -113,6 +124,22 @@ impl Client {
         self.replies()
     }
 
+    /// How far the enclave has written the audit log of `study`, if at all, and what the host has of each segment.
+    pub(crate) fn fetch_log(&mut self, study: &str) -> Result<(Option<Mark>, Segments)> {
+        let live =
+            self.request(&ClientRequest::Log(study.into()))?.marks.pop().map(|(_, mark)| mark);
+        let mut segments = Segments::new();
+        loop {
+            let frame = self.wire.read()?;
+            if frame == END_OF_LOG {
+                return Ok((live, segments));
+            }
+            let (&id, part) =
+                frame.split_first_chunk().context("the server has garbled the audit log")?;
+            segments.entry(Public(id)).or_default().extend(part);
+        }
+    }
+
     fn replies(&mut self) -> Result<Received> {
         let mut received = Received::default();
         loop {
@@ -121,6 +148,9 @@ impl Client {
                 Reply::Rows(part) => received.rows.extend(part),
                 Reply::FixedRows(part) => received.fixed_rows.extend(part),
                 Reply::Policies(part) => received.policies.extend(part),
+                Reply::Threshold(people) => received.threshold = Some(people),
+                Reply::Logged(study, mark) => received.marks.push((study.into(), mark)),
+                Reply::Partner(table) => received.partners.push(table),
                 Reply::Done => return Ok(received),
                 Reply::Refused(reason) => bail!(Refused::because(reason)),
             }

@@ -72,6 +72,10 @@ impl Connections {
         self.occupants.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.occupants().iter().flatten().count()
+    }
+
     /// If no number is free, the one that has waited for longest must go. If it does not go soon, the
     /// newcomer is given back.
     pub(super) fn admit(&self, stream: TcpStream) -> Result<Connection<'_>, TcpStream> {

@@ -16,7 +16,7 @@ use sealstone_runtime::Runtime;
 use sealstone_runtime::switchless::{
     Backing, CallArea, Lobby, ReplyBuffer, SealedFile, SharedCallArea, Terms,
 };
-use sealstone_terminal::notice;
+use sealstone_terminal::{Notices, notice};
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
@@ -122,7 +122,7 @@ fn unseal(call_area: &mut CallArea, path: &PathBuf) {
 }
 
 impl Service for Database {
-    fn run_session(&self, connection: &Connection<'_>) -> Result<()> {
+    fn run_session(&self, connection: &Connection<'_>, _: &Notices) -> Result<()> {
         let mut client = Client { connection, has_entered: false, patience: self.idle };
         let mut reply_buffer = ReplyBuffer::default();
         let ended = self.relay_all(&mut client, &mut reply_buffer);

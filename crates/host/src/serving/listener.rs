@@ -3,13 +3,13 @@
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use sealstone_protocol::client::{BANNER, Greeting};
 use sealstone_protocol::relay::Relayed;
 use sealstone_runtime::{Kind, STACK_BYTES};
-use sealstone_terminal::notice;
+use sealstone_terminal::Notices;
 
 use super::connections::{BUSY, Connection, Connections};
 use super::{collateral, frames};
@@ -24,13 +24,15 @@ pub(crate) struct Limits {
 
 /// Passes the frames of a connection that has been greeted to an enclave, and back.
 pub(crate) trait Service: Send + Sync {
-    fn run_session(&self, connection: &Connection<'_>) -> Result<()>;
+    fn run_session(&self, connection: &Connection<'_>, activity: &Notices) -> Result<()>;
 }
 
 pub(crate) struct Server {
     pub(crate) greeting: Greeting,
     /// Read for each client, so that it can be renewed at any time.
     pub(crate) collateral: Option<PathBuf>,
+    /// What the operator is told.
+    pub(crate) activity: Notices,
     service: Box<dyn Service>,
     connections: Connections,
     idle: Duration,
@@ -71,6 +73,7 @@ impl Server {
         Ok(Self {
             greeting,
             collateral: None,
+            activity: Notices::default(),
             service: Box::new(service),
             connections: Connections::new(limits.connections, limits.idle),
             idle: limits.idle,
@@ -86,12 +89,16 @@ impl Server {
                             .stack_size(STACK_BYTES)
                             .spawn_scoped(scope, move || self.attend(&connection))
                             .map(drop),
-                        Err(stream) => frames::write(&mut &stream, BANNER)
-                            .map(|()| frames::hang_up(&stream, BUSY)),
+                        Err(stream) => {
+                            self.activity
+                                .give(format_args!("a connection has been turned away: {BUSY}"));
+                            frames::write(&mut &stream, BANNER)
+                                .map(|()| frames::hang_up(&stream, BUSY))
+                        }
                     }
                 });
                 if let Err(error) = started {
-                    notice(format_args!("cannot take a connection: {error}"));
+                    self.activity.give(format_args!("cannot take a connection: {error}"));
                     thread::sleep(Duration::from_millis(100));
                 }
             }
@@ -104,13 +111,28 @@ impl Server {
     }
 
     fn attend(&self, connection: &Connection<'_>) {
-        let ended =
-            self.greet(&connection.stream).and_then(|()| self.service.run_session(connection));
-        match ended {
-            _ if connection.is_evicted() => frames::hang_up(&connection.stream, BUSY),
-            Err(error) => frames::hang_up(&connection.stream, &format!("{error:#}")),
-            Ok(()) => {}
-        }
+        let (start, number) = (Instant::now(), connection.number);
+        let peer = connection
+            .stream
+            .peer_addr()
+            .map_or("an unknown address".into(), |peer| peer.to_string());
+        self.activity.give(format_args!(
+            "connection {number} is from {peer}; {} open",
+            self.connections.len()
+        ));
+        let ended = self
+            .greet(&connection.stream)
+            .and_then(|()| self.service.run_session(connection, &self.activity));
+        let failure = match ended {
+            _ if connection.is_evicted() => Some(BUSY.into()),
+            ended => ended.err().map(|error| format!("{error:#}")),
+        };
+        let cause = failure.as_ref().map_or(String::new(), |failure| format!(": {failure}"));
+        self.activity.give(format_args!(
+            "connection {number} has ended after {:.1?}{cause}",
+            start.elapsed()
+        ));
+        failure.inspect(|failure| frames::hang_up(&connection.stream, failure));
     }
 
     fn greet(&self, mut stream: &TcpStream) -> Result<()> {
@@ -118,7 +140,9 @@ impl Server {
         stream.set_write_timeout(Some(self.idle))?;
         // A client may have its own.
         let collateral = self.collateral.as_deref().and_then(|path| {
-            collateral::read_json(path).inspect_err(|error| notice(format_args!("{error:#}"))).ok()
+            collateral::read_json(path)
+                .inspect_err(|error| self.activity.give(format_args!("{error:#}")))
+                .ok()
         });
         let parts = collateral.as_deref().unwrap_or_default().chunks(u16::MAX.into());
         let greeting =

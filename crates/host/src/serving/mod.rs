@@ -1,5 +1,6 @@
 //! Both ends of a connection to an enclave that serves. `docs/confidential-queries.md` explains it.
 
+mod activity;
 mod attestation;
 mod catalog;
 mod client;
@@ -17,9 +18,10 @@ mod tables;
 mod turn;
 mod wire;
 
+pub(crate) use activity::activity_log;
 pub(crate) use attestation::{Expectations, verify_quote};
 pub(crate) use catalog::ServedCatalog;
-pub(crate) use client::{Client, Wanted};
+pub(crate) use client::{Client, Received, Wanted};
 pub(crate) use connections::MAX_SEATS;
 pub(crate) use database::{Transport, serve_database};
 pub(crate) use listener::Limits;

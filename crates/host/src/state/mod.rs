@@ -10,10 +10,13 @@
 //! | `databases/OWNER/has-others` | Nothing. It is there unless all of those were made here |
 //! | `paths/OWNER/HASH OF A PATH` | The database that was last there |
 //! | `grants/OWNER/HASH OF A NAME/ENCLAVE` | The address at which that enclave was given that grant |
+//! | `logs/OWNER/HASH OF A STUDY OR AN ADDRESS/SEGMENT` | The entries that this segment of that audit log has had |
 
 mod databases;
 #[cfg(feature = "cli")]
 mod holders;
+#[cfg(feature = "cli")]
+mod marks;
 mod token;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +26,8 @@ use anyhow::{Context, Result};
 pub(crate) use databases::Databases;
 #[cfg(feature = "cli")]
 pub(crate) use holders::Holders;
+#[cfg(feature = "cli")]
+pub(crate) use marks::Marks;
 use sealstone_crypto::Public;
 use sealstone_files::Replacement;
 pub(crate) use token::KeptToken;
@@ -41,6 +46,12 @@ impl State {
         let home =
             home.context("there is no home folder to keep records in; set XDG_STATE_HOME")?;
         Ok(Self(home.join("sealstone/1")))
+    }
+
+    /// Where a server on this machine keeps its audit logs, unless it is told otherwise.
+    #[cfg(feature = "cli")]
+    pub(crate) fn served_logs(&self) -> PathBuf {
+        self.0.join("served-logs")
     }
 
     fn folder(&self, kind: &str, owner: Public) -> PathBuf {

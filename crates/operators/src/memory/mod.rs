@@ -209,6 +209,13 @@ pub struct Buffer<T> {
     values: PhantomData<T>,
 }
 
+impl<T> Buffer<T> {
+    /// Keeps at most `len` values. The rest stays reserved.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+}
+
 impl<T: Pod> Deref for Buffer<T> {
     type Target = [T];
 

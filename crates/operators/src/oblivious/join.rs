@@ -118,6 +118,15 @@ impl RecordJoin {
         self.notes.iter().fold(0, |total, note| total.wrapping_add(note.left_copies(kind)))
     }
 
+    /// For each row that it was given, in the order of their keys: the number of rows of the join that
+    /// it is part of, its tag and its payload. This reveals nothing, not even the size of the join.
+    pub fn inputs(&self, kind: JoinKind, context: &Context<'_>) -> Result<Records> {
+        let keeps_right = Choice::of_bit(kind.keeps_right().into());
+        self.payloads(1, context, |note| {
+            note.left_copies(kind) | (note.flags()[1] & keeps_right).keep(note.counts[0].into())
+        })
+    }
+
     /// The left and the right part of each row of the join, and then zeros up to `rows`. If that is
     /// less than [`count`](Self::count), they mean nothing.
     ///

@@ -49,6 +49,12 @@ impl Records {
         self.width
     }
 
+    /// Keeps at most the first `rows`.
+    pub fn truncate(&mut self, rows: usize) {
+        self.rows = self.rows.min(rows);
+        self.words.truncate(self.rows.div_ceil(8) * self.width);
+    }
+
     /// One word.
     #[inline(always)]
     pub fn get(&self, row: usize, column: usize) -> u64 {

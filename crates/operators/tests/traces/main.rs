@@ -5,6 +5,7 @@
 
 mod memcheck;
 mod stepper;
+mod valgrind;
 
 use std::hint::black_box;
 

@@ -1,27 +1,13 @@
-//! Runs the joins under Valgrind with their input marked as undefined, so that Memcheck reports each
-//! branch and address that depends on it.
+//! The joins under Memcheck.
 
-use std::arch::asm;
 use std::env;
-use std::io::{self, Write};
-use std::process::Command;
 
 use sealstone_operators::join::Method;
 use sealstone_operators::oblivious::Oram;
 use sealstone_operators::{Context, Isa, JoinKind, Key, Tuple};
 
 use crate::run;
-
-const MAKE_UNDEFINED: usize = 0x4d43_0001;
-
-fn make_secret<T>(values: &mut [T]) {
-    let request =
-        [MAKE_UNDEFINED, values.as_mut_ptr().expose_provenance(), size_of_val(values), 0, 0, 0];
-    // SAFETY: on a processor this does nothing, and under Valgrind it changes no value.
-    unsafe {
-        asm!("rol rdi, 3; rol rdi, 13; rol rdi, 61; rol rdi, 51; xchg rbx, rbx", in("rax") &request, inout("rdx") 0 => _);
-    }
-}
+use crate::valgrind::{self, faults, make_secret};
 
 fn join_secrets<K: Key>(method: Method, isa: Isa) {
     let left_keys = if method.needs_primary_key() { 1000 } else { 23 };
@@ -60,24 +46,9 @@ fn on_secrets() {
 
 #[test]
 fn no_branch_or_address_depends_on_a_secret() {
-    if Command::new("valgrind").arg("--version").output().is_err() {
-        // Past the harness, which shows only what failed.
-        _ = writeln!(io::stderr(), "skipped: the joins under Memcheck, since there is no valgrind");
+    if !valgrind::is_installed() {
         return;
     }
-    // For each fault, the innermost function that was not inlined.
-    let faults = |method: &str| {
-        let mut valgrind = Command::new("valgrind");
-        valgrind.args(["--quiet", "--read-inline-info=no"]).arg(env::current_exe().unwrap());
-        let output = valgrind
-            .args(["--ignored", "on_secrets"])
-            .env("SEALSTONE_METHOD", method)
-            .output()
-            .unwrap();
-        let report = String::from_utf8_lossy(&output.stderr);
-        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{report}");
-        Vec::from_iter(report.lines().filter(|line| line.contains(" at 0x")).map(String::from))
-    };
     for method in ["oblivious", "opaque", "rho-oram"] {
         assert_eq!(faults(method), [""; 0], "{method}");
     }

@@ -220,6 +220,7 @@ impl Attacker {
                 },
                 keys: Vec::new(),
             })),
+            rules: Vec::new(),
             allows_unauthenticated: false,
             versions: Vec::from_iter((self.random.below(2) == 0).then(|| ("t".into(), [1; 32]))),
             entropy: sealstone_crypto::Key::of(&[0; 32]),

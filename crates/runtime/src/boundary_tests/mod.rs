@@ -1,5 +1,6 @@
 //! Plays a hostile host against the real images: `emulated`, and `sim` where the SDK is installed.
 
+mod agreements;
 mod entries;
 mod exhaustion;
 mod malformed;

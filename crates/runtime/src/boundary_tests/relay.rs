@@ -9,8 +9,11 @@ use parquet::encryption::encrypt::FileEncryptionProperties;
 use parquet::file::properties::WriterProperties;
 use sealstone_crypto::channel::{self, Channel, Handshake, Identity};
 use sealstone_crypto::{Key, Public, digest};
-use sealstone_protocol::client::{ClientRequest, Grant, Policy, Reply};
-use sealstone_protocol::relay::{Offer, Relay, Relayed};
+use sealstone_protocol::client::{ClientRequest, Grant, History, Query, Reply, Tables};
+use sealstone_protocol::log::{self, Event, Segment};
+use sealstone_protocol::policy::{Partners, Policy};
+use sealstone_protocol::relay::{LOG_CONNECTION, Offer, Relay, Relayed};
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::{Keys, Parts};
 use sealstone_protocol::{Answer, Request, Response, Span, Task};
 
@@ -20,8 +23,9 @@ use crate::bytes_of;
 pub(super) const MARKER: &str = "a value that only its analyst may see";
 pub(super) const OWNER: &[u8; 32] = b"thirty-two bytes of the owner's ";
 pub(super) const ANALYST: &[u8; 32] = b"and as many of the analyst's key";
+const LOG_KEY: &[u8; 32] = b"and as many that only open a log";
 
-fn public(key: &[u8; 32]) -> Public {
+pub(super) fn public(key: &[u8; 32]) -> Public {
     Identity::of(&Key::of(key)).public()
 }
 
@@ -44,6 +48,8 @@ pub(super) struct Host {
     pub(super) runtime: Runtime,
     public: Public,
     pub(super) file: Vec<u8>,
+    /// What its clock shows.
+    pub(super) now_micros: i64,
     /// Every request, message and response.
     pub(super) crossed: Mutex<Vec<u8>>,
 }
@@ -60,6 +66,7 @@ impl Host {
             runtime: subject.runtime(2),
             public: Public([0; 32]),
             file: table(),
+            now_micros: 0,
             crossed: Mutex::default(),
         };
         let target = (subject.kind == Kind::Sim).then(|| vec![0; 512]);
@@ -121,7 +128,23 @@ impl Host {
         digest::of_table(&[self.file.len() as u64], b"\0", &blocks(&self.file))
     }
 
+    /// The entries of the owner's log of `study` that the enclave has not given yet.
+    pub(super) fn take_log(&self, study: &str) -> Vec<Event> {
+        let open = |message: Vec<u8>| {
+            assert_eq!(message[..32], log::id(public(OWNER), study).0);
+            let segment =
+                Segment::new(&Key::of(LOG_KEY), Public(message[32..64].try_into().unwrap()));
+            segment.open(&mut &message[64..]).unwrap().1.unwrap().event
+        };
+        self.frame(LOG_CONNECTION, &[0; 8]).1.into_iter().map(open).collect()
+    }
+
     pub(super) fn grant(&self) -> ClientRequest {
+        self.grant_with(|_| {})
+    }
+
+    /// That of any statement, but for what `change` does.
+    pub(super) fn grant_with(&self, change: impl FnOnce(&mut Grant)) -> ClientRequest {
         let keys = Keys { footer: Key::of(OWNER), columns: Vec::new(), aad_prefix: None };
         let analysts = BTreeSet::from([public(ANALYST)]);
         let policy = Policy {
@@ -129,18 +152,29 @@ impl Host {
             digest: self.digest(),
             analysts,
             statements: None,
-            others: Vec::new(),
+            partners: Partners::Pinned(Vec::new()),
+            rules: Rules::default(),
             oblivious: None,
         };
-        ClientRequest::Grant(Grant { keys: vec![keys], policy })
+        let mut grant = Grant {
+            keys: vec![keys],
+            policy,
+            log_key: Key::of(LOG_KEY),
+            history: History::default(),
+        };
+        change(&mut grant);
+        ClientRequest::Grant(grant.into())
     }
 
     pub(super) fn query(&self, text: &str) -> ClientRequest {
-        ClientRequest::Query {
-            sql: text.into(),
-            tables: vec![("t".into(), digest::table_id(public(OWNER), self.digest()))],
-        }
+        let tables =
+            Tables::Pinned(vec![("t".into(), digest::table_id(public(OWNER), self.digest()))]);
+        ClientRequest::Query(Query { sql: text.into(), tables })
     }
+}
+
+pub(super) fn revocation() -> ClientRequest {
+    ClientRequest::Revoke { name: "t".into(), study: None }
 }
 
 impl Client<'_> {
@@ -153,7 +187,10 @@ impl Client<'_> {
         for frame in frames {
             match postcard::from_bytes(&self.channel.open(&frame).unwrap()).unwrap() {
                 Reply::Rows(part) | Reply::FixedRows(part) => rows.extend(part),
-                Reply::Policies(_) => {}
+                Reply::Policies(_)
+                | Reply::Threshold(_)
+                | Reply::Logged(..)
+                | Reply::Partner(_) => {}
                 Reply::Done => return Ok(rows),
                 Reply::Refused(reason) => return Err(reason.into()),
             }
@@ -194,6 +231,7 @@ impl Client<'_> {
             connection: self.connection,
             tables: vec![Some(offer)],
             ticks_per_second: 1e9,
+            now_micros: self.host.now_micros,
         };
         self.read(self.host.relay(files).1)
     }

@@ -2,12 +2,13 @@
 
 use sealstone_crypto::{Key, digest};
 use sealstone_operators::join::Method;
-use sealstone_protocol::client::{Approval, ClientRequest, Grant};
-use sealstone_protocol::relay::{MAX_CONNECTIONS, Relay, Relayed};
+use sealstone_protocol::client::ClientRequest;
+use sealstone_protocol::policy::Approval;
+use sealstone_protocol::relay::{LOG_CONNECTION, Relay, Relayed};
 use sealstone_protocol::sql::Keys;
 use sealstone_protocol::{Benchmark, JoinBench, Span, Task};
 
-use super::relay::{ANALYST, Host, MARKER, OWNER, blocks, table};
+use super::relay::{ANALYST, Host, MARKER, OWNER, blocks, revocation, table};
 use super::{Random, Subject, ask, self_join};
 
 fn has(bytes: &[u8], part: &[u8]) -> bool {
@@ -30,6 +31,7 @@ fn no_key_statement_or_value_crosses_and_the_host_gets_no_other_answer() {
                 .unwrap_err()
                 .contains(MARKER)
         );
+        assert_eq!(host.take_log("").len(), 5);
         let crossed = host.crossed.lock().unwrap().clone();
         assert!(crossed.len() > 200_000);
         assert!(
@@ -87,7 +89,7 @@ fn nothing_that_is_held_back_outlasts_a_revocation() {
             [(1, ANALYST), (2, OWNER), (3, OWNER)].map(|(at, key)| host.connect(at, key));
         analyst.begin(&host.query("SELECT count(*) FROM t"));
         begun.begin(&host.grant());
-        host.connect(0, OWNER).request(&ClientRequest::Revoke("t".into())).unwrap();
+        host.connect(0, OWNER).request(&revocation()).unwrap();
 
         assert!(begun.finish().unwrap_err().contains("has come first"));
         assert!(unsent.request(&host.grant()).unwrap_err().contains("has come first"));
@@ -100,14 +102,15 @@ fn a_grant_needs_the_keys_and_gives_the_table_the_id_of_its_giver() {
     for subject in Subject::all() {
         let host = Host::start(&subject);
         let mut analyst = host.connect(1, ANALYST);
-        let ClientRequest::Grant(Grant { keys, policy }) = host.grant() else { unreachable!() };
+        let ClientRequest::Grant(grant) = host.grant() else { unreachable!() };
+        let keys = grant.keys;
         let wrong = Keys { footer: Key::of(ANALYST), ..keys[0].clone() };
         for (keys, refusal) in [
             (vec![wrong], "a key is wrong"),
             (Vec::new(), "must have keys"),
             ([&keys[..], &keys].concat(), "another number of parts"),
         ] {
-            let grant = ClientRequest::Grant(Grant { keys, policy: policy.clone() });
+            let grant = host.grant_with(|grant| grant.keys = keys);
             assert!(analyst.request(&grant).unwrap_err().contains(refusal), "{refusal}");
         }
         analyst.request(&host.grant()).unwrap();
@@ -126,12 +129,13 @@ fn keys_that_come_ahead_are_bounded_and_the_greediest_loses_them() {
         let host = Host::start(&subject);
         let [mut owner, mut stranger] =
             [(0, OWNER), (1, ANALYST)].map(|(at, key)| host.connect(at, key));
-        let ClientRequest::Grant(Grant { keys, policy }) = host.grant() else { unreachable!() };
+        let ClientRequest::Grant(grant) = host.grant() else { unreachable!() };
+        let keys = grant.keys;
         let many = ClientRequest::Keys(vec![keys[0].clone(); 1500]);
         owner.request(&ClientRequest::Keys(keys)).unwrap();
         let refusal = (0..100).find_map(|_| stranger.request(&many).err());
         assert!(refusal.unwrap().contains("no room for so many keys"));
-        owner.request(&ClientRequest::Grant(Grant { keys: Vec::new(), policy })).unwrap();
+        owner.request(&host.grant_with(|grant| grant.keys.clear())).unwrap();
     }
 }
 
@@ -157,8 +161,11 @@ fn the_enclave_runs_no_approved_statement_that_hides_something() {
             "SELECT count(*) FROM t -- \rWHERE false",
         ];
         let ClientRequest::Grant(mut grant) = host.grant() else { unreachable!() };
-        let approve =
-            |text: &str| Approval { digest: digest::hash(text.as_bytes()), excerpt: String::new() };
+        let approve = |text: &str| Approval {
+            digest: digest::hash(text.as_bytes()),
+            excerpt: String::new(),
+            conditions: None,
+        };
         grant.policy.statements = Some(hidden.map(approve).into());
         host.connect(0, OWNER).request(&ClientRequest::Grant(grant)).unwrap();
         for text in hidden {
@@ -179,11 +186,12 @@ fn a_bad_frame_ends_its_own_connection_and_no_other() {
         let (mut analyst, query) =
             (host.connect(1, ANALYST), host.query("SELECT count(*) FROM t WHERE 1 < 2"));
         let closed = (Some(Relayed::Closed), Vec::new());
-        assert_eq!(host.frame(MAX_CONNECTIONS, &[0; 48]).0, None);
+        assert_eq!(host.frame(LOG_CONNECTION, &[0; 48]).0, None);
+        assert_eq!(host.frame(LOG_CONNECTION + 1, &[0; 8]).0, None);
         assert_eq!(host.frame(2, &vec![0; 1 << 16]).0, None);
 
         let mut client = host.connect(2, ANALYST);
-        let frame = client.seal(&ClientRequest::Revoke("t".into()));
+        let frame = client.seal(&revocation());
         assert_eq!(host.frame(2, &frame).0, Some(Relayed::Open));
         assert_eq!(host.frame(2, &frame), closed, "replayed");
         let mut client = host.connect(2, ANALYST);

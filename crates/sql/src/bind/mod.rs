@@ -18,7 +18,7 @@ mod parameters;
 mod position;
 mod regex;
 mod row_value;
-mod scope;
+pub(crate) mod scope;
 mod select;
 mod set_operation;
 mod subquery;

@@ -42,7 +42,7 @@ pub(super) fn is_same(name: &str, other: &str) -> bool {
 }
 
 /// The positions of those `names` that `wanted` can mean. Case counts only where that settles it.
-pub(super) fn matching<'a>(
+pub(crate) fn matching<'a>(
     wanted: &str,
     names: impl Iterator<Item = (usize, &'a str)>,
 ) -> Vec<usize> {
@@ -71,7 +71,7 @@ pub(super) fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) ->
 }
 
 /// What to say after "there is no such thing": the nearest of `names`, or else the first few.
-pub(super) fn hint<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> String {
+pub fn hint<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> String {
     const LISTED: usize = 12;
     if let Some(best) = nearest(wanted, names.clone()) {
         return format!("did you mean {best:?}?");

@@ -121,6 +121,8 @@ pub enum Op {
     Extract(Part),
     /// Of a date or timestamp, and an integer.
     AddMonths,
+    /// A hash that stands for a person. It is never NULL, and zero only for NULL.
+    Fingerprint,
     /// Stands only in an expression that is still being bound.
     Aggregate {
         /// Which one.
@@ -161,13 +163,25 @@ pub enum Function {
     Min,
     /// The greatest.
     Max,
+    /// The set of some [fingerprints](Op::Fingerprint), as text: [`ENOUGH_PEOPLE`] if it has this many
+    /// beside zero, and otherwise the 8 bytes of each of those. It is NULL if there is no value.
+    People(u32),
+    /// The union of some such sets.
+    AllPeople(u32),
 }
+
+/// The set that has reached its threshold.
+pub const ENOUGH_PEOPLE: &[u8] = b"enough";
 
 impl Function {
     /// What combines the results of this on parts of a group.
     #[must_use]
     pub fn merging(self) -> Self {
-        if self == Self::Count { Self::Total } else { self }
+        match self {
+            Self::Count => Self::Total,
+            Self::People(threshold) => Self::AllPeople(threshold),
+            _ => self,
+        }
     }
 }
 

@@ -84,6 +84,7 @@ impl Show<'_> {
             Op::Round(places) => write!(f, "ROUND({}, {places})", args("")),
             Op::Extract(part) => write!(f, "{part:?}({})", args("")),
             Op::AddMonths => write!(f, "{} months", args(" + ")),
+            Op::Fingerprint => write!(f, "fingerprint({})", args("")),
             Op::Aggregate { .. } if expr.args.is_empty() => f.write_str("count(*)"),
             &Op::Aggregate { function, is_distinct } => {
                 let name = alloc::format!("{function:?}").to_lowercase();

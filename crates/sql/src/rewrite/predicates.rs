@@ -18,7 +18,7 @@ pub(super) fn rejects_nulls(predicate: &Expr, columns: &ColumnSet) -> bool {
     fn is_null(expr: &Expr, columns: &ColumnSet) -> bool {
         match &expr.op {
             Op::Column(id) => columns.contains(id),
-            Op::And | Op::Or | Op::IsNull | Op::Case | Op::Coalesce => false,
+            Op::And | Op::Or | Op::IsNull | Op::Case | Op::Coalesce | Op::Fingerprint => false,
             _ => expr.args.iter().any(|arg| is_null(arg, columns)),
         }
     }

@@ -8,6 +8,7 @@
 mod by_rows;
 mod direct;
 mod groups;
+mod people;
 mod runs;
 mod states;
 

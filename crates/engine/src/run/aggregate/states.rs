@@ -15,6 +15,7 @@ use sealstone_sql::expr::moments::Precise;
 use sealstone_sql::expr::number::{calculate, overflow};
 use sealstone_sql::expr::{Arithmetic, Expr, Function};
 
+use super::people::People;
 use crate::evaluate::{Batch, Evaluator};
 use crate::{Result, Settings};
 
@@ -30,9 +31,15 @@ pub(super) struct States {
     /// The rows of each group. Until a count or a NULL needs them, they are not counted.
     rows: Growing<i64>,
     counts_rows: bool,
-    accumulators: Vec<Accumulator>,
+    accumulators: Vec<State>,
     groups: usize,
     unroll: Unroll,
+}
+
+/// That of one aggregate.
+enum State {
+    Values(Accumulator),
+    People(People),
 }
 
 struct Accumulator {
@@ -88,9 +95,13 @@ impl States {
         settings: Settings<'_>,
     ) -> Result<Self> {
         let memory = settings.context.memory();
-        let accumulators = aggregates
-            .iter()
-            .map(|(function, input)| Accumulator::new(*function, input.kind, memory));
+        let accumulators = aggregates.iter().map(|(function, input)| match *function {
+            Function::People(threshold) => People::new(threshold, false, memory).map(State::People),
+            Function::AllPeople(threshold) => {
+                People::new(threshold, true, memory).map(State::People)
+            }
+            function => Accumulator::new(function, input.kind, memory).map(State::Values),
+        });
         Ok(Self {
             rows: Growing::new(memory)?,
             counts_rows: is_total
@@ -102,7 +113,11 @@ impl States {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        size_of_val(&*self.rows) + self.accumulators.iter().map(Accumulator::bytes).sum::<usize>()
+        let bytes = self.accumulators.iter().map(|state| match state {
+            State::Values(accumulator) => accumulator.bytes(),
+            State::People(people) => people.bytes(),
+        });
+        size_of_val(&*self.rows) + bytes.sum::<usize>()
     }
 
     /// Gives the rows of `batch` to the groups `ids`, which are below `groups`.
@@ -122,7 +137,14 @@ impl States {
             .transpose()?;
         let target =
             Target { ids, groups, copies: copies.as_deref(), unroll: self.unroll, evaluator };
-        for (accumulator, (function, input)) in self.accumulators.iter_mut().zip(aggregates) {
+        for (state, (function, input)) in self.accumulators.iter_mut().zip(aggregates) {
+            let accumulator = match state {
+                State::Values(accumulator) => accumulator,
+                State::People(people) => {
+                    people.add(ids, groups, input, batch, evaluator)?;
+                    continue;
+                }
+            };
             if *function == Function::Count && input.is_literal() && !input.is_null() {
                 continue;
             }
@@ -154,11 +176,11 @@ impl States {
         context: &Context<'_>,
     ) -> Result<Vec<Arc<Column>>> {
         self.rows.pad(groups, (!self.counts_rows).into())?;
-        let columns = self
-            .accumulators
-            .iter_mut()
-            .map(|one| one.finish(&self.rows, context).map(Arc::new))
-            .collect();
+        let finish = |state: &mut State| match state {
+            State::Values(accumulator) => accumulator.finish(&self.rows, context).map(Arc::new),
+            State::People(people) => people.finish(groups, context).map(Arc::new),
+        };
+        let columns = self.accumulators.iter_mut().map(finish).collect();
         self.rows.truncate(0);
         self.groups = 0;
         columns

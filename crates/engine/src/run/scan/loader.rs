@@ -10,7 +10,7 @@ use core::ops::Range;
 use sealstone_columnar::cell::{NULL, fits};
 use sealstone_columnar::{Array, Column, MAX_DIGITS, Type, Values};
 use sealstone_operators::Context;
-use sealstone_sql::plan::Scan;
+use sealstone_sql::plan::{ROW_ID, Scan};
 use spin::mutex::SpinMutex;
 
 use super::{TASKS_PER_WORKER, dictionary};
@@ -19,9 +19,6 @@ use crate::error::require;
 use crate::evaluate::Columns;
 use crate::run::budget::{Budget, Reservation};
 use crate::{Reader, Result, Settings, Table};
-
-/// In a scan, the position of a column that has each row's number in its table.
-pub(crate) const ROW_ID: usize = usize::MAX;
 
 /// A larger morsel would leave the processor's cache.
 const MAX_MORSEL_ROWS: usize = 1 << 17;

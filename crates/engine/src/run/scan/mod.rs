@@ -24,8 +24,8 @@ use super::pipeline::{ChunkSource, Layout, Next, Pipeline, Source};
 use super::{Execution, Worker};
 use crate::evaluate::{Batch, Columns, Evaluator, Place};
 use crate::{Result, Zone};
+pub(crate) use loader::Loader;
 use loader::Morsel;
-pub(crate) use loader::{Loader, ROW_ID};
 use mask::Mask;
 
 /// A row group is split among tasks only if a worker would otherwise have fewer than this many.

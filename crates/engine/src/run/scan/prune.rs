@@ -5,9 +5,8 @@ use alloc::vec::Vec;
 
 use sealstone_columnar::cell::NULL;
 use sealstone_sql::expr::{ColumnId, Comparison, Expr, Op};
-use sealstone_sql::plan::Scan;
+use sealstone_sql::plan::{ROW_ID, Scan};
 
-use super::ROW_ID;
 use crate::run::key_filter::KeyFilter;
 use crate::{Table, Zone};
 

@@ -4,12 +4,12 @@ use alloc::vec::Vec;
 
 use sealstone_columnar::BATCH_ROWS;
 use sealstone_sql::expr::{ColumnSet, Op};
-use sealstone_sql::plan::{Node, Scan, Statistics};
+use sealstone_sql::plan::{Node, ROW_ID, Scan, Statistics};
 use sealstone_sql::{Mode, Query};
 use spin::mutex::SpinMutex;
 
 use super::loader::{Loader, Morsel};
-use super::{ROW_ID, layout_of, prune};
+use super::{layout_of, prune};
 use crate::error::set_aside;
 use crate::evaluate::{Batch, Columns, Evaluator};
 use crate::{Error, Result, Zone};
@@ -51,8 +51,11 @@ impl Loader<'_> {
         let mut statistics = Statistics { rows, ..Statistics::default() };
         statistics.passing = groups.iter().map(|&group| table.groups()[group] as f64).sum();
         let mut unknown = Vec::new();
-        for (index, &(id, column)) in
-            scan.columns.iter().enumerate().filter(|(_, column)| keys.contains(&column.0))
+        for (index, &(id, column)) in scan
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| keys.contains(&column.0) && column.1 != ROW_ID)
         {
             let ranges = (0..table.groups().len()).map(|group| match table.zone(group, column) {
                 Zone::Range(range) => Some(range),

@@ -163,6 +163,7 @@ impl Rows<'_> {
                 |a, b| Ok(if is_before(a, b) { b } else { a }),
                 results,
             ),
+            Function::People(_) | Function::AllPeople(_) => unreachable!("only groups have people"),
         }
     }
 

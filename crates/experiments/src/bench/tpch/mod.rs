@@ -80,6 +80,7 @@ impl BenchTpch {
             sql: "".into(),
             tables: tables.iter().map(point_to).collect(),
             files: Vec::new(),
+            rules: Vec::new(),
             allows_unauthenticated: false,
             versions: tables
                 .iter()

@@ -81,6 +81,7 @@ impl Files {
             sql: "".into(),
             tables: Vec::new(),
             files: self.tables.iter().map(file).collect(),
+            rules: Vec::new(),
             allows_unauthenticated: false,
             versions: Vec::new(),
             entropy: self.entropy.clone(),

@@ -58,7 +58,7 @@ pub(super) struct Db {
     #[command(flatten)]
     warmth: Warmth,
     /// Use the database of this server
-    #[arg(long, value_name = "HOST:PORT", requires_all = ["identity", "file"])]
+    #[arg(long, value_name = "HOST:PORT", group = "server", requires_all = ["identity", "file"])]
     #[arg(conflicts_with_all = ["key", "Warmth", "integrity_only"])]
     connect: Option<String>,
     /// The key by which the server knows you

@@ -32,20 +32,20 @@ impl Grant {
         let meant = which_database(named, &key, &options, &databases)?;
 
         let client =
-            self.trust.connect(&self.connect, &key, Wanted::Database { by_rdma: false })?;
+            self.trust.connect(&self.address, &key, Wanted::Database { by_rdma: false })?;
         let enclave = client.enclave();
         let mut session = Session::new(client);
         session.patience = PATIENCE;
         let before = session.granted()?;
         let holders = Self::holders(&key, None)?;
         // Noted first, since the host could keep back the answer.
-        let is_new = holders.add(enclave, &self.connect)?;
+        let is_new = holders.add(enclave, &self.address)?;
         let opened = self.open(&mut session, &key, meant, before.as_ref(), &options);
         if opened.is_err() && is_new && session.granted().is_ok_and(|granted| granted.is_none()) {
             holders.remove(enclave)?;
         }
         let granted = opened.context("the enclave cannot open the database")?;
-        databases.note_server(granted.id, &self.connect)?;
+        databases.note_server(granted.id, &self.address)?;
 
         notice(format_args!("the enclave with the key {enclave} holds the key of the database"));
         if let Some(before) = &before {
@@ -89,7 +89,7 @@ impl Grant {
     }
 
     pub(super) fn revoke_database(&self, key: &Key) -> Result<()> {
-        let client = self.trust.connect(&self.connect, key, Wanted::Database { by_rdma: false })?;
+        let client = self.trust.connect(&self.address, key, Wanted::Database { by_rdma: false })?;
         let enclave = client.enclave();
         let mut session = Session::new(client);
         let is_held = session.granted().context("the enclave has not acknowledged it")?.is_some();

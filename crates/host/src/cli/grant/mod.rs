@@ -2,16 +2,17 @@
 
 mod database;
 mod report;
+mod revocation;
 mod statements;
 mod tables;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use clap::{ArgGroup, Args};
-use sealstone_crypto::channel::Identity;
+use anyhow::Result;
+use clap::{ArgGroup, Args, value_parser};
 use sealstone_crypto::{IdKind, Key, Public};
-use sealstone_protocol::client::Pin;
+use sealstone_protocol::policy::Pin;
+use sealstone_protocol::rules::MAX_MIN_GROUP;
 use sealstone_runtime::flags::padding_parser;
 use sealstone_terminal::notice;
 
@@ -19,23 +20,34 @@ use super::db::flags::Expected;
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
+use crate::agreement::Agreement;
 use crate::serving::Wanted;
-use crate::state::{Holders, State};
 
 /// Give a server's enclave the key of your table or database, and say who may run what; prints its id
 #[derive(Args)]
-#[command(after_help = "Example:\n  sealstone grant --revoke patients --key hospital.key \
-    --connect localhost:7343 --insecure-simulation")]
+#[command(
+    after_help = "Example:\n  sealstone grant --agreement study.toml --table patients=patients.parquet --key hospital.key"
+)]
 #[command(mut_group("Expected", |group| group.conflicts_with_all(["table", "revoke", "revoke_database", "list"])))]
 #[command(group = ArgGroup::new("whole").args(["database", "revoke_database"])
-    .conflicts_with_all(["table", "revoke", "approved", "with", "oblivious", "column_key", "kms_command", "aad_prefix"]))]
+    .conflicts_with_all(["table", "revoke", "agreement", "approved", "rules", "with", "oblivious", "column_key", "kms_command", "aad_prefix"]))]
+#[command(group = ArgGroup::new("server").args(["connect", "agreement"]).multiple(true).required(true))]
+#[command(group = ArgGroup::new("who").args(["analyst", "agreement"]))]
+#[command(group = ArgGroup::new("what").args(["statement", "statement_file", "any_statement", "agreement"]).multiple(true))]
+#[command(group = ArgGroup::new("rules").args(["min_group", "person", "join_only", "allow_rows"]).multiple(true))]
 #[command(group = ArgGroup::new("approved").args(["statement", "statement_file", "any_statement"]).multiple(true))]
 #[command(mut_arg("key", |key| key.required(true)))]
 pub(super) struct Grant {
-    /// The server's name for the table, and your copy of its encrypted files
+    /// Allow just what this agreement says, on its server
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["approved", "rules", "with", "oblivious", "seal", "Expected"])]
+    agreement: Option<PathBuf>,
+    /// The server's name for the table, and your copy of its encrypted files; with an agreement, may be repeated
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
-    #[arg(required_unless_present_any = ["revoke", "database", "revoke_database", "list"], requires_all = ["analyst", "approved"])]
-    table: Option<(String, PathBuf)>,
+    #[arg(required_unless_present_any = ["revoke", "database", "revoke_database", "list", "folder"], requires_all = ["who", "what"])]
+    table: Vec<(String, PathBuf)>,
+    /// A folder with your copy of each table that the agreement says is yours
+    #[arg(long = "tables", value_name = "DIR", requires = "agreement", conflicts_with_all = ["table", "revoke", "list", "analyst", "whole"])]
+    folder: Option<PathBuf>,
     /// Who may query it, as `sealstone identity` prints; may be repeated
     #[arg(long, value_name = "IDENTITY", value_parser = |text: &str| IdKind::Identity.parse(text))]
     analyst: Vec<Public>,
@@ -48,18 +60,34 @@ pub(super) struct Grant {
     /// Let them run any statement, and so read the whole table
     #[arg(long, conflicts_with_all = ["statement", "statement_file"])]
     any_statement: bool,
+    /// Withhold each row of a result that covers fewer people than this [default: 10]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_MIN_GROUP)))]
+    #[arg(conflicts_with_all = ["any_statement", "allow_rows"])]
+    min_group: Option<u32>,
+    /// The column that tells people apart [default: each row is a person]
+    #[arg(long, value_name = "COL", conflicts_with = "any_statement")]
+    person: Option<String>,
+    /// A column that may be joined on and counted, but never shown or tested; may be repeated
+    #[arg(long, value_name = "COL", conflicts_with = "any_statement")]
+    join_only: Vec<String>,
+    /// Let the statements show single rows and small groups of your table
+    #[arg(long)]
+    allow_rows: bool,
     /// Another table that a statement may read together with yours; may be repeated
     #[arg(long, value_name = "NAME=ID", value_parser = pin)]
     with: Vec<Pin>,
-    /// Allow only joins of two tables that hide which rows match
+    /// Allow only joins of two tables, and groupings of those, that hide which rows match
     #[arg(long)]
     oblivious: bool,
     /// Also hide how many match, by padding each result to this many rows; a longer one fails
     #[arg(long, value_name = "ROWS", requires = "oblivious", value_parser = padding_parser())]
     pad: Option<usize>,
-    /// Take back your grant of this table
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["table", "analyst", "approved", "with", "oblivious"])]
-    revoke: Option<String>,
+    /// Go on although your audit log is damaged, so that a limit counts only the runs that are left in it
+    #[arg(long, conflicts_with_all = ["revoke", "whole", "list"])]
+    accept_log_loss: bool,
+    /// Take back your grant of this table, or of all your tables in an agreement
+    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["table", "analyst", "approved", "rules", "with", "oblivious"])]
+    revoke: Option<Option<String>>,
     /// Open the server's database, which you and the analysts may then read and change. Name it by its
     /// id or by your file, unless --token says which it is, or your key's only one was made here
     #[arg(long, value_name = "ID|FILE", num_args = 0..=1)]
@@ -73,14 +101,17 @@ pub(super) struct Grant {
     #[arg(long, conflicts_with = "analyst")]
     revoke_database: bool,
     /// Show all that the enclave holds under your key
-    #[arg(long, conflicts_with_all = ["table", "revoke", "whole", "analyst", "approved", "with", "oblivious", "seal"])]
+    #[arg(long, conflicts_with_all = ["table", "revoke", "whole", "analyst", "approved", "rules", "with", "oblivious", "seal"])]
     list: bool,
     /// Take it that any other enclave that was given this grant has stopped, as after a restart
     #[arg(long, conflicts_with = "list")]
     assume_stopped: bool,
-    /// The server
+    /// The server [default: the agreement's]
     #[arg(long, value_name = "HOST:PORT")]
-    connect: String,
+    connect: Option<String>,
+    /// That, or else the agreement's.
+    #[arg(skip)]
+    address: String,
     #[command(flatten)]
     keys: KeyOptions,
     #[command(flatten)]
@@ -93,68 +124,22 @@ fn pin(text: &str) -> Result<Pin, String> {
 }
 
 impl Grant {
-    pub(super) fn run(self) -> Result<()> {
-        let key = self.keys.own_key()?;
-        match (&self.table, &self.revoke, &self.database) {
-            (Some((name, path)), ..) => self.grant_table(name, path, &key),
-            (_, Some(name), _) => self.revoke_table(name, &key),
-            (.., Some(which)) => self.grant_database(which.as_deref(), key),
+    pub(super) fn run(mut self) -> Result<()> {
+        let (key, agreement) =
+            (self.keys.own_key()?, self.agreement.as_deref().map(Agreement::read).transpose()?);
+        self.address = self.trust.locate(self.connect.as_deref(), agreement.as_ref())?;
+        match (&self.revoke, &self.database) {
+            (Some(name), _) => self.revoke_tables(name.as_deref(), agreement.as_ref(), &key),
+            (_, Some(which)) => self.grant_database(which.as_deref(), key),
             _ if self.revoke_database => self.revoke_database(&key),
-            _ => self.list(&key),
+            _ if self.list => self.list(&key),
+            _ => self.grant_tables(agreement.as_ref(), &key),
         }
     }
 
     fn list(&self, key: &Key) -> Result<()> {
-        let client = self.trust.connect(&self.connect, key, Wanted::Either)?;
+        let client = self.trust.connect(&self.address, key, Wanted::Either)?;
         notice(format_args!("the enclave with the key {} has answered", client.enclave()));
         if client.has_database { database::list(client) } else { tables::list(client, key) }
-    }
-
-    /// The enclaves that this machine has given the table `name`, or without one a database.
-    fn holders(key: &Key, name: Option<&str>) -> Result<Holders> {
-        Ok(Holders::of(&State::locate(None)?, Identity::of(key).public(), name))
-    }
-
-    /// What to say if others than the enclave that has `answered` may still hold a grant.
-    fn unconfirmed(&self, holders: &Holders, answered: Public) -> Result<Option<String>> {
-        let mut others = holders.all()?;
-        others.retain(|&(enclave, _)| enclave != answered);
-        if self.assume_stopped {
-            others.drain(..).try_for_each(|(enclave, _)| holders.remove(enclave).map(drop))?;
-        }
-        let others: Vec<_> =
-            others.iter().map(|(enclave, address)| format!("{enclave} at {address}")).collect();
-        Ok((!others.is_empty()).then(|| {
-            format!(
-                "another enclave was given this grant, and has not confirmed a revocation: {}; \
-                 revoke it there too, or if you know that it has stopped, pass --assume-stopped",
-                others.join(", ")
-            )
-        }))
-    }
-
-    /// Ends a revocation that the enclave has `answered`, having `held` the grant or not.
-    fn conclude_revocation(
-        &self,
-        holders: &Holders,
-        answered: Public,
-        held: bool,
-        what: &str,
-    ) -> Result<()> {
-        let was_given = holders.remove(answered)?;
-        match self.unconfirmed(holders, answered)? {
-            Some(others) if held => bail!(others),
-            Some(others) => {
-                bail!("this enclave has no grant of {what} under this key, but {others}")
-            }
-            None if held && !was_given => {
-                notice(
-                    "the grant was not made from here, so check that this is the enclave that was given it",
-                );
-            }
-            None if held || was_given || self.assume_stopped => {}
-            None => bail!("this enclave has no grant of {what} under this key"),
-        }
-        Ok(())
     }
 }

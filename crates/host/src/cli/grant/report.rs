@@ -7,9 +7,10 @@ use anyhow::Result;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use sealstone_crypto::{IdKind, Public, digest};
 use sealstone_files::output::{Destination, Writer};
-use sealstone_protocol::client::Policy;
+use sealstone_protocol::policy::{Partners, Policy};
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::store::Granted;
-use sealstone_terminal::notice;
+use sealstone_terminal::{notice, quote};
 
 /// One thing that a grant says.
 pub(super) struct Term {
@@ -40,9 +41,27 @@ pub(super) fn terms_of_table(owner: Public, policy: &Policy) -> Vec<Term> {
         identity: approval.digest.to_string(),
         shown: approval.excerpt.clone(),
     }));
-    for (name, id) in &policy.others {
-        terms.push(Term::new("with", format!("{name}={}", IdKind::Table.format(*id))));
+    match &policy.partners {
+        Partners::Pinned(pins) => {
+            terms.extend(pins.iter().map(|(name, id)| {
+                Term::new("with", format!("{name}={}", IdKind::Table.format(*id)))
+            }));
+        }
+        Partners::Agreed(agreed) => {
+            terms.push(Term::new("agreement", format!("{} {}", agreed.study, agreed.digest)))
+        }
     }
+    let Rules { min_group, person, join_only } = &policy.rules;
+    terms.extend(min_group.map(|people| Term::new("min-group", people.to_string())));
+    terms.extend(
+        policy
+            .statements
+            .as_ref()
+            .filter(|_| min_group.is_none())
+            .map(|_| Term::new("allow-rows", String::new())),
+    );
+    terms.extend(person.iter().map(|column| Term::new("person", column.clone())));
+    terms.extend(join_only.iter().map(|column| Term::new("join-only", column.clone())));
     if let Some(oblivious) = policy.oblivious {
         terms.push(Term::new("oblivious", String::new()));
         terms.extend(oblivious.padded_rows.map(|rows| Term::new("pad", rows.to_string())));
@@ -73,6 +92,21 @@ pub(super) fn announce_replacement(what: &str, before: &[Term], after: &[Term]) 
     }
     if is_same {
         notice(format_args!("this replaces the grant of {what}, and changes nothing"));
+    }
+}
+
+/// Says which `others` remain under the same key as `this`.
+pub(super) fn announce_others<'a>(others: impl IntoIterator<Item = &'a Policy>, this: &Policy) {
+    let others = others.into_iter().map(|other| {
+        let study =
+            other.terms().map_or(String::new(), |terms| format!(" in {}", quote(&terms.study)));
+        quote(&other.name)
+            + &study
+            + if other.digest == this.digest { " (the same file)" } else { "" }
+    });
+    let others = Vec::from_iter(others).join(", ");
+    if !others.is_empty() {
+        notice(format_args!("it still holds this key for {others}; grant --list shows all"));
     }
 }
 

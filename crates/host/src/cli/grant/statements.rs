@@ -1,39 +1,31 @@
 //! The statements that an owner approves.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sealstone_crypto::digest;
-use sealstone_protocol::client::{Approval, Pin};
+use sealstone_protocol::policy::{Approval, Pin};
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::TableInfo;
-use sealstone_sql::{Checked, MAX_STATEMENT_BYTES, Mentions, canonical_statement, check_statement};
+use sealstone_sql::{Checked, Error, Mentions, canonical_statement, check_statement};
 use sealstone_terminal::{notice, quote};
 
 /// Ends an excerpt that is not the whole statement.
 const ELLIPSIS: &str = "…";
 
-pub(super) fn read(path: &Path) -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_STATEMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() <= MAX_STATEMENT_BYTES,
-            "it is longer than the limit of {MAX_STATEMENT_BYTES} bytes"
-        );
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        ensure!(!is_malformed && !text.trim().is_empty(), "it is empty, or is not Unicode text");
-        Ok(text.into_owned())
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// Shows `text` as it will run, unless it could not run on the table `own`.
-pub(super) fn approve(text: &str, own: &TableInfo<()>, with: &[Pin]) -> Result<Approval> {
+/// Shows `text` as it will run, unless it could not run on the table `own` under its `rules`.
+pub(super) fn approve(
+    text: &str,
+    own: &TableInfo<()>,
+    rules: &Rules,
+    with: &[Pin],
+) -> Result<Approval> {
     let check = || {
         let canonical = canonical_statement(text)?;
-        let checked = check_statement(&canonical, own)?;
+        let checked = match check_statement(&canonical, own, rules) {
+            Err(refusal @ Error::Disclosure(_)) => {
+                bail!("{refusal}; --allow-rows gives up that rule")
+            }
+            checked => checked?,
+        };
         let reads_own = Mentions::of(&canonical)?.has_table(&own.name);
         ensure!(reads_own, "it does not read the table {}", quote(&own.name));
         Ok((canonical, checked))
@@ -49,7 +41,11 @@ pub(super) fn approve(text: &str, own: &TableInfo<()>, with: &[Pin]) -> Result<A
             notice(format_args!("that cannot run until you grant it with --with {other}=ID"));
         }
     }
-    Ok(Approval { digest: digest::hash(canonical.as_bytes()), excerpt: canonical })
+    Ok(Approval {
+        digest: digest::hash(canonical.as_bytes()),
+        excerpt: canonical,
+        conditions: None,
+    })
 }
 
 /// Cuts the excerpts, so that together they have `excess_bytes` less, or else nothing.

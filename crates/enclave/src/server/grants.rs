@@ -1,0 +1,209 @@
+//! The grants that an enclave holds. An error is the reason that the client is given.
+
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use sealstone_crypto::Public;
+use sealstone_engine::TableId;
+use sealstone_protocol::Size;
+use sealstone_protocol::log::Version;
+use sealstone_protocol::policy::{Partners, Policy};
+use sealstone_protocol::sql::Keys;
+use spin::mutex::SpinMutex;
+
+use super::audit::Log;
+
+/// Grants are outside the budget. Each counts with the encoded length of its policy, and as at least the
+/// last. Its keys count towards the first alone.
+const MAX_BYTES: usize = 8 << 20;
+const MAX_OWNER_BYTES: usize = 1 << 20;
+const MIN_GRANT_BYTES: usize = 4 << 10;
+
+/// Each key is an owner, so whoever can replace a file can make any number of owners of its name.
+/// A server has one file of that name at a time, and only the grants of so many are kept for it.
+const MAX_OWNERS_OF_NAME: usize = 4;
+/// So many grants that have ended still tell their owners' logs of whoever asks for their tables.
+const MAX_ENDED: usize = 64;
+
+/// The oldest is first.
+#[derive(Default)]
+pub(super) struct Grants {
+    held: Vec<Arc<Held>>,
+    ended: VecDeque<Arc<Granted>>,
+}
+
+/// All of a grant that can be kept after a revocation.
+pub(super) struct Granted {
+    pub(super) owner: Public,
+    pub(super) version: Version,
+    pub(super) policy: Policy,
+    pub(super) log: Arc<Log>,
+}
+
+pub(super) struct Held {
+    pub(super) granted: Arc<Granted>,
+    pub(super) keys: Vec<Keys>,
+    /// This grant's own, so that no other, which may have fewer keys, finds its columns in the cache.
+    pub(super) cache_id: TableId,
+    pub(super) usage: SpinMutex<Usage>,
+    bytes: usize,
+    /// For a statement that is running.
+    is_revoked: AtomicBool,
+}
+
+/// What has been done under a grant of an agreement.
+#[derive(Default)]
+pub(super) struct Usage {
+    /// How often each statement has been run, under earlier grants too.
+    pub(super) runs: BTreeMap<String, u32>,
+    /// The id of each other owner's table that it has been read with.
+    pub(super) pins: BTreeMap<String, Public>,
+}
+
+impl Granted {
+    /// Whether each names the other. If one were enough, anyone could watch the tables of others.
+    pub(super) fn is_partner_of(&self, other: &Self) -> bool {
+        self.names(other) && other.names(self)
+    }
+
+    fn names(&self, other: &Self) -> bool {
+        let Version { name, id, .. } = &other.version;
+        match &self.policy.partners {
+            Partners::Pinned(pins) => pins.iter().any(|pin| pin.0 == *name && pin.1 == *id),
+            Partners::Agreed(terms) => {
+                terms.study == other.policy.study()
+                    && terms.tables.get(name).is_some_and(|table| table.owner == other.owner)
+            }
+        }
+    }
+
+    /// Whether it takes the place of `other`.
+    fn replaces(&self, other: &Self) -> bool {
+        (self.owner, &self.policy.name, self.policy.study())
+            == (other.owner, &other.policy.name, other.policy.study())
+    }
+}
+
+impl Held {
+    pub(super) fn is_revoked(&self) -> bool {
+        self.is_revoked.load(Relaxed)
+    }
+}
+
+/// About the memory that `keys` take.
+pub(super) fn bytes_of_keys(keys: &[Keys]) -> usize {
+    /// Beside the key itself and a name, whose allocation has a least size.
+    const KEY_BYTES: usize = 96;
+    let of_file = |keys: &Keys| {
+        let names = keys.columns.iter().map(|(name, _)| name.len()).sum::<usize>();
+        KEY_BYTES * keys.count() + names + keys.aad_prefix.as_ref().map_or(0, Vec::len)
+    };
+    keys.iter().map(of_file).sum()
+}
+
+impl Grants {
+    /// `runs` is what the owner's log has of each statement. Returns the grants of another owner that
+    /// have had to make room.
+    pub(super) fn add(
+        &mut self,
+        granted: Arc<Granted>,
+        keys: Vec<Keys>,
+        runs: &BTreeMap<String, u32>,
+        cache_id: TableId,
+    ) -> Result<Vec<Arc<Granted>>, String> {
+        let Granted { owner, policy, .. } = &*granted;
+        let bytes =
+            postcard::experimental::serialized_size(policy).map_err(|error| error.to_string())?;
+        let bytes = bytes.max(MIN_GRANT_BYTES);
+        let mut rivals =
+            self.held().map(|held| &held.granted).filter(|other| other.policy.name == policy.name);
+        let owners = BTreeSet::from_iter(rivals.clone().map(|rival| rival.owner).chain([*owner]));
+        let displaced =
+            rivals.next().filter(|_| owners.len() > MAX_OWNERS_OF_NAME).map(|oldest| oldest.owner);
+        let is_displaced =
+            |other: &Granted| Some(other.owner) == displaced && other.policy.name == policy.name;
+
+        let kept = self
+            .held()
+            .filter(|held| !granted.replaces(&held.granted) && !is_displaced(&held.granted));
+        let own = kept.clone().filter(|held| held.granted.owner == *owner);
+        if bytes + own.map(|held| held.bytes).sum::<usize>() > MAX_OWNER_BYTES {
+            let limit = Size(MAX_OWNER_BYTES);
+            return Err(format!(
+                "the grants under this key would exceed the limit of {limit}; revoke one"
+            ));
+        }
+        let others = kept.map(|held| held.bytes + bytes_of_keys(&held.keys)).sum::<usize>();
+        if bytes + bytes_of_keys(&keys) + others > MAX_BYTES {
+            return Err(format!(
+                "the server's grants would exceed the limit of {}",
+                Size(MAX_BYTES)
+            ));
+        }
+        // The host may have let statements run since the owner read the log.
+        let replaced = self.held().find(|held| granted.replaces(&held.granted));
+        let counted = replaced.map(|held| held.usage.lock().runs.clone()).unwrap_or_default();
+        let named =
+            policy.statements.iter().flatten().filter_map(|approval| approval.conditions.as_ref());
+        let runs = named.filter_map(|one| {
+            Some((one.name.clone(), *runs.get(&one.name).max(counted.get(&one.name))?))
+        });
+        let usage = Usage { runs: runs.collect(), pins: BTreeMap::new() }.into();
+
+        let displaced = self.revoke(is_displaced);
+        self.revoke(|other| granted.replaces(other));
+        self.ended.retain(|other| !granted.replaces(other));
+        self.held.push(Arc::new(Held {
+            granted,
+            keys,
+            cache_id,
+            usage,
+            bytes,
+            is_revoked: false.into(),
+        }));
+        Ok(displaced)
+    }
+
+    /// Returns the grants that it has ended.
+    pub(super) fn revoke(&mut self, is_it: impl Fn(&Granted) -> bool) -> Vec<Arc<Granted>> {
+        let revoked = self.held.extract_if(.., |held| is_it(&held.granted)).map(|held| {
+            held.is_revoked.store(true, Relaxed);
+            held.granted.clone()
+        });
+        let revoked = Vec::from_iter(revoked);
+        self.ended.extend(revoked.iter().cloned());
+        self.ended.drain(..self.ended.len().saturating_sub(MAX_ENDED));
+        revoked
+    }
+
+    pub(super) fn held(&self) -> core::slice::Iter<'_, Arc<Held>> {
+        self.held.iter()
+    }
+
+    /// Those that are held, and some that have ended.
+    pub(super) fn known(&self) -> impl Iterator<Item = &Granted> {
+        self.held().map(|held| &*held.granted).chain(self.ended.iter().map(|granted| &**granted))
+    }
+
+    /// The log that is being written for this `study` of `owner`.
+    pub(super) fn log(&self, owner: Public, study: &str) -> Option<&Arc<Log>> {
+        self.known()
+            .find(|one| one.owner == owner && one.policy.study() == study)
+            .map(|one| &one.log)
+    }
+
+    pub(super) fn cache_ids(&self) -> BTreeSet<TableId> {
+        self.held().map(|held| held.cache_id).collect()
+    }
+
+    /// The list of all that `owner` has granted.
+    pub(super) fn encoded_policies(&self, owner: Public) -> Vec<u8> {
+        let own =
+            self.held().filter(|held| held.granted.owner == owner).map(|held| &held.granted.policy);
+        postcard::to_allocvec(&Vec::from_iter(own)).expect("policies can be encoded")
+    }
+}
