@@ -22,12 +22,12 @@ use clap::{Parser, value_parser};
 use contest::{Outcome, Role};
 use process::Peer;
 use report::Ratio;
-use sql::{shapes, tpcds, tpch};
+use sql::{rules, shapes, tpcds, tpch};
 
 /// Runs those workloads of a group that the options select.
 type Group = fn(&Options) -> Result<Vec<Outcome>>;
 
-const GROUPS: [(Group, &[Ratio]); 8] = [
+const GROUPS: [(Group, &[Ratio]); 10] = [
     (joins::run, &[]),
     (scans::run, &[]),
     (tpch::from_files, tpch::FILES_RATIOS),
@@ -35,6 +35,8 @@ const GROUPS: [(Group, &[Ratio]); 8] = [
     (tpch::at_large_scale, tpch::LARGE_RATIOS),
     (tpcds::run, tpcds::RATIOS),
     (shapes::run, shapes::RATIOS),
+    (rules::thresholds, rules::THRESHOLD_RATIOS),
+    (rules::oblivious, rules::OBLIVIOUS_RATIOS),
     (files::run, &[]),
 ];
 
@@ -44,7 +46,7 @@ const GROUPS: [(Group, &[Ratio]); 8] = [
 #[command(after_help = "Example:\n  cargo xtask peers cache-exceed --chart peers.svg")]
 struct Options {
     /// Run only the workloads whose name contains one of these. Names start with "join", "row ids",
-    /// "TPC-H files", "TPC-H server", "Scale 10", "TPC-DS", "Shapes" or "CSV files" [default: all but "Scale 10"]
+    /// "TPC-H files", "TPC-H server", "Scale 10", "TPC-DS", "Shapes", "Threshold", "Oblivious" or "CSV files" [default: all but "Scale 10"]
     filters: Vec<String>,
     /// Threads for every contestant [default: one per core]
     #[arg(long, value_parser = value_parser!(u16).range(1..))]

@@ -5,6 +5,7 @@
 //! | `pSCALE/TABLE.parquet` | TPC-H's tables, as `tpchgen-cli` writes them |
 //! | `dsSCALE/TABLE.parquet` | TPC-DS's tables, as `tpcgen-cli` writes them |
 //! | `eSCALE` and `edsSCALE` | What `sealstone encrypt` has made of those |
+//! | `uSCALE` | The same of some of TPC-H's, without compression |
 //! | `key` | Their key |
 //! | `shapesROWS/TABLE.parquet` | The tables of `benches/python/shapes.py` |
 
@@ -19,7 +20,7 @@ use super::program::{Program, capture};
 use crate::Options;
 use crate::process::script;
 
-pub(super) const TPCH_TABLES: [&str; 8] =
+const TPCH_TABLES: [&str; 8] =
     ["region", "nation", "supplier", "part", "partsupp", "customer", "orders", "lineitem"];
 
 pub(super) struct Data<'a> {
@@ -80,6 +81,11 @@ impl<'a> Data<'a> {
         self.encrypt(&self.originals(scale)?, &format!("e{scale}"))
     }
 
+    /// Some of TPC-H's `tables`, as an oblivious join needs them.
+    pub(super) fn uncompressed(&self, scale: f64, tables: Vec<String>) -> Result<Encrypted> {
+        self.encrypt_some(&self.originals(scale)?, &format!("u{scale}"), tables, "none")
+    }
+
     /// TPC-DS's tables: the originals, and their encrypted copies.
     pub(super) fn tpcds(&self, scale: f64) -> Result<(PathBuf, Encrypted)> {
         let folder = self.folder.join(format!("ds{scale}"));
@@ -95,13 +101,26 @@ impl<'a> Data<'a> {
     }
 
     fn encrypt(&self, originals: &Path, name: &str) -> Result<Encrypted> {
+        self.encrypt_some(originals, name, stems(originals, "parquet")?, "auto")
+    }
+
+    fn encrypt_some(
+        &self,
+        originals: &Path,
+        name: &str,
+        tables: Vec<String>,
+        compression: &str,
+    ) -> Result<Encrypted> {
         let (folder, key) = (self.subfolder(name)?, self.folder.join("key"));
         write_if_absent(&key, self.program.command("keygen").arg("--output").arg(&key))?;
-        let tables = stems(originals, "parquet")?;
         for table in &tables {
             let file = file_of(table, &folder);
             let mut encrypt = self.program.command("encrypt");
-            encrypt.arg(file_of(table, originals)).arg("--key").arg(&key);
+            encrypt
+                .arg(file_of(table, originals))
+                .arg("--key")
+                .arg(&key)
+                .args(["--compression", compression]);
             write_if_absent(&file, encrypt.arg("--output").arg(&file))?;
         }
         Ok(Encrypted { folder, tables, key })

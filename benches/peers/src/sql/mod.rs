@@ -7,6 +7,7 @@ mod program;
 pub(crate) mod published;
 #[path = "../../../../crates/experiments/src/bench/tpch/queries.rs"]
 mod queries;
+pub(crate) mod rules;
 mod server;
 pub(crate) mod shapes;
 mod statement;

@@ -52,7 +52,7 @@ pub(crate) fn on_server(options: &Options) -> Result<Vec<Outcome>> {
     let (Some(data), [_, ..]) = (Data::open(options)?, &numbers[..]) else { return Ok(Vec::new()) };
     let (originals, encrypted) = (data.originals(scale)?, data.encrypted(scale)?);
     let queries = with_answers(&numbers, scale, &originals, options)?;
-    let mut server = Server::start(data.program, &encrypted)?;
+    let mut server = Server::start(data.program, &encrypted, &|_| vec!["--any-statement".into()])?;
     let load = |peer| Engine::start(peer, &originals, Tables::Loaded, options.threads(), options);
     let (duckdb, hyper) = (load(Peer::Duckdb)?, load(Peer::Hyper)?);
 

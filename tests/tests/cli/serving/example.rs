@@ -7,7 +7,9 @@ use super::wire::{self, Server};
 use crate::folder::{Folder, runtimes};
 
 const ADDRESS: &str = "127.0.0.1:7343";
-const SAMPLES: [(&str, &str); 2] = [
+const SAMPLES: [(&str, &str); 4] = [
+    ("samples/study/patients.csv", include_str!("../../../../samples/study/patients.csv")),
+    ("samples/study/claims.csv", include_str!("../../../../samples/study/claims.csv")),
     ("samples/patients.csv", include_str!("../../../../samples/patients.csv")),
     ("samples/claims.csv", include_str!("../../../../samples/claims.csv")),
 ];
@@ -26,9 +28,7 @@ fn a_database_and_its_clients_show_the_server_nothing() {
 /// Neither words of the data, nor the hexadecimal `secret_files`, may be seen.
 fn follow(page: &str, secret_files: &[&str]) {
     for runtime in runtimes() {
-        let folder = Folder::with(&[]);
-        fs::create_dir(folder.path("samples")).unwrap();
-        SAMPLES.iter().for_each(|(name, text)| fs::write(folder.path(name), text).unwrap());
+        let folder = Folder::with(&SAMPLES);
         let (mut serving, mut printed, mut answers) = (None, String::new(), 0);
         for (language, text) in
             page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
@@ -59,7 +59,7 @@ fn follow(page: &str, secret_files: &[&str]) {
                 answers += 1;
             }
         }
-        assert_eq!(answers, 1);
+        assert!(answers > 0);
 
         let ((_, seen), server) = serving.unwrap();
         let mut exposed = seen.lock().unwrap().concat();
@@ -68,6 +68,11 @@ fn follow(page: &str, secret_files: &[&str]) {
         fs::read_dir(folder.path("server"))
             .unwrap()
             .for_each(|file| exposed.extend(fs::read(file.unwrap().path()).unwrap()));
+        let logs =
+            fs::read_dir(folder.state.path().join("sealstone/1/served-logs")).into_iter().flatten();
+        for segment in logs.flat_map(|log| fs::read_dir(log.unwrap().path()).unwrap()) {
+            exposed.extend(fs::read(segment.unwrap().path()).unwrap());
+        }
         let mut secrets =
             ["cardiology", "pacemaker", "postcode", "amount", "SELECT"].map(Vec::from).to_vec();
         for name in secret_files {

@@ -19,7 +19,7 @@ fn a_statement_that_does_not_do_what_it_seems_to_is_not_granted() {
         ("SELECT k /* \u{202e} */ FROM b", "U+202E"),
         ("SELECT k FROM b -- all\u{2028}WHERE k = 7", "U+2028"),
         ("SELECT k FROM b WHERE name <> 'A\u{200b}da'", "U+200B"),
-        ("SELECT k FROM b WHERE name = $name", "cannot have a parameter"),
+        ("SELECT k FROM b WHERE name = $name", "can have a parameter"),
         ("SELECT k FROM b WHERE k = day(current_date)", "cannot have current_date"),
         ("SELEKT x", "syntax error"),
         ("SELECT nmae FROM b", "did you mean \"name\""),
@@ -42,7 +42,7 @@ fn a_statement_is_shown_as_it_will_run_and_runs_however_it_was_saved() {
     const SHOWN: &str = "SELECT name \"it\"\"s\" FROM b WHERE name <> 'O''Neill  -- ;'";
     let scene = Scene::new("");
     fs::write(scene.folder.path("q.sql"), SAVED).unwrap();
-    let notices = scene.notices(&scene.granting("b", "--statement-file q.sql"));
+    let notices = scene.notices(&scene.granting("b", "--allow-rows --statement-file q.sql"));
     assert!(notices.contains(&format!("approving: {SHOWN}\n")), "{notices}");
     // The second is what a shell makes of `$(cat q.sql)`.
     for text in [SAVED, SAVED.trim_end_matches('\n'), SHOWN, &format!("{SHOWN};")] {
@@ -75,7 +75,7 @@ fn more_statements_can_be_granted_than_a_frame_has_room_to_spell_out() {
     let statement = |number: usize| format!("SELECT~count(*)~n~FROM~b~WHERE~name<>'{number:0200}'");
     let policy =
         Vec::from_iter((0..500).map(|number| format!("--statement {}", statement(number))));
-    scene.grant("b", &policy.join(" ")).unwrap();
+    scene.grant("b", &(policy.join(" ") + " --min-group 3")).unwrap();
     assert_eq!(scene.run(&scene.query(&statement(499))).unwrap(), "n\n3\n");
     assert_eq!(scene.run("grant --list --key b").unwrap().matches("0…\n").count(), 500);
 }
@@ -137,9 +137,12 @@ fn an_owner_is_told_what_is_replaced_and_what_remains() {
     scene.encrypt("b", "none");
     scene.upload("b", "copy");
     scene
-        .grant("b", "--statement SELECT~k~FROM~b --statement SELECT~1~FROM~b --oblivious")
+        .grant(
+            "b",
+            "--allow-rows --statement SELECT~k~FROM~b --statement SELECT~1~FROM~b --oblivious",
+        )
         .unwrap();
-    let notices = scene.notices(&scene.granting("b", "--statement SELECT~k~FROM~b"));
+    let notices = scene.notices(&scene.granting("b", "--allow-rows --statement SELECT~k~FROM~b"));
     for dropped in ["--oblivious\n", "--statement SELECT 1 FROM b\n"] {
         assert!(
             notices.contains(&format!("replaces the grant of \"b\", and drops {dropped}")),
@@ -153,7 +156,7 @@ fn an_owner_is_told_what_is_replaced_and_what_remains() {
     assert_eq!(
         scene.run("grant --list --key b").unwrap(),
         format!(
-            "name,term,value\nb,table,{id}\nb,analyst,{ann}b,statement,SELECT k FROM b\n\
+            "name,term,value\nb,table,{id}\nb,analyst,{ann}b,statement,SELECT k FROM b\nb,allow-rows,\n\
              copy,table,{id}\ncopy,analyst,{ann}copy,any-statement,\n"
         )
     );

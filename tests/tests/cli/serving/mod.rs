@@ -1,10 +1,14 @@
 //! `serve`, `grant` and `query --connect`, each in a process of its own.
 
+mod agreements;
+mod audit;
 #[cfg(unix)]
 mod example;
 mod grants;
 #[cfg(target_os = "linux")]
 mod load;
+mod rules;
+mod study;
 mod timing;
 pub(crate) mod wire;
 
@@ -115,9 +119,11 @@ fn a_query_runs_only_if_every_owner_allows_it() {
     let (a, b, query) = (scene.id("a"), scene.id("b"), scene.query(JOINED));
     assert_eq!(scene.grant("a", &format!("--any-statement --with b={b}")), Ok(format!("{a}\n")));
     scene.assert_refused(&query, "no table \"b\" with the id");
-    scene.grant("b", &format!("--statement {JOINED}")).unwrap();
+    scene.grant("b", &format!("--allow-rows --statement {JOINED}")).unwrap();
     scene.assert_refused(&query, "the owner of \"b\" has not allowed it to be read with a=");
-    scene.grant("b", &format!("--statement {JOINED}~ --statement {CAST} --with a={a}")).unwrap();
+    scene
+        .grant("b", &format!("--allow-rows --statement {JOINED}~ --statement {CAST} --with a={a}"))
+        .unwrap();
     assert_eq!(scene.run(&query).unwrap(), "count(*)\n2\n");
 
     scene.assert_refused(&query.replace("ann", "eve"), "has been granted to");
@@ -178,8 +184,12 @@ fn one_owner_can_demand_an_oblivious_join_whose_length_is_hidden() {
         &scene.query("SELECT~*~FROM~a~LEFT~JOIN~b~USING~(k)"),
         "that it is padded to",
     );
+    assert_eq!(
+        scene.run(&scene.query(&format!("{JOINED}~GROUP~BY~name"))).unwrap(),
+        "count(*)\n1\n1\n"
+    );
     scene.assert_refused(
-        &scene.query(&format!("{JOINED}~GROUP~BY~name")),
+        &scene.query(&format!("{JOINED}~ORDER~BY~1")),
         "an owner demands an oblivious join",
     );
     scene.assert_refused(&scene.query("SELECT~*~FROM~b"), "an owner demands an oblivious join");
