@@ -11,23 +11,24 @@ pub(crate) const PART_BYTES: usize = 60 << 10;
 /// Takes one part of a result.
 pub(crate) type SendPart<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<()> + Send);
 
-/// Runs `statement`, calls `send` with each part of its result, and returns the number of rows.
+/// Runs `statement`, calls `send` with each part of its result, and counts the `rows` so far.
 pub(crate) fn send_rows(
     statement: Statement<'_>,
     memory: &Memory,
+    rows: &mut u64,
     send: SendPart<'_>,
-) -> Result<u64, Error> {
+) -> Result<(), Error> {
     let mut encoder = ResultEncoder { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
-    let (mut bytes, mut rows) = (Growing::new(memory)?, 0);
+    let mut bytes = Growing::new(memory)?;
     encoder.write(&statement.fields())?;
     statement.run(&mut |chunk| {
-        rows += chunk.rows as u64;
+        *rows += chunk.rows as u64;
         bytes.truncate(0);
         chunk.encode(&mut bytes)?;
         encoder.extend(&(bytes.len() as u64).to_le_bytes())?;
         Ok(encoder.extend(&bytes)?)
     })?;
-    Ok(encoder.flush().map(|()| rows)?)
+    Ok(encoder.flush()?)
 }
 
 /// The same for an oblivious join, whose parts have lengths that no value changes.

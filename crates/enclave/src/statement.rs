@@ -58,16 +58,17 @@ pub(crate) fn run(
         let planned = bind_with_rules(&statement.sql, &tables, &rules)
             .and_then(|query| sealstone_engine::Statement::of(query, &tables, settings))
             .map_err(failure)?;
-        if let Some(send) = send {
-            return send_rows(planned, job.context.memory(), &mut |part| send(part))
-                .map_err(failure);
-        }
         let mut rows = 0;
-        let counted = planned.run(&mut |chunk| {
-            rows += chunk.rows as u64;
-            Ok(())
-        });
-        counted.map(|()| rows).map_err(failure)
+        let ran = match send {
+            Some(send) => {
+                send_rows(planned, job.context.memory(), &mut rows, &mut |part| send(part))
+            }
+            None => planned.run(&mut |chunk| {
+                rows += chunk.rows as u64;
+                Ok(())
+            }),
+        };
+        ran.map(|()| rows).map_err(failure)
     };
     let post = |part: &[u8]| mailbox.post_bytes(part);
     match statement.runs {

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use sealstone_crypto::{Key, Public};
 use serde::{Deserialize, Serialize};
 
-use crate::log::{Mark, Version};
+use crate::log::{Findings, Mark, Version};
 use crate::policy::{Pin, Policy};
 use crate::sql::{Keys, Sql};
 
@@ -72,12 +72,22 @@ pub struct Grant {
 /// What an enclave cannot remember, or check, by itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
-    /// As in [`Event::Checked`](crate::log::Event::Checked).
-    pub seen: Vec<Mark>,
-    /// Likewise.
-    pub lost: Vec<Mark>,
+    /// What is to be recorded of it.
+    pub findings: Findings,
     /// How often each statement of the study has been run.
     pub runs: BTreeMap<String, u32>,
+    /// If given, the partners' tables are pinned at once: to the versions that have been granted, or else to these.
+    pub pins: Option<BTreeMap<String, Public>>,
+}
+
+impl Grant {
+    /// The most [`items`](Self::items), each of which takes far more memory than its encoding.
+    pub const MAX_ITEMS: usize = 4096;
+
+    /// The length of all lists in its policy and its history, but for those of keys and ids.
+    pub fn items(&self) -> usize {
+        self.policy.items() + self.history.runs.len()
+    }
 }
 
 /// A statement, and exactly the tables that it reads.

@@ -20,6 +20,8 @@ use alloc::vec::Vec;
 use sealstone_crypto::{Cipher, Key, NONCE_BYTES, Public, TAG_BYTES, digest};
 use serde::{Deserialize, Serialize};
 
+use crate::mailbox::MAX_MESSAGE_BYTES;
+
 /// What a segment starts with.
 pub const MAGIC: &[u8; 16] = b"sealstone log 1\n";
 /// The host sees the length of an entry only to within this.
@@ -40,12 +42,7 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
     /// The owner has read the log before a grant.
-    Checked {
-        /// How far some segments went.
-        seen: Vec<Mark>,
-        /// Those that were damaged, each with the number of entries that it lacked, if the owner has accepted that.
-        lost: Vec<Mark>,
-    },
+    Checked(Findings),
     /// The owner or a partner has granted a table, on terms that the text sums up.
     Granted(Version, String),
     /// The same, of a partner's grant that was in force when the log was opened.
@@ -56,10 +53,21 @@ pub enum Event {
     Started(Asked, Vec<Version>),
     /// It has sent so many rows, padding included.
     Finished(u64),
-    /// It has failed instead, for this reason.
-    Failed(String),
+    /// It has failed instead, after so many rows and for this reason.
+    Failed(u64, String),
     /// A statement on the tables of these names has not been run, for this reason.
     Refused(Asked, Vec<String>, String),
+}
+
+/// What an owner has found in the log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    /// The number of its segments. That of a segment's first entry gives its place among them.
+    pub segments: u32,
+    /// How far some of them went.
+    pub seen: Vec<Mark>,
+    /// The hash of the damage to each that the owner has accepted.
+    pub accepted: Vec<Public>,
 }
 
 /// What an analyst has asked for.
@@ -111,7 +119,7 @@ pub fn key(of_owner: &Key, study: &str) -> Key {
 ///
 /// let segment = Segment::new(&Key::of(&[1; 32]), Public([2; 32]));
 /// let entry = Entry { micros: 0, who: Public([3; 32]), event: Event::Finished(12) };
-/// assert_eq!(segment.open(&mut &segment.seal(7, &entry)[..]), Some((7, Some(entry))));
+/// assert_eq!(segment.open(&mut &segment.seal(7, &entry)[..]), Ok((7, entry)));
 /// ```
 pub struct Segment(Cipher);
 
@@ -136,19 +144,29 @@ impl Segment {
             .concat()
     }
 
-    /// Takes what is stored for one entry from the front of `bytes`, unless that is cut short. Returns
-    /// the number that it claims, and the entry if it is authentic.
-    pub fn open(&self, bytes: &mut &[u8]) -> Option<(u64, Option<Entry>)> {
-        let (number, rest) = bytes.split_first_chunk()?;
-        let (len, rest) = rest.split_first_chunk()?;
-        let (sealed, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
-        let number = u64::from_le_bytes(*number);
-        let entry = sealed.split_last_chunk().and_then(|(text, tag)| {
-            let mut text = text.to_vec();
-            self.0.open(&nonce(number), &[], &mut text, tag).ok()?;
-            postcard::from_bytes(&text).ok()
-        });
+    /// Takes an authentic entry from the front of `bytes`, with its number.
+    pub fn open(&self, bytes: &mut &[u8]) -> Result<(u64, Entry), Fault> {
+        let (&number, rest) = bytes.split_first_chunk().ok_or(Fault::CutShort)?;
+        let (&len, rest) = rest.split_first_chunk().ok_or(Fault::CutShort)?;
+        let (number, len) = (u64::from_le_bytes(number), u32::from_le_bytes(len) as usize);
+        if len % PADDED_BYTES != TAG_BYTES || len > MAX_MESSAGE_BYTES {
+            return Err(Fault::Altered);
+        }
+        let (sealed, rest) = rest.split_at_checked(len).ok_or(Fault::CutShort)?;
+        let (text, tag) = sealed.split_last_chunk().expect("it is that long");
+        let mut text = text.to_vec();
+        self.0.open(&nonce(number), &[], &mut text, tag).map_err(|_| Fault::Altered)?;
+        let entry = postcard::from_bytes(&text).map_err(|_| Fault::Altered)?;
         *bytes = rest;
-        Some((number, entry))
+        Ok((number, entry))
     }
+}
+
+/// Why some bytes do not start with an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// They could, if there were more.
+    CutShort,
+    /// No enclave has written them there.
+    Altered,
 }

@@ -114,6 +114,18 @@ impl Policy {
         if let Partners::Agreed(terms) = &self.partners { Some(terms) } else { None }
     }
 
+    /// The number of its statements, their parameters, the values that those list, and its columns that are only for joining.
+    pub fn items(&self) -> usize {
+        let approvals = self.statements.iter().flatten();
+        let parameters = approvals
+            .clone()
+            .filter_map(|approval| approval.conditions.as_ref())
+            .flat_map(|own| own.parameters.values());
+        let values = parameters
+            .map(|bounds| if let Bounds::OneOf(values) = bounds { 1 + values.len() } else { 1 });
+        approvals.count() + values.sum::<usize>() + self.rules.join_only.len()
+    }
+
     /// The name of its agreement, which is otherwise empty.
     pub fn study(&self) -> &str {
         self.terms().map_or("", |terms| &terms.study)

@@ -147,7 +147,8 @@ impl fmt::Display for Literal {
             Self::Null => f.write_str("NULL"),
             Self::Boolean(truth) => truth.fmt(f),
             Self::Integer(integer) => integer.fmt(f),
-            Self::Float(float) => float.fmt(f),
+            // This form has an exponent in place of hundreds of zeros.
+            Self::Float(float) => write!(f, "{float:?}"),
             Self::Text(text) => text.fmt(f),
         }
     }

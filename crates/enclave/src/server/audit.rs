@@ -16,15 +16,20 @@ use sealstone_protocol::log::{self, Asked, Entry, Event, Mark, Segment};
 use sealstone_protocol::policy::Policy;
 use sealstone_protocol::sql::Sql;
 
-use super::grants::{Granted, Grants};
+use super::grants::{Account, Granted, Grants};
 use super::policy::Permit;
 use crate::mailbox::Mailbox;
 
-/// The entries that wait for the host. One that never takes them loses the oldest.
+/// The entries that wait for the host. One that never takes them loses the oldest. Another takes them after
+/// each request, and so has at most one refusal for each connection.
 const MAX_WAITING_BYTES: usize = 4 << 20;
-/// Anyone can be refused, so a log keeps only this much of each text of theirs, and so many.
-const MAX_REFUSED_BYTES: usize = 1024;
+/// Of a statement that is refused, and of any reason.
+const MAX_TEXT_BYTES: usize = 1024;
+/// A refusal keeps so many tables and parameters, and so much of each name and value.
 const MAX_REFUSED_ITEMS: usize = 16;
+const MAX_NAME_BYTES: usize = 100;
+/// Anyone who knows of a table can be refused, and must not fill the disk so.
+const MAX_STRANGERS_REFUSED: u64 = 1000;
 
 /// This enclave's segment of one log.
 pub(super) struct Log {
@@ -32,6 +37,7 @@ pub(super) struct Log {
     segment_id: Public,
     segment: Segment,
     entries: AtomicU64,
+    strangers_refused: AtomicU64,
 }
 
 impl Log {
@@ -42,6 +48,7 @@ impl Log {
             segment_id,
             segment: Segment::new(key, segment_id),
             entries: 0.into(),
+            strangers_refused: 0.into(),
         }
     }
 
@@ -58,7 +65,7 @@ pub(super) struct Audit {
 
 /// One event, with its number in each log that is to have it.
 struct Waiting {
-    places: Vec<(Arc<Log>, u64)>,
+    places: Vec<(Arc<Account>, u64)>,
     who: Public,
     event: Event,
     bytes: usize,
@@ -73,10 +80,10 @@ impl Audit {
         event: Event,
     ) {
         let logs = BTreeMap::from_iter(
-            grants.into_iter().map(|granted| (granted.log.segment_id, &granted.log)),
+            grants.into_iter().map(|granted| (granted.account.log.segment_id, &granted.account)),
         );
         let places = Vec::from_iter(
-            logs.into_values().map(|log| (log.clone(), log.entries.fetch_add(1, Relaxed))),
+            logs.into_values().map(|own| (own.clone(), own.log.entries.fetch_add(1, Relaxed))),
         );
         if places.is_empty() {
             return;
@@ -97,7 +104,8 @@ impl Audit {
         while let Some(Waiting { places, who, event, bytes }) = self.waiting.pop_front() {
             self.bytes -= bytes;
             let entry = Entry { micros, who, event };
-            for (log, number) in places {
+            for (account, number) in places {
+                let log = &account.log;
                 let sealed = log.segment.seal(number, &entry);
                 mailbox.post_bytes(&[&log.id.0[..], &log.segment_id.0, &sealed].concat()).ok()?;
             }
@@ -128,15 +136,28 @@ impl Audit {
     }
 
     pub(super) fn started(&mut self, permit: &Permit, analyst: Public) {
+        let Sql { text, parameters, .. } = &permit.sql;
+        let parameters =
+            parameters.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
+        let asked = Asked { name: permit.name.clone(), text: text.clone(), parameters };
         let versions = permit.held.iter().map(|held| held.granted.version.clone()).collect();
-        self.of_run(
-            permit,
+        self.record(
+            permit.held.iter().map(|held| &*held.granted),
             analyst,
-            Event::Started(asked(permit.name.as_deref(), &permit.sql, usize::MAX), versions),
+            Event::Started(asked, versions),
         );
     }
 
-    pub(super) fn of_run(&mut self, permit: &Permit, analyst: Public, event: Event) {
+    pub(super) fn ended(
+        &mut self,
+        permit: &Permit,
+        analyst: Public,
+        rows: u64,
+        failure: Option<&str>,
+    ) {
+        let event = failure.map_or(Event::Finished(rows), |reason| {
+            Event::Failed(rows, cut(reason, MAX_TEXT_BYTES))
+        });
         self.record(permit.held.iter().map(|held| &*held.granted), analyst, event);
     }
 
@@ -157,38 +178,49 @@ impl Audit {
                         .any(|table| table.owner == *owner && table.name == version.name)
             }
         };
-        let name = if let Tables::Agreed { statement, .. } = &query.tables {
-            Some(&**statement)
+        let (own, others): (Vec<_>, Vec<_>) = grants
+            .known()
+            .filter(is_named)
+            .partition(|granted| granted.policy.analysts.contains(&analyst));
+        let has_account = |all: &[&Granted], one: &Granted| {
+            all.iter().any(|other| Arc::ptr_eq(&other.account, &one.account))
+        };
+        let mut as_stranger = Vec::new();
+        for granted in others.into_iter().filter(|granted| !has_account(&own, granted)) {
+            if !has_account(&as_stranger, granted)
+                && granted.account.log.strangers_refused.fetch_add(1, Relaxed)
+                    < MAX_STRANGERS_REFUSED
+            {
+                as_stranger.push(granted);
+            }
+        }
+        self.record(own, analyst, refusal(query, reason));
+        // A stranger is told that there is no grant, which is not why.
+        self.record(as_stranger, analyst, refusal(query, "not one of the table's analysts"));
+    }
+}
+
+fn refusal(Query { sql, tables }: &Query, reason: &str) -> Event {
+    let short = |text: &str| cut(text, MAX_NAME_BYTES);
+    let parameters = sql.parameters.iter().take(MAX_REFUSED_ITEMS);
+    let asked = Asked {
+        name: if let Tables::Agreed { statement, .. } = tables {
+            Some(short(statement))
         } else {
             None
-        };
-        let mut asked = asked(name, &query.sql, MAX_REFUSED_BYTES);
-        asked.parameters.truncate(MAX_REFUSED_ITEMS);
-        let tables = query
-            .tables
-            .names()
-            .iter()
-            .take(MAX_REFUSED_ITEMS)
-            .map(|name| cut(name, MAX_REFUSED_BYTES))
-            .collect();
-        self.record(
-            grants.known().filter(is_named),
-            analyst,
-            Event::Refused(asked, tables, cut(reason, MAX_REFUSED_BYTES)),
-        );
-    }
+        },
+        text: cut(&sql.text, MAX_TEXT_BYTES),
+        parameters: parameters
+            .map(|(name, value)| (short(name), short(&value.to_string())))
+            .collect(),
+    };
+    let names = tables.names().iter().take(MAX_REFUSED_ITEMS).map(|name| short(name)).collect();
+    Event::Refused(asked, names, cut(reason, MAX_TEXT_BYTES))
 }
 
 /// `subject`, and its partners.
 fn concerned<'g>(grants: &'g Grants, subject: &'g Granted) -> impl Iterator<Item = &'g Granted> {
     grants.known().filter(|other| other.is_partner_of(subject)).chain([subject])
-}
-
-fn asked(name: Option<&str>, sql: &Sql, max_bytes: usize) -> Asked {
-    let cut = |text: &str| cut(text, max_bytes);
-    let parameters =
-        sql.parameters.iter().map(|(name, value)| (cut(name), cut(&value.to_string())));
-    Asked { name: name.map(cut), text: cut(&sql.text), parameters: parameters.collect() }
 }
 
 fn cut(text: &str, max_bytes: usize) -> String {

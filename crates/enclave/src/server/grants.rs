@@ -1,6 +1,6 @@
 //! The grants that an enclave holds. An error is the reason that the client is given.
 
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
@@ -12,16 +12,20 @@ use sealstone_engine::TableId;
 use sealstone_protocol::Size;
 use sealstone_protocol::log::Version;
 use sealstone_protocol::policy::{Partners, Policy};
+use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::Keys;
 use spin::mutex::SpinMutex;
 
 use super::audit::Log;
+use super::usage::Usage;
 
-/// Grants are outside the budget. Each counts with the encoded length of its policy, and as at least the
-/// last. Its keys count towards the first alone.
+/// Grants are outside the budget. Each counts with the size of its policy, and as at least the last. Its
+/// keys count towards the first alone.
 const MAX_BYTES: usize = 8 << 20;
 const MAX_OWNER_BYTES: usize = 1 << 20;
 const MIN_GRANT_BYTES: usize = 4 << 10;
+/// What each of a policy's items takes beside its encoding.
+const ITEM_BYTES: usize = 64;
 
 /// Each key is an owner, so whoever can replace a file can make any number of owners of its name.
 /// A server has one file of that name at a time, and only the grants of so many are kept for it.
@@ -33,15 +37,22 @@ const MAX_ENDED: usize = 64;
 #[derive(Default)]
 pub(super) struct Grants {
     held: Vec<Arc<Held>>,
-    ended: VecDeque<Arc<Granted>>,
+    ended: VecDeque<Granted>,
 }
 
 /// All of a grant that can be kept after a revocation.
+#[derive(Clone)]
 pub(super) struct Granted {
     pub(super) owner: Public,
     pub(super) version: Version,
     pub(super) policy: Policy,
-    pub(super) log: Arc<Log>,
+    pub(super) account: Arc<Account>,
+}
+
+/// What all grants of one owner share, for one study or for none.
+pub(super) struct Account {
+    pub(super) log: Log,
+    pub(super) usage: SpinMutex<Usage>,
 }
 
 pub(super) struct Held {
@@ -49,19 +60,9 @@ pub(super) struct Held {
     pub(super) keys: Vec<Keys>,
     /// This grant's own, so that no other, which may have fewer keys, finds its columns in the cache.
     pub(super) cache_id: TableId,
-    pub(super) usage: SpinMutex<Usage>,
     bytes: usize,
     /// For a statement that is running.
     is_revoked: AtomicBool,
-}
-
-/// What has been done under a grant of an agreement.
-#[derive(Default)]
-pub(super) struct Usage {
-    /// How often each statement has been run, under earlier grants too.
-    pub(super) runs: BTreeMap<String, u32>,
-    /// The id of each other owner's table that it has been read with.
-    pub(super) pins: BTreeMap<String, Public>,
 }
 
 impl Granted {
@@ -106,19 +107,17 @@ pub(super) fn bytes_of_keys(keys: &[Keys]) -> usize {
 }
 
 impl Grants {
-    /// `runs` is what the owner's log has of each statement. Returns the grants of another owner that
-    /// have had to make room.
+    /// Returns the grants of another owner that have had to make room.
     pub(super) fn add(
         &mut self,
         granted: Arc<Granted>,
         keys: Vec<Keys>,
-        runs: &BTreeMap<String, u32>,
         cache_id: TableId,
     ) -> Result<Vec<Arc<Granted>>, String> {
         let Granted { owner, policy, .. } = &*granted;
         let bytes =
             postcard::experimental::serialized_size(policy).map_err(|error| error.to_string())?;
-        let bytes = bytes.max(MIN_GRANT_BYTES);
+        let bytes = (bytes + ITEM_BYTES * policy.items()).max(MIN_GRANT_BYTES);
         let mut rivals =
             self.held().map(|held| &held.granted).filter(|other| other.policy.name == policy.name);
         let owners = BTreeSet::from_iter(rivals.clone().map(|rival| rival.owner).chain([*owner]));
@@ -144,27 +143,10 @@ impl Grants {
                 Size(MAX_BYTES)
             ));
         }
-        // The host may have let statements run since the owner read the log.
-        let replaced = self.held().find(|held| granted.replaces(&held.granted));
-        let counted = replaced.map(|held| held.usage.lock().runs.clone()).unwrap_or_default();
-        let named =
-            policy.statements.iter().flatten().filter_map(|approval| approval.conditions.as_ref());
-        let runs = named.filter_map(|one| {
-            Some((one.name.clone(), *runs.get(&one.name).max(counted.get(&one.name))?))
-        });
-        let usage = Usage { runs: runs.collect(), pins: BTreeMap::new() }.into();
-
         let displaced = self.revoke(is_displaced);
         self.revoke(|other| granted.replaces(other));
         self.ended.retain(|other| !granted.replaces(other));
-        self.held.push(Arc::new(Held {
-            granted,
-            keys,
-            cache_id,
-            usage,
-            bytes,
-            is_revoked: false.into(),
-        }));
+        self.held.push(Arc::new(Held { granted, keys, cache_id, bytes, is_revoked: false.into() }));
         Ok(displaced)
     }
 
@@ -175,7 +157,10 @@ impl Grants {
             held.granted.clone()
         });
         let revoked = Vec::from_iter(revoked);
-        self.ended.extend(revoked.iter().cloned());
+        self.ended.extend(revoked.iter().map(|old| Granted {
+            policy: Policy { statements: None, rules: Rules::default(), ..old.policy.clone() },
+            ..Granted::clone(old)
+        }));
         self.ended.drain(..self.ended.len().saturating_sub(MAX_ENDED));
         revoked
     }
@@ -186,14 +171,13 @@ impl Grants {
 
     /// Those that are held, and some that have ended.
     pub(super) fn known(&self) -> impl Iterator<Item = &Granted> {
-        self.held().map(|held| &*held.granted).chain(self.ended.iter().map(|granted| &**granted))
+        self.held().map(|held| &*held.granted).chain(&self.ended)
     }
 
-    /// The log that is being written for this `study` of `owner`.
-    pub(super) fn log(&self, owner: Public, study: &str) -> Option<&Arc<Log>> {
+    pub(super) fn account(&self, owner: Public, study: &str) -> Option<&Arc<Account>> {
         self.known()
             .find(|one| one.owner == owner && one.policy.study() == study)
-            .map(|one| &one.log)
+            .map(|one| &one.account)
     }
 
     pub(super) fn cache_ids(&self) -> BTreeSet<TableId> {

@@ -9,32 +9,33 @@
 
 mod audit;
 mod client;
+mod granting;
 mod grants;
 mod policy;
 mod requests;
+mod usage;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
-use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use sealstone_crypto::{Key, Public, digest};
+use sealstone_crypto::{Key, Public};
 use sealstone_engine::{Cache, Error};
 use sealstone_operators::Error::Stopped;
 use sealstone_protocol::Failure;
-use sealstone_protocol::client::{ClientRequest, Grant, History, Query, Reply};
-use sealstone_protocol::log::{self, Event, Version};
+use sealstone_protocol::client::{ClientRequest, Grant, Query, Reply};
+use sealstone_protocol::log;
 use sealstone_protocol::relay::Relayed;
 use spin::mutex::SpinMutex;
 
 use crate::Platform;
 use crate::acceptor::{self, Acceptor, HandshakeStep};
 use crate::mailbox::Mailbox;
-use audit::{Audit, Log};
+use audit::Audit;
 use client::{Client, Outcome};
-use grants::{Granted, Grants};
+use grants::Grants;
 use policy::Permit;
 pub(crate) use requests::Work;
 
@@ -146,14 +147,14 @@ impl Server {
         let permit = state.permit(analyst, query, Some(work.now_micros))?;
         let secret = state.randomness.draw();
         drop(state);
-        let mut has_started = false;
+        let (mut has_started, mut rows) = (false, 0);
         let mut start = || {
             let audit = &mut self.0.lock().audit;
             permit.spend();
             audit.started(&permit, analyst);
             has_started = true;
         };
-        let sent = work.query(&permit, &secret, &mut start, &mut |reply| {
+        let sent = work.query(&permit, &secret, &mut start, &mut rows, &mut |reply| {
             let mut state = self.0.lock();
             let client = state.running_client().filter(|_| !permit.is_revoked());
             let frame =
@@ -178,13 +179,12 @@ impl Server {
         };
         let State { audit, grants, .. } = &mut *self.0.lock();
         match &logged {
-            &Ok(rows) => audit.of_run(&permit, analyst, Event::Finished(rows)),
-            Err(reason) if has_started => {
-                audit.of_run(&permit, analyst, Event::Failed(reason.clone()))
+            Err(reason) if !has_started => audit.refused(grants, analyst, query, reason),
+            outcome => {
+                audit.ended(&permit, analyst, rows, outcome.as_ref().err().map(String::as_str))
             }
-            Err(reason) => audit.refused(grants, analyst, query, reason),
         }
-        logged.map(drop).map_err(|reason| told.unwrap_or(reason))
+        logged.map_err(|reason| told.unwrap_or(reason))
     }
 }
 
@@ -202,10 +202,6 @@ impl State {
     ) -> Result<Permit, String> {
         Permit::new(&self.grants, analyst, query, host_micros)
             .inspect_err(|reason| self.audit.refused(&self.grants, analyst, query, reason))
-    }
-
-    fn draw_id(&mut self) -> [u8; 32] {
-        *self.randomness.draw().bytes().first_chunk().expect("it has that length")
     }
 
     fn close(&mut self, connection: usize) -> Relayed {
@@ -239,8 +235,8 @@ impl State {
                 return client.conclude(Ok(()), mailbox);
             }
             ClientRequest::Log(study) => {
-                if let Some(log) = self.grants.log(peer, study) {
-                    client.send(&Reply::Logged(study, log.mark()), mailbox)?;
+                if let Some(account) = self.grants.account(peer, study) {
+                    client.send(&Reply::Logged(study, account.log.mark()), mailbox)?;
                 }
                 return client
                     .conclude(Ok(()), mailbox)
@@ -249,6 +245,10 @@ impl State {
             ClientRequest::Revoke { name, study } => {
                 return self.revoke(connection, name, study.as_deref(), mailbox);
             }
+            ClientRequest::Grant(grant) if grant.items() > Grant::MAX_ITEMS => Err(alloc::format!(
+                "it has more statements and values than the limit of {}",
+                Grant::MAX_ITEMS
+            )),
             ClientRequest::Grant(grant) => Ok(vec![grant.policy.name.clone()]),
             ClientRequest::Query(query) => {
                 self.permit(peer, query, None).map(|_| query.tables.names())
@@ -296,84 +296,5 @@ impl State {
             }
         }
         Some(())
-    }
-
-    /// Adds the running client's grant, whose files have been checked and have so many `rows`.
-    fn grant(&mut self, grant: Grant, rows: usize, mailbox: &Mailbox<'_>) -> Option<Outcome> {
-        let Grant { keys, policy, log_key, history: History { seen, lost, runs } } = grant;
-        let client = self.running_client()?;
-        if client.is_outdated {
-            return Some(Err(
-                "another grant or revocation under this key has come first; try again".into(),
-            ));
-        }
-        let owner = client.channel.peer();
-        let before = self.grants.encoded_policies(owner);
-        let (segment, cache_id) = (Public(self.draw_id()), self.draw_id());
-        let open_log = self.grants.log(owner, policy.study()).cloned();
-        let is_new = open_log.is_none();
-        let log = open_log
-            .unwrap_or_else(|| Arc::new(Log::new(owner, policy.study(), &log_key, segment)));
-        let version = Version {
-            name: policy.name.clone(),
-            id: digest::table_id(owner, policy.digest),
-            rows: rows as u64,
-        };
-        let granted = Arc::new(Granted { owner, version, policy, log });
-        match self.grants.add(granted.clone(), keys, &runs, cache_id) {
-            Ok(displaced) => {
-                displaced.iter().for_each(|old| self.audit.revoked(&self.grants, old, owner))
-            }
-            Err(reason) => return Some(Err(reason)),
-        }
-        if !seen.is_empty() || !lost.is_empty() {
-            self.audit.record([&*granted], owner, Event::Checked { seen, lost });
-        }
-        self.audit.granted(&self.grants, &granted, is_new);
-
-        let others =
-            self.grants.held().map(|held| &held.granted).filter(|other| other.owner != owner);
-        let partners = others.filter(|other| granted.is_partner_of(other));
-        let partners = Vec::from_iter(partners.map(|other| Reply::Partner(other.version.clone())));
-        let client = self.announce_change(self.running?, &before, mailbox)?;
-        partners.iter().try_for_each(|partner| client.send(partner, mailbox))?;
-        client.send(&Reply::Logged(granted.policy.study(), granted.log.mark()), mailbox).map(Ok)
-    }
-
-    fn revoke(
-        &mut self,
-        connection: usize,
-        name: &str,
-        study: Option<&str>,
-        mailbox: &Mailbox<'_>,
-    ) -> Option<Relayed> {
-        let owner = self.clients.get(&connection)?.channel.peer();
-        let before = self.grants.encoded_policies(owner);
-        let revoked = self.grants.revoke(|one| {
-            one.owner == owner
-                && one.policy.name == name
-                && study.is_none_or(|study| study == one.policy.study())
-        });
-        revoked.iter().for_each(|old| self.audit.revoked(&self.grants, old, owner));
-        let client = self.announce_change(connection, &before, mailbox)?;
-        for old in &revoked {
-            client.send(&Reply::Logged(old.policy.study(), old.log.mark()), mailbox)?;
-        }
-        client.conclude(Ok(()), mailbox)
-    }
-
-    /// Outdates the other connections of an owner, and tells this one what it had granted `before`.
-    fn announce_change(
-        &mut self,
-        connection: usize,
-        before: &[u8],
-        mailbox: &Mailbox<'_>,
-    ) -> Option<&mut Client> {
-        let owner = self.clients.get(&connection)?.channel.peer();
-        for (&other, client) in &mut self.clients {
-            client.is_outdated |= other != connection && client.channel.peer() == owner;
-        }
-        let client = self.clients.get_mut(&connection)?;
-        client.send_policies(before, mailbox).map(|()| &mut **client)
     }
 }

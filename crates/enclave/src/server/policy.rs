@@ -1,5 +1,6 @@
 //! Who may run what. An error is the reason that the client is given.
 
+use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
@@ -7,12 +8,13 @@ use alloc::vec::Vec;
 
 use sealstone_crypto::{IdKind, Public, digest};
 use sealstone_protocol::client::{OwnedTable, Query, Tables};
+use sealstone_protocol::log::Version;
 use sealstone_protocol::policy::{Partners, Pin, Policy};
 use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::Sql;
 use sealstone_sql::canonical_statement;
 
-use super::grants::{Grants, Held};
+use super::grants::{Granted, Grants, Held};
 
 /// Leave to run a statement.
 pub(super) struct Permit {
@@ -134,7 +136,7 @@ impl Permit {
                 return Err("the owners have given a parameter different types".into());
             }
             sql.parameters = values;
-            let runs = one.usage.lock().runs.get(name).copied().unwrap_or(0);
+            let runs = one.granted.account.usage.lock().runs(name);
             if let Some(limit) = conditions.max_runs.filter(|&limit| runs >= limit) {
                 return Err(format!("{name:?} has reached its limit of {limit} runs"));
             }
@@ -145,16 +147,8 @@ impl Permit {
     /// Counts a run, and pins the versions of the tables for later ones.
     pub(super) fn spend(&self) {
         let Some(name) = &self.name else { return };
-        for one in &self.held {
-            let mut usage = one.usage.lock();
-            let runs = usage.runs.entry(name.clone()).or_default();
-            *runs = runs.saturating_add(1);
-            let others = self
-                .held
-                .iter()
-                .map(|other| &other.granted)
-                .filter(|other| other.owner != one.granted.owner);
-            usage.pins.extend(others.map(|other| (other.version.name.clone(), other.version.id)));
+        for own in of_each_owner(&self.held) {
+            own.account.usage.lock().add_run(name, partners(own, &self.held));
         }
     }
 
@@ -216,20 +210,28 @@ fn find_agreed(
     if missing.is_empty() { Ok(found) } else { Err(missing.join(", and ")) }
 }
 
+/// The first of the grants of each owner.
+fn of_each_owner(held: &[Arc<Held>]) -> impl Iterator<Item = &Granted> {
+    let mut seen = BTreeSet::new();
+    held.iter().map(|held| &*held.granted).filter(move |granted| seen.insert(granted.owner))
+}
+
+/// The tables of `held` that have another owner than `own`.
+fn partners<'a>(own: &Granted, held: &'a [Arc<Held>]) -> impl Iterator<Item = &'a Version> {
+    held.iter().filter(|other| other.granted.owner != own.owner).map(|other| &other.granted.version)
+}
+
 /// A partner that could swap its table freely could ask about one person after another.
 fn check_versions(held: &[Arc<Held>], tables: &[OwnedTable]) -> Result<(), String> {
-    let mut outdated = Vec::new();
-    for (one, OwnedTable { name, party, .. }) in held.iter().zip(tables) {
-        let usage = one.usage.lock();
-        let mut versions = held.iter().map(|other| &other.granted.version);
-        if let Some(new) =
-            versions.find(|new| usage.pins.get(&new.name).is_some_and(|&id| id != new.id))
-        {
-            outdated.push(format!(
-                "{party} must grant {name:?} again, since {:?} has changed",
-                new.name
-            ));
-        }
-    }
+    let outdated = of_each_owner(held).filter_map(|own| {
+        let new = partners(own, held).find(|partner| !own.account.usage.lock().allows(partner))?;
+        let party = &tables
+            .iter()
+            .find(|table| table.owner == own.owner)
+            .expect("it was found by that")
+            .party;
+        Some(format!("{party} must grant again, since {:?} has changed", new.name))
+    });
+    let outdated = Vec::from_iter(outdated);
     if outdated.is_empty() { Ok(()) } else { Err(outdated.join(", and ")) }
 }

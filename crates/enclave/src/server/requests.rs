@@ -71,15 +71,16 @@ impl Work<'_> {
         Ok(table.info().rows)
     }
 
-    /// Returns the number of rows that it has sent. It calls `start` before it reads any row, and
+    /// Counts the `rows` that it sends. It calls `start` before it reads any row, and
     /// only if the statement is fit to run. `secret` is this statement's own.
     pub(super) fn query(
         &self,
         permit: &Permit,
         secret: &Key,
         start: &mut dyn FnMut(),
+        rows: &mut u64,
         send: SendReply<'_>,
-    ) -> Result<u64, Error> {
+    ) -> Result<(), Error> {
         let access =
             Vec::from_iter(permit.held.iter().map(|held| (&held.granted.policy, &*held.keys)));
         let parts = self.parts(&access).map_err(Error::File)?;
@@ -108,16 +109,19 @@ impl Work<'_> {
             ..self.job.engine_settings(self.cache, &disk, secret)
         };
         if !is_oblivious {
-            return send_rows(Statement::of(query, &tables, settings)?, memory, &mut |part| {
-                send(Reply::Rows(part))
-            });
+            return send_rows(
+                Statement::of(query, &tables, settings)?,
+                memory,
+                rows,
+                &mut |part| send(Reply::Rows(part)),
+            );
         }
         // It reads nothing from the cache and cannot spill, so it may have all of the budget.
         self.cache.retain(|_| false);
         let padded_rows = demands.filter_map(|demand| demand.padded_rows).max();
-        let rows = FixedRows::of(&permit.sql, &tables, &rules, padded_rows, settings)?;
-        send_fixed_rows(&rows, memory, &mut |part| send(Reply::FixedRows(part)))?;
-        Ok(rows.rows() as u64)
+        let result = FixedRows::of(&permit.sql, &tables, &rules, padded_rows, settings)?;
+        *rows = result.rows() as u64;
+        send_fixed_rows(&result, memory, &mut |part| send(Reply::FixedRows(part)))
     }
 
     fn parts(&self, grants: &[Access<'_>]) -> Result<Vec<PartFiles<CheckedFile>>, String> {

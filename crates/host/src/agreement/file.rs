@@ -24,7 +24,7 @@ pub(super) struct Agreement {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Server {
-    pub(super) address: Option<String>,
+    pub(super) address: Option<Spanned<String>>,
     pub(super) mrenclave: Option<Spanned<String>>,
 }
 

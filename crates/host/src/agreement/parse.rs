@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use chrono::NaiveDate;
+use sealstone_crypto::channel::MAX_PAYLOAD_BYTES;
 use sealstone_crypto::{IdKind, Public};
 use sealstone_engine::FixedRows;
 use sealstone_files::input::{Kind, fold};
 use sealstone_operators::oblivious::Records;
 use sealstone_parquet::MAX_FIELDS;
+use sealstone_protocol::client::Grant;
 use sealstone_protocol::policy::{Bounds, Conditions, Oblivious};
 use sealstone_protocol::rules::{DEFAULT_MIN_GROUP, MAX_MIN_GROUP, Rules};
 use sealstone_protocol::sql::{ColumnInfo, Literal, Sql, TableInfo, Type};
@@ -86,6 +88,14 @@ pub(super) fn agreement(text: &str) -> Result<Agreement> {
         .as_ref()
         .map(|hex| hex.as_ref().trim().parse().map_err(|error| at(hex, error)));
 
+    if let Some(address) = &file.server.address {
+        let has_port = address
+            .as_ref()
+            .rsplit_once(':')
+            .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
+        require(has_port, address, "expected a host and a port, as in 10.0.0.5:7343")?;
+    }
+
     let mut parties = Parties::new();
     for (name, text) in in_order(&file.parties)? {
         let identity = IdKind::Identity.parse(text.as_ref()).map_err(|error| at(text, error))?;
@@ -114,15 +124,36 @@ pub(super) fn agreement(text: &str) -> Result<Agreement> {
     let statements = in_order(&file.statements)?
         .into_iter()
         .map(|(name, own)| statement(name, own, &parties, &tables));
-    Ok(Agreement {
+    let agreement = Agreement {
         statements: statements.collect::<Result<_>>()?,
         name: file.name.into_inner(),
         expires: expires.transpose()?,
         mrenclave: mrenclave.transpose()?,
-        address: file.server.address,
+        address: file.server.address.map(Spanned::into_inner),
         parties,
         tables,
-    })
+    };
+    for ((name, _), table) in in_order(&file.tables)?.into_iter().zip(&agreement.tables) {
+        require(
+            fits_in_grant(&agreement, table),
+            name,
+            "the statements on this table, with their values and analysts, are too many for one grant",
+        )?;
+    }
+    Ok(agreement)
+}
+
+fn fits_in_grant(agreement: &Agreement, table: &Table) -> bool {
+    /// For its keys, and what the owner has found in the log.
+    const OTHER_BYTES: usize = 12 << 10;
+    let mut policy = agreement.policy(table, Public([0; 32]));
+    policy.statements.iter_mut().flatten().for_each(|approval| approval.excerpt.clear());
+    let runs = Vec::from_iter(
+        agreement.statements.iter().map(|statement| (&statement.conditions.name, u32::MAX)),
+    );
+    let bytes =
+        postcard::experimental::serialized_size(&(&policy, &runs)).expect("it can be encoded");
+    bytes + OTHER_BYTES <= MAX_PAYLOAD_BYTES && policy.items() + runs.len() <= Grant::MAX_ITEMS
 }
 
 fn date(value: &Datetime) -> Option<NaiveDate> {
@@ -250,11 +281,10 @@ fn statement(
         max_runs: max_runs.as_ref().map(|runs| *runs.as_ref()),
     };
     for (parameter, value) in in_order(parameters)? {
-        let expected = "expected values of one type, as in [2024, 2025], or a range of numbers or dates, as in { min = 2020, max = 2025 }";
+        let expected = "expected values of one type, as in [2024, 2025], or an ascending range of numbers or dates, as in { min = 2020, max = 2025 }";
         let bounds = bounds(value.as_ref()).ok_or_else(|| at(value, expected))?;
-        conditions
-            .parameters
-            .insert(parameter.as_ref().trim_start_matches('$').to_lowercase(), bounds);
+        require(!parameter.as_ref().starts_with('$'), parameter, "write its name without the $")?;
+        conditions.parameters.insert(parameter.as_ref().to_lowercase(), bounds);
     }
     check_statement(sql.as_ref(), conditions, tables)
         .map_err(|error| at(sql, format_args!("{}: {error}", quote(name.as_ref()))))

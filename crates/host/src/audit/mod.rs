@@ -1,5 +1,6 @@
 //! Audit logs outside the enclave: a server stores them, and their owners check and read them.
 
+mod segment;
 mod store;
 mod trail;
 

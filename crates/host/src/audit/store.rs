@@ -83,27 +83,28 @@ impl LogStore {
 impl Writing {
     fn write(&mut self) -> Result<()> {
         while let Some((path, _)) = self.waiting.front() {
-            let (path, start) = (path.clone(), self.ends.get(path).copied().unwrap_or(0));
-            let mut bytes = if start == 0 { MAGIC.to_vec() } else { Vec::new() };
-            self.waiting
-                .iter()
-                .filter(|(own, _)| *own == path)
-                .for_each(|(_, entry)| bytes.extend(entry));
-            write_at(&path, start, &bytes).context("cannot write an audit log")?;
+            let (path, end) = (path.clone(), self.ends.get(path).copied().unwrap_or(0));
+            let entries =
+                self.waiting.iter().filter(|(own, _)| *own == path).flat_map(|(_, entry)| entry);
+            let end = append(&path, end, &Vec::from_iter(entries.copied()))
+                .context("cannot write an audit log")?;
             self.waiting.retain(|(own, _)| *own != path);
-            self.ends.insert(path, start + bytes.len() as u64);
+            self.ends.insert(path, end);
         }
         Ok(())
     }
 }
 
-fn write_at(path: &Path, start: u64, bytes: &[u8]) -> io::Result<()> {
+/// Writes `entries` after the `end` of the last ones, or of what is left of them. Returns the new end.
+fn append(path: &Path, end: u64, entries: &[u8]) -> io::Result<u64> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
-    file.seek(SeekFrom::Start(start))?;
-    file.write_all(bytes)?;
+    let is_new = file.seek(SeekFrom::Start(end.min(file.metadata()?.len())))? == 0;
+    file.write_all(&[if is_new { &MAGIC[..] } else { &[] }, entries].concat())?;
     file.sync_data()?;
     // The names of a new file, and of its folder, must last too.
-    let new_in = path.ancestors().skip(1).take(if start == 0 && cfg!(unix) { 2 } else { 0 });
-    new_in.into_iter().try_for_each(|folder| File::open(folder)?.sync_all())
+    if is_new && cfg!(unix) {
+        path.ancestors().skip(1).take(2).try_for_each(|folder| File::open(folder)?.sync_all())?;
+    }
+    file.stream_position()
 }

@@ -1,8 +1,9 @@
 //! `sealstone check`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use arrow_array::RecordBatchIterator;
 use clap::Args;
 use sealstone_files::input::{ReadOptions, folders};
@@ -65,7 +66,14 @@ impl Check {
             .iter()
             .map(|(name, value)| (name.clone(), Literal::Text(value.clone())));
         let parameters = statement.conditions.values(&Vec::from_iter(given)).map_err(Error::msg)?;
-        self.named.iter().try_for_each(|(name, _)| agreement.table(name).map(drop))?;
+        let mut named = BTreeSet::new();
+        for (name, _) in &self.named {
+            ensure!(
+                named.insert(&agreement.table(name)?.info.name),
+                "there is more than one table {}",
+                quote(name)
+            );
+        }
         let mut files = self.named.clone();
         files
             .extend(self.folder.as_deref().map(folders::tables).transpose()?.into_iter().flatten());

@@ -1,5 +1,6 @@
 //! `sealstone log`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use super::rows::OutputOptions;
 use crate::agreement::Agreement;
 use crate::audit::Trail;
 use crate::serving::{Client, Wanted};
-use crate::state::{Marks, State};
+use crate::state::{Holders, Marks, State};
 
 /// Print your audit log: every grant, revocation, run and refusal; fails if an entry is altered or missing
 #[derive(Args)]
@@ -68,12 +69,13 @@ impl Log {
         let destination = self.written.destination(&self.agreement)?.private(true);
         let address = self.trust.locate(self.connect.as_deref(), agreement.as_ref())?;
         let mut client = self.trust.connect(&address, &key, Wanted::Tables)?;
-        let (trail, _) = fetch(
+        let trail = fetch(
             &mut client,
             &key,
             agreement.as_ref().map_or("", |agreement| &agreement.name),
             &address,
         )?;
+        let enclave = client.enclave();
         drop(client);
 
         let name_of = |who| {
@@ -83,14 +85,44 @@ impl Log {
         };
         let batch = batch_of(&rows_of(&trail, &name_of))?;
         write_statement(&destination, |on_batch| on_batch(batch))?;
-        let accepted = trail
-            .segments
-            .iter()
-            .filter(|segment| segment.is_accepted)
-            .filter_map(|segment| segment.damage());
-        accepted.for_each(|damage| notice(format_args!("you have accepted that {damage}")));
+        trail
+            .damage(true)
+            .for_each(|damage| notice(format_args!("you have accepted that {damage}")));
+        announce_doubts(&trail, &key, enclave)?;
         trail.faults().map_or(Ok(()), |faults| bail!("the log is damaged: {faults}"))
     }
+}
+
+/// Says what could be missing from `trail` unseen, which the `enclave` has answered for.
+fn announce_doubts(trail: &Trail, key: &Key, enclave: Public) -> Result<()> {
+    let (state, owner) = (State::locate(None)?, Identity::of(key).public());
+    let mut holders = BTreeSet::new();
+    for name in trail.last_granted(owner).into_keys() {
+        holders.extend(
+            Holders::of(&state, owner, Some(name))
+                .all()?
+                .into_iter()
+                .filter(|&(other, _)| other != enclave),
+        );
+    }
+    for (other, address) in holders {
+        notice(format_args!(
+            "warning: the enclave {other} at {address} was also given a grant; if it is running, its latest entries can be missing"
+        ));
+    }
+    if trail.segments.iter().any(|segment| segment.is_cut_short) {
+        notice("warning: a segment ends within an entry, as it can after a crash");
+    }
+    match trail.live {
+        None if trail.segments.is_empty() => {
+            notice("this log is empty; each agreement has one, and grants by flags have another")
+        }
+        None => notice(
+            "warning: this enclave is not writing the log, so nothing vouches for its end beyond what you have seen before",
+        ),
+        Some(_) => {}
+    }
+    Ok(())
 }
 
 /// What this machine knows of the log of `study`, which is served at `address`.
@@ -98,21 +130,15 @@ pub(super) fn marks(key: &Key, study: &str, address: &str) -> Result<Marks> {
     Ok(Marks::of(&State::locate(None)?, Identity::of(key).public(), study, address))
 }
 
-/// Reads and checks that log, and remembers how far it goes. Also returns any segment that the enclave is writing.
-pub(super) fn fetch(
-    client: &mut Client,
-    key: &Key,
-    study: &str,
-    address: &str,
-) -> Result<(Trail, Option<Public>)> {
+/// Reads and checks that log, and remembers how far it goes.
+pub(super) fn fetch(client: &mut Client, key: &Key, study: &str, address: &str) -> Result<Trail> {
     // Read first, so that no other command's later mark is held against what the server sends.
     let marks = marks(key, study, address)?;
-    let mut witnessed = marks.all()?;
+    let recorded = marks.all()?;
     let (live, stored) = client.fetch_log(study)?;
-    witnessed.extend(live);
-    let trail = Trail::new(&stored, &log::key(key, study), &witnessed);
+    let trail = Trail::new(&stored, &log::key(key, study), live, &recorded);
     marks.advance(&trail.marks())?;
-    Ok((trail, live.map(|mark| mark.segment)))
+    Ok(trail)
 }
 
 fn rows_of(trail: &Trail, name_of: &dyn Fn(Public) -> String) -> Vec<Row> {
@@ -143,8 +169,8 @@ fn rows_of(trail: &Trail, name_of: &dyn Fn(Public) -> String) -> Vec<Row> {
                     ..row(event)
                 };
             match event {
-                Event::Checked { lost, .. } => {
-                    rows.extend((!lost.is_empty()).then(|| row("loss accepted")))
+                Event::Checked(findings) => {
+                    rows.extend((!findings.accepted.is_empty()).then(|| row("loss accepted")))
                 }
                 Event::Granted(table, terms) => rows.push(of_table("grant", table, Some(terms))),
                 Event::InForce(table, terms) => {
@@ -163,14 +189,17 @@ fn rows_of(trail: &Trail, name_of: &dyn Fn(Public) -> String) -> Vec<Row> {
                         "its end has not been recorded",
                     ));
                 }
-                Event::Finished(_) | Event::Failed(_) => {
+                &(Event::Finished(sent) | Event::Failed(sent, _)) => {
                     let run = match running.take() {
                         Some(position) => &mut rows[position],
                         None => rows.push_mut(row("run")),
                     };
-                    run.rows = if let &Event::Finished(rows) = event { Some(rows) } else { None };
-                    run.detail =
-                        if let Event::Failed(reason) = event { Some(reason.clone()) } else { None };
+                    run.rows = Some(sent);
+                    run.detail = if let Event::Failed(_, reason) = event {
+                        Some(reason.clone())
+                    } else {
+                        None
+                    };
                 }
             }
         }

@@ -14,6 +14,7 @@ use sealstone_files::key_file;
 use sealstone_files::output::{Destination, Format};
 use sealstone_protocol::client::{self, ClientRequest, Tables};
 use sealstone_protocol::sql::Sql;
+use sealstone_protocol::store::Refused;
 use sealstone_runtime::OnBatch;
 use sealstone_runtime::flags::Settings;
 use sealstone_sql::Mentions;
@@ -177,7 +178,7 @@ impl Query {
         let progress = Progress::of_time("waiting for the server");
         let received = client
             .request(&ClientRequest::Query(query))
-            .map_err(|error| doubt.map_or(error, Error::msg))?;
+            .map_err(|error| doubt.filter(|_| error.is::<Refused>()).map_or(error, Error::msg))?;
         drop((client, progress));
         received.threshold.into_iter().for_each(announce_threshold);
         received.decode(on_batch)

@@ -36,7 +36,13 @@ impl ServedCatalog {
         let found =
             self.folders.iter().flat_map(|folder| folders::tables(folder).unwrap_or_default());
         let found = found.filter(|(_, path)| folders::can_be_encrypted(path));
-        let found = self.named.iter().cloned().chain(found).find(|(own, _)| own == name);
+        let alike = self
+            .named
+            .iter()
+            .cloned()
+            .chain(found)
+            .filter(|(own, _)| own.to_lowercase() == name.to_lowercase());
+        let found = alike.min_by_key(|(own, _)| own != name);
         let (_, path) = found.with_context(|| format!("there is no table {}", quote(name)))?;
         let describe = |part: PartPath| part.path.metadata().map(|about| (part, Stamp::of(&about)));
         let version =

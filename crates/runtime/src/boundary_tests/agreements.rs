@@ -171,8 +171,34 @@ fn a_threshold_holds_for_any_statement_and_no_error_or_entry_quotes_a_value() {
         let log = host.take_log("");
         assert!(matches!(
             log[..],
-            [Event::Granted(..), Event::Refused(..), Event::Started(..), Event::Failed(_)]
+            [Event::Granted(..), Event::Refused(..), Event::Started(..), Event::Failed(..)]
         ));
         assert!(!format!("{failure}{log:?}").contains(MARKER));
+    }
+}
+
+#[test]
+fn no_request_makes_an_entry_or_a_grant_larger_than_its_limit() {
+    for subject in Subject::all() {
+        let host = Host::start(&subject);
+        let mut owner = host.connect(0, OWNER);
+        let many =
+            host.grant_with(|grant| grant.policy.rules.join_only = vec![String::new(); 5000]);
+        assert!(owner.request(&many).unwrap_err().contains("than the limit of"));
+        owner.request(&host.grant()).unwrap();
+        let text = format!("SELECT count(*) FROM t WHERE 0 IN ({})", ["?"; 3000].join(","));
+        let ClientRequest::Query(mut query) = host.query(&text) else { unreachable!() };
+        query.sql.parameters =
+            (1..=3000).map(|number| (number.to_string(), Literal::Float(1e-300))).collect();
+        host.connect(1, ANALYST).request(&ClientRequest::Query(query)).unwrap();
+        assert_eq!(host.take_log("").len(), 3);
+
+        // The owner is no analyst, and so a stranger.
+        (0..1005).for_each(|_| _ = owner.request(&host.query("SELECT 1 FROM t")).unwrap_err());
+        let log = host.take_log("");
+        assert!(
+            log.len() == 1000
+                && matches!(&log[0], Event::Refused(.., reason) if reason.contains("analysts"))
+        );
     }
 }

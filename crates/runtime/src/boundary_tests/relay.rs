@@ -134,7 +134,7 @@ impl Host {
             assert_eq!(message[..32], log::id(public(OWNER), study).0);
             let segment =
                 Segment::new(&Key::of(LOG_KEY), Public(message[32..64].try_into().unwrap()));
-            segment.open(&mut &message[64..]).unwrap().1.unwrap().event
+            segment.open(&mut &message[64..]).unwrap().1.event
         };
         self.frame(LOG_CONNECTION, &[0; 8]).1.into_iter().map(open).collect()
     }

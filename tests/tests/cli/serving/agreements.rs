@@ -61,6 +61,7 @@ fn a_mistake_is_reported_with_its_line() {
     for (right, wrong, line, cause) in [
         ("name = \"costs\"", "name = “costs”", 1, "string"),
         ("name = \"costs\"", "format = 2\nname = \"costs\"", 1, "only format 1"),
+        ("[parties]", "[server]\naddress = \"nowhere\"\n[parties]", 5, "a port"),
         ("2999-12-31", "2999-12-31T10:00:00", 2, "without a time"),
         (insurer.trim(), "table1-00", 6, "expected an identity"),
         (insurer.trim(), &"1".repeat(64), 6, "with its prefix"),
@@ -78,8 +79,8 @@ fn a_mistake_is_reported_with_its_line() {
         ("$since", "$until", 22, "no parameter \"since\""),
         ("$since", "$since AND filed < current_date", 22, "current_date"),
         ("{ min = 2024-01-01, max = 2025-06-30 }", "[\"2024-01-01\", \"soon\"]", 22, "soon"),
-        ("max = 2025-06-30", "max = 2023-06-30", 23, "a range"),
-        ("{ min = 2024-01-01, max = 2025-06-30 }", "\"date\"", 23, "a range"),
+        ("max = 2025-06-30", "max = 2023-06-30", 23, "ascending range"),
+        ("{ min = 2024-01-01, max = 2025-06-30 }", "\"date\"", 23, "ascending range"),
         ("analysts = [\"analyst\"]", "analysts = [\"nobody\"]", 24, "no party"),
         (
             "year(filed) y, max(amount) FROM claims GROUP BY ROLLUP (1)",

@@ -74,6 +74,8 @@ fn a_later_grant_vouches_for_earlier_segments_on_any_machine() {
     let earlier = files(&study.folder.path("logs"));
     study.restart();
     study.grant("hospital");
+    assert!(study.run("insurer", "log").unwrap().1.contains("nothing vouches for its end"));
+    assert!(study.run("hospital", "log").unwrap().1.contains("was also given a grant"));
     earlier.iter().for_each(|segment| fs::remove_file(segment).unwrap());
     fs::remove_dir_all(study.folder.state.path().join("hospital")).unwrap();
     assert!(study.run("hospital", "log").unwrap_err().contains("is missing 2 of its 2"));

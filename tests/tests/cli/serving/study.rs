@@ -173,7 +173,7 @@ fn two_owners_run_a_study_through_a_refresh_a_restart_and_a_revocation() {
         assert!(
             ask(&study, 2015)
                 .unwrap_err()
-                .contains("hospital must grant \"patients\" again, since \"claims\" has changed")
+                .contains("hospital must grant again, since \"claims\" has changed")
         );
         let notices = study.grant("hospital");
         assert!(
@@ -269,6 +269,47 @@ fn one_table_can_be_in_two_studies() {
             .contains("still holds this key for \"claims\" in \"costs\"")
     );
     assert!(study.ask("largest").is_err());
+    assert!(
+        study
+            .run("insurer", "grant --revoke")
+            .unwrap_err()
+            .contains("still granted, but not for this study")
+    );
     fs::write(study.folder.path("study.toml"), first).unwrap();
     study.ask("largest").unwrap();
+}
+
+#[test]
+fn a_revocation_covers_the_tables_that_an_amendment_has_dropped() {
+    let study = Study::usual();
+    let first = study.folder.text("study.toml");
+    fs::write(study.folder.path("study.toml"), first.replace("claims", "bills")).unwrap();
+    study.run("insurer", "grant --revoke").unwrap();
+    fs::write(study.folder.path("study.toml"), first).unwrap();
+    assert!(study.ask("largest").unwrap_err().contains("has not granted"));
+}
+
+#[test]
+fn a_partner_changes_its_table_unseen_only_together_with_the_owner() {
+    let mut study = Study::usual();
+    let refresh = |study: &Study, owner, table| {
+        study.encrypt(owner, table);
+        study.grant(owner);
+    };
+    let is_due =
+        |study: &Study| study.ask(WARDS).unwrap_err().contains("hospital must grant again");
+    study.ask(WARDS).unwrap();
+    // In a restart, after the hospital's grant.
+    study.restart();
+    study.grant("hospital");
+    refresh(&study, "insurer", "claims");
+    assert!(is_due(&study));
+    // After the hospital has been shown a version, and before that is used.
+    assert!(study.grant("hospital").contains("insurer has changed"));
+    refresh(&study, "insurer", "claims");
+    assert!(is_due(&study));
+
+    refresh(&study, "hospital", "patients");
+    refresh(&study, "insurer", "claims");
+    study.ask(WARDS).unwrap();
 }

@@ -30,7 +30,7 @@ use crate::serving::Wanted;
 )]
 #[command(mut_group("Expected", |group| group.conflicts_with_all(["table", "revoke", "revoke_database", "list"])))]
 #[command(group = ArgGroup::new("whole").args(["database", "revoke_database"])
-    .conflicts_with_all(["table", "revoke", "agreement", "approved", "rules", "with", "oblivious", "column_key", "kms_command", "aad_prefix"]))]
+    .conflicts_with_all(["table", "revoke", "agreement", "approved", "rules", "with", "oblivious", "pad", "column_key", "kms_command", "aad_prefix"]))]
 #[command(group = ArgGroup::new("server").args(["connect", "agreement"]).multiple(true).required(true))]
 #[command(group = ArgGroup::new("who").args(["analyst", "agreement"]))]
 #[command(group = ArgGroup::new("what").args(["statement", "statement_file", "any_statement", "agreement"]).multiple(true))]
@@ -39,7 +39,7 @@ use crate::serving::Wanted;
 #[command(mut_arg("key", |key| key.required(true)))]
 pub(super) struct Grant {
     /// Allow just what this agreement says, on its server
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["approved", "rules", "with", "oblivious", "seal", "Expected"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["approved", "rules", "with", "oblivious", "pad", "seal", "Expected"])]
     agreement: Option<PathBuf>,
     /// The server's name for the table, and your copy of its encrypted files; with an agreement, may be repeated
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
@@ -86,7 +86,7 @@ pub(super) struct Grant {
     #[arg(long, conflicts_with_all = ["revoke", "whole", "list"])]
     accept_log_loss: bool,
     /// Take back your grant of this table, or of all your tables in an agreement
-    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["table", "analyst", "approved", "rules", "with", "oblivious"])]
+    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["table", "analyst", "approved", "rules", "with", "oblivious", "pad"])]
     revoke: Option<Option<String>>,
     /// Open the server's database, which you and the analysts may then read and change. Name it by its
     /// id or by your file, unless --token says which it is, or your key's only one was made here
@@ -101,7 +101,7 @@ pub(super) struct Grant {
     #[arg(long, conflicts_with = "analyst")]
     revoke_database: bool,
     /// Show all that the enclave holds under your key
-    #[arg(long, conflicts_with_all = ["table", "revoke", "whole", "analyst", "approved", "rules", "with", "oblivious", "seal"])]
+    #[arg(long, conflicts_with_all = ["table", "revoke", "whole", "analyst", "approved", "rules", "with", "oblivious", "pad", "seal"])]
     list: bool,
     /// Take it that any other enclave that was given this grant has stopped, as after a restart
     #[arg(long, conflicts_with = "list")]

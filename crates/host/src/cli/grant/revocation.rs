@@ -1,5 +1,7 @@
 //! Revocations, which hold only once every enclave that was given the grant has confirmed.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{Key, Public};
@@ -21,19 +23,34 @@ impl Grant {
         key: &Key,
     ) -> Result<()> {
         let owner = Identity::of(key).public();
-        let names = match (agreement, name) {
-            (Some(agreement), None) => {
-                Vec::from_iter(agreement.tables_of(owner)?.iter().map(|table| &*table.info.name))
+        let named = match (agreement, name) {
+            (Some(agreement), Some(name)) => {
+                Some(agreement.table_of(owner, name).map_or(name, |table| &table.info.name))
             }
-            (Some(agreement), Some(name)) => vec![&*agreement.table_of(owner, name)?.info.name],
-            (None, name) => {
-                vec![name.context("--revoke needs the name of a table, or an agreement")?]
-            }
+            (None, None) => bail!("--revoke needs the name of a table, or an agreement"),
+            (_, name) => name,
         };
         let mut client = self.trust.connect(&self.address, key, Wanted::Tables)?;
         let study = agreement.map(|agreement| &*agreement.name);
+        let mut names = BTreeSet::from_iter(named.map(String::from));
+        if let (Some(agreement), None) = (agreement, name) {
+            // An earlier version of the agreement may have had other tables, or other owners.
+            let held = client
+                .request(&ClientRequest::List)
+                .context("the enclave has not acknowledged it")?
+                .policies()?;
+            names.extend(
+                held.into_iter()
+                    .filter(|policy| policy.study() == agreement.name)
+                    .map(|policy| policy.name),
+            );
+            match agreement.tables_of(owner) {
+                Err(stranger) if names.is_empty() => return Err(stranger),
+                own => names.extend(own.into_iter().flatten().map(|table| table.info.name.clone())),
+            }
+        }
         // No failure keeps a later table granted.
-        let revoke = |one: &&str| self.revoke_table(one, study, name.is_some(), &mut client, key);
+        let revoke = |one: &String| self.revoke_table(one, study, name.is_some(), &mut client, key);
         let mut failures = Vec::from_iter(names.iter().map(revoke).filter_map(Result::err));
         let last = failures.pop();
         failures.iter().for_each(|failure| notice(format_args!("error: {failure:#}")));
@@ -63,6 +80,13 @@ impl Grant {
             report::announce_others(&kept, revoked);
         }
         self.keep_marks(&answer, key)?;
+        let is_kept = kept.iter().any(|other| other.name == name);
+        if is_kept && revoked.is_empty() {
+            bail!(
+                "{} is still granted, but not for this study; without --agreement, --revoke ends all its grants",
+                quote(name)
+            );
+        }
         let holders = Self::holders(key, Some(name))?;
         if !is_named && revoked.is_empty() && holders.all()?.is_empty() {
             notice(format_args!("this enclave has no grant of {} under this key", quote(name)));
@@ -70,7 +94,7 @@ impl Grant {
         }
         let concluded =
             self.conclude_revocation(&holders, enclave, !revoked.is_empty(), &quote(name));
-        if kept.iter().any(|other| other.name == name) {
+        if is_kept {
             holders.add(enclave, &self.address)?;
         }
         concluded

@@ -7,7 +7,7 @@ use sealstone_crypto::channel::{Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{IdKind, Key, Public, digest};
 use sealstone_files::input::{KeySource, Mapped, folders};
 use sealstone_protocol::client::{self, ClientRequest, History};
-use sealstone_protocol::log::{self, Version};
+use sealstone_protocol::log::{self, Findings, Version};
 use sealstone_protocol::policy::{Oblivious, Partners, Policy};
 use sealstone_protocol::rules::{DEFAULT_MIN_GROUP, Rules};
 use sealstone_protocol::sql::{Keys, TableInfo};
@@ -37,11 +37,19 @@ impl Grant {
 
         let mut client = self.trust.connect(&self.address, key, Wanted::Tables)?;
         let study = agreement.map_or("", |agreement| &agreement.name);
-        let (trail, live) = cli::log::fetch(&mut client, key, study, &self.address)
+        let trail = cli::log::fetch(&mut client, key, study, &self.address)
             .context("cannot read your audit log")?;
         self.check_trail(&trail, agreement)?;
-        let mut history = trail.history(live, self.accept_log_loss);
+        let mut history =
+            self.history(&trail, agreement, owner, composed.iter().map(|(_, policy)| policy));
         let names = Vec::from_iter(composed.iter().map(|(_, policy)| policy.name.clone()));
+        if let Some(name) = names
+            .iter()
+            .enumerate()
+            .find_map(|(at, name)| names[..at].contains(name).then_some(name))
+        {
+            bail!("there is more than one table {}", quote(name));
+        }
         let (count, mut partners) = (composed.len(), Vec::new());
         for (index, (keys, policy)) in composed.into_iter().enumerate() {
             let grant = client::Grant {
@@ -51,7 +59,7 @@ impl Grant {
                 history: history.clone(),
             };
             let answer = self.send(grant, &mut client, key)?;
-            history = History { runs: history.runs, ..History::default() };
+            history.findings = Findings::default();
             if index + 1 == count {
                 let others = answer
                     .policies()?
@@ -63,6 +71,33 @@ impl Grant {
         }
         agreement.inspect(|agreement| announce_partners(agreement, owner, &partners, &trail));
         Ok(())
+    }
+
+    /// What the enclave is told of the past, with the `policies` that are about to be granted.
+    fn history<'a>(
+        &self,
+        trail: &Trail,
+        agreement: Option<&Agreement>,
+        owner: Public,
+        mut policies: impl Iterator<Item = &'a Policy>,
+    ) -> History {
+        let findings = trail.findings(self.accept_log_loss);
+        let Some(agreement) = agreement else { return History { findings, ..History::default() } };
+        let mut runs = trail.runs();
+        runs.retain(|name, _| agreement.statement(name).is_ok());
+        // Owners who bring new data together need one grant each, in any order. Any other grant is
+        // for just the versions that it shows, or that were last used.
+        let granted = trail.last_granted(owner);
+        let is_refresh = policies.any(|new| {
+            granted.get(&*new.name).is_none_or(|old| old.id != digest::table_id(owner, new.digest))
+        });
+        let used = trail.last_read().into_iter().filter(|(name, _)| agreement.table(name).is_ok());
+        History {
+            findings,
+            runs,
+            pins: (!is_refresh)
+                .then(|| used.map(|(name, version)| (name.into(), version.id)).collect()),
+        }
     }
 
     /// The name and the path of each.
@@ -80,7 +115,8 @@ impl Grant {
                 .filter(|(_, path)| folders::can_be_encrypted(path)),
         );
         let find = |name: &String| {
-            let own = found.iter().find(|(own, _)| own == name).cloned();
+            let own =
+                found.iter().find(|(own, _)| own.to_lowercase() == name.to_lowercase()).cloned();
             own.with_context(|| {
                 format!("{} has no {name}.parquet, and no folder {name}", folder.display())
             })
@@ -225,11 +261,12 @@ impl Grant {
 
 /// Says which version of each other owner's table the grant is going to be used with.
 fn announce_partners(agreement: &Agreement, owner: Public, granted: &[Version], trail: &Trail) {
+    let used = trail.last_read();
     let show =
         |version: &Version| format!("{} ({} rows)", IdKind::Table.format(version.id), version.rows);
     for table in agreement.tables.iter().filter(|table| agreement.parties[&table.owner] != owner) {
         let (name, party) = (&table.info.name, &table.owner);
-        match (granted.iter().find(|version| version.name == *name), trail.last_read(name)) {
+        match (granted.iter().find(|version| version.name == *name), used.get(&**name).copied()) {
             (Some(new), Some(old)) if new != old => {
                 notice(format_args!(
                     "{party} has changed {} since it was last used: from {} to {}",
