@@ -56,6 +56,11 @@ impl Mentions {
         Ok(Self { words: words.collect(), tables: table_names(&tokens), has_wildcard })
     }
 
+    /// Takes it that the statement also names these `columns`.
+    pub fn add_columns<'a>(&mut self, columns: impl IntoIterator<Item = &'a String>) {
+        self.words.extend(columns.into_iter().map(|name| name.to_lowercase()));
+    }
+
     /// Whether the statement spells out this name.
     pub fn has_name(&self, name: &str) -> bool {
         self.words.contains(&name.to_lowercase())

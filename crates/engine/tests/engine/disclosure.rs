@@ -104,6 +104,8 @@ fn no_statement_shows_the_one_claim() {
         "SELECT median(amount) FILTER (WHERE amount > 1000) FROM claims".into(),
         "SELECT sum(x) FROM (SELECT sum(amount) FILTER (WHERE patient = 24) x FROM claims GROUP BY patient) y".into(),
         format!("SELECT sum(s) FILTER (WHERE ward = 'maternity') FROM ({by_ward}) x"),
+        "WITH c AS (SELECT CASE WHEN patient = 24 THEN amount ELSE -1 END x FROM claims) SELECT max(x) FROM c".into(),
+        "SELECT sum((SELECT sum(c.amount * id) FROM open WHERE id = 1 AND c.patient = 24)) FROM claims c".into(),
         // A withheld group, seen from another.
         format!("SELECT lag(s) OVER (ORDER BY ward), max(s) OVER () FROM ({by_ward}) x"),
         format!("WITH w AS ({by_ward}) SELECT a.ward, b.s FROM w a, w b"),
@@ -119,6 +121,52 @@ fn no_statement_shows_the_one_claim() {
         assert!(!shown.contains(SECRET) && !shown.contains('"'), "{sql}: {shown}");
     }
     assert_eq!(under(&usual(), "SELECT avg(load) FROM patients"), "");
+}
+
+#[test]
+fn a_withheld_group_never_passes_for_an_absent_one() {
+    let counts = "SELECT ward, count(*) n FROM patients GROUP BY 1";
+    for inner in [
+        counts.into(),
+        format!("{counts} ORDER BY 1"),
+        format!("{counts} ORDER BY 2 LIMIT 3"),
+        format!("{counts} UNION ALL SELECT 'x', 0"),
+    ] {
+        let sql = format!(
+            "SELECT coalesce(n, 0) FROM (VALUES ('surgery'), ('maternity')) w (ward) LEFT JOIN ({inner}) x USING (ward)"
+        );
+        assert_eq!(under(&usual(), &sql), "12", "{sql}");
+    }
+}
+
+#[test]
+fn no_function_passes_on_the_values_that_protected_rows_have_chosen() {
+    for sql in [
+        "SELECT string_agg(id) FROM open JOIN claims ON patient = id WHERE amount = 300",
+        "SELECT string_agg(id) FROM open WHERE id IN (SELECT patient FROM claims WHERE amount = 300)",
+        "SELECT max(id) FROM open JOIN claims ON patient = id",
+        "SELECT DISTINCT first_value(id) OVER (ORDER BY amount DESC) FROM open JOIN claims ON patient = id",
+        // Equalities that do not hold for the rows that remain.
+        "WITH c AS (SELECT *, 99 k FROM claims) SELECT string_agg(amount) FROM c WHERE NOT EXISTS (SELECT 1 WHERE patient = k) GROUP BY k",
+        "SELECT string_agg(name) FROM patients CROSS JOIN open a LEFT JOIN open b ON patient = a.id GROUP BY a.id",
+        "SELECT DISTINCT v FROM (SELECT t, max(x) OVER (PARTITION BY k) v FROM (SELECT patient k, name x, 1 t FROM patients UNION ALL SELECT 3, NULL, 2 FROM claims) u) y WHERE t = 2",
+    ] {
+        assert!(under(&usual(), sql).contains("allows only aggregates"), "{sql}");
+    }
+    assert_eq!(
+        under(
+            &usual(),
+            "SELECT count(DISTINCT CASE WHEN amount > 1000 THEN patient ELSE 0 END) FROM claims"
+        ),
+        ""
+    );
+    for sql in [
+        "SELECT max(n), median(n) FROM (SELECT row_number() OVER (PARTITION BY patient ORDER BY amount) n FROM claims) x",
+        "SELECT count((SELECT max(name) FROM patients p WHERE p.patient = c.patient)) FROM claims c",
+        "SELECT count(x) FROM (SELECT lag(amount) OVER (PARTITION BY patient) x FROM claims c WHERE patient IN (SELECT patient FROM patients)) y",
+    ] {
+        assert_eq!(under(&usual(), sql), answer(&tables(), sql), "{sql}");
+    }
 }
 
 #[test]
@@ -218,6 +266,8 @@ fn a_column_that_is_only_for_joining_can_be_neither_shown_nor_tested() {
         format!("SELECT count(DISTINCT patient), sum(amount) FROM {JOINED}"),
         "SELECT count(*) FROM patients WHERE patient IN (SELECT patient FROM claims)".into(),
         "SELECT count(*) FROM open LEFT JOIN patients ON id = patient WHERE patient IS NULL".into(),
+        "SELECT count(*) FROM (SELECT patient FROM patients UNION SELECT patient FROM claims) u JOIN claims USING (patient)".into(),
+        "SELECT count(*) FROM patients JOIN open ON sha256(replace(CAST(patient AS TEXT), '-', '') || '|') = sha256(concat(id, '|'))".into(),
         "SELECT count(*) FROM patients a JOIN patients b USING (patient)".into(),
         format!("SELECT max(n) FROM (SELECT patient, count(*) n FROM {JOINED} GROUP BY patient) x"),
         "SELECT count(*) FROM patients JOIN open ON trim(CAST(patient AS TEXT)) = CAST(id AS TEXT)"
@@ -234,6 +284,11 @@ fn a_column_that_is_only_for_joining_can_be_neither_shown_nor_tested() {
         "SELECT name FROM patients WHERE nullif(patient, 24) IS NULL".into(),
         "SELECT name FROM patients JOIN (VALUES (24)) v (k) ON patient = k".into(),
         "SELECT name FROM patients JOIN open ON patient < id".into(),
+        "SELECT count(*) FROM patients GROUP BY patient = 24".into(),
+        "SELECT name FROM patients JOIN open ON patient = CASE WHEN id = 0 THEN 24 END".into(),
+        "SELECT k FROM patients, (VALUES (24)) v (k), open WHERE patient = k + 0 * id".into(),
+        "SELECT count(*) FROM (SELECT patient FROM patients INTERSECT SELECT 24) x".into(),
+        "SELECT max(label) FROM (SELECT patient k, NULL label FROM patients UNION ALL SELECT id, id FROM open) u GROUP BY k HAVING count(*) > 1".into(),
         "SELECT name FROM patients ORDER BY patient".into(),
         "SELECT max(patient) FROM patients".into(),
         "SELECT count(*) FILTER (WHERE patient = 24) FROM patients".into(),

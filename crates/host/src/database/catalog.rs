@@ -133,7 +133,11 @@ impl Catalog {
         on_batch: OnBatch<'_>,
         watch: Watch<'_>,
     ) -> Result<()> {
-        let mentions = &Mentions::of(&sql.text)?;
+        let mut mentions = Mentions::of(&sql.text)?;
+        mentions.add_columns(
+            self.rules.iter().flat_map(|(_, rules)| rules.person.iter().chain(&rules.join_only)),
+        );
+        let mentions = &mentions;
         let options = &self.options.within(runtime.settings().memory_bytes);
         let (mut mapped, mut files, mut unread, mut columns) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());

@@ -2,6 +2,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::format;
+use alloc::vec::Vec;
 
 use sealstone_protocol::sql::TableInfo;
 
@@ -14,6 +15,7 @@ pub(super) fn check(lineage: &Lineage, declared: Origins, tables: &[&TableInfo<(
     let used = lineage.uses.iter().filter_map(|(clause, origins)| {
         let place = match clause {
             Clause::Key | Clause::Count => return None,
+            Clause::ComputedKey => "in a key that is computed",
             Clause::Condition => "in a condition",
             Clause::Sum | Clause::Choice => {
                 "in an aggregate other than count, or a window function"
@@ -45,14 +47,13 @@ pub(super) fn check(lineage: &Lineage, declared: Origins, tables: &[&TableInfo<(
 /// The `declared` columns and all that a join gives their values, each with the declared one.
 fn with_partners(lineage: &Lineage, declared: Origins) -> BTreeMap<Origin, Origin> {
     let mut restricted = BTreeMap::from_iter(declared.into_iter().map(|origin| (origin, origin)));
+    let joined = Vec::from_iter(lineage.joins.iter().map(|[a, b]| a | b));
     let mut known = 0;
     while known < restricted.len() {
         known = restricted.len();
-        for sides in &lineage.joins {
-            if let Some(&cause) = sides.iter().flatten().find_map(|origin| restricted.get(origin)) {
-                for &origin in sides.iter().flatten() {
-                    restricted.entry(origin).or_insert(cause);
-                }
+        for matched in joined.iter().chain(&lineage.merged) {
+            if let Some(&cause) = matched.iter().find_map(|origin| restricted.get(origin)) {
+                matched.iter().for_each(|&origin| _ = restricted.entry(origin).or_insert(cause));
             }
         }
     }

@@ -3,6 +3,8 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
+use sealstone_columnar::Type;
+
 use crate::Query;
 use crate::expr::{ColumnId, Comparison, Expr, Function, Op};
 use crate::plan::{Aggregate, JoinKind, Node, Plan};
@@ -21,9 +23,23 @@ pub struct Value {
     pub aggregated: Origins,
     /// Whether there is an aggregate in it, which can be of no column.
     pub has_aggregate: bool,
-    /// Whether it is more than a copy of the values of `shown`.
-    is_computed: bool,
+    form: Form,
 }
+
+/// How far a value is from those of the columns that it shows.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Form {
+    #[default]
+    Copied,
+    /// As keys are before they are matched.
+    Normalised,
+    /// It may test them, or be a value that the statement has chosen.
+    Computed,
+}
+
+/// The functions that normalise keys. So does a replacement by nothing.
+const NORMALISING: [&str; 10] =
+    ["||", "lower", "upper", "trim", "ltrim", "rtrim", "lpad", "strip_accents", "sha256", "md5"];
 
 /// Where a column is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +48,8 @@ pub enum Clause {
     Condition,
     /// As a key of groups or of a window's partitions.
     Key,
+    /// In such a key that is more than its values.
+    ComputedKey,
     /// In a count of its values.
     Count,
     /// In a sum, or what is made of sums.
@@ -51,6 +69,8 @@ pub struct Lineage {
     pub uses: BTreeMap<Clause, Origins>,
     /// The sides of each equality that joins.
     pub joins: BTreeSet<[Origins; 2]>,
+    /// The columns that are one key of groups or partitions together, and so are matched as in a join.
+    pub(super) merged: BTreeSet<Origins>,
     /// The columns of its result.
     pub outputs: Vec<Value>,
     /// The ways in which it groups rows. A count of just some of a group's rows is one more.
@@ -63,7 +83,7 @@ impl Value {
         self.shown.extend(&other.shown);
         self.aggregated.extend(&other.aggregated);
         self.has_aggregate |= other.has_aggregate;
-        self.is_computed |= other.is_computed;
+        self.form = self.form.max(other.form);
     }
 }
 
@@ -99,7 +119,7 @@ impl Lineage {
             Node::Join(join) => {
                 join.predicates.iter().for_each(|one| self.test(one));
                 if let JoinKind::Mark(mark) = join.kind {
-                    self.columns.insert(mark, Value { is_computed: true, ..Value::default() });
+                    self.columns.insert(mark, Value { form: Form::Computed, ..Value::default() });
                 }
             }
             Node::Project(columns) => {
@@ -120,17 +140,18 @@ impl Lineage {
                 self.groupings += usize::from(is_of_sets);
             }
             Node::Window(window) => {
-                window.partition.iter().for_each(|key| self.note(Clause::Key, key));
-                window.order.iter().for_each(|key| self.note(Clause::Order, &key.expr));
+                window.partition.iter().for_each(|key| self.key(key));
+                let order = window.order.iter().filter(|key| !window.partition.contains(&key.expr));
+                order.for_each(|key| self.note(Clause::Order, &key.expr));
                 for column in &window.columns {
                     column.args.iter().for_each(|arg| self.note(Clause::Choice, arg));
                     self.define(column.id, &column.args);
-                    self.columns.entry(column.id).or_default().is_computed = true;
+                    self.columns.entry(column.id).or_default().form = Form::Computed;
                 }
             }
             Node::Aggregate { keys, aggregates } => {
                 for (id, key) in keys {
-                    self.note(Clause::Key, key);
+                    self.key(key);
                     self.define(*id, [key]);
                 }
                 aggregates.iter().for_each(|aggregate| self.aggregate(aggregate));
@@ -147,14 +168,33 @@ impl Lineage {
         if let Some(id) = expr.as_column() {
             return self.columns.get(&id).cloned().unwrap_or_default();
         }
+        let is_empty = |expr: &Expr| expr.text() == Some(&[]);
+        let removes = expr.args.last().is_some_and(is_empty);
+        let form = match expr.op {
+            Op::Cast { .. } if expr.kind != Type::Boolean => Form::Copied,
+            Op::Coalesce => Form::Copied,
+            Op::Call(function) if NORMALISING.contains(&function.names[0]) => Form::Normalised,
+            Op::Call(function) if function.names[0] == "replace" && removes => Form::Normalised,
+            _ if expr.is_null() => Form::Copied,
+            _ if is_empty(expr) => Form::Normalised,
+            _ => Form::Computed,
+        };
         let mut value = Value::default();
-        expr.args.iter().for_each(|arg| value.add(&self.value(arg)));
+        let args = expr.args.iter().filter(|arg| form != Form::Normalised || !arg.is_literal());
+        args.for_each(|arg| value.add(&self.value(arg)));
         // That a row has no match is told by a key that is NULL, which shows no key.
-        if expr.op == Op::IsNull && !value.is_computed {
+        if expr.op == Op::IsNull && value.form == Form::Copied {
             value.shown.clear();
         }
-        let is_copy = expr.is_null() || matches!(expr.op, Op::Cast { .. } | Op::Coalesce);
-        Value { is_computed: value.is_computed || !is_copy, ..value }
+        Value { form: form.max(value.form), ..value }
+    }
+
+    fn key(&mut self, key: &Expr) {
+        self.note(Clause::Key, key);
+        match self.value(key) {
+            Value { form: Form::Computed, .. } => self.note(Clause::ComputedKey, key),
+            value => _ = self.merged.insert(value.shown),
+        }
     }
 
     fn define<'e>(&mut self, id: ColumnId, exprs: impl IntoIterator<Item = &'e Expr>) {
@@ -183,9 +223,14 @@ impl Lineage {
         let (left, right) = (self.value(a), self.value(b));
         let shares_table =
             left.shown.iter().any(|one| right.shown.iter().any(|other| one.0 == other.0));
-        let is_self_join = left.shown == right.shown && !left.is_computed && !right.is_computed;
-        let has_columns = !left.shown.is_empty() && !right.shown.is_empty();
-        (has_columns && (is_self_join || !shares_table)).then_some([left.shown, right.shown])
+        let is_self_join = left.shown.is_subset(&right.shown) || right.shown.is_subset(&left.shown);
+        let is_join = match left.form.max(right.form) {
+            _ if left.shown.is_empty() || right.shown.is_empty() => false,
+            Form::Copied => is_self_join || !shares_table,
+            Form::Normalised => !shares_table,
+            Form::Computed => false,
+        };
+        is_join.then_some([left.shown, right.shown])
     }
 
     fn aggregate(&mut self, Aggregate { id, function, input, .. }: &Aggregate) {
@@ -197,9 +242,9 @@ impl Lineage {
             self.note(Clause::Condition, filter);
             counted = value;
         }
-        let Value { shown, mut aggregated, is_computed, .. } = self.value(counted);
+        let Value { shown, mut aggregated, form, .. } = self.value(counted);
         let clause = match function {
-            Function::Count if is_computed => Clause::Condition,
+            Function::Count if form == Form::Computed => Clause::Condition,
             Function::Count => Clause::Count,
             Function::Min | Function::Max => Clause::Choice,
             _ => Clause::Sum,
@@ -207,7 +252,7 @@ impl Lineage {
         self.note(clause, counted);
         aggregated.extend(shown);
         let value =
-            Value { shown: Origins::new(), aggregated, has_aggregate: true, is_computed: true };
+            Value { shown: Origins::new(), aggregated, has_aggregate: true, form: Form::Computed };
         self.columns.insert(*id, value);
     }
 }

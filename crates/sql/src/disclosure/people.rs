@@ -8,7 +8,7 @@ use sealstone_columnar::Type;
 
 use super::trace::{Scans, Use};
 use crate::Columns;
-use crate::expr::{ENOUGH_PEOPLE, Expr, Op};
+use crate::expr::{ColumnId, ENOUGH_PEOPLE, Expr, Op};
 use crate::plan::Plan;
 
 /// Some of the people behind a row, all from one use of one table.
@@ -33,6 +33,10 @@ enum Demand {
 pub(super) struct Coverage {
     pub(super) sources: Vec<Source>,
     demands: Vec<Demand>,
+    /// In a subquery, those of which all rows have the one person that a column of an outer query has.
+    pub(super) fixed: Vec<(Use, ColumnId)>,
+    /// Whether some rows may have been withheld already.
+    pub(super) is_partial: bool,
 }
 
 impl Source {
@@ -65,15 +69,21 @@ impl Demand {
 
 impl Coverage {
     pub(super) fn of(source: Source) -> Self {
-        Self { sources: vec![source], demands: vec![Demand::Source(0)] }
+        Self { sources: vec![source], demands: vec![Demand::Source(0)], ..Self::default() }
+    }
+
+    /// Of rows that have passed the threshold.
+    pub(super) fn partial() -> Self {
+        Self { is_partial: true, ..Self::default() }
     }
 
     /// Of rows that come from any one of `branches`.
     pub(super) fn any_of(branches: impl IntoIterator<Item = Self>) -> Self {
         let (mut all, mut options) = (Self::default(), Vec::new());
-        for branch in branches.into_iter().filter(|branch| !branch.is_empty()) {
+        for branch in branches {
+            let is_option = !branch.is_empty();
             all = all.and(branch);
-            options.push(Demand::All(core::mem::take(&mut all.demands)));
+            options.extend(is_option.then(|| Demand::All(core::mem::take(&mut all.demands))));
         }
         all.demands.extend((!options.is_empty()).then_some(Demand::Any(options)));
         all
@@ -84,6 +94,8 @@ impl Coverage {
         other.demands.iter_mut().for_each(|demand| demand.shift(self.sources.len()));
         self.sources.append(&mut other.sources);
         self.demands.append(&mut other.demands);
+        self.fixed.append(&mut other.fixed);
+        self.is_partial |= other.is_partial;
         self
     }
 
@@ -98,6 +110,13 @@ impl Coverage {
 
     pub(super) fn scans(&self) -> Scans {
         BTreeSet::from_iter(self.sources.iter().map(|source| source.scan))
+    }
+
+    /// A source in which rows can have different people, even if they have the same of those that are `identified`.
+    pub(super) fn varying(&self, identified: &Scans) -> Option<&Source> {
+        let is_fixed =
+            |scan| identified.contains(&scan) || self.fixed.iter().any(|fixed| fixed.0 == scan);
+        self.sources.iter().find(|source| !is_fixed(source.scan))
     }
 
     /// Makes each source a column of `plan`, so that it can be stored, or become NULL with its row.

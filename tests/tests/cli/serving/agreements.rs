@@ -135,6 +135,7 @@ fn a_rehearsal_keeps_to_the_rules_and_the_bounds() {
     let all = folder.output("query SELECT~ward,count(*)~n~FROM~patients~JOIN~claims~USING~(patient)~GROUP~BY~1~ORDER~BY~1 --tables .");
     assert!(all.contains("maternity,16\n"));
     assert_eq!(folder.output(&format!("{rehearsal}2024-01-01")), all.replace("maternity,16\n", ""));
+    assert!(folder.output("check study.toml --run largest --tables .").contains("\n2025,"));
     for wrong in ["2023-12-31", "2024-1-1", "2025"] {
         assert!(
             folder

@@ -191,8 +191,10 @@ fn two_owners_run_a_study_through_a_refresh_a_restart_and_a_revocation() {
         study.run("hospital", "grant --revoke").unwrap();
         assert!(ask(&study, 2016).unwrap_err().contains("hospital has not granted"));
 
-        let [hospital, revocation] = ["grant", "revocation"]
-            .map(|event| [27, 604].map(|rows| format!("{event} hospital {rows}")).join("; "));
+        let [hospital, revocation] =
+            [("grant", [27, 604]), ("revocation", [604, 27])].map(|(event, tables)| {
+                tables.map(|rows| format!("{event} hospital {rows}")).join("; ")
+            });
         let all = format!(
             "{hospital}; grant insurer 1267; {}; {}; grant insurer 1200; refusal analyst costs year=2015; {hospital}; {}; \
              grant insurer 1200; {hospital}; {}; {revocation}; refusal analyst costs year=2016",
