@@ -1,6 +1,7 @@
 //! Fills the rows of an oblivious join from two tables, and reads the columns that it has carried.
 
 use alloc::collections::BTreeMap;
+use alloc::collections::btree_map::Entry;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -54,8 +55,8 @@ impl Join {
             let table = tables[plan.sides[side].table];
             let mut columns = BTreeMap::new();
             for column in plan.sides[side].read.iter().copied().chain(threshold.person(side)) {
-                if !columns.contains_key(&column) {
-                    columns.insert(column, Fixed::new(table, column, settings)?);
+                if let Entry::Vacant(place) = columns.entry(column) {
+                    place.insert(Fixed::new(table, column, settings)?);
                 }
             }
             Ok(Loaded { rows: table.info().rows, columns })

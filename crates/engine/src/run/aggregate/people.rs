@@ -14,7 +14,8 @@ use crate::evaluate::{Batch, Evaluator};
 
 /// The fingerprint of a row that names no person.
 const UNKNOWN: u64 = 0;
-const _: () = assert!(ENOUGH_PEOPLE.len() % size_of::<u64>() != 0, "it must be no list of people");
+const _: () =
+    assert!(!ENOUGH_PEOPLE.len().is_multiple_of(size_of::<u64>()), "it must be no list of people");
 
 pub(super) struct People {
     threshold: u32,
