@@ -51,11 +51,13 @@ impl Shares {
     /// Larger morsels and tables gain nothing, since they have left the processor's cache.
     const MAX_TASK_BYTES: usize = 8 << 20;
     const MIN_TASK_BYTES: usize = 64 << 10;
+    /// A task has one of so many parts of a thread's budget, within those bounds.
+    const PARTS: usize = 32;
 
     /// Half is retained. The workers have the rest, with room for their buffers to double.
     fn of(budget_bytes: usize, threads: usize) -> Self {
-        let task_bytes =
-            (budget_bytes / 32 / threads).clamp(Self::MIN_TASK_BYTES, Self::MAX_TASK_BYTES);
+        let task_bytes = (budget_bytes / Self::PARTS / threads)
+            .clamp(Self::MIN_TASK_BYTES, Self::MAX_TASK_BYTES);
         Self { retained_bytes: budget_bytes / 2, task_bytes }
     }
 }
@@ -93,6 +95,12 @@ impl<'a> Settings<'a> {
 
     pub(crate) fn shares(&self) -> Shares {
         self.shares.unwrap_or(Shares::of(self.budget_bytes(), self.workers()))
+    }
+
+    /// How many times a task's size the budget would allow, were it not for the processor's cache.
+    pub(crate) fn tasks_per_share(&self) -> usize {
+        let share = self.budget_bytes() / Shares::PARTS / self.workers();
+        self.shares.map_or((share / Shares::MAX_TASK_BYTES).max(1), |_| 1)
     }
 
     /// Of the workers' half of the budget, one half is for reading tables and one for all else.

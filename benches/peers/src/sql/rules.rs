@@ -27,6 +27,13 @@ const GROUPINGS: [(&str, &str); 4] = [
     ("200,000 groups", "l_partkey"),
 ];
 
+/// The scale, and the peer whose answers ours must match.
+fn reference(data: &Data<'_>, options: &Options) -> Result<(f64, Engine)> {
+    let scale = 1.0 / f64::from(options.shrink);
+    let files = data.originals(scale)?;
+    Ok((scale, Engine::start(Peer::Duckdb, &files, Tables::InFiles, options.threads(), options)?))
+}
+
 fn expected(duckdb: &Engine, name: &str, text: String) -> Result<Expected> {
     duckdb.rows(&Statement { name: name.into(), text }).map(Expected::InAnyOrder)
 }
@@ -58,14 +65,7 @@ pub(crate) fn thresholds(options: &Options) -> Result<Vec<Outcome>> {
     let wanted =
         Vec::from_iter(GROUPINGS.map(workload).into_iter().filter(|one| options.wants(&one.name)));
     let (Some(data), [_, ..]) = (Data::open(options)?, &wanted[..]) else { return Ok(Vec::new()) };
-    let scale = 1.0 / f64::from(options.shrink);
-    let duckdb = Engine::start(
-        Peer::Duckdb,
-        &data.originals(scale)?,
-        Tables::InFiles,
-        options.threads(),
-        options,
-    )?;
+    let (scale, duckdb) = reference(&data, options)?;
     let tables = Encrypted {
         tables: ["orders", "lineitem"].map(String::from).into(),
         ..data.encrypted(scale)?
@@ -102,14 +102,7 @@ pub(crate) fn oblivious(options: &Options) -> Result<Vec<Outcome>> {
     let keys = keys.map(|(kind, key)| (format!("Oblivious: {kind} key"), key));
     let wanted = Vec::from_iter(keys.into_iter().filter(|(name, _)| options.wants(name)));
     let (Some(data), [_, ..]) = (Data::open(options)?, &wanted[..]) else { return Ok(Vec::new()) };
-    let scale = 1.0 / f64::from(options.shrink);
-    let duckdb = Engine::start(
-        Peer::Duckdb,
-        &data.originals(scale)?,
-        Tables::InFiles,
-        options.threads(),
-        options,
-    )?;
+    let (scale, duckdb) = reference(&data, options)?;
     let tables = data.uncompressed(scale, ["customer", "orders"].map(String::from).into())?;
 
     let contest = |(name, key): &(String, &str)| {

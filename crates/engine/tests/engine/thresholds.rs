@@ -13,12 +13,14 @@ use crate::spilling::TestDisk;
 use crate::statements::Random;
 use crate::tables::{Cell, Table, query, query_under, sorted, table, threshold};
 
+type Cells = [Option<i128>; 3];
+
 /// A person, a key to group by, and a value.
 const COLUMNS: [&str; 3] = ["p", "g", "v"];
 
 #[derive(Clone, Default)]
 struct Row {
-    cells: [Option<i128>; 3],
+    cells: Cells,
     /// For each use of a table, the people who are behind it. `None` is a row without one.
     behind: BTreeMap<usize, BTreeSet<Option<i128>>>,
 }
@@ -31,7 +33,7 @@ impl Row {
             .for_each(|(&scan, people)| self.behind.entry(scan).or_default().extend(people));
     }
 
-    fn covering<'a>(cells: [Option<i128>; 3], rows: impl IntoIterator<Item = &'a Self>) -> Self {
+    fn covering<'a>(cells: Cells, rows: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut row = Self { cells, ..Self::default() };
         rows.into_iter().for_each(|other| row.add_people_of(other));
         row
@@ -129,7 +131,7 @@ impl Generator<'_> {
         };
         let matches = |a: &Row| Vec::from_iter(rights.iter().filter(|b| is_match(a, b)));
         let (subquery, kind) = (format!("FROM ({right}) b WHERE {on}"), self.random.below(7));
-        let each = |cells: &dyn Fn(&Row, usize) -> Option<[Option<i128>; 3]>| {
+        let each = |cells: &dyn Fn(&Row, usize) -> Option<Cells>| {
             let row = |a| {
                 Some(Row::covering(cells(a, matches(a).len())?, matches(a).into_iter().chain([a])))
             };
@@ -256,7 +258,7 @@ fn many_groups_and_large_thresholds_are_counted_exactly_across_workers_and_spill
     const ROWS: i128 = 60_000;
     let context = Context::default();
     for (people, groups, task_bytes) in
-        [(3, 9000, 8 << 20), (10, 2500, 64 << 10), (1000, 24, 64 << 10)]
+        [(3, 9000, 8 << 20), (10, 2500, 64 << 10), (11, 2300, 64 << 10), (1000, 24, 64 << 10)]
     {
         let random = &mut Random(people.into());
         let rows = Vec::from_iter((0..ROWS).map(|_| {

@@ -4,6 +4,7 @@
 //! fingerprint would count as one, which can only withhold a group.
 
 use alloc::sync::Arc;
+use core::hint::black_box;
 
 use sealstone_columnar::{Array, Column, Growing, Span, Text, Values, Vector};
 use sealstone_operators::{Context, Memory};
@@ -17,6 +18,10 @@ const UNKNOWN: u64 = 0;
 const _: () =
     assert!(!ENOUGH_PEOPLE.len().is_multiple_of(size_of::<u64>()), "it must be no list of people");
 
+/// The people after a group's first who share a cache line. That is all that the default threshold keeps.
+const LINE: usize = 8;
+const CACHED_LINES: usize = 1024;
+
 pub(super) struct People {
     threshold: u32,
     /// Whether its input has sets, and not single people.
@@ -25,8 +30,9 @@ pub(super) struct People {
     levels: Growing<u32>,
     /// The groups that have enough.
     full: usize,
-    /// The first person of each group. Many groups have no other.
-    firsts: Growing<u64>,
+    /// The first person of each group, and once it has a second, the index of its line. Many never do.
+    heads: Growing<[u64; 2]>,
+    lines: Growing<[u64; LINE]>,
     /// Each later person, and their group.
     later: Growing<[u64; 2]>,
     /// Open addressing on the [`pair`] of each of those, with zero for a free slot.
@@ -56,7 +62,8 @@ impl People {
             merges,
             levels: Growing::new(memory)?,
             full: 0,
-            firsts: Growing::new(memory)?,
+            heads: Growing::new(memory)?,
+            lines: Growing::new(memory)?,
             later: Growing::new(memory)?,
             slots: Growing::new(memory)?,
         })
@@ -64,7 +71,10 @@ impl People {
 
     pub(super) fn bytes(&self) -> usize {
         // Beside their entry, a later person has from two to four slots.
-        size_of_val(&*self.levels) + size_of_val(&*self.firsts) + 3 * size_of_val(&*self.later)
+        size_of_val(&*self.levels)
+            + size_of_val(&*self.heads)
+            + size_of_val(&*self.lines)
+            + 3 * size_of_val(&*self.later)
     }
 
     /// Gives the people that `input` has for the rows of `batch` to the groups `ids`, which are below `groups`.
@@ -80,7 +90,7 @@ impl People {
             return Ok(());
         }
         self.levels.pad(groups, 0)?;
-        self.firsts.pad(groups, UNKNOWN)?;
+        self.heads.pad(groups, [UNKNOWN, 0])?;
         let (pool, levels) = (&evaluator.pool, &*self.levels);
         let are_full =
             pool.collect(ids.iter().map(|&id| u8::from(levels[id as usize] > self.threshold)))?;
@@ -97,6 +107,11 @@ impl People {
 
     fn add_values(&mut self, ids: &[u32], values: &Vector<'_>) -> Result<()> {
         let cells = values.as_narrow().expect("neither a fingerprint nor text is wide");
+        if self.lines.len() > CACHED_LINES {
+            // A first look at every row's line lets their cache misses overlap.
+            let line = |&id: &u32| self.lines.get(self.heads[id as usize][1] as usize);
+            black_box(ids.iter().filter_map(line).fold(0, |all, line| all ^ line[0]));
+        }
         for (row, (&id, &cell)) in ids.iter().zip(cells).enumerate() {
             let group = id as usize;
             if values.valid.as_ref().is_some_and(|valid| valid[row] == 0) {
@@ -124,13 +139,21 @@ impl People {
 
     #[inline(always)]
     fn add_person(&mut self, group: usize, person: u64) -> Result<()> {
-        let level = self.levels[group];
-        if person == UNKNOWN || person == self.firsts[group] || level > self.threshold {
+        let (level, [first, line]) = (self.levels[group], &mut self.heads[group]);
+        if person == UNKNOWN || level > self.threshold || person == *first {
             return Ok(());
         }
+        if level == 2 {
+            *line = self.lines.len() as u64;
+            self.lines.push([UNKNOWN; LINE])?;
+        }
         if level == 1 {
-            self.firsts[group] = person;
-        } else {
+            *first = person;
+        } else if self.lines[*line as usize].contains(&person) {
+            return Ok(());
+        } else if let Some(place) = self.lines[*line as usize].get_mut(level as usize - 2) {
+            *place = person;
+        } else if self.threshold as usize > LINE + 2 {
             if self.slots.len() <= 2 * self.later.len() {
                 self.grow()?;
             }
@@ -156,31 +179,36 @@ impl People {
     pub(super) fn finish(&mut self, groups: usize, context: &Context<'_>) -> Result<Column> {
         let memory = context.memory();
         self.levels.pad(groups, 0)?;
-        self.firsts.pad(groups, UNKNOWN)?;
+        self.heads.pad(groups, [UNKNOWN, 0])?;
         let (mut spans, mut bytes) =
             (Growing::with_capacity(groups, memory)?, Growing::new(memory)?);
         let mut validity = Growing::with_capacity(groups, memory)?;
-        for (&level, first) in self.levels.iter().zip(&mut *self.firsts) {
+        for (&level, [first, line]) in self.levels.iter().zip(&mut *self.heads) {
             let start = bytes.len();
             if level > self.threshold {
                 bytes.extend(ENOUGH_PEOPLE)?;
             } else if level > 1 {
-                bytes.append(8 * (level as usize - 1))?[..8].copy_from_slice(&first.to_ne_bytes());
+                let lined = self.lines.get(*line as usize).into_iter().flatten();
+                let places = bytes.append(8 * (level as usize - 1))?.as_chunks_mut().0;
+                for (place, person) in places.iter_mut().zip([&*first].into_iter().chain(lined)) {
+                    *place = person.to_ne_bytes();
+                }
             }
             spans.push(Span::new(start, bytes.len() - start)?)?;
             validity.push(u8::from(level > 0))?;
             // From here on, it is where the group's next person goes.
-            *first = start as u64 + 8;
+            *first = (start + 8 * (1 + LINE)) as u64;
         }
         for &[person, group] in &*self.later {
             if self.levels[group as usize] <= self.threshold {
-                let next = &mut self.firsts[group as usize];
+                let next = &mut self.heads[group as usize][0];
                 bytes[*next as usize..][..8].copy_from_slice(&person.to_ne_bytes());
                 *next += 8;
             }
         }
         self.levels.truncate(0);
-        self.firsts.truncate(0);
+        self.heads.truncate(0);
+        self.lines.truncate(0);
         self.later.truncate(0);
         self.slots.fill(0);
         self.full = 0;

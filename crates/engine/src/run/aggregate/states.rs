@@ -34,6 +34,7 @@ pub(super) struct States {
     accumulators: Vec<State>,
     groups: usize,
     unroll: Unroll,
+    spare_tasks: usize,
 }
 
 /// That of one aggregate.
@@ -108,14 +109,17 @@ impl States {
                 || aggregates.iter().any(|(function, _)| *function == Function::Count),
             accumulators: accumulators.collect::<Result<_>>()?,
             groups: 0,
+            spare_tasks: settings.tasks_per_share(),
             unroll: settings.unroll,
         })
     }
 
+    /// What they weigh against the size of a table. Sets of people may fill the memory that tasks leave
+    /// unused, since emptying a table makes all its groups collect their people again.
     pub(super) fn bytes(&self) -> usize {
         let bytes = self.accumulators.iter().map(|state| match state {
             State::Values(accumulator) => accumulator.bytes(),
-            State::People(people) => people.bytes(),
+            State::People(people) => people.bytes() / self.spare_tasks,
         });
         size_of_val(&*self.rows) + bytes.sum::<usize>()
     }
