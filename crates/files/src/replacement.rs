@@ -1,6 +1,6 @@
 //! A file that takes the place of another when it is complete, and leaves no trace otherwise.
 
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -25,11 +25,18 @@ pub struct Replacement(Arc<Slot>);
 impl Replacement {
     /// It gets the permissions of the file that it replaces, or else the usual ones.
     pub fn open(path: &Path) -> Result<Self> {
+        guard::check_contents(path)?;
+        Self::open_with(path, &AtomicWriteFile::options())
+    }
+
+    /// The same, for a database that is to be replaced by a copy of itself.
+    pub fn open_over_database(path: &Path) -> Result<Self> {
         Self::open_with(path, &AtomicWriteFile::options())
     }
 
     /// Only its owner can read it, whoever could read the file that it replaces.
-    pub(crate) fn open_private(path: &Path) -> Result<Self> {
+    pub fn open_private(path: &Path) -> Result<Self> {
+        guard::check_contents(path)?;
         let mut options = AtomicWriteFile::options();
         #[cfg(unix)]
         {
@@ -46,7 +53,6 @@ impl Replacement {
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         ensure!(path.is_file() || !path.exists(), "it is not a regular file");
         ensure!(!path.is_symlink(), "it is a link to nothing");
-        guard::check_contents(&path)?;
         let mut unfinished = lock(&UNFINISHED);
         let slot = Arc::new(Mutex::new(Some(options.open(path)?)));
         unfinished.retain(|slot| slot.strong_count() > 0);
@@ -77,6 +83,12 @@ impl Replacement {
             );
         }
         Ok(())
+    }
+
+    /// Writes `bytes` at `offset`.
+    pub fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        lock(&self.0).as_mut().context("interrupted")?.seek(SeekFrom::Start(offset))?;
+        self.write(bytes)
     }
 
     /// Syncs it, and gives it its name.

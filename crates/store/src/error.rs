@@ -50,6 +50,9 @@ pub enum Error {
     /// The cold store has failed to grow, read, write or sync.
     #[error("its storage has failed or is full")]
     Cold,
+    /// The cold store has no room for a change, which has not been made.
+    #[error("there is no room for the changes in the database's file")]
+    Full,
     /// The cold store of temporary segments cannot grow.
     #[error("there is no room for the statement's temporary files; free some, or set TMPDIR")]
     ScratchFull,

@@ -40,6 +40,8 @@ pub mod workloads;
 
 pub use cold::{Cold, PAGE_BYTES, Page};
 pub use error::{Error, Result};
-pub use pages::{MAGIC, Options, PaddedPage, Pages, Segment, digest_of_header};
+pub use pages::{
+    GrantName, MAGIC, NO_GRANT, Options, PaddedPage, Pages, Segment, Snapshot, digest_of_header,
+};
 pub use sealstone_crypto::Key;
 pub use sealstone_protocol::store::{Mode, Protection, Token, Usage};

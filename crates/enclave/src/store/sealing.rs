@@ -1,18 +1,20 @@
 //! A database's grant, sealed to this enclave and this processor.
 //!
 //! It is the processor's security version, a salt, the ciphertext and the tag. No other build can open
-//! it, so it has no version of its own.
+//! it, so it has no version of its own. The salt names it, and it opens only a file that has that name.
 
 use alloc::vec;
 use alloc::vec::Vec;
 
 use sealstone_crypto::{Cipher, NONCE_BYTES, Public, TAG_BYTES, Zeroizing, wipe};
-use sealstone_protocol::store::{MAX_CLIENTS, Opening, Refused, switchless};
+use sealstone_protocol::store::{MAX_CLIENTS, Opening, Refused, Role, switchless};
+use sealstone_store::GrantName;
 use sealstone_store::sqlite::Result;
 
 use crate::{CpuSvn, Platform};
 
-const _: () = assert!(MAX_CLIENTS * size_of::<Public>() + 1024 <= switchless::MAX_SEALED_BYTES);
+const _: () =
+    assert!(MAX_CLIENTS * size_of::<(Public, Role)>() + 1024 <= switchless::MAX_SEALED_BYTES);
 
 /// A key that is used once.
 pub(super) struct Sealer {
@@ -33,6 +35,10 @@ impl Sealer {
         Some(Self { cpu_svn, salt, cipher: Cipher::new(&key) })
     }
 
+    pub(super) fn name(&self) -> GrantName {
+        *self.salt.first_chunk().expect("it is longer")
+    }
+
     pub(super) fn seal(self, opening: &Opening) -> Vec<u8> {
         let mut room = Zeroizing::new(vec![0; switchless::MAX_SEALED_BYTES]);
         let text = postcard::to_slice(opening, &mut room).expect("the clients have been counted");
@@ -41,18 +47,16 @@ impl Sealer {
     }
 }
 
-pub(super) fn unseal(sealed: &mut [u8], platform: &dyn Platform) -> Result<Opening> {
+pub(super) fn unseal(sealed: &mut [u8], platform: &dyn Platform) -> Result<(Opening, GrantName)> {
     let mut open = || {
         let (cpu_svn, rest) = sealed.split_first_chunk_mut()?;
         let (salt, rest) = rest.split_first_chunk_mut()?;
         let (text, tag) = rest.split_last_chunk_mut::<TAG_BYTES>()?;
-        Sealer::derive(*cpu_svn, *salt, platform)?
-            .cipher
-            .open(&[0; NONCE_BYTES], &[], text, tag)
-            .ok()?;
+        let sealer = Sealer::derive(*cpu_svn, *salt, platform)?;
+        sealer.cipher.open(&[0; NONCE_BYTES], &[], text, tag).ok()?;
         let opening = postcard::from_bytes(text);
         wipe(text);
-        opening.ok()
+        Some((opening.ok()?, sealer.name()))
     };
     open().ok_or_else(|| {
         Refused::because(

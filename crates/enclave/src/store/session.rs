@@ -1,16 +1,20 @@
 //! One client of a database: the parts of its messages, and what it may ask.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use sealstone_crypto::channel::Channel;
 use sealstone_crypto::{Public, Zeroizing, wipe};
 use sealstone_protocol::store::switchless::{self, Standing};
-use sealstone_protocol::store::{Answer, Ask, MAX_MESSAGE_BYTES, PART_BYTES, Part, Refused, Reply};
-use sealstone_store::sqlite::{Connection, Result};
+use sealstone_protocol::store::{
+    Answer, Ask, CopyKind, MAX_MESSAGE_BYTES, PART_BYTES, Part, Refused, Reply, Role,
+};
+use sealstone_store::sqlite::{Connection, Database, Result};
+use sealstone_store::{PAGE_BYTES, Snapshot};
 use spin::mutex::SpinMutex;
 
-use super::state::DatabaseState;
+use super::state::{Admission, DatabaseState};
 use super::statements::{self, Growing};
 use crate::untrusted::SharedWords;
 use crate::{Platform, acceptor};
@@ -18,7 +22,7 @@ use crate::{Platform, acceptor};
 /// Buffers that have grown beyond this are not kept.
 const KEPT_BYTES: usize = 2 * PART_BYTES;
 
-const NOT_ADMITTED: &str = "the database has been closed, or no longer admits you";
+const NOT_ADMITTED: &str = "the database has been closed, or no longer admits you in this role";
 
 /// What a client's message is answered with.
 pub(super) struct Surroundings<'a> {
@@ -32,10 +36,11 @@ pub(super) struct Surroundings<'a> {
 pub(super) struct Session {
     /// The host, as its own client, has none.
     channel: Option<Channel>,
-    /// The opening that it has entered.
-    entered: Option<u64>,
+    entered: Option<Admission>,
     /// Made for its first statement.
     connection: Option<Connection>,
+    /// The copy that it is fetching.
+    snapshot: Option<Box<Snapshot>>,
     /// The grants and revocations that it knows of. A host could otherwise hold back a grant until after a
     /// revocation.
     known_changes: u64,
@@ -52,6 +57,7 @@ impl Session {
             channel,
             entered: None,
             connection: None,
+            snapshot: None,
             known_changes,
             incoming,
             outgoing,
@@ -77,10 +83,10 @@ impl Session {
         let peer = self.peer();
         if self
             .entered
-            .take_if(|opening| state.lock().database_for(peer, *opening).is_none())
+            .take_if(|admission| state.lock().database_for(peer, *admission).is_none())
             .is_some()
         {
-            self.connection = None;
+            (self.connection, self.snapshot) = (None, None);
             self.incoming = Vec::new();
         }
     }
@@ -132,7 +138,8 @@ impl Session {
                 buffer.shrink_to(KEPT_BYTES);
             }
         }
-        let rests = is_done && self.has_entered() && !self.is_in_transaction();
+        let rests =
+            is_done && self.has_entered() && !self.is_in_transaction() && self.snapshot.is_none();
         Some(if rests { Standing::Resting } else { Standing::Engaged })
     }
 
@@ -169,11 +176,10 @@ impl Session {
                 self.known_changes = state.changes;
                 opened
             }
-            Ask::Close => around.state.lock().close(peer).and(Ok(Answer::Done)),
+            Ask::Close => around.state.lock().close(peer).map(Answer::Closed),
             Ask::List => Ok(Answer::Granted(around.state.lock().granted_by(peer))),
             Ask::Enter { id, tokens } => {
-                self.entered = None;
-                self.connection = None;
+                (self.entered, self.connection, self.snapshot) = (None, None, None);
                 self.entered = Some(around.state.lock().enter(peer, id, &tokens)?);
                 // The host learns at once of a file that SQLite cannot open.
                 if peer.is_none() {
@@ -194,27 +200,32 @@ impl Session {
         }
     }
 
+    /// The database, if the client is still admitted to it.
+    fn database(&self, around: &Surroundings<'_>) -> Result<(Database, Admission)> {
+        let admitted = self.entered.and_then(|admission| {
+            Some((around.state.lock().database_for(self.peer(), admission)?.clone(), admission))
+        });
+        admitted.ok_or_else(|| Refused::because(NOT_ADMITTED))
+    }
+
     /// Its connection, if it is still admitted. Statements are to see the time `unix_ms`.
     fn connect(
         &mut self,
         unix_ms: Option<i64>,
         around: &Surroundings<'_>,
     ) -> Result<&mut Connection> {
-        let peer = self.peer();
-        let not_admitted = || Refused::because(NOT_ADMITTED);
-        let opening = self.entered.ok_or_else(not_admitted)?;
-        let database = around.state.lock().database_for(peer, opening).cloned();
-        let database = database.ok_or_else(not_admitted)?;
+        let (peer, (database, admission)) = (self.peer(), self.database(around)?);
         unix_ms.inspect(|&unix_ms| database.set_time(unix_ms));
         Ok(match &mut self.connection {
             Some(connection) => connection,
             absent => {
-                let connection = absent.insert(database.connect(peer.is_none())?);
+                let connection =
+                    absent.insert(database.connect_as(admission.role, peer.is_none())?);
                 let state = around.state.clone();
                 let words = around.words;
                 connection.cancel_when(move || {
                     words.load(switchless::CANCELLED) == words.load(switchless::POSTED)
-                        || state.lock().database_for(peer, opening).is_none()
+                        || state.lock().database_for(peer, admission).is_none()
                 });
                 connection
             }
@@ -230,11 +241,13 @@ impl Session {
         match ask {
             Ask::Prepare(sql) => {
                 self.connect(None, around)?.prepare(sql).map(|statement| Answer::Prepared {
-                    parameters: statement.parameters(),
+                    parameters: statement.parameter_names().collect(),
                     names: statement.names().collect(),
                 })
             }
             Ask::Run { sql, values, wants_names, unix_ms } => {
+                // A copy that has been given up is not to keep its pages.
+                self.snapshot = None;
                 let connection = self.connect(Some(unix_ms), around)?;
                 connection.start(sql, &values)?;
                 statements::fetch(connection, wants_names, rows)
@@ -245,6 +258,26 @@ impl Session {
             }
             Ask::Fetch => statements::fetch(self.connect(None, around)?, false, rows),
             Ask::Stop => statements::stop(self.connect(None, around)?),
+            Ask::Copy(kind) => {
+                let (database, admission) = self.database(around)?;
+                let is_rekey = matches!(kind, CopyKind::Rekeyed(_));
+                if self.peer().is_some() && (is_rekey || admission.role != Role::Administrator) {
+                    return Err(Refused::because(
+                        "only an administrator may copy a served database, and not under another key",
+                    ));
+                }
+                self.snapshot = Some(around.state.lock().snapshot(&database, &kind)?.into());
+                Ok(Answer::Done)
+            }
+            Ask::FetchCopy => {
+                let (database, _) = self.database(around)?;
+                let mut snapshot =
+                    self.snapshot.take().ok_or_else(|| Refused::because("no copy has begun"))?;
+                let offset = database
+                    .with_pages(|pages| pages.copy(&mut snapshot, PART_BYTES / PAGE_BYTES, rows))?;
+                self.snapshot = (!rows.is_empty()).then_some(snapshot);
+                Ok(Answer::Copied { offset, bytes: rows })
+            }
             #[cfg(not(feature = "benchmarks"))]
             Ask::Bench(_) => Err(Refused::because(sealstone_protocol::Failure::NoBenchmarks)),
             #[cfg(feature = "benchmarks")]

@@ -1,6 +1,6 @@
 //! A new database in memory, and the way by which the statements of `bench db` reach it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -81,7 +81,7 @@ pub(super) fn start(
         origin: Origin::Volatile,
         id: None,
         tokens: Vec::new(),
-        clients: BTreeSet::new(),
+        clients: BTreeMap::new(),
         is_sealed: false,
     };
     let (id, _) = session.open(opening)?;

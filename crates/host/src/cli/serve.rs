@@ -13,7 +13,7 @@ use sealstone_protocol::Size;
 use sealstone_runtime::flags::Settings;
 use sealstone_terminal::{notice, print_line};
 
-use super::db::flags::Warmth;
+use super::db::flags::{Warmth, limit_sqlite};
 use super::pairs::pair;
 use crate::audit::LogStore;
 use crate::serving::{
@@ -101,7 +101,16 @@ impl Serve {
                     limits,
                 )?
             }
-            path => serve_database(runtime, path, self.warmth.terms(), self.transport, &limits)?.0,
+            path => {
+                serve_database(
+                    limit_sqlite(runtime),
+                    path,
+                    self.warmth.terms(),
+                    self.transport,
+                    &limits,
+                )?
+                .0
+            }
         };
         if let Some(path) = &self.save_quote {
             let quote =

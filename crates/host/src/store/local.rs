@@ -1,6 +1,6 @@
 //! A database whose enclave is in this process.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
@@ -13,6 +13,7 @@ use sealstone_protocol::store::{Ask, Opening, Origin, Part, Protection, RefusalK
 use sealstone_runtime::switchless::{Backing, CallArea, ReplyBuffer, SharedCallArea, Terms};
 use sealstone_runtime::{Runtime, random_bytes};
 use sealstone_store::{PAGE_BYTES, digest_of_header};
+use tempfile::TempPath;
 
 use super::session::{Line, Session};
 use super::tokens::{TokenOptions, Tokens};
@@ -55,10 +56,13 @@ impl Drop for Local {
 }
 
 /// Where a database is, and what is known of it.
+#[derive(Clone)]
 pub(crate) struct Source<'a> {
     pub(crate) path: &'a Path,
     pub(crate) key: Key,
     pub(crate) tokens: &'a TokenOptions,
+    /// Whether it is only to be read, even if it could be written.
+    pub(crate) is_read_only: bool,
 }
 
 pub(crate) struct Opened {
@@ -101,7 +105,7 @@ pub(crate) fn open(
             origin,
             id: None,
             tokens: Vec::new(),
-            clients: BTreeSet::new(),
+            clients: BTreeMap::new(),
             is_sealed: false,
         })?;
         anyhow::Ok((
@@ -109,13 +113,13 @@ pub(crate) fn open(
             Opened {
                 session,
                 call_area,
-                is_new: origin != Origin::Existing,
+                is_new: !origin.is_in_file(),
                 replaces_another: false,
                 was_repaired,
             },
         ))
     };
-    let Some(Source { path, key, tokens: options }) = source else {
+    let Some(Source { path, key, tokens: options, is_read_only }) = source else {
         let (id, mut opened) =
             start(Backing::in_memory()?, Key::of(&*random_bytes()?), Origin::Volatile)?;
         return opened.session.enter(id, None).map(|()| opened);
@@ -132,30 +136,58 @@ pub(crate) fn open(
     };
     // With a token there must be a file: to make one would hide that it is gone.
     if options.demanded().is_some()
+        || is_read_only
         || !path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
     {
         let open = || {
-            let (id, opened) = start(Backing::open(path)?, key, Origin::Existing)?;
+            let (id, opened) = match is_read_only || is_protected(path) {
+                true => start(Backing::open_read_only(path)?, key, Origin::ReadOnly),
+                false => start(Backing::open(path)?, key, Origin::Existing),
+            }?;
             let tokens = Tokens::of(id, options)?;
             tokens.check_place(owner, id, path)?;
             enter(id, opened, tokens)
         };
         return open().with_context(|| format!("cannot open {}", path.display()));
     }
-    // It gets its name only once it is a database.
     let create = || {
-        let folder =
-            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let folder_file = File::open(folder)?;
-        let (file, unnamed) =
-            tempfile::Builder::new().prefix(".sealstone").tempfile_in(folder)?.into_parts();
+        let (file, unnamed) = Unnamed::beside(path)?;
         let (id, opened) = start(Backing::of(file)?, key, Origin::New)?;
         let tokens = Tokens::of(id, options)?;
-        unnamed.persist_noclobber(path).map_err(|failure| failure.error)?;
-        folder_file.sync_all()?;
+        unnamed.name(path)?;
         enter(id, opened, tokens)
     };
     create().with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Whether the file's permissions, or those of its mount, keep this process from writing it.
+pub(crate) fn is_protected(path: &Path) -> bool {
+    path.is_file()
+        && File::options().write(true).open(path).is_err_and(|error| {
+            matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
+        })
+}
+
+/// A new file, which gets its name only once it is a database.
+pub(super) struct Unnamed {
+    folder: File,
+    path: TempPath,
+}
+
+impl Unnamed {
+    pub(super) fn beside(path: &Path) -> Result<(File, Self)> {
+        let folder =
+            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let folder_file = File::open(folder)?;
+        let (file, path) =
+            tempfile::Builder::new().prefix(".sealstone").tempfile_in(folder)?.into_parts();
+        Ok((file, Self { folder: folder_file, path }))
+    }
+
+    pub(super) fn name(self, path: &Path) -> Result<()> {
+        self.path.persist_noclobber(path).map_err(|failure| failure.error)?;
+        Ok(self.folder.sync_all()?)
+    }
 }
 
 /// The id of the database at `path`, or `None` if that is something else. Fails unless `key` is its own.

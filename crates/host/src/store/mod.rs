@@ -25,8 +25,14 @@
 //! that you do not trust, use `sealstone serve`.
 
 #[cfg(feature = "cli")]
+pub(crate) mod copies;
+#[cfg(feature = "cli")]
+pub(crate) mod dump;
+#[cfg(feature = "cli")]
 pub(crate) mod import;
 pub(crate) mod local;
+#[cfg(feature = "cli")]
+pub(crate) mod plain;
 pub(crate) mod session;
 pub(crate) mod tokens;
 
@@ -124,6 +130,7 @@ impl Statement {
 
 impl Store {
     /// Opens the file, or creates it. `key` has 16, 24 or 32 bytes. No other store can have it open.
+    /// A file that cannot be written is opened for reading.
     ///
     /// Fails if the file is older than one that this user has opened on this machine.
     pub fn open(path: impl AsRef<Path>, key: &[u8], options: &Options) -> Result<Self, Error> {
@@ -141,7 +148,7 @@ impl Store {
         let kind = runtime.kind();
         let tokens = &TokenOptions { notices: inbox.notices(), ..options.tokens.clone() };
         let path = file.as_ref().map(|&(path, _)| path);
-        let source = file.map(|(path, key)| Source { path, key, tokens });
+        let source = file.map(|(path, key)| Source { path, key, tokens, is_read_only: false });
         let opened = local::open(source, options.protection, runtime, &options.terms)
             .map_err(Error::of_setup)?;
         if let Some(warning) = path.and_then(|path| opened.warning(path)) {
@@ -163,7 +170,7 @@ impl Store {
     /// Compiles one statement.
     pub fn prepare(&mut self, sql: &str) -> Result<Statement, Error> {
         let (parameters, columns) = self.session.prepare(sql).map_err(Error::of_statement)?;
-        Ok(Statement { sql: sql.into(), parameters, columns })
+        Ok(Statement { sql: sql.into(), parameters: parameters.len(), columns })
     }
 
     /// Runs it with `values` for its parameters, and returns how many rows it has changed.

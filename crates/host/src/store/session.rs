@@ -118,8 +118,8 @@ impl Session {
         Ok(granted)
     }
 
-    /// Returns the number of a statement's parameters, and the names of its columns.
-    pub(crate) fn prepare(&mut self, sql: &str) -> Result<(usize, Vec<String>)> {
+    /// Returns the names of a statement's parameters, and those of its columns.
+    pub(crate) fn prepare(&mut self, sql: &str) -> Result<(Vec<String>, Vec<String>)> {
         match self.ask(&Ask::Prepare(sql))? {
             Answer::Prepared { parameters, names } => Ok((parameters, names)),
             _ => bail!(UNEXPECTED),

@@ -106,6 +106,21 @@ impl Tokens {
         Ok(())
     }
 
+    /// Notes that `path` is about to hold `owner`'s database `id`, which has just been written here.
+    #[cfg(feature = "cli")]
+    pub(crate) fn adopt(
+        owner: Public,
+        id: Public,
+        token: Token,
+        path: &Path,
+        options: &TokenOptions,
+    ) -> Result<()> {
+        let options = TokenOptions { accepts_rollback: true, ..options.clone() };
+        let mut tokens = Self::of(id, &options)?;
+        tokens.keep(token)?;
+        tokens.databases(owner)?.map_or(Ok(()), |databases| databases.note_file(id, path, true))
+    }
+
     /// Keeps the token of a database that has passed the check.
     pub(crate) fn keep(&mut self, token: Token) -> Result<()> {
         let before = self.latest.replace(token);

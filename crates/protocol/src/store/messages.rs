@@ -3,7 +3,7 @@
 //! Messages are cut into [`Part`]s, and each side sends one part in turn. Between a server and its
 //! clients, each part is a frame of the channel.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt::Display;
@@ -12,7 +12,7 @@ use sealstone_crypto::{Key, Public};
 use serde::{Deserialize, Serialize};
 
 use super::bench::Step;
-use super::{MAX_VALUE_BYTES, Protection, Token, Usage, Value};
+use super::{MAX_VALUE_BYTES, Protection, Role, Token, Usage, Value};
 
 /// The most bytes in one part.
 pub const PART_BYTES: usize = 62 << 10;
@@ -43,7 +43,8 @@ impl Part<'_> {
 pub enum Ask<'a> {
     /// Opens the database, or changes who may use it. Only the identity of its key may. Answered with `Opened`.
     Open(Opening),
-    /// Has the enclave forget the key, and roll back all transactions. Only that identity may.
+    /// Has the enclave forget the key, and roll back all transactions. Only that identity may. Answered
+    /// with `Closed`.
     Close,
     /// Answered with `Granted`.
     List,
@@ -81,8 +82,23 @@ pub enum Ask<'a> {
     Fetch,
     /// Ends it.
     Stop,
+    /// Begins a copy of the last commit, which later ones do not change. Only an administrator may.
+    Copy(CopyKind),
+    /// Goes on with it. Answered with `Copied`.
+    FetchCopy,
     /// Runs part of a benchmark. A server refuses. Answered with `Measured`.
     Bench(Step),
+}
+
+/// What a copy of a database is.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum CopyKind {
+    /// A file under the same key.
+    Backup,
+    /// A file under this key. A server refuses.
+    Rekeyed(Key),
+    /// A file of ordinary SQLite.
+    Plain,
 }
 
 /// How to open a database.
@@ -99,7 +115,7 @@ pub struct Opening {
     /// States from which it must descend.
     pub tokens: Vec<Token>,
     /// Who may use it, beside the owner.
-    pub clients: BTreeSet<Public>,
+    pub clients: BTreeMap<Public, Role>,
     /// Whether the host is to be given all this, sealed, for when the enclave starts again.
     pub is_sealed: bool,
 }
@@ -110,7 +126,7 @@ pub struct Granted {
     /// Which database it is.
     pub id: Public,
     /// Who may use it, beside the owner.
-    pub clients: BTreeSet<Public>,
+    pub clients: BTreeMap<Public, Role>,
     /// Whether the host has been given a sealed copy.
     pub is_sealed: bool,
 }
@@ -120,10 +136,19 @@ pub struct Granted {
 pub enum Origin {
     /// It is in the file.
     Existing,
+    /// It is in the file, which is only to be read.
+    ReadOnly,
     /// It is new.
     New,
     /// It is new, and ends with the enclave.
     Volatile,
+}
+
+impl Origin {
+    /// Whether the database exists already.
+    pub fn is_in_file(self) -> bool {
+        matches!(self, Self::Existing | Self::ReadOnly)
+    }
 }
 
 /// What an enclave answers.
@@ -150,12 +175,14 @@ pub enum Answer<'a> {
         /// Whether one copy of its header had to be restored.
         was_repaired: bool,
     },
+    /// The database has been closed, at this commit.
+    Closed(Option<Token>),
     /// The client's own grant, if the enclave holds one.
     Granted(Option<Granted>),
     /// The statement is valid.
     Prepared {
-        /// The values that it takes.
-        parameters: usize,
+        /// The names of its parameters, as they are written. That of a bare `?` is empty.
+        parameters: Vec<String>,
         /// Those of its result's columns.
         names: Vec<String>,
     },
@@ -168,6 +195,14 @@ pub enum Answer<'a> {
         values: &'a [u8],
         /// Given once it has ended.
         effect: Option<Effect>,
+    },
+    /// The next piece of a copy.
+    Copied {
+        /// Where it belongs in the file.
+        offset: u64,
+        /// Empty once the copy is whole.
+        #[serde(serialize_with = "super::value::at_once")]
+        bytes: &'a [u8],
     },
     /// The step has run.
     Measured {

@@ -28,6 +28,18 @@ pub enum Protection {
     IntegrityOnly,
 }
 
+/// What a client of a database may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// Read all tables.
+    #[default]
+    Reader,
+    /// Also insert, update and delete rows.
+    Writer,
+    /// Also change the schema and the settings, and copy the file.
+    Administrator,
+}
+
 /// How a store uses its cache of plain pages inside the enclave, the warm store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

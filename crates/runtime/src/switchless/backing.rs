@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use memmap2::{MmapOptions, MmapRaw};
+use same_file::Handle;
 use sealstone_protocol::Span;
 use sealstone_store::PAGE_BYTES;
 
@@ -18,6 +19,7 @@ const LEAST_BYTES: u64 = 1 << 26;
 pub struct Backing {
     map: MmapRaw,
     file: Option<File>,
+    is_read_only: bool,
 }
 
 fn reserve(map: impl Fn(&mut MmapOptions) -> io::Result<MmapRaw>) -> io::Result<MmapRaw> {
@@ -30,28 +32,54 @@ fn reserve(map: impl Fn(&mut MmapOptions) -> io::Result<MmapRaw>) -> io::Result<
     }
 }
 
+fn in_use() -> io::Error {
+    io::Error::new(io::ErrorKind::ResourceBusy, "it is in use by another process")
+}
+
 impl Backing {
     /// One without a file.
     pub fn in_memory() -> Result<Self> {
-        Ok(Self { map: reserve(|options| options.map_anon().map(MmapRaw::from))?, file: None })
+        let map = reserve(|options| options.map_anon().map(MmapRaw::from))?;
+        Ok(Self { map, file: None, is_read_only: false })
     }
 
     /// One of the existing file at `path`, which it locks.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_as(path, false)
+    }
+
+    /// The same, but it leaves the file as it is, and shares it with other such backings.
+    pub fn open_read_only(path: &Path) -> Result<Self> {
+        Self::open_as(path, true)
+    }
+
+    fn open_as(path: &Path, is_read_only: bool) -> Result<Self> {
         ensure!(path.metadata()?.is_file(), "it is not a regular file");
-        Self::of(File::options().read(true).write(true).open(path)?)
+        let file = File::options().read(true).write(!is_read_only).open(path)?;
+        let handle = Handle::from_file(file.try_clone()?)?;
+        let backing = Self::lock_and_map(file, is_read_only)?;
+        // A change of key may have replaced the file just before the lock was free.
+        ensure!(handle == Handle::from_path(path)?, in_use());
+        Ok(backing)
     }
 
     /// Locks it for as long as this lives.
     pub fn of(file: File) -> Result<Self> {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!(io::Error::new(
-                io::ErrorKind::ResourceBusy,
-                "it is in use by another process"
-            )),
+        Self::lock_and_map(file, false)
+    }
+
+    fn lock_and_map(file: File, is_read_only: bool) -> Result<Self> {
+        match if is_read_only { file.try_lock_shared() } else { file.try_lock() } {
+            Err(TryLockError::WouldBlock) => bail!(in_use()),
             locked => locked?,
         }
-        Ok(Self { map: reserve(|options| options.map_raw(&file))?, file: Some(file) })
+        let map = reserve(|options| match is_read_only {
+            // Repairs of the header and migrations then stay in memory.
+            // SAFETY: no reference to the mapping is ever made, so others may change the file.
+            true => unsafe { options.map_copy(&file) }.map(MmapRaw::from),
+            false => options.map_raw(&file),
+        })?;
+        Ok(Self { map, file: Some(file), is_read_only })
     }
 
     pub(super) fn is_file(&self) -> bool {
@@ -89,7 +117,7 @@ impl Backing {
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
-        let Some(file) = &self.file else { return Ok(()) };
+        let Some(file) = self.file.as_ref().filter(|_| !self.is_read_only) else { return Ok(()) };
         // Linux has one cache for a file and its mappings.
         if cfg!(not(target_os = "linux")) {
             self.map.flush_range(0, self.map.len().min(file.metadata()?.len() as usize))?;

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use sealstone_crypto::{Key, Public};
 use sealstone_protocol::store::OpeningName;
 
-use super::header::{Root, Tree};
+use super::header::{GrantName, Root, Tree};
 use super::sealed_store::Area;
 use super::{Options, Pages, Segment};
 use crate::{Cold, Error, Result, Token};
@@ -43,6 +43,7 @@ impl<C: Cold> Pages<C> {
             pages.maps[index].load(seal, &mut pages.sealed)?;
         }
         pages.sealed.slots(Area::Durable).commit();
+        pages.data_version = pages.root.data_version;
         Ok(pages)
     }
 
@@ -58,12 +59,43 @@ impl<C: Cold> Pages<C> {
 
     /// The version of what the data holds, which is the caller's to define. A new store has 0.
     pub fn data_version(&self) -> u8 {
-        self.root.data_version
+        self.data_version
     }
 
     /// Changes that, as part of the next commit.
     pub fn set_data_version(&mut self, version: u8) {
-        self.root.data_version = version;
+        self.data_version = version;
+    }
+
+    /// The one sealed grant that may open the last commit.
+    pub fn grant(&self) -> GrantName {
+        self.root.grant
+    }
+
+    /// Makes that `grant`, for this opening's commits too. Those of any other opening name none.
+    ///
+    /// If the last commit names another, this makes one that has the same data. Changes that have not
+    /// been committed stay so, which is why it need not wait for a transaction.
+    pub fn record_grant(&mut self, grant: GrantName) -> Result<()> {
+        self.grant = grant;
+        if self.root.grant == grant {
+            return Ok(());
+        }
+        let has_changes = self.has_changes;
+        self.begin_reign()?;
+        self.has_changes = has_changes;
+        // The new slots of the lineage count as committed only after the next whole commit. Nothing
+        // writes to them until then, since an opening extends the lineage once.
+        self.guard(|pages| {
+            let lineage = Segment::LINEAGE.0;
+            for page in 0..pages.maps[lineage].pages() {
+                if let frame @ 1.. = pages.maps[lineage].entry(page).frame {
+                    pages.clean(frame)?;
+                }
+            }
+            let root = pages.save_trees(lineage)?;
+            root.write(&mut pages.sealed).map(|()| pages.root = root)
+        })
     }
 
     /// Names the last commit.
@@ -91,10 +123,8 @@ impl<C: Cold> Pages<C> {
 
     /// Makes all changes to [`Segment::DATA`] durable, or after a crash or an error, all or none.
     pub fn commit(&mut self) -> Result<Token> {
-        if self.has_changes && self.root.committer != self.sealed.sealer.opening {
-            let first_commit = (self.root.commit() + 1).to_le_bytes();
-            let reign = Reign { first_commit, opening: self.sealed.sealer.opening };
-            self.write(Segment::LINEAGE, self.len(Segment::LINEAGE), bytemuck::bytes_of(&reign))?;
+        if self.has_changes {
+            self.begin_reign()?;
         }
         self.guard(|pages| {
             if core::mem::take(&mut pages.has_changes) {
@@ -106,27 +136,47 @@ impl<C: Cold> Pages<C> {
         })
     }
 
-    fn save(&mut self, will_shrink: bool) -> Result<()> {
+    /// Adds this opening to the lineage, unless it has committed before.
+    fn begin_reign(&mut self) -> Result<()> {
+        if self.root.committer == self.sealed.sealer.opening {
+            return Ok(());
+        }
+        let first_commit = (self.root.commit() + 1).to_le_bytes();
+        let reign = Reign { first_commit, opening: self.sealed.sealer.opening };
+        self.write(Segment::LINEAGE, self.len(Segment::LINEAGE), bytemuck::bytes_of(&reign))
+    }
+
+    /// Saves the trees from the `first` on, and returns the root of a next commit that has them.
+    fn save_trees(&mut self, first: usize) -> Result<Root> {
         let mut root = Root {
             committer: self.sealed.sealer.opening,
             commit: (self.root.commit() + 1).to_le_bytes(),
+            grant: self.grant,
             ..self.root
         };
-        for (tree, map) in root.trees.iter_mut().zip(&mut self.maps) {
+        for (tree, map) in root.trees.iter_mut().zip(&mut self.maps).skip(first) {
             *tree = Tree { bytes: map.bytes.to_le_bytes(), seal: map.save(&mut self.sealed)? };
         }
-        let slots = self.sealed.slots(Area::Durable);
-        root.slots = if will_shrink { slots.end() } else { slots.cold.slots() }.to_le_bytes();
+        Ok(Root { slots: self.sealed.slots(Area::Durable).cold.slots().to_le_bytes(), ..root })
+    }
+
+    fn save(&mut self, will_shrink: bool) -> Result<()> {
+        let mut root = Root { data_version: self.data_version, ..self.save_trees(0)? };
+        if will_shrink {
+            root.slots = self.sealed.slots(Area::Durable).end().to_le_bytes();
+        }
         root.write(&mut self.sealed)?;
         self.sealed.slots(Area::Durable).commit();
-        self.root = root;
+        (self.root, self.changed_pages) = (root, 0);
         Ok(())
     }
 
     /// Moves the last pages into the gaps, in a commit of its own, and shortens the file.
     fn compact(&mut self) -> Result<()> {
         let slots = self.sealed.slots(Area::Durable);
-        if u64::from(slots.cold.slots()) <= u64::from(slots.used) * 3 / 2 + SLACK_SLOTS {
+        if u64::from(slots.cold.slots()) <= u64::from(slots.used) * 3 / 2 + SLACK_SLOTS
+            || slots.is_pinned()
+        {
             return Ok(());
         }
         // With room for a new copy of the trees.

@@ -21,7 +21,13 @@ pub(super) const COPIES: u32 = 2;
 
 /// The first bytes of a file.
 pub const MAGIC: &[u8; 16] = b"sealstone store\n";
-const VERSION: u32 = 1;
+/// Version 1 lacks [`Root::grant`]. No enclave that ignores that may open a file that has it.
+const VERSION: u32 = 2;
+
+/// Names a sealed grant. It is random, and not secret.
+pub type GrantName = [u8; 16];
+/// Stands where no sealed grant is in force. It is not zeros, which a file of version 1 has there.
+pub const NO_GRANT: GrantName = [0xff; 16];
 
 /// Numbers are little-endian.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -37,6 +43,8 @@ pub(super) struct Root {
     pub(super) trees: [Tree; 2],
     /// See [`Pages::data_version`](super::Pages::data_version).
     pub(super) data_version: u8,
+    /// See [`Pages::grant`](super::Pages::grant).
+    pub(super) grant: GrantName,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -85,18 +93,24 @@ impl Root {
     ///
     /// A crash can tear only one copy. And since both are then alike, spoiling one undoes nothing.
     pub(super) fn write<C: Cold>(&self, sealed: &mut SealedPageStore<C>) -> Result<()> {
+        let page = self.seal(&mut sealed.sealer);
+        let cold = &mut sealed.slots(Area::Durable).cold;
+        (0..COPIES).try_for_each(|slot| cold.sync().and_then(|()| cold.write(slot, &page)))
+    }
+
+    /// One copy of the header.
+    pub(super) fn seal(&self, sealer: &mut Sealer) -> Page {
         let mut page = [0; PAGE_BYTES];
         let (clear, seal, secret) = split(&mut page);
-        let protection = u32::from(sealed.sealer.protection == Protection::IntegrityOnly);
+        let protection = u32::from(sealer.protection == Protection::IntegrityOnly);
         *clear = Clear {
             magic: *MAGIC,
             version: VERSION.to_le_bytes(),
             protection: protection.to_le_bytes(),
         };
         secret[..size_of::<Self>()].copy_from_slice(bytemuck::bytes_of(self));
-        *seal = sealed.sealer.seal(bytemuck::bytes_of(clear), secret);
-        let cold = &mut sealed.slots(Area::Durable).cold;
-        (0..COPIES).try_for_each(|slot| cold.sync().and_then(|()| cold.write(slot, &page)))
+        *seal = sealer.seal(bytemuck::bytes_of(clear), secret);
+        page
     }
 
     /// Reads the later copy, and tells whether the other was not authentic. Both are alike afterwards.
@@ -128,7 +142,7 @@ impl Root {
         let (clear, seal, secret) = split(&mut page);
         match u32::from_le_bytes(clear.version) {
             _ if clear.magic != *MAGIC => return Err(Error::Foreign),
-            VERSION => {}
+            1..=VERSION => {}
             version => return Err(Error::Version(version)),
         }
         if seal.slot().is_some() || sealer.open(seal, bytemuck::bytes_of(clear), secret).is_err() {

@@ -13,7 +13,7 @@ use super::sealed_store::{Area, SealedPageStore};
 use super::seals::Seal;
 use crate::{Cold, Error, PAGE_BYTES, Result};
 
-const FANOUT: usize = PAGE_BYTES / size_of::<Seal>();
+pub(super) const FANOUT: usize = PAGE_BYTES / size_of::<Seal>();
 
 /// What is known of a page.
 #[derive(Clone, Copy, Zeroable)]
@@ -37,6 +37,12 @@ pub(super) struct Map {
 
 pub(super) fn pages_of(bytes: u64) -> Result<u32> {
     bytes.div_ceil(PAGE_BYTES as u64).try_into().map_err(|_| Error::TooLarge)
+}
+
+/// The number of seals on each level of the tree of so many pages, from 1 up.
+pub(super) fn level_lengths(pages: u32) -> impl Iterator<Item = usize> {
+    let above = |&len: &usize| (len > 1).then(|| len.div_ceil(FANOUT));
+    core::iter::successors(Some((pages as usize).div_ceil(FANOUT).max(1)), above)
 }
 
 impl Map {
@@ -78,21 +84,15 @@ impl Map {
         Ok(())
     }
 
-    /// The number of seals on each level from 1 up.
-    fn level_lengths(&self) -> impl Iterator<Item = usize> + use<> {
-        let above = |&len: &usize| (len > 1).then(|| len.div_ceil(FANOUT));
-        core::iter::successors(Some(self.runs.len().max(1)), above)
-    }
-
     /// Writes the parts of the tree that have changed, and returns its root.
     pub(super) fn save<C: Cold>(&mut self, sealed: &mut SealedPageStore<C>) -> Result<Seal> {
         let (mut changed, mut page) = (mem::take(&mut self.changed), [0; PAGE_BYTES]);
-        let height = self.level_lengths().count();
+        let height = level_lengths(self.pages()).count();
         for level in self.levels.drain(height.min(self.levels.len())..) {
             level.iter().for_each(|seal| sealed.release(self.area, seal));
         }
         self.levels.resize(height, Vec::new());
-        for (height, len) in self.level_lengths().enumerate() {
+        for (height, len) in level_lengths(self.pages()).enumerate() {
             let (below, rest) = self.levels.split_at_mut(height);
             let (level, mut above) = (&mut rest[0], BTreeSet::new());
             if level.len() != len {
@@ -130,7 +130,8 @@ impl Map {
         let take = |sealed: &mut SealedPageStore<C>, seal: &Seal| {
             seal.slot().map_or(Ok(()), |slot| sealed.slots(Area::Durable).take(slot))
         };
-        self.levels = self.level_lengths().map(|len| alloc::vec![Seal::zeroed(); len]).collect();
+        self.levels =
+            level_lengths(self.pages()).map(|len| alloc::vec![Seal::zeroed(); len]).collect();
         self.levels.last_mut().expect("there is a level")[0] = root;
         let mut page = [0; PAGE_BYTES];
         for height in (0..self.levels.len()).rev() {
@@ -167,6 +168,6 @@ impl Map {
     }
 }
 
-fn seals_in(page: &mut [u8; PAGE_BYTES]) -> &mut [Seal] {
+pub(super) fn seals_in(page: &mut [u8; PAGE_BYTES]) -> &mut [Seal] {
     bytemuck::cast_slice_mut(&mut page[..FANOUT * size_of::<Seal>()])
 }

@@ -4,9 +4,11 @@ mod commit;
 mod header;
 mod map;
 mod paging;
+mod room;
 mod sealed_store;
 mod seals;
 mod slots;
+mod snapshot;
 mod warm;
 
 use alloc::sync::Arc;
@@ -21,10 +23,11 @@ use sealstone_protocol::store::DEFAULT_WARM_BYTES;
 
 use crate::{Cold, Error, Mode, PAGE_BYTES, Protection, Result, Usage};
 use header::Root;
-pub use header::{MAGIC, digest_of_header};
+pub use header::{GrantName, MAGIC, NO_GRANT, digest_of_header};
 use map::{Map, pages_of};
 use sealed_store::{Area, SealedPageStore};
 use seals::Sealer;
+pub use snapshot::Snapshot;
 pub use warm::PaddedPage;
 use warm::Warm;
 
@@ -65,7 +68,7 @@ impl Segment {
 /// Arrays of bytes, whose pages lie sealed in cold stores, or plain in a warm one.
 ///
 /// Once a page is found altered or a cold store has failed, every call fails, until it is opened again.
-/// A lack of room for temporary segments only fails the call that would extend one.
+/// A lack of room only fails the write that needs it.
 pub struct Pages<C> {
     sealed: SealedPageStore<C>,
     warm: Warm,
@@ -76,7 +79,13 @@ pub struct Pages<C> {
     options: Options,
     /// That of the last commit.
     root: Root,
+    /// For the next one.
+    data_version: u8,
+    grant: GrantName,
     has_changes: bool,
+    /// The pages of the data that have changed since the last commit, each of which needs a new slot.
+    changed_pages: usize,
+    makes_room: bool,
     was_repaired: bool,
     failure: Option<Error>,
 }
@@ -102,7 +111,11 @@ impl<C: Cold> Pages<C> {
             pages: 0,
             options,
             root: Root::zeroed(),
+            data_version: 0,
+            grant: NO_GRANT,
             has_changes: false,
+            changed_pages: 0,
+            makes_room: true,
             was_repaired: false,
             failure: None,
         };
@@ -165,6 +178,12 @@ impl<C: Cold> Pages<C> {
     /// Writes `from` at `offset`, extending the segment if need be.
     pub fn write(&mut self, segment: Segment, offset: u64, from: &[u8]) -> Result<()> {
         let end = offset.checked_add(from.len() as u64).ok_or(Error::TooLarge)?;
+        if segment == Segment::DATA
+            && let Err(error) = self.make_room(offset, from.len())
+        {
+            // A rollback also writes pages that have never changed, and must not fail for those.
+            return self.holds(offset, from)?.then_some(()).ok_or(error);
+        }
         if end > self.len(segment) {
             self.grow(segment, end)?;
         }

@@ -131,6 +131,9 @@ impl<C: Cold> Pages<C> {
 
     /// Makes it a page of zeros, which is in neither store.
     pub(super) fn discard(&mut self, segment: Segment, page: u32) {
+        if segment == Segment::DATA && self.has_changed(page) {
+            self.changed_pages = self.changed_pages.saturating_sub(1);
+        }
         let map = &mut self.maps[segment.0];
         self.sealed.release(map.area, map.seal_to_change(page));
         let Entry { frame, .. } = core::mem::replace(map.entry(page), Entry::zeroed());

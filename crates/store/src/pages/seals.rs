@@ -43,7 +43,7 @@ impl Seal {
 }
 
 pub(super) struct Sealer {
-    key: Key,
+    pub(super) key: Key,
     pub(super) protection: Protection,
     pub(super) opening: OpeningName,
     /// The number of the last write.

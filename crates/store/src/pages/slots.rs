@@ -1,5 +1,6 @@
 //! Which slots of a cold store are in use.
 
+use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
 use super::header::COPIES;
@@ -19,6 +20,11 @@ pub(super) struct Slots<C> {
     committed: Vec<u64>,
     /// The words of both that may differ. Some may be listed twice.
     changed: Vec<u32>,
+    /// Those that snapshots read, which stay as they are until the last holder of the pin is gone.
+    pinned: Vec<u64>,
+    pin: Weak<()>,
+    /// How many are committed or pinned.
+    pub(super) kept: usize,
     /// No word before this has a free slot.
     first_free: usize,
     pub(super) used: u32,
@@ -37,6 +43,9 @@ impl<C: Cold> Slots<C> {
             live: header(),
             committed: header(),
             changed: Vec::new(),
+            pinned: Vec::new(),
+            pin: Weak::new(),
+            kept: COPIES as usize,
             first_free: 0,
             used: COPIES,
         }
@@ -44,7 +53,10 @@ impl<C: Cold> Slots<C> {
 
     /// The lowest that is free.
     pub(super) fn next_free(&mut self) -> Result<u32> {
-        let taken = |word| self.live.get(word).map_or(0, |live| live | self.committed[word]);
+        let taken = |word| {
+            let bits = [&self.live, &self.committed, &self.pinned].map(|bits| bits.get(word));
+            bits.into_iter().flatten().fold(0, |all, bits: &u64| all | bits)
+        };
         while taken(self.first_free) == u64::MAX {
             self.first_free += 1;
         }
@@ -65,12 +77,13 @@ impl<C: Cold> Slots<C> {
         self.cold.resize(slot.saturating_add((slot / 8).clamp(LEAST_GROWTH, MOST_GROWTH)))
     }
 
-    /// Makes room for so many pages in all, in a store that never commits.
+    /// Makes room for so many pages beside those that are kept. On a full disk, for no more.
     pub(super) fn reserve(&mut self, pages: usize) -> Result<()> {
-        self.extend_to(u32::try_from(pages + COPIES as usize).map_err(|_| Error::TooLarge)?)
+        let last = u32::try_from(self.kept + pages).map_err(|_| Error::TooLarge)?;
+        self.extend_to(last).or_else(|_| self.cold.resize(last.saturating_add(1)))
     }
 
-    /// Gives back most of the room that so many pages do not need, in such a store.
+    /// Gives back most of the room that so many pages do not need, in a store that never commits.
     pub(super) fn trim(&mut self, pages: usize) {
         let slots = self.cold.slots() as usize;
         let is_wasteful = |needed: usize| slots > 2 * (needed + SPARE_SLOTS);
@@ -127,6 +140,33 @@ impl<C: Cold> Slots<C> {
             self.committed[word] = self.live[word];
             self.first_free = self.first_free.min(word);
         }
+        if self.is_pinned() && self.pin.strong_count() == 0 {
+            (self.pinned, self.first_free) = (Vec::new(), 0);
+        }
+        self.kept = self.used as usize + self.pinned_and_unused();
+    }
+
+    /// Keeps all that the last commit needs from being used again, while the result lives.
+    pub(super) fn pin(&mut self) -> Arc<()> {
+        self.pinned.resize(self.live.len(), 0);
+        for ((pinned, live), committed) in
+            self.pinned.iter_mut().zip(&self.live).zip(&self.committed)
+        {
+            *pinned |= live | committed;
+        }
+        self.kept = self.used as usize + self.pinned_and_unused();
+        let pin = self.pin.upgrade().unwrap_or_default();
+        self.pin = Arc::downgrade(&pin);
+        pin
+    }
+
+    pub(super) fn is_pinned(&self) -> bool {
+        !self.pinned.is_empty()
+    }
+
+    fn pinned_and_unused(&self) -> usize {
+        let words = self.pinned.iter().zip(&self.live);
+        words.map(|(pinned, live)| (pinned & !live).count_ones() as usize).sum()
     }
 
     /// One more than the last that is in use.

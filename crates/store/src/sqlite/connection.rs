@@ -11,7 +11,9 @@ use libsqlite3_sys::{self as ffi, sqlite3};
 use sealstone_protocol::store::{Effect, MAX_VALUE_BYTES, RefusalKind};
 
 use super::hooks::Hooks;
-use super::{Database, Error, Result, Statement, Value, heap, pragmas, script, vfs};
+use super::{
+    Database, Error, Result, Role, Statement, Value, heap, math, pragmas, roles, script, vfs,
+};
 
 /// So many compiled statements are kept, if their texts are no longer than this.
 const KEPT_STATEMENTS: usize = 64;
@@ -24,7 +26,7 @@ const CACHES_PER_HEAP: usize = 16;
 
 /// A connection to a [`Database`], or to a [plain](Self::plain) one. Dropping it rolls back.
 pub struct Connection {
-    raw: *mut sqlite3,
+    pub(super) raw: *mut sqlite3,
     /// The one that was prepared last is last.
     statements: Vec<Statement>,
     is_running: bool,
@@ -41,7 +43,7 @@ unsafe impl Send for Connection {}
 impl Connection {
     /// To a new database of ordinary SQLite in memory, for comparison.
     pub fn plain() -> Result<Self> {
-        let mut connection = Self::open(c":memory:", None)?;
+        let mut connection = Self::open(c":memory:", None, Role::Administrator)?;
         connection.run("PRAGMA temp_store = MEMORY", &[], &mut |_| ()).and(Ok(connection))
     }
 
@@ -52,8 +54,8 @@ impl Connection {
         unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
     }
 
-    pub(super) fn to(database: Database, is_sole: bool) -> Result<Self> {
-        let mut connection = Self::open(vfs::MAIN, Some(database))?;
+    pub(super) fn to(database: Database, role: Role, is_sole: bool) -> Result<Self> {
+        let mut connection = Self::open(vfs::MAIN, Some(database), role)?;
         let cache = format!(
             "cache_size = -{}",
             CACHE_BYTES.min(heap::limit_bytes() / CACHES_PER_HEAP) >> 10
@@ -70,10 +72,10 @@ impl Connection {
         connection.check(status).map(|()| connection)
     }
 
-    pub(super) fn open(name: &CStr, database: Option<Database>) -> Result<Self> {
-        let flags = ffi::SQLITE_OPEN_READWRITE | ffi::SQLITE_OPEN_CREATE | ffi::SQLITE_OPEN_NOMUTEX;
+    pub(super) fn open(name: &CStr, database: Option<Database>, role: Role) -> Result<Self> {
+        let flags = roles::access(role) | ffi::SQLITE_OPEN_NOMUTEX;
         let vfs = database.as_ref().map_or(ptr::null(), |database| database.0.name.as_ptr());
-        let (mut raw, hooks) = (ptr::null_mut(), Rc::default());
+        let (mut raw, hooks) = (ptr::null_mut(), Rc::new(Hooks { role, ..Hooks::default() }));
         // SAFETY: the names are strings. `drop` closes what comes back, even after a failure.
         let status = unsafe { ffi::sqlite3_open_v2(name.as_ptr(), &mut raw, flags, vfs) };
         let connection = Self {
@@ -84,7 +86,9 @@ impl Connection {
             hooks,
             database,
         };
-        connection.check(status).map(|()| connection)
+        connection.check(status)?;
+        // SAFETY: the connection is open.
+        connection.check(unsafe { math::install(raw) }).map(|()| connection)
     }
 
     /// Has long statements fail once `is_cancelled` says so.
@@ -246,7 +250,7 @@ impl Connection {
         self.is_running || unsafe { ffi::sqlite3_get_autocommit(self.raw) } == 0
     }
 
-    fn check(&self, status: c_int) -> Result<()> {
+    pub(super) fn check(&self, status: c_int) -> Result<()> {
         if status == ffi::SQLITE_OK { Ok(()) } else { Err(self.explain(status)) }
     }
 
@@ -268,6 +272,11 @@ impl Connection {
             },
             (ffi::SQLITE_FULL, Some((cause, _)), _) => cause.into(),
             (ffi::SQLITE_AUTH, _, Some(objection)) => Error::because(objection),
+            (ffi::SQLITE_READONLY, ..)
+                if self.hooks.role == Role::Reader && self.database.is_some() =>
+            {
+                Error::because("the database is open to you only for reading")
+            }
             (ffi::SQLITE_CONSTRAINT, ..) if self.hooks.is_cancelled() => {
                 Error::new(RefusalKind::Interrupted, "interrupted")
             }
@@ -280,7 +289,7 @@ impl Connection {
             },
             (ffi::SQLITE_NOMEM, ..) => Error::new(
                 RefusalKind::OutOfMemory,
-                "out of memory; in an image, SQLite has a quarter of --memory",
+                "out of memory; SQLite has a quarter of --memory",
             ),
             _ => {
                 let kind = match status {

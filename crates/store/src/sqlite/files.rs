@@ -75,7 +75,7 @@ unsafe fn with(
     let (file, state) =
         unsafe { (&mut *raw.cast::<File>(), &mut *(*(*raw.cast::<File>()).vfs).state.lock()) };
     work(file, state).unwrap_or_else(|error| match state.cause.insert(error) {
-        Error::OutOfMemory | Error::ScratchFull | Error::TooLarge => ffi::SQLITE_FULL,
+        Error::OutOfMemory | Error::Full | Error::ScratchFull | Error::TooLarge => ffi::SQLITE_FULL,
         _ => ffi::SQLITE_IOERR,
     })
 }

@@ -1,4 +1,4 @@
-//! SQLite's memory in an image, which has no C library: Rust's allocator, up to a limit.
+//! The limit of SQLite's memory. An image has no C library, and so gives it Rust's allocator.
 
 use alloc::alloc::{Layout, alloc, dealloc, realloc};
 use core::ffi::{c_int, c_void};
@@ -16,6 +16,13 @@ static LIMIT_BYTES: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 pub(super) fn limit_bytes() -> usize {
     LIMIT_BYTES.load(Relaxed)
+}
+
+/// Limits all that SQLite takes from the C library, for whomever in this process it runs.
+pub fn limit_process(limit_bytes: usize) {
+    // SAFETY: it only takes a number.
+    unsafe { ffi::sqlite3_hard_heap_limit64(limit_bytes as i64) };
+    LIMIT_BYTES.store(limit_bytes, Relaxed);
 }
 
 /// Gives SQLite `limit_bytes`. Only a call before its first use has an effect.

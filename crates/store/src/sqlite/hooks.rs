@@ -9,6 +9,8 @@ use core::ptr;
 use libsqlite3_sys::{self as ffi, sqlite3};
 use sealstone_protocol::store::MAX_VALUE_BYTES;
 
+use super::{Role, roles};
+
 /// The instructions of SQLite's machine between two looks at whether to stop.
 const STEPS_PER_LOOK: c_int = 500;
 
@@ -24,6 +26,7 @@ const OPTIONS: [(c_int, bool); 3] = [
 
 #[derive(Default)]
 pub(super) struct Hooks {
+    pub(super) role: Role,
     pub(super) is_cancelled: RefCell<Option<Box<dyn Fn() -> bool + Send>>>,
     pub(super) objection: Cell<Option<&'static str>>,
     /// The name of a pragma that is being compiled.
@@ -105,20 +108,21 @@ unsafe extern "C" fn authorize(
     action: c_int,
     first: *const c_char,
     second: *const c_char,
-    _schema: *const c_char,
+    schema: *const c_char,
     _trigger: *const c_char,
 ) -> c_int {
     // SAFETY: the hooks are alive, and each argument is null or a string.
-    let (hooks, arguments) = unsafe {
+    let (hooks, [first, second, schema]) = unsafe {
         (
             &*hooks.cast::<Hooks>(),
-            [first, second].map(|raw| (!raw.is_null()).then(|| CStr::from_ptr(raw))),
+            [first, second, schema].map(|raw| (!raw.is_null()).then(|| CStr::from_ptr(raw))),
         )
     };
     if action == ffi::SQLITE_PRAGMA {
-        hooks.pragma.set(arguments[0].map(|name| name.to_string_lossy().to_ascii_lowercase()));
+        hooks.pragma.set(first.map(|name| name.to_string_lossy().to_ascii_lowercase()));
     }
-    objection(action, arguments).map_or(ffi::SQLITE_OK, |objection| {
+    let by_role = || roles::objection(hooks.role, action, [first, second], schema);
+    objection(action, [first, second]).or_else(by_role).map_or(ffi::SQLITE_OK, |objection| {
         hooks.objection.set(Some(objection));
         ffi::SQLITE_DENY
     })

@@ -11,7 +11,7 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{Connection, Database, Result, Value, vfs};
+use super::{Connection, Database, Result, Role, Value, vfs};
 
 const DATA_VERSION: u8 = 1;
 
@@ -21,9 +21,11 @@ pub(super) fn run(database: &Database) {
         return;
     }
     let is_durable = mem::replace(&mut database.0.state.lock().is_durable, false);
+    database.with_pages(|pages| pages.set_makes_room(false));
     let migrated = requote_strings(database);
     let mut state = database.0.state.lock();
     state.is_durable = is_durable;
+    state.pages.set_makes_room(true);
     if migrated.is_ok() {
         state.pages.set_data_version(DATA_VERSION);
     }
@@ -31,7 +33,7 @@ pub(super) fn run(database: &Database) {
 
 /// Before SQLite renames any column, it puts all the strings of the schema in single quotes.
 fn requote_strings(database: &Database) -> Result<()> {
-    let mut connection = Connection::open(vfs::MAIN, Some(database.clone()))?;
+    let mut connection = Connection::open(vfs::MAIN, Some(database.clone()), Role::Administrator)?;
     let before = quoted_schema(&mut connection)?;
     if before.is_empty() {
         return Ok(());

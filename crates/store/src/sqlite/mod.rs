@@ -19,8 +19,11 @@ mod files;
 pub mod heap;
 mod hooks;
 mod locks;
+mod math;
 mod migration;
+mod plain;
 mod pragmas;
+mod roles;
 pub mod script;
 mod statement;
 mod vfs;
@@ -29,8 +32,9 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 pub use connection::Connection;
+pub use plain::import;
 use sealstone_protocol::store::RefusalKind;
-pub use sealstone_protocol::store::{Refused as Error, Value};
+pub use sealstone_protocol::store::{Refused as Error, Role, Value};
 pub use statement::Statement;
 
 use crate::{Cold, Key, Pages};
@@ -52,9 +56,15 @@ impl Database {
         Vfs::register(pages, randomness, is_durable).map(Self).inspect(migration::run)
     }
 
-    /// If it `is_sole`, it saves time by keeping its locks, and so keeps all others out.
+    /// Connects an administrator. If it `is_sole`, it saves time by keeping its locks, and so keeps all
+    /// others out.
     pub fn connect(&self, is_sole: bool) -> Result<Connection> {
-        Connection::to(self.clone(), is_sole)
+        self.connect_as(Role::Administrator, is_sole)
+    }
+
+    /// The same, in any role.
+    pub fn connect_as(&self, role: Role, is_sole: bool) -> Result<Connection> {
+        Connection::to(self.clone(), role, is_sole)
     }
 
     /// Sets the time that statements see, in milliseconds since 1970. An enclave has no clock.
@@ -74,7 +84,7 @@ fn refusal_kind(error: crate::Error) -> RefusalKind {
         Foreign | Version(_) | Protection(_) => RefusalKind::Format,
         Key | Truncated | Altered(_) => RefusalKind::Integrity,
         RolledBack { .. } | Forked => RefusalKind::Rollback,
-        Cold | ScratchFull | TooLarge => RefusalKind::Storage,
+        Cold | Full | ScratchFull | TooLarge => RefusalKind::Storage,
         OutOfMemory => RefusalKind::OutOfMemory,
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn unknown(name: &str) -> Error {
         .contains(&name.trim_start_matches("hex").trim_start_matches("text"))
         || name.starts_with("cipher");
     let hint = match is_about_keys {
-        true => "a database has the key that it was made with, which --key gives",
+        true => "--key gives the key, and --rekey changes it",
         false => "PRAGMA pragma_list names those of SQLite",
     };
     Error::because(format_args!("there is no pragma {name}; {hint}"))

@@ -3,7 +3,7 @@
 use alloc::borrow::Cow;
 use alloc::boxed::Box;
 use alloc::string::String;
-use core::ffi::{CStr, c_int};
+use core::ffi::{CStr, c_char, c_int};
 use core::ptr::NonNull;
 use core::slice;
 
@@ -18,6 +18,15 @@ pub struct Statement {
     pub(super) sql: Option<Box<str>>,
     /// For a pragma of ours, whose column SQLite would name after its value.
     pub(super) title: Option<String>,
+}
+
+/// # Safety
+///
+/// `name` must be null or a string.
+unsafe fn copy_name(name: *const c_char) -> String {
+    // SAFETY: the caller vouches for it.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    name.unwrap_or_default().to_string_lossy().into()
 }
 
 // SAFETY (of each call below): the statement is alive, and so is its connection, which drops it first.
@@ -35,6 +44,14 @@ impl Statement {
         unsafe { ffi::sqlite3_bind_parameter_count(self.raw.as_ptr()) as usize }
     }
 
+    /// Their names, as they are written. That of a bare `?` is empty.
+    pub fn parameter_names(&self) -> impl Iterator<Item = String> {
+        // SAFETY: see above. A name is null or a string.
+        (1..=self.parameters() as c_int).map(|number| unsafe {
+            copy_name(ffi::sqlite3_bind_parameter_name(self.raw.as_ptr(), number))
+        })
+    }
+
     /// The number of values in each of its rows.
     pub fn columns(&self) -> usize {
         // SAFETY: see above.
@@ -43,14 +60,9 @@ impl Statement {
 
     /// Their names.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        // SAFETY: see above. A name is null or a string, which is copied at once.
+        // SAFETY: see above. A name is null or a string.
         let name = |column| unsafe {
-            let name = ffi::sqlite3_column_name(self.raw.as_ptr(), column as c_int);
-            if name.is_null() {
-                String::new()
-            } else {
-                CStr::from_ptr(name).to_string_lossy().into()
-            }
+            copy_name(ffi::sqlite3_column_name(self.raw.as_ptr(), column as c_int))
         };
         (0..self.columns()).map(move |column| self.title.clone().unwrap_or_else(|| name(column)))
     }

@@ -75,10 +75,10 @@ fn spoiling_one_copy_of_the_header_undoes_nothing() {
         );
         copy.state().pages[slot] = old;
         assert_eq!(read_all(&copy, tiny(), token, 2), Ok(false));
-        copy.state().pages[..2].iter_mut().for_each(|page| page[at] ^= 2);
+        copy.state().pages[..2].iter_mut().for_each(|page| page[at] ^= 4);
         let expected = match at {
             0..16 => Error::Foreign,
-            16..20 => Error::Version(1 ^ 2 << (8 * (at - 16))),
+            16..20 => Error::Version(2 ^ 4 << (8 * (at - 16))),
             _ => Error::Key,
         };
         assert_eq!(read_all(&copy, tiny(), token, 2), Err(expected));

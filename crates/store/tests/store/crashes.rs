@@ -52,7 +52,8 @@ fn failing_or_tearing_each_write_loses_no_acknowledged_commit() {
         let acknowledged = commits().iter().map_while(commit).count();
         if acknowledged < commits().len() {
             let error = query(&mut connection, "INSERT INTO t VALUES (-1, '')").unwrap_err();
-            assert!(error.reason.contains("has stopped"), "{life}: {error}");
+            let causes = ["has stopped", "no room"];
+            assert!(causes.iter().any(|cause| error.reason.contains(cause)), "{life}: {error}");
         }
         for disk in
             [disk.copy(), disk.after_blackout(&mut random), disk.after_blackout(&mut random)]

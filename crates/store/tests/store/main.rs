@@ -4,7 +4,11 @@ mod attacks;
 mod clients;
 mod crashes;
 mod disk;
+mod full_disk;
+mod functions;
 mod paging;
+mod roles;
+mod snapshots;
 mod statements;
 
 use sealstone_store::sqlite::{Connection, Result, Value};

@@ -34,6 +34,27 @@ fn a_file_of_format_1_opens_with_its_token() {
     );
 }
 
+#[test]
+fn a_file_of_format_1_becomes_one_of_format_2_with_its_next_commit() {
+    let folder = Folder::with(&[
+        KEY,
+        ("token", include_str!("../../../fixtures/database-1/encrypted.token")),
+    ]);
+    fs::write(folder.path("a.db"), include_bytes!("../../../fixtures/database-1/encrypted.db"))
+        .unwrap();
+    fs::write(folder.path("b.db"), include_bytes!("../../../fixtures/database-2/encrypted.db"))
+        .unwrap();
+    let notes = "id,note\n1,first opening\n2,second opening\n3,format 2\n";
+    let read = |file| folder.output(&db(file, "SELECT * FROM notes", "--key key"));
+    assert_eq!(read("b.db"), notes);
+
+    let insert = "INSERT INTO notes VALUES (3, 'format 2')";
+    folder.native(&db("a.db", insert, "--key key --accept-rollback"));
+    let file = fs::read(folder.path("a.db")).unwrap();
+    assert_eq!((read("a.db"), [file[16], file[4096 + 16]]), (notes.into(), [2, 2]));
+    folder.native(&db("a.db", "SELECT 1", "--key key --token token"));
+}
+
 /// Its check, generated column, index, view and trigger have such strings, one view has lost its table, and
 /// the index `misspelt` is on nothing but such a string.
 #[test]
@@ -157,7 +178,7 @@ fn a_full_disk_is_named_and_loses_no_commit() {
     };
     let errors =
         String::from_utf8(command.args(["--runtime", "native"]).output().unwrap().stderr).unwrap();
-    assert!(errors.contains("is full: cannot resize the file: File too large"), "{errors}");
+    assert!(errors.contains("file: cannot resize the file: File too large"), "{errors}");
     assert_eq!(folder.output(&db("a.db", SUM, "--key key")), "s\n465\n");
 }
 

@@ -1,6 +1,7 @@
 //! `sealstone db` and `bench db`, and the library beneath them.
 
 mod benchmarks;
+mod copies;
 mod files;
 mod library;
 mod rollback;

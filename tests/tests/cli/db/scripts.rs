@@ -92,7 +92,7 @@ fn a_script_stops_at_its_first_error_and_says_what_was_lost() {
         (b"\nINSERT INTO t VALUES ('\xe9');", "line 2 is not UTF-8"),
         (b"DELETE FROM t\0 WHERE 0;", "NUL"),
         (b"DELETE FROM t WHERE a = 'open;", "unrecognized token"),
-        (b".dump\nDELETE FROM t;", "not a command"),
+        (b".clone\nDELETE FROM t;", "not a command"),
     ] {
         let (status, _, errors) = run(script);
         assert!(status == Some(1) && errors.contains(cause), "{errors}");
@@ -233,8 +233,8 @@ fn a_misspelt_name_or_pragma_is_an_error() {
         ("delete from v where \"stauts\" <> 'open'", "no such column"),
         ("CREATE INDEX i ON v (\"stauts\")", "no such column"),
         ("SELECT * FROM w", "no such column"),
-        ("PRAGMA rekey = 'x'", "no pragma rekey; a database has the key"),
-        ("PRAGMA key", "no pragma key; a database has the key"),
+        ("PRAGMA rekey = 'x'", "no pragma rekey; --key gives the key"),
+        ("PRAGMA key", "no pragma key; --key gives the key"),
         ("PRAGMA main.HEXKEY = 'ab'", "no pragma hexkey"),
         ("PRAGMA foriegn_keys = ON", "no pragma foriegn_keys"),
     ] {
@@ -279,4 +279,28 @@ fn the_shell_has_a_history_and_outlives_errors_and_ctrl_c() {
     ours.write_all(b".quit\r").unwrap();
     assert!(child.wait().unwrap().success());
     assert!(fs::read_to_string(folder.path("typed")).unwrap().contains("SELECT 6 *\\n7;"));
+}
+
+#[test]
+fn parameters_are_values_and_never_sql() {
+    let folder = Folder::with(&[]);
+    let sql =
+        "SELECT quote(:a) a, quote(@b) b, quote($c) c, quote(:d) d, quote(:e) e; SELECT ? + 1 f";
+    let flags =
+        "--param a=-7 --param b=2.5 --param c=007 --param d='12' --param e=x');-- --param 1=4";
+    assert_eq!(
+        folder.output(&db(":memory:", sql, flags)),
+        "a,b,c,d,e\n-7,2.5,'007','12','x'');--'\nf\n5\n"
+    );
+    assert!(folder.error(&db(":memory:", "SELECT :a", "--param b=1")).contains("no --param gives"));
+    let (status, _, errors) = folder.run(&db(":memory:", "SELECT :a", "--param a=250.10"));
+    assert!(status == Some(2) && errors.contains("write 250.1 for the number"), "{errors}");
+}
+
+#[test]
+fn sqlite_has_a_share_of_the_memory_in_every_runtime() {
+    let sql = "SELECT length(randomblob(9000000))";
+    assert!(
+        Folder::with(&[]).error(&db(":memory:", sql, "--memory 32MiB")).contains("out of memory")
+    );
 }

@@ -407,3 +407,73 @@ fn a_sealed_grant_outlives_an_update_of_the_microcode() {
     scene.restart();
     assert_refused(scene.sql("SELECT 1", ""), "no database with that id");
 }
+
+#[test]
+fn a_client_has_its_role_and_loses_its_transaction_with_it() {
+    let scene = Scene::new("");
+    let admit = |flag| scene.run(&scene.admitting("").replace("--analyst", flag)).unwrap();
+    let back_up = || scene.run(&format!("db {} --identity other --backup b.db", scene.id));
+    admit("--writer");
+    assert_refused(scene.sql("DROP TABLE t", ""), "only an administrator");
+    assert_refused(back_up(), "only an administrator");
+    let mut shell = scene.shell("");
+    shell.run("INSERT INTO t VALUES (1); BEGIN; INSERT INTO t VALUES (2)");
+
+    admit("--reader");
+    assert!(scene.run("grant --list --key key").unwrap().contains("reader"));
+    shell.say("COMMIT;\n");
+    assert!(shell.finish().2.contains("no longer admits you"));
+    assert_refused(scene.sql("DELETE FROM t", ""), "only for reading");
+    let dump = scene.run(&format!("db {} --identity other --dump", scene.id)).unwrap();
+    assert!(
+        dump.ends_with("(a);\nINSERT INTO \"t\"(\"rowid\",\"a\") VALUES(1,1);\nCOMMIT;\n"),
+        "{dump}"
+    );
+}
+
+#[test]
+fn a_backup_is_consistent_while_a_client_writes() {
+    let scene = Scene::new("");
+    let mut shell = scene.shell("");
+    shell.run(
+        "ALTER TABLE t ADD b; WITH n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 2000) \
+         INSERT INTO t SELECT 0, zeroblob(3000) FROM n",
+    );
+    std::thread::scope(|scope| {
+        let backup =
+            scope.spawn(|| scene.run(&format!("db {} --identity other --backup b.db", scene.id)));
+        while !backup.is_finished() {
+            shell.run("UPDATE t SET a = a + 1 WHERE rowid % 100 = 0");
+        }
+        backup.join().unwrap().unwrap();
+    });
+    let sql = "PRAGMA integrity_check; SELECT count(*) n, count(DISTINCT a) a FROM t WHERE rowid % 100 = 0";
+    assert_eq!(
+        scene.folder.native(&db("b.db", sql, "--key key --accept-rollback")),
+        "integrity_check\nok\nn,a\n20,1\n"
+    );
+}
+
+#[test]
+fn a_kept_sealed_grant_opens_nothing_that_is_committed_after_it_was_withdrawn() {
+    if !sdk::is_installed() {
+        return;
+    }
+    for withdrawal in ["--database --seal", "--database", "--revoke-database"] {
+        let mut scene = Scene::new("");
+        scene.admit(" --seal --assume-stopped").unwrap();
+        let paths = ["server/a.db", "server/a.db.sealed"].map(|name| scene.folder.path(name));
+        let [file, sealed] = paths.each_ref().map(|path| fs::read(path).unwrap());
+        scene.run(&format!("grant --key key {withdrawal}")).unwrap();
+
+        fs::write(&paths[1], &sealed).unwrap();
+        scene.restart();
+        assert_refused(scene.sql("SELECT 1", " --accept-rollback"), "no database with that id");
+
+        // The grant opens the file as it was then, which is a rollback to all who have seen a later one.
+        assert!(scene.server.stop().contains("replaced or revoked"));
+        fs::write(&paths[0], file).unwrap();
+        scene.server = serve(&scene.folder, "");
+        assert_refused(scene.sql("INSERT INTO t VALUES (1)", ""), "rolled back");
+    }
+}

@@ -6,8 +6,10 @@ use anyhow::Result;
 use clap::Args;
 use sealstone_protocol::Size;
 use sealstone_protocol::store::{Mode, Protection};
+use sealstone_runtime::Runtime;
 use sealstone_runtime::flags::Named;
 use sealstone_runtime::switchless::Terms;
+use sealstone_store::sqlite::heap;
 use sealstone_terminal::Notices;
 
 use crate::store::tokens::{TokenOptions, read_token};
@@ -30,6 +32,12 @@ impl Warmth {
             ..Terms::default()
         }
     }
+}
+
+/// Gives the SQLite of this process, which is that of `native`, the share that an image gives its own.
+pub(in crate::cli) fn limit_sqlite(runtime: Runtime) -> Runtime {
+    heap::limit_process(runtime.settings().memory_bytes / 4);
+    runtime
 }
 
 /// What a client expects of a database.

@@ -6,11 +6,13 @@ use anyhow::{Context, Result, bail, ensure};
 use sealstone_files::check_output;
 use sealstone_files::input::ReadOptions;
 use sealstone_files::output::Destination;
-use sealstone_protocol::store::MAX_VALUE_BYTES;
-use sealstone_store::sqlite::script::Script;
+use sealstone_protocol::store::{CopyKind, MAX_VALUE_BYTES};
+use sealstone_store::sqlite::script::{Script, first_keyword};
 use sealstone_terminal::{notice, print_line, quote};
 
-use super::rows;
+use super::parameters::Parameters;
+use super::{rows, whole};
+use crate::store::copies::copy;
 use crate::store::import::import;
 use crate::store::session::Session;
 
@@ -19,6 +21,8 @@ SQL ends with a semicolon. Besides:
   .import FILE TABLE  Copy a CSV or Parquet file into a table, which is made if need be
   .tables             List the tables and views
   .schema             Show the statements that made them
+  .dump [FILE]        Write the whole database as SQL, unencrypted
+  .backup FILE        Write an encrypted copy of the last commit
   .help               Show this
   .quit               Leave, rolling back any open transaction";
 
@@ -28,6 +32,7 @@ pub(super) struct Interpreter {
     pub(super) session: Session,
     pub(super) destination: Destination,
     pub(super) reading: ReadOptions,
+    pub(super) parameters: Parameters,
     pub(super) script: Script,
     /// Whether errors name the line.
     pub(super) counts_lines: bool,
@@ -76,7 +81,12 @@ impl Interpreter {
                 "-o takes one result, and this would be the second"
             );
         }
-        self.has_result |= rows::write(&mut self.session, sql, &self.destination)?;
+        // A pragma has no parameters, and acts as it is prepared.
+        let values = match self.parameters.is_empty() || first_keyword(sql) == Some("PRAGMA") {
+            true => Vec::new(),
+            false => self.parameters.values(&self.session.prepare(sql)?.0)?,
+        };
+        self.has_result |= rows::write(&mut self.session, sql, &values, &self.destination)?;
         Ok(())
     }
 
@@ -101,13 +111,16 @@ impl Interpreter {
                 "SELECT name {OWN} AND type IN ('table', 'view') ORDER BY name"
             )),
             [".schema"] => self.statement(&format!("SELECT sql {OWN} AND sql NOT NULL")),
+            [".dump"] => whole::write_dump(&mut self.session, None),
+            [".dump", path] => whole::write_dump(&mut self.session, Some(Path::new(path))),
+            [".backup", path] => copy(&mut self.session, CopyKind::Backup, Path::new(path)),
             [".help"] => print_line(HELP),
             [".quit" | ".exit"] => {
                 self.has_quit = true;
                 Ok(())
             }
             _ => bail!(
-                "{} is not a command; there are .import FILE TABLE, .tables, .schema, .help and .quit",
+                "{} is not a command; there are .import FILE TABLE, .tables, .schema, .dump, .backup FILE, .help and .quit",
                 quote(line)
             ),
         }

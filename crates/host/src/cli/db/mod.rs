@@ -2,15 +2,17 @@
 
 pub(super) mod flags;
 mod interpreter;
+mod parameters;
 mod reading;
 mod rows;
+mod whole;
 
 use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use sealstone_crypto::IdKind;
 use sealstone_files::input::ReadOptions;
@@ -27,8 +29,11 @@ use crate::serving::Wanted;
 use crate::store::local::{self, Source};
 use crate::store::session::Session;
 use crate::store::tokens::{TokenOptions, Tokens};
-use flags::{Expected, Warmth};
+use crate::store::{Value, plain};
+use flags::{Expected, Warmth, limit_sqlite};
 use interpreter::Interpreter;
+use parameters::Parameters;
+use whole::Whole;
 
 const MEMORY: &str = ":memory:";
 
@@ -50,6 +55,17 @@ pub(super) struct Db {
     /// First copy a CSV or Parquet file into a table, which is made if need be; may be repeated
     #[arg(long, value_name = "TABLE=FILE", value_parser = pair::<PathBuf>)]
     import: Vec<(String, PathBuf)>,
+    /// First create the database from this file of ordinary SQLite
+    #[arg(long, value_name = "FILE", requires = "key", conflicts_with = "read_only")]
+    import_sqlite: Option<PathBuf>,
+    /// The value of :NAME, @NAME or $NAME in the statements, or with a number for NAME, of that ? in them
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameters::parse)]
+    parameters: Vec<(String, Value<'static>)>,
+    /// Leave the file as it is, and share it with others who only read
+    #[arg(long, requires = "key")]
+    read_only: bool,
+    #[command(flatten)]
+    whole: Whole,
     /// Keep what is typed in this file, unencrypted, for the next time
     #[arg(long, value_name = "FILE")]
     history: Option<PathBuf>,
@@ -83,9 +99,10 @@ impl Db {
         self.check_arguments()?;
         let destination = self.destination()?;
         let tokens = self.expected.tokens()?;
+        let (parameters, source) = (Parameters::new(&self.parameters)?, self.source(&tokens)?);
         let session = match self.connect.as_ref().zip(self.identity.as_ref()) {
             Some((address, identity)) => self.join(address, identity, &tokens)?,
-            None => self.open(settings, &tokens)?,
+            None => self.open(settings, source.clone())?,
         };
         let is_shell = self.sql.is_none() && io::stdin().is_terminal();
         let counts_lines =
@@ -95,15 +112,19 @@ impl Db {
             session,
             destination,
             reading,
+            parameters,
             script,
             counts_lines,
             has_result,
             has_quit,
         };
         self.import.iter().try_for_each(|(table, path)| interpreter.import(path, table))?;
+        if self.whole.is_asked() {
+            return self.whole.run(interpreter.session, source.as_ref());
+        }
         let ran = match &self.sql {
             Some(sql) => reading::script(&mut interpreter, sql.as_bytes()),
-            None if is_shell && !self.import.is_empty() && self.path().is_some() => Ok(()),
+            None if is_shell && self.imports().next().is_some() && self.path().is_some() => Ok(()),
             None if is_shell => {
                 reading::shell(&mut interpreter, self.history.as_deref(), self.connect.is_none())
             }
@@ -132,6 +153,10 @@ impl Db {
         self.file.as_deref().filter(|path| *path != Path::new(MEMORY))
     }
 
+    fn imports(&self) -> impl Iterator<Item = &Path> {
+        self.import.iter().map(|(_, path)| path.as_path()).chain(self.import_sqlite.as_deref())
+    }
+
     /// Fails if a statement has been taken for a file, or a flag for a statement.
     fn check_arguments(&self) -> Result<()> {
         if let Some(flag) =
@@ -152,10 +177,10 @@ impl Db {
 
     /// Where rows go. Fails if one file is named for two purposes, or cannot be written.
     fn destination(&self) -> Result<Destination> {
-        let imports = self.import.iter().map(|(_, path)| path.as_path());
         let script = self.sql.is_none().then_some(Path::new("-"));
-        let mut used = Vec::from_iter(imports.chain(script).chain(self.path()));
-        for path in self.expected.token.iter().chain(&self.history) {
+        let mut used = Vec::from_iter(self.imports().chain(script).chain(self.path()));
+        let written = self.expected.token.iter().chain(&self.history).map(PathBuf::as_path);
+        for path in written.chain(self.whole.output()) {
             check_output(path, &used)?;
             used.push(path);
         }
@@ -168,13 +193,22 @@ impl Db {
         Ok(destination)
     }
 
-    fn open(&self, settings: &Settings, tokens: &TokenOptions) -> Result<Session> {
-        let source = match (self.path(), &self.key) {
+    /// The file, unless the database is in memory or a server's.
+    fn source<'a>(&'a self, tokens: &'a TokenOptions) -> Result<Option<Source<'a>>> {
+        Ok(match (self.path(), &self.key) {
+            _ if self.connect.is_some() => None,
             (Some(path), Some(key)) => {
                 if !path.exists() {
+                    let is_filled = self.imports().next().is_some();
+                    ensure!(is_filled || !self.whole.is_asked(), "there is no {}", path.display());
                     key_file::check_name(key)?;
                 }
-                Some(Source { path, key: key_file::read(key)?, tokens })
+                Some(Source {
+                    path,
+                    key: key_file::read(key)?,
+                    tokens,
+                    is_read_only: self.read_only,
+                })
             }
             (Some(path), None) => {
                 bail!(
@@ -184,13 +218,17 @@ impl Db {
             }
             (None, None) if self.expected.token.is_none() => None,
             (None, _) => bail!("--key and --token are for a file, and none is named"),
-        };
-        let opened = local::open(
-            source,
-            self.expected.protection(),
-            settings.start_runtime()?,
-            &self.warmth.terms(),
-        )?;
+        })
+    }
+
+    fn open(&self, settings: &Settings, source: Option<Source<'_>>) -> Result<Session> {
+        let (runtime, protection) =
+            (limit_sqlite(settings.start_runtime()?), self.expected.protection());
+        if let Some((file, source)) = self.import_sqlite.as_ref().zip(source.as_ref()) {
+            plain::import(file, source, protection)?;
+            notice(format_args!("created {} from {}", source.path.display(), file.display()));
+        }
+        let opened = local::open(source, protection, runtime, &self.warmth.terms())?;
         if let Some(path) = self.path() {
             let created = || opened.is_new.then(|| format!("created {}", path.display()));
             opened.warning(path).or_else(created).into_iter().for_each(notice);
@@ -219,6 +257,6 @@ fn looks_like_statement(text: &str) -> bool {
     let extension = Path::new(text).extension().and_then(OsStr::to_str);
     let is_name = extension.is_some_and(|end| ["db", "db3", "sqlite", "sqlite3"].contains(&end));
     let is_command =
-        [".tables", ".schema", ".help"].contains(&text) || text.starts_with(".import ");
+        [".tables", ".schema", ".dump", ".help"].contains(&text) || text.starts_with(".import ");
     is_command || (first_keyword(text).is_some() && !is_name)
 }

@@ -13,12 +13,17 @@ use crate::cli::rows::write_result;
 use crate::store::session::Session;
 
 /// Runs one statement, and tells whether it has a result.
-pub(super) fn write(session: &mut Session, sql: &str, destination: &Destination) -> Result<bool> {
+pub(super) fn write(
+    session: &mut Session,
+    sql: &str,
+    values: &[Value<'_>],
+    destination: &Destination,
+) -> Result<bool> {
     // A Parquet column has one type, which any value can change.
     let (mut names, mut held, holds) =
         (Vec::new(), Vec::new(), destination.format == Format::Parquet);
     write_result(destination, |on_batch| {
-        session.run(sql, &[], true, &mut |given, rows| {
+        session.run(sql, values, true, &mut |given, rows| {
             names.extend(given);
             match names[..] {
                 [] => Ok(()),

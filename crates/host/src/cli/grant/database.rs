@@ -1,14 +1,14 @@
 //! Grants of a database.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Error, Result, bail, ensure};
 use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{IdKind, Key, Public};
 use sealstone_files::check_output;
-use sealstone_protocol::store::{Ask, Granted, Opening, Origin};
+use sealstone_protocol::store::{Answer, Ask, Granted, Opening, Origin, Role};
 use sealstone_terminal::{notice, print_line};
 
 use super::{Grant, report};
@@ -56,7 +56,20 @@ impl Grant {
         print_line(IdKind::Database.format(granted.id))
     }
 
-    /// Admits the analysts, if the server has the database that is `meant`, or else that of the token.
+    fn clients(&self) -> Result<BTreeMap<Public, Role>> {
+        let mut clients = BTreeMap::new();
+        let lists = [&self.reader, &self.writer, &self.analyst];
+        for (list, role) in lists.into_iter().zip([Role::Reader, Role::Writer, Role::Administrator])
+        {
+            for &client in list {
+                let is_one = clients.insert(client, role).is_none_or(|other| other == role);
+                ensure!(is_one, "{} is given two roles", IdKind::Identity.format(client));
+            }
+        }
+        Ok(clients)
+    }
+
+    /// Admits the clients, if the server has the database that is `meant`, or else that of the token.
     fn open(
         &self,
         session: &mut Session,
@@ -65,6 +78,7 @@ impl Grant {
         before: Option<&Granted>,
         options: &TokenOptions,
     ) -> Result<Granted> {
+        let clients = self.clients()?;
         let mut open = |id, tokens, clients, is_sealed| {
             let protection = self.expected.protection();
             let origin = Origin::Existing;
@@ -79,10 +93,9 @@ impl Grant {
         // Nobody is admitted before the tokens of that id have been checked too.
         let id = match meant.or(before.map(|granted| granted.id)) {
             Some(id) => id,
-            None => open(None, Vec::from_iter(options.demanded()), BTreeSet::new(), false)?,
+            None => open(None, Vec::from_iter(options.demanded()), BTreeMap::new(), false)?,
         };
         let mut tokens = Tokens::of(id, options)?;
-        let clients = BTreeSet::from_iter(self.analyst.iter().copied());
         open(Some(id), tokens.demanded()?, clients.clone(), self.seal)?;
         session.token.map_or(Ok(()), |token| tokens.keep(token))?;
         Ok(Granted { id, clients, is_sealed: self.seal })
@@ -92,9 +105,15 @@ impl Grant {
         let client = self.trust.connect(&self.address, key, Wanted::Database { by_rdma: false })?;
         let enclave = client.enclave();
         let mut session = Session::new(client);
-        let is_held = session.granted().context("the enclave has not acknowledged it")?.is_some();
-        if is_held {
-            session.ask(&Ask::Close).context("the enclave has not acknowledged it")?;
+        let held = session.granted().context("the enclave has not acknowledged it")?;
+        let is_held = held.is_some();
+        if let Some(Granted { id, .. }) = held {
+            let mut tokens = Tokens::of(id, &TokenOptions::default())?;
+            let closed = session.ask(&Ask::Close).context("the enclave has not acknowledged it")?;
+            // With it, this machine refuses a file that an earlier sealed grant still opens.
+            if let Answer::Closed(Some(token)) = closed {
+                tokens.keep(token)?;
+            }
             notice(format_args!(
                 "the enclave with the key {enclave} has forgotten the key of the database"
             ));

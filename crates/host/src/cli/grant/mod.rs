@@ -49,7 +49,7 @@ pub(super) struct Grant {
     #[arg(long = "tables", value_name = "DIR", requires = "agreement", conflicts_with_all = ["table", "revoke", "list", "analyst", "whole"])]
     folder: Option<PathBuf>,
     /// Who may query it, as `sealstone identity` prints; may be repeated
-    #[arg(long, value_name = "IDENTITY", value_parser = |text: &str| IdKind::Identity.parse(text))]
+    #[arg(long, value_name = "IDENTITY", value_parser = identity)]
     analyst: Vec<Public>,
     /// A statement that they may run; may be repeated
     #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
@@ -88,10 +88,16 @@ pub(super) struct Grant {
     /// Take back your grant of this table, or of all your tables in an agreement
     #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["table", "analyst", "approved", "rules", "with", "oblivious", "pad"])]
     revoke: Option<Option<String>>,
-    /// Open the server's database, which you and the analysts may then read and change. Name it by its
+    /// Open the server's database, with you and each --analyst as administrators. Name it by its
     /// id or by your file, unless --token says which it is, or your key's only one was made here
     #[arg(long, value_name = "ID|FILE", num_args = 0..=1)]
     database: Option<Option<String>>,
+    /// A client who may only read the database; may be repeated
+    #[arg(long, value_name = "IDENTITY", value_parser = identity, conflicts_with_all = NOT_FOR_ROLES)]
+    reader: Vec<Public>,
+    /// A client who may also change its rows, but not its schema; may be repeated
+    #[arg(long, value_name = "IDENTITY", value_parser = identity, conflicts_with_all = NOT_FOR_ROLES)]
+    writer: Vec<Public>,
     /// Let the server keep that grant sealed, and so open the database by itself when it starts
     #[arg(long, conflicts_with_all = ["table", "revoke", "revoke_database"])]
     seal: bool,
@@ -116,6 +122,12 @@ pub(super) struct Grant {
     keys: KeyOptions,
     #[command(flatten)]
     trust: Trust,
+}
+
+const NOT_FOR_ROLES: [&str; 5] = ["table", "agreement", "revoke", "revoke_database", "list"];
+
+fn identity(text: &str) -> Result<Public, String> {
+    IdKind::Identity.parse(text)
 }
 
 fn pin(text: &str) -> Result<Pin, String> {

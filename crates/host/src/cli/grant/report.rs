@@ -9,7 +9,7 @@ use sealstone_crypto::{IdKind, Public, digest};
 use sealstone_files::output::{Destination, Writer};
 use sealstone_protocol::policy::{Partners, Policy};
 use sealstone_protocol::rules::Rules;
-use sealstone_protocol::store::Granted;
+use sealstone_protocol::store::{Granted, Role};
 use sealstone_terminal::{notice, quote};
 
 /// One thing that a grant says.
@@ -71,7 +71,14 @@ pub(super) fn terms_of_table(owner: Public, policy: &Policy) -> Vec<Term> {
 
 pub(super) fn terms_of_database(granted: &Granted) -> Vec<Term> {
     let mut terms = vec![Term::new("database", IdKind::Database.format(granted.id))];
-    terms.extend(analysts(&granted.clients));
+    terms.extend(granted.clients.iter().map(|(&client, role)| {
+        let flag = match role {
+            Role::Reader => "reader",
+            Role::Writer => "writer",
+            Role::Administrator => "analyst",
+        };
+        Term::new(flag, IdKind::Identity.format(client))
+    }));
     terms.extend(granted.is_sealed.then(|| Term::new("seal", String::new())));
     terms
 }

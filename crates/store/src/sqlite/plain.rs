@@ -1,0 +1,43 @@
+//! Takes in a file of ordinary SQLite, which only a process that has files can.
+
+use core::ffi::CStr;
+
+use libsqlite3_sys as ffi;
+
+use super::{AnyPages, Connection, Database, Result, Role, vfs};
+use crate::{Key, Segment};
+
+/// Where a file says whether it has a write-ahead log, and what it says if it has none.
+const JOURNAL_MODE_AT: u64 = 18;
+const ROLLBACK_JOURNAL: [u8; 2] = [1, 1];
+
+/// Commits the last commit of the file at `path` to `pages`, which must be new.
+///
+/// SQLite itself reads the file, under its locks and with what its write-ahead log holds.
+pub fn import(path: &CStr, pages: AnyPages, randomness: Key) -> Result<()> {
+    let mut source = Connection::open(path, None, Role::Reader)?;
+    for sql in ["PRAGMA busy_timeout = 5000", "BEGIN", "SELECT count(*) FROM sqlite_schema"] {
+        source.run(sql, &[], &mut |_| ())?;
+    }
+    let database = Database::new(pages, randomness, false)?;
+    let target = Connection::open(vfs::MAIN, Some(database.clone()), Role::Administrator)?;
+    let main = c"main".as_ptr();
+    // SAFETY: both connections are open until the backup is finished.
+    let status = unsafe {
+        let backup = ffi::sqlite3_backup_init(target.raw, main, source.raw, main);
+        if backup.is_null() {
+            ffi::sqlite3_errcode(target.raw)
+        } else {
+            ffi::sqlite3_backup_step(backup, -1);
+            ffi::sqlite3_backup_finish(backup)
+        }
+    };
+    target.check(status)?;
+    drop(target);
+    database.with_pages(|pages| {
+        pages.write(Segment::DATA, JOURNAL_MODE_AT, &ROLLBACK_JOURNAL)?;
+        // Its schema has yet to be migrated.
+        pages.set_data_version(0);
+        Ok(pages.commit().map(drop)?)
+    })
+}
