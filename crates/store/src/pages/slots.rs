@@ -24,7 +24,7 @@ pub(super) struct Slots<C> {
     pinned: Vec<u64>,
     pin: Weak<()>,
     /// How many are committed or pinned.
-    pub(super) kept: usize,
+    kept: usize,
     /// No word before this has a free slot.
     first_free: usize,
     pub(super) used: u32,
@@ -79,6 +79,7 @@ impl<C: Cold> Slots<C> {
 
     /// Makes room for so many pages beside those that are kept. On a full disk, for no more.
     pub(super) fn reserve(&mut self, pages: usize) -> Result<()> {
+        self.unpin_if_over();
         let last = u32::try_from(self.kept + pages).map_err(|_| Error::TooLarge)?;
         self.extend_to(last).or_else(|_| self.cold.resize(last.saturating_add(1)))
     }
@@ -140,14 +141,20 @@ impl<C: Cold> Slots<C> {
             self.committed[word] = self.live[word];
             self.first_free = self.first_free.min(word);
         }
+        self.unpin_if_over();
+        self.kept = self.used as usize + self.pinned_and_unused();
+    }
+
+    fn unpin_if_over(&mut self) {
         if self.is_pinned() && self.pin.strong_count() == 0 {
             (self.pinned, self.first_free) = (Vec::new(), 0);
+            self.kept = self.committed.iter().map(|bits| bits.count_ones() as usize).sum();
         }
-        self.kept = self.used as usize + self.pinned_and_unused();
     }
 
     /// Keeps all that the last commit needs from being used again, while the result lives.
     pub(super) fn pin(&mut self) -> Arc<()> {
+        self.unpin_if_over();
         self.pinned.resize(self.live.len(), 0);
         for ((pinned, live), committed) in
             self.pinned.iter_mut().zip(&self.live).zip(&self.committed)

@@ -4,7 +4,7 @@ use core::ffi::CStr;
 
 use libsqlite3_sys as ffi;
 
-use super::{AnyPages, Connection, Database, Result, Role, vfs};
+use super::{AnyPages, Connection, Database, Error, Result, Role, Value, migration, vfs};
 use crate::{Key, Segment};
 
 /// Where a file says whether it has a write-ahead log, and what it says if it has none.
@@ -18,6 +18,20 @@ pub fn import(path: &CStr, pages: AnyPages, randomness: Key) -> Result<()> {
     let mut source = Connection::open(path, None, Role::Reader)?;
     for sql in ["PRAGMA busy_timeout = 5000", "BEGIN", "SELECT count(*) FROM sqlite_schema"] {
         source.run(sql, &[], &mut |_| ())?;
+    }
+    let mut verdict = Value::Null;
+    match source.run("PRAGMA quick_check(1)", &[], &mut |value| verdict = value.into_owned()) {
+        // Only the file's own application has the collation or the function that the check needs.
+        Err(error)
+            if ["no such", "unknown function"]
+                .iter()
+                .any(|lack| error.reason.starts_with(lack)) => {}
+        checked => checked?,
+    }
+    if let Value::Text(fault) = verdict
+        && fault != "ok"
+    {
+        return Err(Error::because(format_args!("it is malformed: {fault}")));
     }
     let database = Database::new(pages, randomness, false)?;
     let target = Connection::open(vfs::MAIN, Some(database.clone()), Role::Administrator)?;
@@ -35,9 +49,9 @@ pub fn import(path: &CStr, pages: AnyPages, randomness: Key) -> Result<()> {
     target.check(status)?;
     drop(target);
     database.with_pages(|pages| {
-        pages.write(Segment::DATA, JOURNAL_MODE_AT, &ROLLBACK_JOURNAL)?;
-        // Its schema has yet to be migrated.
         pages.set_data_version(0);
-        Ok(pages.commit().map(drop)?)
-    })
+        pages.write(Segment::DATA, JOURNAL_MODE_AT, &ROLLBACK_JOURNAL)
+    })?;
+    migration::run(&database);
+    Ok(database.with_pages(|pages| pages.commit().map(drop))?)
 }

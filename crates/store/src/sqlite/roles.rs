@@ -6,9 +6,8 @@ use libsqlite3_sys as ffi;
 
 use super::Role;
 
-/// Pragmas whose argument says what to look at, or that only put a check off until the commit.
+/// Pragmas whose argument only says what to look at.
 const HARMLESS_PRAGMAS: &[&str] = &[
-    "defer_foreign_keys",
     "foreign_key_check",
     "foreign_key_list",
     "index_info",
@@ -23,6 +22,9 @@ const HARMLESS_PRAGMAS: &[&str] = &[
 
 /// Pragmas that act even without an argument.
 const ACTING_PRAGMAS: &[&str] = &["incremental_vacuum", "optimize", "warm_purge"];
+
+/// Tables that SQLite keeps for itself, but lets statements change.
+const BOOKKEEPING: &[&str] = &["sqlite_sequence", "sqlite_stat1", "sqlite_stat4"];
 
 /// How the file is opened. This is what keeps a reader from changing rows: the authoriser cannot, since
 /// an R-tree compiles its own `INSERT` before it is read.
@@ -52,7 +54,9 @@ pub(super) fn objection(
             true
         }
         ffi::SQLITE_TRANSACTION | ffi::SQLITE_SAVEPOINT => true,
-        ffi::SQLITE_INSERT | ffi::SQLITE_UPDATE | ffi::SQLITE_DELETE => true,
+        ffi::SQLITE_INSERT | ffi::SQLITE_UPDATE | ffi::SQLITE_DELETE => {
+            !is_among(first, BOOKKEEPING) || schema == Some(c"temp")
+        }
         ffi::SQLITE_PRAGMA if second.is_none() => !is_among(first, ACTING_PRAGMAS),
         ffi::SQLITE_PRAGMA => {
             is_among(first, HARMLESS_PRAGMAS)

@@ -34,6 +34,8 @@ const ADMINISTRATION: &[&str] = &[
     "ALTER TABLE log RENAME TO gone",
     "DROP TRIGGER audit",
     "ANALYZE",
+    "DELETE FROM sqlite_sequence",
+    "PRAGMA defer_foreign_keys = OFF",
     "REINDEX i",
     "VACUUM",
     "ATTACH '' AS other",
@@ -54,7 +56,7 @@ fn each_role_can_do_its_part_and_no_more() {
     let mut connection = start.connect(tiny(), true);
     script(
         &mut connection,
-        "CREATE TABLE t (a); CREATE INDEX i ON t (a); CREATE VIEW v AS SELECT 1; CREATE TABLE log (a);
+        "CREATE TABLE t (a); CREATE INDEX i ON t (a); CREATE VIEW v AS SELECT 1; CREATE TABLE log (a INTEGER PRIMARY KEY AUTOINCREMENT);
         CREATE VIRTUAL TABLE docs USING fts5 (a); CREATE VIRTUAL TABLE boxes USING rtree (id, low, high);
         INSERT INTO t VALUES (1); INSERT INTO docs VALUES ('heart'); INSERT INTO boxes VALUES (1, 1, 2)",
     );

@@ -124,3 +124,20 @@ fn a_grant_is_recorded_in_the_midst_of_a_transaction_and_commits_none_of_it() {
         disk = disk.after_blackout(&mut random);
     }
 }
+
+#[test]
+fn the_room_of_a_finished_copy_is_free_again_on_a_full_disk() {
+    let disk = Disk::default();
+    let mut pages = disk.pages(tiny()).unwrap();
+    let rewrite = |pages: &mut AnyPages, byte| {
+        pages.write(Segment::DATA, 0, &vec![byte; 100 * PAGE_BYTES]).and_then(|()| pages.commit())
+    };
+    rewrite(&mut pages, 1).unwrap();
+    let snapshot = pages.snapshot(&CopyKind::Backup, &fresh());
+    rewrite(&mut pages, 2).unwrap();
+    let slots = disk.slots();
+    disk.state().room = Some(slots);
+    assert_eq!(rewrite(&mut pages, 3), Err(Error::Full));
+    drop(snapshot);
+    rewrite(&mut pages, 3).unwrap();
+}

@@ -103,17 +103,31 @@ fn a_dump_without_virtual_tables_loads_into_a_new_database() {
 }
 
 #[test]
+fn a_file_with_a_collation_of_its_application_is_imported() {
+    let folder = Folder::with(&[KEY]);
+    let sql = "CREATE TABLE t (a COLLATE NOCASE UNIQUE, b); INSERT INTO t VALUES ('a', 5); PRAGMA writable_schema = ON;
+        UPDATE sqlite_schema SET sql = replace(sql, 'NOCASE', 'LOCALIZED')";
+    Connection::open(folder.path("plain.db")).unwrap().execute_batch(sql).unwrap();
+    let flags = "--key key --import-sqlite plain.db";
+    assert_eq!(folder.native(&db("a.db", "SELECT b FROM t", flags)), "b\n5\n");
+}
+
+#[test]
 fn mistakes_change_nothing() {
     let folder = Folder::with(&[KEY, OTHER_KEY, ("t.csv", &"a\n".repeat(900))]);
     drop(everything(&folder, ""));
     fs::write(folder.path("cut.db"), &fs::read(folder.path("plain.db")).unwrap()[..20_480])
         .unwrap();
-    folder.native(&db("a.db", "CREATE TABLE t (a)", "--key key"));
+    let mut spoilt = fs::read(folder.path("plain.db")).unwrap();
+    spoilt[4096..8192].fill(0xff);
+    fs::write(folder.path("spoilt.db"), spoilt).unwrap();
+    folder.native(&db("a.db", "CREATE TABLE t (a)", "--key key --token token"));
     let before = (folder.names(), fs::read(folder.path("a.db")).unwrap());
     for (flags, cause) in [
         ("a.db --backup a.db", "never overwritten"),
         ("a.db --export-sqlite plain.db", "never overwritten"),
         ("a.db --dump other", "never overwritten"),
+        ("a.db .dump~token --token token", "also uses it"),
         ("a.db --rekey key", "has already"),
         ("a.db --rekey t.csv", "t.csv"),
         ("a.db --import-sqlite plain.db", "is not new"),
@@ -123,6 +137,7 @@ fn mistakes_change_nothing() {
         ("b.db --import-sqlite t.csv", "not a database"),
         ("b.db --import-sqlite a.db", "not a database"),
         ("b.db --import-sqlite cut.db", "malformed"),
+        ("b.db --import-sqlite spoilt.db", "malformed"),
     ] {
         let error = folder.error(&format!("db {flags} --key key"));
         assert!(error.contains(cause), "{flags}: {error}");

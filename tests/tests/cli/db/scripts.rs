@@ -294,7 +294,7 @@ fn parameters_are_values_and_never_sql() {
     );
     assert!(folder.error(&db(":memory:", "SELECT :a", "--param b=1")).contains("no --param gives"));
     let (status, _, errors) = folder.run(&db(":memory:", "SELECT :a", "--param a=250.10"));
-    assert!(status == Some(2) && errors.contains("write 250.1 for the number"), "{errors}");
+    assert!(status == Some(2) && errors.contains("write a number plainly"), "{errors}");
 }
 
 #[test]

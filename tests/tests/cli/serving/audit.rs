@@ -23,7 +23,8 @@ fn an_altered_or_missing_entry_is_found() {
     let stored = Vec::from_iter(
         files(&study.folder.path("logs")).into_iter().map(|path| (fs::read(&path).unwrap(), path)),
     );
-    let changes: [(fn(&mut Vec<u8>), &str); 4] = [
+    type Change = fn(&mut Vec<u8>);
+    let changes: [(Change, &str); 4] = [
         (
             |bytes| bytes[700] ^= 1,
             "has been altered, and is missing 1 of its 4 entries, from number 2",

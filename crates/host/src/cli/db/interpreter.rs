@@ -1,6 +1,6 @@
 //! Runs lines of SQL, and the commands that start with a dot.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_files::check_output;
@@ -31,6 +31,8 @@ const OWN: &str = r"FROM sqlite_schema WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\
 pub(super) struct Interpreter {
     pub(super) session: Session,
     pub(super) destination: Destination,
+    /// The other files that the command names.
+    pub(super) used: Vec<PathBuf>,
     pub(super) reading: ReadOptions,
     pub(super) parameters: Parameters,
     pub(super) script: Script,
@@ -99,6 +101,12 @@ impl Interpreter {
         Ok(())
     }
 
+    /// Fails if writing `path` would change a file that the command uses.
+    fn unused<'a>(&self, path: &'a str) -> Result<&'a Path> {
+        let used = self.used.iter().map(PathBuf::as_path).chain(self.destination.path());
+        check_output(Path::new(path), used).map(|()| Path::new(path))
+    }
+
     fn command(&mut self, line: &str) -> Result<()> {
         let words = shlex::split(line)
             .with_context(|| format!("a quote is not closed in {}", quote(line)))?;
@@ -112,8 +120,14 @@ impl Interpreter {
             )),
             [".schema"] => self.statement(&format!("SELECT sql {OWN} AND sql NOT NULL")),
             [".dump"] => whole::write_dump(&mut self.session, None),
-            [".dump", path] => whole::write_dump(&mut self.session, Some(Path::new(path))),
-            [".backup", path] => copy(&mut self.session, CopyKind::Backup, Path::new(path)),
+            [".dump", path] => {
+                let path = self.unused(path)?;
+                whole::write_dump(&mut self.session, Some(path))
+            }
+            [".backup", path] => {
+                let path = self.unused(path)?;
+                copy(&mut self.session, CopyKind::Backup, path)
+            }
             [".help"] => print_line(HELP),
             [".quit" | ".exit"] => {
                 self.has_quit = true;

@@ -97,7 +97,7 @@ pub(super) struct Db {
 impl Db {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
         self.check_arguments()?;
-        let destination = self.destination()?;
+        let (destination, used) = self.files()?;
         let tokens = self.expected.tokens()?;
         let (parameters, source) = (Parameters::new(&self.parameters)?, self.source(&tokens)?);
         let session = match self.connect.as_ref().zip(self.identity.as_ref()) {
@@ -111,6 +111,7 @@ impl Db {
         let mut interpreter = Interpreter {
             session,
             destination,
+            used,
             reading,
             parameters,
             script,
@@ -175,8 +176,9 @@ impl Db {
         Ok(())
     }
 
-    /// Where rows go. Fails if one file is named for two purposes, or cannot be written.
-    fn destination(&self) -> Result<Destination> {
+    /// Where rows go, and all other files that the command uses. Fails if one file is named for two
+    /// purposes, or cannot be written.
+    fn files(&self) -> Result<(Destination, Vec<PathBuf>)> {
         let script = self.sql.is_none().then_some(Path::new("-"));
         let mut used = Vec::from_iter(self.imports().chain(script).chain(self.path()));
         let written = self.expected.token.iter().chain(&self.history).map(PathBuf::as_path);
@@ -185,12 +187,12 @@ impl Db {
             used.push(path);
         }
         let is_private = self.path().is_some();
-        let destination = self.written.destination(used)?.private(is_private);
+        let destination = self.written.destination(&used)?.private(is_private);
         // Afterwards, a statement may have run already.
         for path in destination.path().into_iter().chain(self.expected.token.as_deref()) {
             Replacement::open(path).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok(destination)
+        Ok((destination, used.into_iter().map(PathBuf::from).collect()))
     }
 
     /// The file, unless the database is in memory or a server's.

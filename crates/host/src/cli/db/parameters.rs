@@ -20,14 +20,19 @@ fn bare(name: &str) -> &str {
 pub(super) fn parse(argument: &str) -> Result<(String, Value<'static>), String> {
     let (name, text) = query::parameter(argument)?;
     let integer = text.parse::<i64>().ok().filter(|number| number.to_string() == text);
-    let float = text.parse::<f64>().ok().filter(|_| text.contains('.') && !text.ends_with('.'));
+    let is_code = text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit());
+    let has_digit = text.bytes().any(|byte| byte.is_ascii_digit());
+    let float = text.parse::<f64>().ok().filter(|_| has_digit && !is_code);
+    let is_plain = |number: f64| {
+        text == if number.fract() == 0.0 { format!("{number}.0") } else { format!("{number}") }
+    };
     let value = match (integer, float) {
         (Some(number), _) => number.into(),
-        (_, Some(number)) if [format!("{number}"), format!("{number}.0")].contains(&text) => {
-            number.into()
-        }
-        (_, Some(number)) => {
-            return Err(format!("write {number:?} for the number, or \"'{text}'\" for the text"));
+        (_, Some(number)) if is_plain(number) => number.into(),
+        (_, Some(_)) => {
+            return Err(format!(
+                "write a number plainly, like 12 or 2.5, and text as \"'{text}'\""
+            ));
         }
         _ => {
             let within = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
