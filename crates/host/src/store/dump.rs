@@ -7,6 +7,7 @@ use sealstone_protocol::store::Value;
 use sealstone_store::sqlite::script::Script;
 use sealstone_terminal::escape;
 
+use super::quoting::{identifier, string};
 use super::session::{Session, UNEXPECTED};
 
 /// Takes whole statements.
@@ -39,11 +40,11 @@ pub(crate) fn dump(session: &mut Session, on_text: OnText<'_>) -> Result<()> {
 }
 
 fn write_all(session: &mut Session, on_text: OnText<'_>) -> Result<()> {
-    let schema = query(session, SCHEMA, &[])?;
+    let schema = session.values(SCHEMA, &[])?;
     // By these two lines, SQLite's shell knows a dump, and lets it write the schema.
     on_text("PRAGMA foreign_keys=OFF;\nBEGIN TRANSACTION;\n")?;
     for pragma in ["application_id", "user_version"] {
-        if let [Value::Integer(number)] = query(session, &format!("PRAGMA main.{pragma}"), &[])?[..]
+        if let [Value::Integer(number)] = session.values(&format!("PRAGMA main.{pragma}"), &[])?[..]
             && number != 0
         {
             on_text(&format!("PRAGMA {pragma}={number};\n"))?;
@@ -61,8 +62,8 @@ fn write_all(session: &mut Session, on_text: OnText<'_>) -> Result<()> {
             _ if *is_virtual == Value::Integer(1) => writeln!(
                 virtual_tables,
                 "INSERT INTO sqlite_schema(type,name,tbl_name,rootpage,sql) VALUES('table',{0},{0},0,{1});",
-                quoted(name, '\''),
-                quoted(sql, '\'')
+                string(name),
+                string(sql)
             )?,
             "sqlite_sequence" => {
                 write_rows(session, name, "DELETE FROM sqlite_sequence;\n", on_text)?
@@ -80,14 +81,6 @@ fn write_all(session: &mut Session, on_text: OnText<'_>) -> Result<()> {
         ))?;
     }
     on_text("COMMIT;\n")
-}
-
-fn query(session: &mut Session, sql: &str, values: &[Value<'_>]) -> Result<Vec<Value<'static>>> {
-    let mut all = Vec::new();
-    session.run(sql, values, false, &mut |_, rows| {
-        rows.values().try_for_each(|value| value.map(|value| all.push(value.into_owned())))
-    })?;
-    Ok(all)
 }
 
 /// A stored statement may end within a comment.
@@ -109,10 +102,10 @@ fn write_rows(
     on_text: OnText<'_>,
 ) -> Result<()> {
     let name = |value: &Value<'_>| match value {
-        Value::Text(name) => Some(quoted(name, '"')),
+        Value::Text(name) => Some(identifier(name)),
         _ => None,
     };
-    let names = query(session, COLUMNS, &[table.into()])?;
+    let names = session.values(COLUMNS, &[table.into()])?;
     let columns: Vec<_> = names.iter().map(name).collect::<Option<_>>().context(UNEXPECTED)?;
     // Text that is not UTF-8 arrives as bytes, so each row also says which of its values are text.
     let mask = |columns: &[String]| {
@@ -120,7 +113,7 @@ fn write_rows(
         Vec::from_iter(columns.iter().enumerate().map(bit)).join(" | ")
     };
     let masks = Vec::from_iter(columns.chunks(COLUMNS_PER_MASK).map(mask));
-    let (table, list) = (quoted(table, '"'), columns.join(","));
+    let (table, list) = (identifier(table), columns.join(","));
     let select = format!("SELECT {list}, {} FROM main.{table} NOT INDEXED", masks.join(", "));
     let mut preamble = preamble;
     let mut text = String::new();
@@ -142,10 +135,6 @@ fn write_rows(
     written.map(drop).with_context(|| format!("cannot dump {table}"))
 }
 
-fn quoted(text: &str, quote: char) -> String {
-    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
-}
-
 fn write_literal(value: &Value<'_>, is_text: bool, to: &mut String) -> std::fmt::Result {
     // A NUL would end the statement, a shell drops a carriage return, and others would act on a terminal.
     let is_plain = |text: &str| text.split(['\n', '\t']).all(|part| escape(part) == part);
@@ -160,7 +149,7 @@ fn write_literal(value: &Value<'_>, is_text: bool, to: &mut String) -> std::fmt:
         }
         // Older versions of SQLite round twice, and so misread some floats from their shortest digits.
         Value::Real(number) => return write!(to, "{number:.18e}"),
-        Value::Text(text) if is_plain(text) => return to.write_str(&quoted(text, '\'')),
+        Value::Text(text) if is_plain(text) => return to.write_str(&string(text)),
         Value::Text(text) => text.as_bytes(),
         Value::Blob(bytes) => bytes,
     };

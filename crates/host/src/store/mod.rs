@@ -33,6 +33,8 @@ pub(crate) mod import;
 pub(crate) mod local;
 #[cfg(feature = "cli")]
 pub(crate) mod plain;
+#[cfg(feature = "cli")]
+mod quoting;
 pub(crate) mod session;
 pub(crate) mod tokens;
 

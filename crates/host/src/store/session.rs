@@ -174,6 +174,19 @@ impl Session {
         self.run(sql, values, false, &mut |_, _| Ok(()))
     }
 
+    /// The values of all rows of a small result.
+    pub(crate) fn values(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+    ) -> Result<Vec<Value<'static>>> {
+        let mut all = Vec::new();
+        self.run(sql, values, false, &mut |_, rows| {
+            rows.values().try_for_each(|value| value.map(|value| all.push(value.into_owned())))
+        })?;
+        Ok(all)
+    }
+
     /// Runs `sql` for each group of the encoded `values`.
     pub(crate) fn repeat(&mut self, sql: &str, values: &[u8]) -> Result<()> {
         ensure!(!IS_INTERRUPTED.load(Relaxed), Interrupted);

@@ -13,15 +13,12 @@ use sealstone_files::input::{Batches, ReadOptions, TableFile};
 use sealstone_protocol::store::{PART_BYTES, Value};
 use sealstone_terminal::{Notices, Progress, quote};
 
+use super::quoting::identifier;
 use super::session::Session;
 use super::tokens::Unnoted;
 use crate::error::OutcomeUnknown;
 use class::Class;
 use target::Target;
-
-fn identifier(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
 
 /// Makes `table` unless it exists, matches columns by name, and returns the number of rows.
 pub(crate) fn import(

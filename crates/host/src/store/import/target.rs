@@ -43,18 +43,11 @@ impl Target {
     pub(super) fn all_of(session: &mut Session, table: &str) -> Result<Vec<Self>> {
         let mut targets = Vec::new();
         let sql = "SELECT name, upper(type) FROM pragma_table_info(?)";
-        session.run(sql, &[table.into()], false, &mut |_, rows| {
-            for row in rows.values().collect::<Result<Vec<_>>>()?.chunks(2) {
-                let [Value::Text(name), Value::Text(declared)] = row else { continue };
-                let affinity = Affinity::of(declared);
-                targets.push(Self {
-                    name: name.to_string(),
-                    declared: declared.to_string(),
-                    affinity,
-                });
-            }
-            Ok(())
-        })?;
+        for row in session.values(sql, &[table.into()])?.chunks(2) {
+            let [Value::Text(name), Value::Text(declared)] = row else { continue };
+            let affinity = Affinity::of(declared);
+            targets.push(Self { name: name.to_string(), declared: declared.to_string(), affinity });
+        }
         Ok(targets)
     }
 
