@@ -3,17 +3,21 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
 from files import digest_and_remove
 from protocol import Answer, Task, Variant, read_columns, serve
 
+Engine = Literal["in-memory", "streaming"]
+ENGINES: list[Engine] = ["in-memory", "streaming"]
+
 
 def prepare_files(task: Task) -> Mapping[str, Variant]:
     folder = Path(task["folder"])
 
-    def run(infers: bool, engine: str) -> Callable[[], Answer]:
+    def run(infers: bool, engine: Engine) -> Callable[[], Answer]:
         left, right = (
             pl.scan_csv(folder / name, infer_schema=infers, schema_overrides={"customer": pl.Int32})
             for name in ["orders.csv", "customers.csv"]
@@ -28,7 +32,7 @@ def prepare_files(task: Task) -> Mapping[str, Variant]:
     return {
         f"{name}, {engine}": partial(run, infers, engine)
         for name, infers in [("typed", True), ("text", False)]
-        for engine in ["in-memory", "streaming"]
+        for engine in ENGINES
     }
 
 
@@ -54,7 +58,7 @@ def prepare(task: Task) -> Mapping[str, Variant]:
         }
     totals = [pl.len(), *(pl.col(name).cast(pl.UInt64).sum() for name in names)]
 
-    def run(rows: pl.LazyFrame, engine: str) -> Callable[[], Answer]:
+    def run(rows: pl.LazyFrame, engine: Engine) -> Callable[[], Answer]:
         if task["kind"] == "join" and not task["materialise"]:
             answer = rows.select(totals).collect(engine=engine).row(0)
             return lambda: answer
@@ -64,7 +68,7 @@ def prepare(task: Task) -> Mapping[str, Variant]:
     return {
         f"{name}, {engine}": partial(run, rows, engine)
         for name, rows in plans.items()
-        for engine in ["in-memory", "streaming"]
+        for engine in ENGINES
     }
 
 

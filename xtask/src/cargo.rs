@@ -1,6 +1,7 @@
 //! Runs Cargo and other programs on the workspace.
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -12,8 +13,14 @@ pub(crate) fn workspace() -> &'static Path {
 }
 
 pub(crate) fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut command = command(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(workspace()).args(arguments.split_whitespace());
+    command
+}
+
+/// For a `program` that may run Cargo.
+pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
     // `cargo run` has set these for xtask. Some build scripts watch them, and would run again.
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     for name in
@@ -45,9 +52,8 @@ pub(crate) fn capture(command: &mut Command) -> Result<String> {
 
 /// Builds the optimised `sealstone` command, and returns its path.
 pub(crate) fn build_host() -> Result<PathBuf> {
-    // With the features of the whole workspace, this shares its work with `cargo build --release`.
-    let build =
-        "build --release --workspace --bin sealstone --message-format json-render-diagnostics";
+    // With the features of all default members, this shares its work with `cargo build --release`.
+    let build = "build --release --bin sealstone --message-format json-render-diagnostics";
     let executable = |line: &str| {
         Some(PathBuf::from(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?))
     };

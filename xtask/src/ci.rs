@@ -23,10 +23,14 @@ const CHECKS: &[&str] = &[
     "doc --workspace --no-deps --features rdma,sealstone-operators/arrow --lib --examples --bin xtask --bin peers",
 ];
 
-const PYTHON_CHECKS: &[&str] = &[
-    "ruff check --config pyproject.toml . ../../tests/python",
-    "ruff format --check --config pyproject.toml . ../../tests/python",
-    "mypy",
+/// Each with the folder that it runs in.
+const PYTHON_CHECKS: &[(&str, &str)] = &[
+    ("benches/python", "ruff check --config pyproject.toml . ../../tests/python"),
+    ("benches/python", "ruff format --check --config pyproject.toml . ../../tests/python"),
+    ("benches/python", "mypy"),
+    ("python", "ruff check"),
+    ("python", "ruff format --check"),
+    ("python", "mypy"),
 ];
 
 pub(crate) fn run() -> Result<()> {
@@ -52,8 +56,9 @@ fn lint_rust() -> Result<()> {
 
 fn lint_python() -> Result<()> {
     let linters = python::Environment::install("checks")?;
-    PYTHON_CHECKS.iter().try_for_each(|check| {
-        eprintln!("$ {check}");
-        cargo::run(linters.python().arg("-m").args(check.split(' ')))
+    PYTHON_CHECKS.iter().try_for_each(|(folder, check)| {
+        eprintln!("{folder}$ {check}");
+        let folder = cargo::workspace().join(folder);
+        cargo::run(linters.python().current_dir(folder).arg("-m").args(check.split(' ')))
     })
 }

@@ -26,6 +26,8 @@ enum Task {
     Audit,
     /// Run every check but the tests: formatting, lints, documentation and the audit
     Ci,
+    /// Build the Python wheel, and test it in a new environment
+    TestPython,
 }
 
 fn main() -> ExitCode {
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         Task::Dist(task) => task.run().map(succeeded),
         Task::Audit => audit::run().map(succeeded),
         Task::Ci => ci::run().map(succeeded),
+        Task::TestPython => python::test().map(succeeded),
     };
     result.unwrap_or_else(|error| {
         eprintln!("xtask: error: {error:#}");

@@ -18,7 +18,11 @@ pub(crate) struct Peers {
 
 impl Peers {
     pub(crate) fn run(self) -> Result<()> {
-        let python = Environment::install("peers")?.interpreter;
+        let environment = Environment::install("peers")?;
+        if self.arguments.iter().any(|filter| filter.to_string_lossy().contains("Spark")) {
+            environment.install_package()?;
+        }
+        let python = environment.interpreter;
         let mut command = cargo("run --profile peers --package sealstone-peers --bin peers --");
         command.env("SEALSTONE_PYTHON", python).current_dir(std::env::current_dir()?);
         command.env("SEALSTONE_PROGRAM", cargo::build_host()?);

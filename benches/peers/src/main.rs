@@ -27,11 +27,12 @@ use sql::{rules, shapes, tpcds, tpch};
 /// Runs those workloads of a group that the options select.
 type Group = fn(&Options) -> Result<Vec<Outcome>>;
 
-const GROUPS: [(Group, &[Ratio]); 10] = [
+const GROUPS: [(Group, &[Ratio]); 11] = [
     (joins::run, &[]),
     (scans::run, &[]),
     (tpch::from_files, tpch::FILES_RATIOS),
     (tpch::on_server, tpch::SERVER_RATIOS),
+    (tpch::on_spark, tpch::SPARK_RATIOS),
     (tpch::at_large_scale, tpch::LARGE_RATIOS),
     (tpcds::run, tpcds::RATIOS),
     (shapes::run, shapes::RATIOS),
@@ -46,7 +47,7 @@ const GROUPS: [(Group, &[Ratio]); 10] = [
 #[command(after_help = "Example:\n  cargo xtask peers cache-exceed --chart peers.svg")]
 struct Options {
     /// Run only the workloads whose name contains one of these. Names start with "join", "row ids",
-    /// "TPC-H files", "TPC-H server", "Scale 10", "TPC-DS", "Shapes", "Threshold", "Oblivious" or "CSV files" [default: all but "Scale 10"]
+    /// "TPC-H files", "TPC-H server", "Spark", "Scale 10", "TPC-DS", "Shapes", "Threshold", "Oblivious" or "CSV files" [default: all but "Spark" and "Scale 10"]
     filters: Vec<String>,
     /// Threads for every contestant [default: one per core]
     #[arg(long, value_parser = value_parser!(u16).range(1..))]

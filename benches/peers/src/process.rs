@@ -32,14 +32,15 @@ const ALLOCATOR_SETTINGS: [(&str, &str); 2] = [
     ("_RJEM_MALLOC_CONF", "thp:always,dirty_decay_ms:-1,muzzy_decay_ms:-1"),
 ];
 
-/// How long a process gets to remove its temporary files, once its input has ended.
-const TIME_TO_END: Duration = Duration::from_secs(2);
+/// How long a peer gets to stop its own processes and remove its files, once its input has ended.
+const TIME_TO_END: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Peer {
     Duckdb,
     Hyper,
     Polars,
+    Spark,
     Hashbrown,
     Arrow,
 }
@@ -50,6 +51,7 @@ impl Peer {
             Self::Duckdb => "DuckDB",
             Self::Hyper => "Hyper",
             Self::Polars => "Polars",
+            Self::Spark => "Spark SQL",
             Self::Hashbrown => "hashbrown",
             Self::Arrow => "arrow-rs",
         }
@@ -59,7 +61,7 @@ impl Peer {
     fn command(self, options: &Options) -> Result<Option<Command>> {
         let word = self.to_possible_value().expect("no peer is hidden");
         Ok(match self {
-            Self::Duckdb | Self::Hyper | Self::Polars => {
+            Self::Duckdb | Self::Hyper | Self::Polars | Self::Spark => {
                 let name = format!("peer_{}", word.get_name());
                 options.python.as_ref().map(|python| script(python, &name))
             }
@@ -78,9 +80,12 @@ impl Peer {
         options: &Options,
     ) -> Result<Option<(Process, Vec<String>)>> {
         let Some(mut command) = self.command(options)? else { return Ok(None) };
-        command.arg(serde_json::to_string(task)?).envs(ALLOCATOR_SETTINGS);
+        command.arg(serde_json::to_string(task)?);
+        // Spark's JVMs have heaps of their own, and Sealstone's servers would inherit these too.
+        command.envs(ALLOCATOR_SETTINGS.into_iter().filter(|_| !matches!(self, Self::Spark)));
         command.env("POLARS_MAX_THREADS", task.threads.to_string());
         let mut process = Process::spawn(command).context(self.name())?;
+        process.time_to_end = TIME_TO_END;
         let variants = process.receive().context(self.name())?;
         Ok(Some((process, variants)))
     }
@@ -118,12 +123,14 @@ pub(crate) fn start(
 pub(crate) struct Process {
     child: Child,
     output: BufReader<ChildStdout>,
+    time_to_end: Duration,
 }
 
 impl Process {
     pub(crate) fn spawn(mut command: Command) -> Result<Self> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        Ok(Self { output: BufReader::new(child.stdout.take().expect("it is piped")), child })
+        let output = BufReader::new(child.stdout.take().expect("it is piped"));
+        Ok(Self { child, output, time_to_end: Duration::ZERO })
     }
 
     pub(crate) fn run(&mut self, request: &impl Serialize) -> Result<Run> {
@@ -153,7 +160,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         drop(self.child.stdin.take());
         let start = Instant::now();
-        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < TIME_TO_END {
+        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < self.time_to_end {
             thread::sleep(Duration::from_millis(5));
         }
         _ = self.child.kill();

@@ -28,11 +28,9 @@ impl<'a> Job<'a> {
         disk: &'s dyn Disk,
         secret: &'s Key,
     ) -> sealstone_engine::Settings<'s> {
-        let seed =
-            *secret.derive("sealstone hash seed", &[]).bytes().first_chunk().expect("it is longer");
         sealstone_engine::Settings {
             unroll: self.settings.unroll,
-            seed: u64::from_le_bytes(seed),
+            seed: sealstone_engine::Settings::seed_of(secret),
             cache: Some(cache),
             spill: Some((disk, secret)),
             ..sealstone_engine::Settings::new(&self.context)

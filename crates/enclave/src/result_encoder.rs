@@ -1,7 +1,7 @@
 //! Turns the result of a statement into bytes, and passes those on in parts.
 
-use sealstone_columnar::Growing;
-use sealstone_engine::{Error, FixedRows, Statement};
+use sealstone_columnar::{Field, Growing};
+use sealstone_engine::{Error, FixedRows, OnChunk};
 use sealstone_operators::{Memory, Result};
 use serde::Serialize;
 
@@ -11,17 +11,18 @@ pub(crate) const PART_BYTES: usize = 60 << 10;
 /// Takes one part of a result.
 pub(crate) type SendPart<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<()> + Send);
 
-/// Runs `statement`, calls `send` with each part of its result, and counts the `rows` so far.
+/// Calls `send` with each part of the result that `run` gives, and counts the `rows` so far.
 pub(crate) fn send_rows(
-    statement: Statement<'_>,
+    fields: &[Field],
+    run: impl FnOnce(OnChunk<'_>) -> Result<(), Error>,
     memory: &Memory,
     rows: &mut u64,
     send: SendPart<'_>,
 ) -> Result<(), Error> {
     let mut encoder = ResultEncoder { buffer: &mut memory.buffer(PART_BYTES)?, len: 0, send };
     let mut bytes = Growing::new(memory)?;
-    encoder.write(&statement.fields())?;
-    statement.run(&mut |chunk| {
+    encoder.write(&fields)?;
+    run(&mut |chunk| {
         *rows += chunk.rows as u64;
         bytes.truncate(0);
         chunk.encode(&mut bytes)?;

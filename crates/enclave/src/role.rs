@@ -54,7 +54,7 @@ impl Role {
             (None, _) => return Err(Failure::invalid(NOT_SERVING)),
             (
                 Some(Taken::Tables(server)),
-                &Relay::Files { connection, ref tables, ticks_per_second, now_micros },
+                &Relay::Files { connection, ref tables, packets, ticks_per_second, now_micros },
             ) => server.take_files(
                 connection,
                 &Work {
@@ -62,6 +62,7 @@ impl Role {
                     mailbox,
                     cache: &self.workspace.cache,
                     tables,
+                    packets,
                     ticks_per_second,
                     now_micros,
                 },

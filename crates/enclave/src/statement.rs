@@ -61,7 +61,10 @@ pub(crate) fn run(
         let mut rows = 0;
         let ran = match send {
             Some(send) => {
-                send_rows(planned, job.context.memory(), &mut rows, &mut |part| send(part))
+                let (fields, memory) = (planned.fields(), job.context.memory());
+                send_rows(&fields, |sink| planned.run(sink), memory, &mut rows, &mut |part| {
+                    send(part)
+                })
             }
             None => planned.run(&mut |chunk| {
                 rows += chunk.rows as u64;

@@ -6,6 +6,7 @@
 //! | `files` | Makes a table of Parquet files |
 //! | `evaluate` | Computes an expression for a batch of rows |
 //! | `run` | Runs a plan as pipelines: scans, joins, grouping and sorting, which spill if they must |
+//! | `staged` | Runs one task of a plan that has been cut for a cluster |
 //! | `cache` | Keeps decoded columns for later statements |
 //! | `oblivious` | Runs one plain join, and groups its rows, by a path that shows only sizes |
 //!
@@ -37,6 +38,7 @@ mod files;
 mod oblivious;
 mod run;
 mod settings;
+mod staged;
 mod statement;
 mod table;
 
@@ -45,8 +47,9 @@ pub use command::Command;
 pub use error::{Error, Result};
 pub use files::{FileTable, Layout, PartInfo, Partition, Place, annotations, folder_name, widen};
 pub use oblivious::FixedRows;
-pub use run::{Emit, MAX_BATCH_IDS, OnChunk};
+pub use run::{Emit, MAX_BATCH_IDS, OnChunk, Packets, SendPacket};
 use sealstone_protocol::mailbox::NO_ROW;
 pub use settings::{Disk, Settings, Shares};
+pub use staged::Staged;
 pub use statement::{Statement, bind_with_rules};
 pub use table::{Reader, Table, TableId, Zone};

@@ -77,6 +77,12 @@ impl<'a> Settings<'a> {
         }
     }
 
+    /// A [`seed`](Self::seed) that is as secret as `secret`.
+    pub fn seed_of(secret: &Key) -> u64 {
+        let derived = secret.derive("sealstone hash seed", &[]);
+        u64::from_le_bytes(*derived.bytes().first_chunk().expect("it is longer"))
+    }
+
     #[inline]
     pub(crate) fn check_cancelled(&self) -> Result<()> {
         require(!(self.is_cancelled)(), "the statement has been cancelled")

@@ -12,8 +12,8 @@ use crate::{Error, Result, Settings, Table};
 
 /// A statement that has been planned.
 pub struct Statement<'a> {
-    query: Query,
-    loader: Loader<'a>,
+    pub(crate) query: Query,
+    pub(crate) loader: Loader<'a>,
 }
 
 impl<'a> Statement<'a> {
@@ -45,7 +45,10 @@ impl<'a> Statement<'a> {
 
     /// Passes on its rows as they come.
     pub fn run(self, on_chunk: OnChunk<'_>) -> Result<()> {
-        let execution = self.execution();
+        self.run_in(&self.execution(), on_chunk)
+    }
+
+    pub(crate) fn run_in(&self, execution: &Execution<'_>, on_chunk: OnChunk<'_>) -> Result<()> {
         match self.query.mode {
             Mode::Run => return execution.run(on_chunk),
             Mode::Analyse => execution.run(&mut |_| Ok(()))?,

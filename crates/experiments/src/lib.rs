@@ -9,3 +9,4 @@ mod too_large;
 
 pub use bench::{Bench, Contestant, Route, StartContestant, Tune};
 pub use experiment::Experiments;
+pub use experiment::runner::LAUNCHER;

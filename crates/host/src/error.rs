@@ -33,7 +33,7 @@ pub struct Error {
 pub enum ErrorKind {
     /// An argument or an option is not valid, such as a key of the wrong length.
     InvalidArgument,
-    /// The runtime cannot start here, or has failed.
+    /// The runtime cannot start here, or has failed, or a server cannot be trusted or has hung up.
     Runtime,
     /// The system cannot open, read or write a file.
     Io,
@@ -55,6 +55,8 @@ pub enum ErrorKind {
     Rollback,
     /// A store's commit may have been done, although it failed midway or its token could not be kept.
     OutcomeUnknown,
+    /// A server's enclave has refused a request, or its statement has failed there.
+    Refused,
 }
 
 impl Error {
@@ -79,6 +81,14 @@ impl Error {
     /// For work that, where no cause says otherwise, can only have been given a bad argument.
     pub(crate) fn of_setup(causes: anyhow::Error) -> Self {
         Self::new(kind_of(&causes).unwrap_or(ErrorKind::InvalidArgument), causes)
+    }
+
+    /// For a request to a server of tables.
+    pub(crate) fn of_request(causes: anyhow::Error) -> Self {
+        if causes.is::<Refused>() {
+            return Self::new(ErrorKind::Refused, causes);
+        }
+        Self::new(kind_of(&causes).unwrap_or(ErrorKind::Runtime), causes)
     }
 
     /// For a statement, which, where no cause says otherwise, the runtime has failed to run.

@@ -9,12 +9,14 @@ use alloc::vec::Vec;
 use sealstone_crypto::{Key, Public};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Ticket;
 use crate::log::{Findings, Mark, Version};
 use crate::policy::{Pin, Policy};
 use crate::sql::{Keys, Sql};
+use crate::store::value::at_once;
 
 /// The first frame from a server, in the clear. It changes whenever anything here does.
-pub const BANNER: &[u8] = b"sealstone 5";
+pub const BANNER: &[u8] = b"sealstone 6";
 
 /// Every reply is padded with zeros to a multiple of this, which only those with rows exceed.
 pub const PADDED_REPLY_BYTES: usize = 1024;
@@ -54,6 +56,24 @@ pub enum ClientRequest {
     Query(Query),
     /// Asks for the client's audit log of this study. After the enclave's answer, the host sends it.
     Log(String),
+    /// Starts a statement on a [cluster](crate::cluster), with this many partitions.
+    Distribute(Query, usize),
+    /// Runs a task. Whoever asks this need not be known.
+    ///
+    /// The enclave answers twice: once that it is willing, after which the host takes the packets of the
+    /// task's inputs, and once with the task's own.
+    Task {
+        /// That of its run.
+        ticket: Ticket,
+        /// The position of its stage.
+        stage: usize,
+        /// Its number in that.
+        task: usize,
+    },
+    /// Runs the last stage of this run, in the same two steps, and so ends it.
+    Collect(Public),
+    /// Ends this run without a result.
+    Abandon(Public),
 }
 
 /// A table's keys, and what may be done with them. Whoever gives it is the table's owner.
@@ -142,9 +162,9 @@ impl Tables {
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply<'a> {
     /// The next bytes of a result, which counts only once it is done.
-    Rows(&'a [u8]),
+    Rows(#[serde(serialize_with = "at_once")] &'a [u8]),
     /// The same, of a result in [fixed widths](crate::fixed).
-    FixedRows(&'a [u8]),
+    FixedRows(#[serde(serialize_with = "at_once")] &'a [u8]),
     /// The next bytes of a list: each [`Policy`] that the client had granted before its request.
     Policies(&'a [u8]),
     /// Rows that cover fewer people than this are withheld from the result that follows.
@@ -153,6 +173,10 @@ pub enum Reply<'a> {
     Logged(&'a str, Mark),
     /// A table that another owner has granted, and that a new grant allows to be read with its own.
     Partner(Version),
+    /// The next bytes of a [`Schedule`](crate::cluster::Schedule).
+    Schedule(&'a [u8]),
+    /// One that a task has sealed for another.
+    Packet(#[serde(serialize_with = "at_once")] &'a [u8]),
     /// The channel is open, or the request has been carried out.
     Done,
     /// It has not been, for this reason.

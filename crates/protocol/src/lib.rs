@@ -12,6 +12,7 @@ extern crate alloc;
 mod bench;
 mod call;
 pub mod client;
+pub mod cluster;
 pub mod disk;
 pub mod fixed;
 pub mod image;

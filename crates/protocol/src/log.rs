@@ -49,7 +49,7 @@ pub enum Event {
     InForce(Version, String),
     /// The owner or a partner has revoked one.
     Revoked(Version),
-    /// A statement is about to read these tables. No other starts before it has ended.
+    /// A statement is about to read these tables. No other starts before it has ended, or been distributed.
     Started(Asked, Vec<Version>),
     /// It has sent so many rows, padding included.
     Finished(u64),
@@ -57,6 +57,11 @@ pub enum Event {
     Failed(u64, String),
     /// A statement on the tables of these names has not been run, for this reason.
     Refused(Asked, Vec<String>, String),
+    /// The statement that has just started goes to a cluster, with so many partitions. It ends only after
+    /// [`Resumed`](Self::Resumed) with the same id.
+    Distributed(Public, u32),
+    /// That run is about to end.
+    Resumed(Public),
 }
 
 /// What an owner has found in the log.

@@ -10,6 +10,7 @@ use core::fmt;
 use sealstone_crypto::{Public, digest};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Role;
 use crate::rules::Rules;
 use crate::sql::{Literal, TableInfo};
 
@@ -35,6 +36,8 @@ pub struct Policy {
     pub rules: Rules,
     /// If given, a statement must be a join that can be run obliviously.
     pub oblivious: Option<Oblivious>,
+    /// This enclave's part in running them.
+    pub role: Role,
 }
 
 /// Which other tables may be read together with one.

@@ -28,12 +28,14 @@ pub enum Relay {
         /// The `sgx_target_info_t` of the enclave that is to read its report, if one is wanted.
         target: Option<Vec<u8>>,
     },
-    /// Follows [`Relayed::Needs`]. The enclave posts the frames that are to go back.
+    /// Follows [`Relayed::Needs`] or [`Relayed::NeedsPackets`]. The enclave posts the frames that are to go back.
     Files {
         /// The one that was waiting.
         connection: usize,
         /// For each table that was named, its files if the host has any.
         tables: Vec<Option<Offer>>,
+        /// The [`Span`] of each packet that the client has sent, in the order of their labels.
+        packets: Span,
         /// The rate of the time-stamp counter, for `EXPLAIN ANALYZE`.
         ticks_per_second: f64,
         /// The host's time, in microseconds since 1970, for agreements that expire.
@@ -64,6 +66,8 @@ pub enum Relayed {
     Open,
     /// It waits for the files of these tables.
     Needs(Vec<String>),
+    /// It waits for the same, and for the [packets](crate::cluster) that its client sends next.
+    NeedsPackets(Vec<String>),
     /// It waits for the audit log that has this id, and is then ready for another frame.
     WantsLog(Public),
     /// It has entered a database, and its other frames go to the [call area](crate::store::switchless).

@@ -46,6 +46,7 @@ mod status;
 pub mod store_bypass;
 mod suspension;
 pub mod switchless;
+pub mod truncation;
 
 pub use abort::has_aborted;
 pub use backend::Crossings;

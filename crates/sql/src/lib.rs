@@ -8,6 +8,7 @@
 //! | `bind` | The tree | A [`Query`]: a [`plan`] of typed [`expr`]essions over numbered columns |
 //! | `disclosure` | That plan, and the owners' rules | One that withholds small groups, or a refusal |
 //! | `rewrite` | That plan | One without correlation, with predicates pushed down and joins in order |
+//! | `stages` | That plan | Stages for a cluster, which exchange rows |
 //!
 //! ```
 //! use sealstone_columnar::Type;
@@ -38,6 +39,7 @@ mod mentions;
 pub mod plan;
 mod query;
 mod rewrite;
+pub mod stages;
 mod syntax;
 
 pub use approval::{Checked, canonical_statement, check_statement};

@@ -114,6 +114,8 @@ pub struct Scan {
     pub filters: Vec<Expr>,
     /// For whoever has the rows to fill in.
     pub statistics: Statistics,
+    /// Whether each task of its [stage](crate::stages) reads only a share of the rows.
+    pub is_split: bool,
 }
 
 /// What the order of joins is chosen by.

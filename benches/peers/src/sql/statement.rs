@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::Options;
 use crate::answer::{Answer, Expected, Rows};
-use crate::contest::{Contestant, Role};
+use crate::contest::{Contestant, Role, Run};
 use crate::process::{Peer, Process};
 use crate::task::{Kind, Task};
 
@@ -55,6 +55,11 @@ impl Engine {
             run: Box::new(move |variant| self.process.borrow_mut().run(&[variant, sql])),
             expected: expected.clone(),
         }
+    }
+
+    /// Runs the variant that `request` starts with.
+    pub(super) fn run(&self, request: &[&str]) -> Result<Run> {
+        self.process.borrow_mut().run(&request)
     }
 
     pub(super) fn rows(&self, statement: &Statement) -> Result<Rows> {

@@ -1,25 +1,27 @@
-//! TPC-H's 22 queries: from files, on a server, and in bounded memory.
+//! TPC-H's 22 queries: from files, on a server, on a cluster, and in bounded memory.
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::data::Data;
 use super::queries;
 use super::server::Server;
 use super::statement::{Engine, Statement, Tables};
 use crate::Options;
-use crate::answer::Expected;
+use crate::answer::{Answer, Expected};
 use crate::contest::{Contestant, Outcome, Role};
 use crate::process::Peer;
 use crate::report::Ratio;
 
 pub(crate) const FILES_RATIOS: &[Ratio] = &[("Encrypted", "DuckDB"), ("Plain", "DuckDB")];
 pub(crate) const SERVER_RATIOS: &[Ratio] = &[("Server", "DuckDB"), ("Server", "Hyper")];
+pub(crate) const SPARK_RATIOS: &[Ratio] = &[("Cluster", "Spark SQL")];
 pub(crate) const LARGE_RATIOS: &[Ratio] = &[(BUDGET, "Unbounded"), ("Unbounded", "Scale 1")];
 
-/// The group that takes too long to run unless it is asked for.
+/// The groups that take too long to run unless they are asked for.
 const LARGE: &str = "Scale 10";
+const SPARK: &str = "Spark";
 const BUDGET: &str = "512MiB";
 
 /// The whole process on encrypted files and on their originals, and a running DuckDB on the latter.
@@ -65,6 +67,44 @@ pub(crate) fn on_server(options: &Options) -> Result<Vec<Outcome>> {
         Outcome::of(name, &mut contestants, options.runs)
     };
     Ok(queries.iter().map(contest).collect())
+}
+
+/// Two workers with the encrypted files, and Spark SQL with the originals, on one trial cluster.
+pub(crate) fn on_spark(options: &Options) -> Result<Vec<Outcome>> {
+    let scale = 1.0 / f64::from(options.shrink);
+    let numbers = chosen(SPARK, |name| options.asks_for(SPARK, name));
+    let (Some(data), [_, ..]) = (Data::open(options)?, &numbers[..]) else { return Ok(Vec::new()) };
+    let originals = data.originals(scale)?;
+    let queries = with_answers(&numbers, scale, &originals, options)?;
+    let spark =
+        Engine::start(Peer::Spark, &originals, Tables::InFiles, options.threads(), options)?;
+    let texts = queries.iter().map(|(statement, _)| &*statement.text);
+    spark.run(&Vec::from_iter(["approve"].into_iter().chain(texts)))?;
+
+    let contest = |(Statement { name, text }, expected): &(Statement, Expected)| {
+        let contestant = |name, role, variant| {
+            let spark = &spark;
+            Contestant::new(name, role, expected.clone(), move || spark.run(&[variant, text]))
+        };
+        let mut contestants = [
+            contestant("Cluster", Role::Ours, "encrypted"),
+            contestant("Spark SQL", Role::Peer, "plain_sql"),
+        ];
+        Outcome::of(name, &mut contestants, options.runs)
+    };
+    let outcomes = queries.iter().map(contest).collect();
+
+    println!("| Partitions | Shuffled by all queries | By the greediest | A worker's memory |");
+    println!("|---|---|---|---|");
+    for partitions in ["2", "4", "8"] {
+        let Answer::Totals(bytes) = spark.run(&["shuffle", partitions])?.answer else {
+            bail!("Spark has not answered with sizes");
+        };
+        let sizes = bytes.iter().map(|&bytes| format!("{:.1} MiB", bytes as f64 / 1_048_576.0));
+        println!("| {partitions} | {} |", Vec::from_iter(sizes).join(" | "));
+    }
+    println!();
+    Ok(outcomes)
 }
 
 /// The whole process on encrypted files of scale 10, with and without a budget, and on those of scale 1.

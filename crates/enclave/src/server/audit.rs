@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sealstone_crypto::{Key, Public};
 use sealstone_protocol::client::{Query, Tables};
+use sealstone_protocol::cluster::Role;
 use sealstone_protocol::log::{self, Asked, Entry, Event, Mark, Segment};
 use sealstone_protocol::policy::Policy;
 use sealstone_protocol::sql::Sql;
@@ -79,8 +80,9 @@ impl Audit {
         who: Public,
         event: Event,
     ) {
+        let grants = grants.into_iter().filter(|granted| granted.is_logged());
         let logs = BTreeMap::from_iter(
-            grants.into_iter().map(|granted| (granted.account.log.segment_id, &granted.account)),
+            grants.map(|granted| (granted.account.log.segment_id, &granted.account)),
         );
         let places = Vec::from_iter(
             logs.into_values().map(|own| (own.clone(), own.log.entries.fetch_add(1, Relaxed))),
@@ -141,11 +143,12 @@ impl Audit {
             parameters.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
         let asked = Asked { name: permit.name.clone(), text: text.clone(), parameters };
         let versions = permit.held.iter().map(|held| held.granted.version.clone()).collect();
-        self.record(
-            permit.held.iter().map(|held| &*held.granted),
-            analyst,
-            Event::Started(asked, versions),
-        );
+        self.record_run(permit, analyst, Event::Started(asked, versions));
+    }
+
+    /// Records `event` for the owner of each table of `permit`.
+    pub(super) fn record_run(&mut self, permit: &Permit, analyst: Public, event: Event) {
+        self.record(permit.held.iter().map(|held| &*held.granted), analyst, event);
     }
 
     pub(super) fn ended(
@@ -158,7 +161,7 @@ impl Audit {
         let event = failure.map_or(Event::Finished(rows), |reason| {
             Event::Failed(rows, cut(reason, MAX_TEXT_BYTES))
         });
-        self.record(permit.held.iter().map(|held| &*held.granted), analyst, event);
+        self.record_run(permit, analyst, event);
     }
 
     /// Tells the owner of each table that `query` has named by its id, or by that owner and its study.
@@ -245,7 +248,8 @@ fn summary(policy: &Policy) -> String {
         .min_group
         .map_or("single rows".into(), |people| format!("groups of {people} or more"));
     format!(
-        "{statements}; {threshold}{}",
-        if policy.oblivious.is_some() { "; oblivious" } else { "" }
+        "{statements}; {threshold}{}{}",
+        if policy.oblivious.is_some() { "; oblivious" } else { "" },
+        if policy.role == Role::Alone { "" } else { "; with workers" }
     )
 }

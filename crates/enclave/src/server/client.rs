@@ -8,6 +8,7 @@ use sealstone_protocol::client::{ClientRequest, PADDED_REPLY_BYTES, Reply};
 use sealstone_protocol::relay::Relayed;
 use sealstone_protocol::sql::Keys;
 
+use super::grants::Granted;
 use crate::acceptor;
 use crate::mailbox::Mailbox;
 use crate::result_encoder::PART_BYTES;
@@ -36,6 +37,12 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn send_policies(&mut self, encoded: &[u8], mailbox: &Mailbox<'_>) -> Option<()> {
         encoded.chunks(PART_BYTES).try_for_each(|part| self.send(&Reply::Policies(part), mailbox))
+    }
+
+    /// Tells an owner how far the log of a grant goes.
+    pub(super) fn send_mark(&mut self, granted: &Granted, mailbox: &Mailbox<'_>) -> Option<()> {
+        let mark = Reply::Logged(granted.policy.study(), granted.account.log.mark());
+        if granted.is_logged() { self.send(&mark, mailbox) } else { Some(()) }
     }
 
     pub(super) fn conclude(&mut self, outcome: Outcome, mailbox: &Mailbox<'_>) -> Option<Relayed> {

@@ -14,6 +14,7 @@ use super::State;
 use super::audit::Log;
 use super::client::{Client, Outcome};
 use super::grants::{Account, Granted};
+use super::tickets::RunSecret;
 use crate::mailbox::Mailbox;
 
 impl State {
@@ -33,8 +34,7 @@ impl State {
         }
         let owner = client.channel.peer();
         let before = self.grants.encoded_policies(owner);
-        let [segment, cache_id] = [(); 2]
-            .map(|()| *self.randomness.draw().bytes().first_chunk().expect("it has that length"));
+        let [segment, cache_id] = [(); 2].map(|()| self.draw_id());
         let known = self.grants.account(owner, policy.study()).cloned();
         let is_new = known.is_none();
         let account = known.unwrap_or_else(|| {
@@ -46,7 +46,8 @@ impl State {
         let id = digest::table_id(owner, policy.digest);
         let version = Version { name: policy.name.clone(), id, rows: rows as u64 };
         let granted = Arc::new(Granted { owner, version, policy, account });
-        let displaced = match self.grants.add(granted.clone(), keys, cache_id) {
+        let run_secret = RunSecret::new(&granted, &log_key, &keys);
+        let displaced = match self.grants.add(granted.clone(), keys, cache_id, run_secret) {
             Ok(displaced) => displaced,
             Err(reason) => return Some(Err(reason)),
         };
@@ -64,9 +65,7 @@ impl State {
         partners
             .into_iter()
             .try_for_each(|partner| client.send(&Reply::Partner(partner), mailbox))?;
-        client
-            .send(&Reply::Logged(granted.policy.study(), granted.account.log.mark()), mailbox)
-            .map(Ok)
+        client.send_mark(&granted, mailbox).map(Ok)
     }
 
     /// Takes what an owner's [`History`] says, and returns the tables that partners have granted.
@@ -109,9 +108,7 @@ impl State {
         });
         revoked.iter().for_each(|old| self.audit.revoked(&self.grants, old, owner));
         let client = self.announce_change(connection, &before, mailbox)?;
-        for old in &revoked {
-            client.send(&Reply::Logged(old.policy.study(), old.account.log.mark()), mailbox)?;
-        }
+        revoked.iter().try_for_each(|old| client.send_mark(old, mailbox))?;
         client.conclude(Ok(()), mailbox)
     }
 

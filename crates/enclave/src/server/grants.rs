@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use sealstone_crypto::Public;
 use sealstone_engine::TableId;
 use sealstone_protocol::Size;
+use sealstone_protocol::cluster::Role;
 use sealstone_protocol::log::Version;
 use sealstone_protocol::policy::{Partners, Policy};
 use sealstone_protocol::rules::Rules;
@@ -17,6 +18,7 @@ use sealstone_protocol::sql::Keys;
 use spin::mutex::SpinMutex;
 
 use super::audit::Log;
+use super::tickets::RunSecret;
 use super::usage::Usage;
 
 /// Grants are outside the budget. Each counts with the size of its policy, and as at least the last. Its
@@ -60,6 +62,7 @@ pub(super) struct Held {
     pub(super) keys: Vec<Keys>,
     /// This grant's own, so that no other, which may have fewer keys, finds its columns in the cache.
     pub(super) cache_id: TableId,
+    pub(super) run_secret: RunSecret,
     bytes: usize,
     /// For a statement that is running.
     is_revoked: AtomicBool,
@@ -80,6 +83,11 @@ impl Granted {
                     && terms.tables.get(name).is_some_and(|table| table.owner == other.owner)
             }
         }
+    }
+
+    /// A cluster has one log, which its lead writes.
+    pub(super) fn is_logged(&self) -> bool {
+        self.policy.role != Role::Worker
     }
 
     /// Whether it takes the place of `other`.
@@ -113,6 +121,7 @@ impl Grants {
         granted: Arc<Granted>,
         keys: Vec<Keys>,
         cache_id: TableId,
+        run_secret: RunSecret,
     ) -> Result<Vec<Arc<Granted>>, String> {
         let Granted { owner, policy, .. } = &*granted;
         let bytes =
@@ -146,7 +155,14 @@ impl Grants {
         let displaced = self.revoke(is_displaced);
         self.revoke(|other| granted.replaces(other));
         self.ended.retain(|other| !granted.replaces(other));
-        self.held.push(Arc::new(Held { granted, keys, cache_id, bytes, is_revoked: false.into() }));
+        self.held.push(Arc::new(Held {
+            granted,
+            keys,
+            cache_id,
+            run_secret,
+            bytes,
+            is_revoked: false.into(),
+        }));
         Ok(displaced)
     }
 

@@ -9,10 +9,12 @@
 
 mod audit;
 mod client;
+mod cluster;
 mod granting;
 mod grants;
 mod policy;
 mod requests;
+mod tickets;
 mod usage;
 
 use alloc::boxed::Box;
@@ -35,14 +37,17 @@ use crate::acceptor::{self, Acceptor, HandshakeStep};
 use crate::mailbox::Mailbox;
 use audit::Audit;
 use client::{Client, Outcome};
+use cluster::OpenRuns;
 use grants::Grants;
 use policy::Permit;
 pub(crate) use requests::Work;
+use tickets::Run;
 
 /// The most memory that keys take, for all clients together, while they wait for their grants.
 const MAX_EARLY_KEY_BYTES: usize = 4 << 20;
 
 const FAILED_ON_VALUE: &str = "the statement has failed on a value";
+const REVOKED: &str = "an owner has revoked a grant that the statement needs";
 
 pub(crate) struct Server(SpinMutex<State>);
 
@@ -54,6 +59,33 @@ struct State {
     running: Option<usize>,
     grants: Grants,
     audit: Audit,
+    open_runs: OpenRuns,
+}
+
+/// What is said of how a statement has ended.
+struct Verdict {
+    logged: Outcome,
+    /// The reason that its analyst is given, if that is another.
+    told: Option<String>,
+}
+
+impl Verdict {
+    /// No owner may see another's value, and an analyst only if all have allowed any statement.
+    fn of(permit: &Permit, sent: Result<(), Error>) -> Self {
+        let (logged, told) = match sent {
+            _ if permit.is_revoked() => (Err(REVOKED.into()), None),
+            Err(Error::Value(quoting)) if permit.shows_everything() => {
+                (Err(FAILED_ON_VALUE.into()), Some(quoting))
+            }
+            Err(Error::Value(_)) => {
+                let told =
+                    alloc::format!("{FAILED_ON_VALUE}, which its approval does not let you see");
+                (Err(FAILED_ON_VALUE.into()), Some(told))
+            }
+            sent => (sent.map_err(|error| error.to_string()), None),
+        };
+        Self { logged, told }
+    }
 }
 
 // In the methods below, `None` ends the connection.
@@ -73,6 +105,7 @@ impl Server {
             running: None,
             grants: Grants::default(),
             audit: Audit::default(),
+            open_runs: OpenRuns::default(),
         };
         Ok((Self(state.into()), started))
     }
@@ -103,10 +136,13 @@ impl Server {
         self.0.lock().audit.post(micros, mailbox).map(|()| Relayed::Open)
     }
 
-    /// Wipes the cached columns of grants that have ended. A statement that such a grant has cancelled
+    /// Wipes the open runs and cached columns of grants that have ended. A statement that such a grant has cancelled
     /// may still add some, so that is followed by another call.
     fn wipe_revoked(&self, cache: &Cache) {
-        let granted = self.0.lock().grants.cache_ids();
+        let mut state = self.0.lock();
+        state.abandon_revoked();
+        let granted = state.grants.cache_ids();
+        drop(state);
         cache.retain(|id| granted.contains(id));
     }
 
@@ -136,6 +172,13 @@ impl Server {
                 Err(reason) => Some(Err(reason)),
             },
             ClientRequest::Query(query) => Some(self.query(peer, &query, work)),
+            ClientRequest::Distribute(query, partitions) => {
+                Some(self.distribute(peer, &query, partitions, work))
+            }
+            ClientRequest::Task { ticket, stage, task } => {
+                Some(self.run_task(&ticket, stage, task, work))
+            }
+            ClientRequest::Collect(run) => Some(self.collect(peer, run, work)),
             _ => None,
         }
     }
@@ -149,46 +192,56 @@ impl Server {
         drop(state);
         let (mut has_started, mut rows) = (false, 0);
         let mut start = || {
-            let audit = &mut self.0.lock().audit;
-            permit.spend();
-            audit.started(&permit, analyst);
+            self.0.lock().start(&permit, analyst);
             has_started = true;
         };
-        let sent = work.query(&permit, &secret, &mut start, &mut rows, &mut |reply| {
-            let mut state = self.0.lock();
-            let client = state.running_client().filter(|_| !permit.is_revoked());
-            let frame =
-                client.and_then(|client| acceptor::seal_padded(&mut client.channel, &reply));
-            drop(state);
-            work.mailbox.post_bytes(&frame.ok_or(Stopped)?)
-        });
-        // No owner may see another's value, and an analyst only if all have allowed any statement.
-        let (logged, told) = match sent {
-            _ if permit.is_revoked() => {
-                (Err("an owner has revoked a grant that the statement needs".into()), None)
-            }
-            Err(Error::Value(quoting)) if permit.shows_everything() => {
-                (Err(FAILED_ON_VALUE.into()), Some(quoting))
-            }
-            Err(Error::Value(_)) => {
-                let told =
-                    alloc::format!("{FAILED_ON_VALUE}, which its approval does not let you see");
-                (Err(FAILED_ON_VALUE.into()), Some(told))
-            }
-            sent => (sent.map_err(|error| error.to_string()), None::<String>),
-        };
-        let State { audit, grants, .. } = &mut *self.0.lock();
-        match &logged {
-            Err(reason) if !has_started => audit.refused(grants, analyst, query, reason),
-            outcome => {
-                audit.ended(&permit, analyst, rows, outcome.as_ref().err().map(String::as_str))
-            }
-        }
-        logged.map_err(|reason| told.unwrap_or(reason))
+        let send = &mut |reply: Reply<'_>| self.send(&reply, &permit, work);
+        let verdict =
+            Verdict::of(&permit, work.query(&permit, &secret, &mut start, &mut rows, send));
+        self.0.lock().end(&permit, analyst, (!has_started).then_some(query), rows, verdict)
+    }
+
+    /// Seals `reply` for the running client, unless it has gone or `permit` has been revoked.
+    fn send(
+        &self,
+        reply: &Reply<'_>,
+        permit: &Permit,
+        work: &Work<'_>,
+    ) -> sealstone_operators::Result<()> {
+        let mut state = self.0.lock();
+        let client = state.running_client().filter(|_| !permit.is_revoked());
+        let frame = client.and_then(|client| acceptor::seal_padded(&mut client.channel, reply));
+        drop(state);
+        work.mailbox.post_bytes(&frame.ok_or(Stopped)?)
     }
 }
 
 impl State {
+    fn draw_id(&mut self) -> [u8; 32] {
+        *self.randomness.draw().bytes().first_chunk().expect("it has that length")
+    }
+
+    fn start(&mut self, permit: &Permit, analyst: Public) {
+        permit.spend();
+        self.audit.started(permit, analyst);
+    }
+
+    /// Records how a run has ended after so many `rows`, or that a query which is `unstarted` was refused.
+    fn end(
+        &mut self,
+        permit: &Permit,
+        analyst: Public,
+        unstarted: Option<&Query>,
+        rows: u64,
+        Verdict { logged, told }: Verdict,
+    ) -> Outcome {
+        match (logged.as_ref().err(), unstarted) {
+            (Some(reason), Some(query)) => self.audit.refused(&self.grants, analyst, query, reason),
+            (reason, _) => self.audit.ended(permit, analyst, rows, reason.map(String::as_str)),
+        }
+        logged.map_err(|reason| told.unwrap_or(reason))
+    }
+
     fn running_client(&mut self) -> Option<&mut Client> {
         self.clients.get_mut(&self.running?).map(|client| &mut **client)
     }
@@ -249,16 +302,27 @@ impl State {
                 "it has more statements and values than the limit of {}",
                 Grant::MAX_ITEMS
             )),
-            ClientRequest::Grant(grant) => Ok(vec![grant.policy.name.clone()]),
-            ClientRequest::Query(query) => {
-                self.permit(peer, query, None).map(|_| query.tables.names())
+            ClientRequest::Grant(grant) => Ok(Relayed::Needs(vec![grant.policy.name.clone()])),
+            ClientRequest::Query(query) | ClientRequest::Distribute(query, _) => {
+                self.permit(peer, query, None).map(|_| Relayed::Needs(query.tables.names()))
+            }
+            ClientRequest::Task { ticket, .. } => {
+                Run::of_ticket(ticket, &self.grants).map(|run| needs_packets(&run))
+            }
+            &ClientRequest::Collect(run) => self.open_runs.get(peer, run).map(needs_packets),
+            &ClientRequest::Abandon(run) => {
+                let ended = self.abandon(peer, run, "its analyst has given it up");
+                return self.clients.get_mut(&connection)?.conclude(ended, mailbox);
             }
         };
         let client = self.clients.get_mut(&connection)?;
         match needs {
-            Ok(names) => {
+            Ok(relayed) => {
+                if let Relayed::NeedsPackets(_) = relayed {
+                    client.conclude(Ok(()), mailbox)?;
+                }
                 client.pending = Some(request);
-                Some(Relayed::Needs(names))
+                Some(relayed)
             }
             Err(reason) => client.conclude(Err(reason), mailbox),
         }
@@ -297,4 +361,8 @@ impl State {
         }
         Some(())
     }
+}
+
+fn needs_packets(run: &Run) -> Relayed {
+    Relayed::NeedsPackets(run.permit.policies().map(|policy| policy.name.clone()).collect())
 }

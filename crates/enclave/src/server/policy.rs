@@ -7,7 +7,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use sealstone_crypto::{IdKind, Public, digest};
+use sealstone_engine::{Table, bind_with_rules};
 use sealstone_protocol::client::{OwnedTable, Query, Tables};
+use sealstone_protocol::cluster::Role;
 use sealstone_protocol::log::Version;
 use sealstone_protocol::policy::{Partners, Pin, Policy};
 use sealstone_protocol::rules::Rules;
@@ -44,18 +46,20 @@ impl Permit {
         if names.is_empty() {
             return Err("a served statement must read a table".into());
         }
-        match &query.tables {
+        let permit = match &query.tables {
             Tables::Pinned(pins) => Self::of_pins(grants, analyst, &query.sql, pins),
             Tables::Agreed { study, digest, statement, tables } => {
                 let held = find_agreed(grants, analyst, study, *digest, tables)?;
-                let terms = held[0].granted.policy.terms().expect("they are of an agreement");
-                if query.sql.now_micros.max(host_micros).is_some_and(|now| terms.has_expired(now)) {
-                    return Err(format!("the agreement {study:?} has expired"));
-                }
+                check_in_force(&held, query.sql.now_micros.max(host_micros))?;
                 check_versions(&held, tables)?;
                 Self::of_agreement(held, analyst, statement, &query.sql)
             }
+        }?;
+        // Or each worker would count runs of its own.
+        if permit.policies().any(|policy| policy.role == Role::Worker) {
+            return Err("an owner has made this server a worker, which starts no statement".into());
         }
+        Ok(permit)
     }
 
     fn of_pins(grants: &Grants, analyst: Public, sql: &Sql, pins: &[Pin]) -> Result<Self, String> {
@@ -156,6 +160,22 @@ impl Permit {
         self.held.iter().map(|held| &held.granted.policy)
     }
 
+    pub(super) fn rules(&self) -> Vec<&Rules> {
+        self.policies().map(|policy| &policy.rules).collect()
+    }
+
+    pub(super) fn is_oblivious(&self) -> bool {
+        self.policies().any(|policy| policy.oblivious.is_some())
+    }
+
+    /// Its statement on `tables`, which keeps to their rules.
+    pub(super) fn bind(
+        &self,
+        tables: &[&dyn Table],
+    ) -> sealstone_engine::Result<sealstone_sql::Query> {
+        bind_with_rules(&self.sql, tables, &self.rules())
+    }
+
     /// Whether the analyst could simply ask for any value of its tables.
     pub(super) fn shows_everything(&self) -> bool {
         self.policies()
@@ -164,6 +184,15 @@ impl Permit {
 
     pub(super) fn is_revoked(&self) -> bool {
         self.held.iter().any(|held| held.is_revoked())
+    }
+}
+
+/// Fails if the agreement of any grant has expired by this time.
+pub(super) fn check_in_force(held: &[Arc<Held>], now_micros: Option<i64>) -> Result<(), String> {
+    let mut all = held.iter().filter_map(|held| held.granted.policy.terms());
+    match all.find(|terms| now_micros.is_some_and(|now| terms.has_expired(now))) {
+        Some(terms) => Err(format!("the agreement {:?} has expired", terms.study)),
+        None => Ok(()),
     }
 }
 

@@ -5,15 +5,13 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use sealstone_crypto::Key;
-use sealstone_engine::{
-    Cache, Error, FileTable, FixedRows, Settings, Statement, Table, bind_with_rules,
-};
+use sealstone_engine::{Cache, Error, FileTable, FixedRows, Settings, Statement, Table};
 use sealstone_parquet::Weakness;
 use sealstone_protocol::client::{Grant, Reply};
 use sealstone_protocol::policy::{self, Policy};
 use sealstone_protocol::relay::Offer;
-use sealstone_protocol::rules;
 use sealstone_protocol::sql::Keys;
+use sealstone_protocol::{Span, rules};
 use sealstone_sql::disclosure;
 
 use super::policy::Permit;
@@ -28,6 +26,7 @@ pub(crate) struct Work<'a> {
     pub(crate) mailbox: &'a Mailbox<'a>,
     pub(crate) cache: &'a Cache,
     pub(crate) tables: &'a [Option<Offer>],
+    pub(crate) packets: Span,
     pub(crate) ticks_per_second: f64,
     pub(crate) now_micros: i64,
 }
@@ -71,8 +70,29 @@ impl Work<'_> {
         Ok(table.info().rows)
     }
 
+    /// Calls `run` with the tables of `permit`, and with settings whose `secret` is this statement's own.
+    pub(super) fn with_tables<T>(
+        &self,
+        permit: &Permit,
+        secret: &Key,
+        run: impl for<'t> FnOnce(&'t [&'t dyn Table], Settings<'t>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let access =
+            Vec::from_iter(permit.held.iter().map(|held| (&held.granted.policy, &*held.keys)));
+        let parts = self.parts(&access).map_err(Error::File)?;
+        let mut files = self.open(&access, &parts).map_err(Error::File)?;
+        files.iter_mut().zip(&permit.held).for_each(|(table, held)| table.id = Some(held.cache_id));
+        let disk = HostDisk::new(self.mailbox);
+        let settings = Settings {
+            clock: &self.job.clock(self.ticks_per_second),
+            is_cancelled: &|| self.mailbox.is_cancelled() || permit.is_revoked(),
+            ..self.job.engine_settings(self.cache, &disk, secret)
+        };
+        run(&Vec::from_iter(files.iter().map(|table| table as &dyn Table)), settings)
+    }
+
     /// Counts the `rows` that it sends. It calls `start` before it reads any row, and
-    /// only if the statement is fit to run. `secret` is this statement's own.
+    /// only if the statement is fit to run.
     pub(super) fn query(
         &self,
         permit: &Permit,
@@ -81,47 +101,27 @@ impl Work<'_> {
         rows: &mut u64,
         send: SendReply<'_>,
     ) -> Result<(), Error> {
-        let access =
-            Vec::from_iter(permit.held.iter().map(|held| (&held.granted.policy, &*held.keys)));
-        let parts = self.parts(&access).map_err(Error::File)?;
-        let mut files = self.open(&access, &parts).map_err(Error::File)?;
-        files.iter_mut().zip(&permit.held).for_each(|(table, held)| table.id = Some(held.cache_id));
-        let tables = Vec::from_iter(files.iter().map(|table| table as &dyn Table));
-        let rules = Vec::from_iter(permit.policies().map(|policy| &policy.rules));
-        let query = bind_with_rules(&permit.sql, &tables, &rules)?;
-        let demands = permit.policies().filter_map(|policy| policy.oblivious);
-        let is_oblivious = demands.clone().next().is_some();
-        if is_oblivious {
-            FixedRows::check(
-                &permit.sql,
-                &Vec::from_iter(tables.iter().map(|table| table.info())),
-            )?;
-        }
+        self.with_tables(permit, secret, |tables, settings| {
+            let (query, memory) = (permit.bind(tables)?, self.job.context.memory());
+            if permit.is_oblivious() {
+                let infos = Vec::from_iter(tables.iter().map(|table| table.info()));
+                FixedRows::check(&permit.sql, &infos)?;
+            }
 
-        start();
-        if let Some(people) = rules::threshold(rules.iter().copied()) {
-            send(Reply::Threshold(people))?;
-        }
-        let (disk, memory) = (HostDisk::new(self.mailbox), self.job.context.memory());
-        let settings = Settings {
-            clock: &self.job.clock(self.ticks_per_second),
-            is_cancelled: &|| self.mailbox.is_cancelled() || permit.is_revoked(),
-            ..self.job.engine_settings(self.cache, &disk, secret)
-        };
-        if !is_oblivious {
-            return send_rows(
-                Statement::of(query, &tables, settings)?,
-                memory,
-                rows,
-                &mut |part| send(Reply::Rows(part)),
-            );
-        }
-        // It reads nothing from the cache and cannot spill, so it may have all of the budget.
-        self.cache.retain(|_| false);
-        let padded_rows = demands.filter_map(|demand| demand.padded_rows).max();
-        let result = FixedRows::of(&permit.sql, &tables, &rules, padded_rows, settings)?;
-        *rows = result.rows() as u64;
-        send_fixed_rows(&result, memory, &mut |part| send(Reply::FixedRows(part)))
+            start();
+            announce_threshold(permit, send)?;
+            if !permit.is_oblivious() {
+                let statement = Statement::of(query, tables, settings)?;
+                let send = &mut |part: &[u8]| send(Reply::Rows(part));
+                return send_rows(&statement.fields(), |to| statement.run(to), memory, rows, send);
+            }
+            // It reads nothing from the cache and cannot spill, so it may have all of the budget.
+            self.cache.retain(|_| false);
+            let padded = permit.policies().filter_map(|policy| policy.oblivious?.padded_rows).max();
+            let result = FixedRows::of(&permit.sql, tables, &permit.rules(), padded, settings)?;
+            *rows = result.rows() as u64;
+            send_fixed_rows(&result, memory, &mut |part| send(Reply::FixedRows(part)))
+        })
     }
 
     fn parts(&self, grants: &[Access<'_>]) -> Result<Vec<PartFiles<CheckedFile>>, String> {
@@ -158,4 +158,8 @@ impl Work<'_> {
         };
         grants.iter().copied().zip(parts).map(open).collect()
     }
+}
+
+pub(super) fn announce_threshold(permit: &Permit, send: SendReply<'_>) -> Result<(), Error> {
+    Ok(rules::threshold(permit.rules()).map_or(Ok(()), |people| send(Reply::Threshold(people)))?)
 }

@@ -7,6 +7,7 @@
 mod aggregate;
 mod budget;
 mod collect;
+mod exchange;
 pub(crate) mod explain;
 mod join;
 mod key_filter;
@@ -39,6 +40,8 @@ use spin::mutex::SpinMutex;
 use crate::error::{require, set_aside};
 use crate::evaluate::Evaluator;
 use crate::{Result, Settings};
+pub(crate) use exchange::Exchange;
+pub use exchange::{Packets, SendPacket};
 pub use join::{Emit, MAX_BATCH_IDS};
 use key_filter::KeyFilters;
 use meter::{Meter, Stopwatch};
@@ -64,6 +67,9 @@ pub(crate) struct Execution<'a> {
     /// By the address of a plan, if they are wanted.
     meters: BTreeMap<usize, Meter>,
     has_failed: AtomicBool,
+    /// In a cluster, which of the partitions of a stage this is.
+    partition: usize,
+    partitions: usize,
 }
 
 /// What one thread keeps from task to task.
@@ -93,7 +99,14 @@ impl<'a> Execution<'a> {
             rounds: SpinMutex::default(),
             meters,
             has_failed: AtomicBool::new(false),
+            partition: 0,
+            partitions: 1,
         }
+    }
+
+    /// For the task that has one `partition` of so many.
+    pub(crate) fn of_task(self, partition: usize, partitions: usize) -> Self {
+        Self { partition, partitions, ..self }
     }
 
     /// The pipeline of `plan`. It may leave out any row that one of `filters` rejects.

@@ -45,10 +45,12 @@ impl Partitions {
     /// All of `parts`, each partition with its rows in the order of those.
     pub(super) fn merge(parts: impl IntoIterator<Item = Self>, count: usize) -> Self {
         let mut all = Self::new(count);
-        for part in parts {
-            all.0.iter_mut().zip(part.0).for_each(|(all, own)| all.pieces.extend(own.pieces));
-        }
+        parts.into_iter().for_each(|part| all.extend(part));
         all
+    }
+
+    pub(super) fn extend(&mut self, later: Self) {
+        self.0.iter_mut().zip(later.0).for_each(|(own, later)| own.pieces.extend(later.pieces));
     }
 
     pub(super) fn has_spilled(&self) -> bool {

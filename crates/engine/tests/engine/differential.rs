@@ -6,6 +6,7 @@ use sealstone_engine::{Settings, Shares};
 use sealstone_operators::{Context, Factor, Isa, Unroll};
 use sealstone_protocol::sql::Type;
 
+use crate::cluster::Cluster;
 use crate::spilling::TestDisk;
 use crate::statements::{Generator, Random, WORDS};
 use crate::tables::{Cell, Table, query, table};
@@ -108,6 +109,17 @@ fn ask(sqlite: &Connection, sql: &str) -> Vec<Vec<Cell>> {
 /// Returns how many of the statements had any rows. With `task_bytes`, row groups are tiny, and all that
 /// can be spilled is.
 fn compare(seed: u64, statements: usize, large_rows: usize, task_bytes: Option<usize>) -> usize {
+    compare_on(None, seed, statements, large_rows, task_bytes)
+}
+
+/// The same on any `cluster`, of so many partitions and with such small tables.
+fn compare_on(
+    cluster: Option<(usize, u64)>,
+    seed: u64,
+    statements: usize,
+    large_rows: usize,
+    task_bytes: Option<usize>,
+) -> usize {
     let random = &mut Random(seed);
     let shapes = [
         ("nothing_", 0, 4),
@@ -144,8 +156,13 @@ fn compare(seed: u64, statements: usize, large_rows: usize, task_bytes: Option<u
         }
         .statement();
         let disk = TestDisk::default();
-        let (kinds, rows) = query(&tables, &sql, disk.under(settings))
-            .unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let ran = match cluster {
+            Some((partitions, small_rows)) => {
+                Cluster { partitions, small_rows, ..Cluster::new(&tables, settings) }.query(&sql)
+            }
+            None => query(&tables, &sql, disk.under(settings)),
+        };
+        let (kinds, rows) = ran.unwrap_or_else(|error| panic!("{sql}: {error}"));
         let ours = rows
             .iter()
             .map(|row| row.iter().zip(&kinds).map(|(cell, &kind)| plain(cell, kind)).collect());
@@ -179,4 +196,14 @@ fn statements_on_a_large_table_agree_with_sqlite() {
 fn statements_that_spill_everything_agree_with_sqlite() {
     assert!((20..30).map(|seed| compare(seed, 200, 0, Some(1 << (seed % 9)))).sum::<usize>() > 700);
     assert!(compare(2, 60, 6000, Some(8 << 10)) > 20);
+}
+
+#[test]
+fn statements_on_a_cluster_agree_with_sqlite() {
+    let on_cluster = |seed: u64| {
+        let cluster = (1 + seed as usize % 4, [0, 1, 6, 12, 25][seed as usize % 5]);
+        compare_on(Some(cluster), seed, 40, 0, seed.is_multiple_of(3).then_some(64))
+    };
+    assert!((40..60).map(on_cluster).sum::<usize>() > 280);
+    assert!(compare_on(Some((3, 12)), 3, 15, 3000, None) > 3);
 }

@@ -1,5 +1,6 @@
 //! SQL, against SQLite and against answers worked out by hand.
 
+mod cluster;
 mod commands;
 #[path = "../../../../tests/support/data.rs"]
 mod data;

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sealstone_columnar::cell::{NULL, float_of};
-use sealstone_columnar::{Array, Text, Type, Value, Values};
-use sealstone_engine::{Error, Reader, Settings, Statement, TableId, Zone, bind_with_rules};
+use sealstone_columnar::{Array, Field, Text, Type, Value, Values};
+use sealstone_engine::{
+    Error, OnChunk, Reader, Settings, Statement, TableId, Zone, bind_with_rules,
+};
 use sealstone_operators::{Context, Memory};
 use sealstone_protocol::rules::Rules;
 use sealstone_protocol::sql::{ColumnInfo, TableInfo};
@@ -145,7 +147,7 @@ impl From<Value<'_>> for Cell {
             Value::Null => Self::Null,
             Value::Exact(cell) => Self::Exact(cell),
             Value::Float(float) => Self::Float(float),
-            Value::Text(bytes) => Self::Text(str::from_utf8(bytes).unwrap().into()),
+            Value::Text(bytes) => Self::Text(String::from_utf8_lossy(bytes).into()),
         }
     }
 }
@@ -185,9 +187,16 @@ pub(crate) fn sorted(mut rows: Vec<Vec<Cell>>) -> Vec<Vec<Cell>> {
 }
 
 fn rows_of(statement: Statement<'_>) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error> {
+    decode(&statement.fields(), |on_chunk| statement.run(on_chunk))
+}
+
+pub(crate) fn decode(
+    fields: &[Field],
+    run: impl FnOnce(OnChunk<'_>) -> Result<(), Error>,
+) -> Result<(Vec<Type>, Vec<Vec<Cell>>), Error> {
     let mut rows = Vec::new();
-    let kinds: Vec<_> = statement.fields().iter().map(|field| field.kind).collect();
-    statement.run(&mut |chunk| {
+    let kinds: Vec<_> = fields.iter().map(|field| field.kind).collect();
+    run(&mut |chunk| {
         for row in 0..chunk.rows {
             let cells = chunk.columns.iter().zip(&kinds).map(|(column, kind)| {
                 match (column.cell(row), kind) {

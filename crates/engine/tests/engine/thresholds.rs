@@ -9,6 +9,7 @@ use sealstone_engine::{Settings, Shares};
 use sealstone_operators::Context;
 use sealstone_protocol::rules::Rules;
 
+use crate::cluster::Cluster;
 use crate::spilling::TestDisk;
 use crate::statements::Random;
 use crate::tables::{Cell, Table, query, query_under, sorted, table, threshold};
@@ -247,6 +248,9 @@ fn just_the_rows_that_cover_enough_people_are_released() {
                 "{sql}"
             );
             assert_eq!(sorted(ours), released, "seed {seed}: {sql}");
+            let small_rows = [0, 12, 30][seed as usize / 3 % 3];
+            let cluster = Cluster { rules: &rules, small_rows, ..Cluster::new(&tables, settings) };
+            assert_eq!(sorted(cluster.query(&sql).unwrap().1), released, "seed {seed}: {sql}");
             totals = [totals[0] + every.len(), totals[1] + released.len()];
         }
     }

@@ -13,7 +13,7 @@ mod model;
 mod published;
 mod report;
 mod results;
-mod runner;
+pub(crate) mod runner;
 mod setting;
 
 use std::path::PathBuf;

@@ -1,9 +1,11 @@
 //! Runs each case in a process of its own, so that none inherits another's memory or enclave.
 
 use std::env;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use sealstone_terminal::{Progress, notice};
@@ -113,8 +115,16 @@ impl Runner {
     }
 }
 
+/// An interpreter and its first arguments, if that is what starts the command.
+pub static LAUNCHER: OnceLock<(PathBuf, Vec<OsString>)> = OnceLock::new();
+
 fn spawn(arguments: &[String]) -> Result<Output> {
-    let mut command = Command::new(env::current_exe()?);
+    let (program, first) = match LAUNCHER.get() {
+        Some(launcher) => launcher.clone(),
+        None => (env::current_exe()?, Vec::new()),
+    };
+    let mut command = Command::new(program);
+    command.args(first);
     command.args(arguments).args(["--format", "json"]).stdin(Stdio::null());
     command.env(too_large::VARIABLE, "1");
     #[cfg(target_os = "linux")]

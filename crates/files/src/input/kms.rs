@@ -1,4 +1,4 @@
-//! Unwraps keys through a command that the user names, which asks their key management service.
+//! Unwraps keys through a command that the user names, or a function, which asks their key management service.
 //!
 //! Key material is text from a file that anyone may have written. It reaches the command as JSON on its
 //! standard input, and never as an argument or through a shell.
@@ -20,10 +20,13 @@ const MAX_MATERIAL_BYTES: usize = 16 << 10;
 /// Enough for a key in base64, with line breaks.
 const MAX_ANSWER_BYTES: usize = 256;
 
-/// A command that unwraps keys.
+type Ask = Box<dyn Fn(&Question) -> Result<Key> + Send + Sync>;
+
+/// Something that unwraps keys.
 pub struct Kms {
-    /// The program, and its arguments.
-    words: Vec<String>,
+    /// What messages call it.
+    name: String,
+    ask: Ask,
     /// With double wrapping, one answer serves many files.
     answers: Mutex<HashMap<Question, Key>>,
 }
@@ -55,14 +58,19 @@ impl FromStr for Kms {
     /// Splits `command` into words as a shell would, and does nothing else that a shell does.
     fn from_str(command: &str) -> Result<Self, Self::Err> {
         let words = shlex::split(command).filter(|words| !words.is_empty());
-        Ok(Self {
-            words: words.ok_or("expected a program, and any arguments")?,
-            answers: Mutex::default(),
-        })
+        let words = words.ok_or("expected a program, and any arguments")?;
+        let (name, ask) = (words[0].clone(), Box::new(move |question: &_| run(&words, question)));
+        Ok(Self { name, ask, answers: Mutex::default() })
     }
 }
 
 impl Kms {
+    /// `unwrap` takes a wrapped key, and the id of its master key.
+    pub fn of_function(unwrap: impl Fn(&str, &str) -> Result<Key> + Send + Sync + 'static) -> Self {
+        let ask = move |asked: &Question| unwrap(&asked.wrapped_key, &asked.master_key_id);
+        Self { name: "the KMS client".into(), ask: Box::new(ask), answers: Mutex::default() }
+    }
+
     /// The key that the JSON `material` holds.
     pub(super) fn data_key(&self, material: &[u8]) -> Result<Key> {
         ensure!(material.len() <= MAX_MATERIAL_BYTES, "its key material is too long");
@@ -79,7 +87,7 @@ impl Kms {
             cipher.open(nonce, &BASE64_STANDARD.decode(id).ok()?, key, tag).ok()?;
             Key::new(key).ok()
         };
-        open().context("the key from --kms-command does not open its key material")
+        open().with_context(|| format!("the key from {} does not open its key material", self.name))
     }
 
     fn unwrap(&self, question: Question) -> Result<Key> {
@@ -88,36 +96,37 @@ impl Kms {
         if let Some(key) = answers.get(&question) {
             return Ok(key.clone());
         }
-        let key = self.ask(&question).with_context(|| {
+        let key = (self.ask)(&question).with_context(|| {
             format!(
                 "{} has not unwrapped a key under the master key {}",
-                self.words[0],
+                self.name,
                 quote(&question.master_key_id)
             )
         })?;
         Ok(answers.entry(question).or_insert(key).clone())
     }
+}
 
-    fn ask(&self, question: &Question) -> Result<Key> {
-        let mut command = Command::new(&self.words[0]);
-        let mut child =
-            command.args(&self.words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let line = serde_json::to_string(question)? + "\n";
-        // A command that does not read it shows that by its answer or its status.
-        _ = child.stdin.take().expect("it is piped").write_all(line.as_bytes());
-        let mut answer = Zeroizing::new(Vec::with_capacity(2 * MAX_ANSWER_BYTES));
-        let read = child
-            .stdout
-            .take()
-            .expect("it is piped")
-            .take(MAX_ANSWER_BYTES as u64)
-            .read_to_end(&mut answer);
-        let status = child.wait()?;
-        ensure!(status.success(), "it has ended with {status}");
-        read?;
-        let bytes = BASE64_STANDARD.decode(answer.trim_ascii()).ok().map(Zeroizing::new);
-        bytes
-            .and_then(|bytes| Key::new(&bytes).ok())
-            .context("it must print a key of 16, 24 or 32 bytes in base64")
-    }
+/// Asks the program that has these `words`.
+fn run(words: &[String], question: &Question) -> Result<Key> {
+    let mut command = Command::new(&words[0]);
+    let mut child =
+        command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let line = serde_json::to_string(question)? + "\n";
+    // A command that does not read it shows that by its answer or its status.
+    _ = child.stdin.take().expect("it is piped").write_all(line.as_bytes());
+    let mut answer = Zeroizing::new(Vec::with_capacity(2 * MAX_ANSWER_BYTES));
+    let read = child
+        .stdout
+        .take()
+        .expect("it is piped")
+        .take(MAX_ANSWER_BYTES as u64)
+        .read_to_end(&mut answer);
+    let status = child.wait()?;
+    ensure!(status.success(), "it has ended with {status}");
+    read?;
+    let bytes = BASE64_STANDARD.decode(answer.trim_ascii()).ok().map(Zeroizing::new);
+    bytes
+        .and_then(|bytes| Key::new(&bytes).ok())
+        .context("it must print a key of 16, 24 or 32 bytes in base64")
 }

@@ -15,6 +15,7 @@ use sealstone_parquet::{Kind, Storage, Table};
 use sealstone_protocol::Span;
 use sealstone_protocol::sql::{Keys, Parts, TableInfo};
 use sealstone_runtime::default_memory_bytes;
+use sealstone_runtime::truncation::Watched;
 use sealstone_terminal::Progress;
 
 use super::folders::{self, PartPath};
@@ -30,6 +31,8 @@ pub struct Mapped {
 
 struct MappedPart {
     at: PartPath,
+    /// It is dropped before the mapping.
+    watched: Watched,
     bytes: Mmap,
     /// The file as it was when it was mapped.
     stamp: Stamp,
@@ -81,6 +84,8 @@ impl Mapped {
             );
             Ok(MappedPart {
                 at: at.clone(),
+                // SAFETY: as above, and the mapping is dropped last.
+                watched: unsafe { Watched::new(bytes.as_ptr(), bytes.len()) },
                 bytes,
                 stamp: Stamp::of(&about),
                 settled_state: settled_state(&about),
@@ -93,10 +98,10 @@ impl Mapped {
 
     /// Fails if a part has been written to since it was mapped.
     pub fn check_unchanged(&self) -> Result<()> {
-        self.parts.iter().try_for_each(|MappedPart { at, stamp, .. }| {
+        self.parts.iter().try_for_each(|MappedPart { at, stamp, watched, .. }| {
             // A file that has lost its name is still whole.
             let checked = at.path.metadata().map_or(Ok(()), |now| stamp.check(&now));
-            checked.with_context(|| cannot_read(&at.path))
+            checked.and_then(|()| watched.check()).with_context(|| cannot_read(&at.path))
         })
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::{ArrayRef, LargeStringArray, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use rayon::prelude::*;
 use sealstone_runtime::OnBatch;
@@ -41,6 +41,20 @@ pub struct Description {
     pub type_name: Option<String>,
     /// What has been decided about it, or is still open.
     pub note: Option<String>,
+}
+
+impl Description {
+    /// A row for each of `columns`.
+    pub fn rows(columns: &[Self]) -> Result<RecordBatch> {
+        let array = |cell: fn(&Self) -> Option<&str>| {
+            Arc::new(columns.iter().map(cell).collect::<LargeStringArray>()) as ArrayRef
+        };
+        Ok(RecordBatch::try_from_iter([
+            ("column", array(|column| Some(&column.name))),
+            ("type", array(|column| column.type_name.as_deref())),
+            ("note", array(|column| column.note.as_deref())),
+        ])?)
+    }
 }
 
 /// The length and the columns of each window of a part, and the part's width.

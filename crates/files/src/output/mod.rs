@@ -18,6 +18,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use sealstone_runtime::OnBatch;
 use sealstone_terminal::print;
 
 use crate::Replacement;
@@ -192,4 +193,17 @@ impl Writer {
         });
         sent.with_context(|| self.failure.clone())
     }
+}
+
+/// Writes the batches that `run` passes on.
+pub fn write_result(
+    destination: &Destination,
+    run: impl FnOnce(OnBatch<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut writer = None;
+    run(&mut |batch| match &mut writer {
+        Some(writer) => Writer::write(writer, &batch),
+        None => writer.insert(Writer::create(destination, batch.schema())?).write(&batch),
+    })?;
+    writer.map_or(Ok(()), Writer::finish)
 }

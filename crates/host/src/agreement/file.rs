@@ -26,6 +26,9 @@ pub(super) struct Agreement {
 pub(super) struct Server {
     pub(super) address: Option<Spanned<String>>,
     pub(super) mrenclave: Option<Spanned<String>>,
+    #[serde(default)]
+    pub(super) workers: Vec<Spanned<String>>,
+    pub(super) small_rows: Option<Spanned<u64>>,
 }
 
 #[derive(Deserialize)]

@@ -13,6 +13,7 @@ pub(crate) use review::review;
 use sealstone_crypto::{IdKind, Public, digest};
 use sealstone_files::input::{Batches, Kind, ReadOptions, TableFile};
 use sealstone_protocol::client::{OwnedTable, Query, Tables};
+use sealstone_protocol::cluster::Role;
 use sealstone_protocol::policy::{
     self, AgreedTable, Approval, Conditions, Oblivious, Partners, Policy, Terms,
 };
@@ -32,6 +33,9 @@ pub(crate) struct Agreement {
     pub(crate) expires: Option<NaiveDate>,
     pub(crate) address: Option<String>,
     pub(crate) mrenclave: Option<Public>,
+    /// The servers that run the tasks of a cluster. That of `address` is its lead, and may be one of them.
+    pub(crate) workers: Vec<String>,
+    small_rows: u64,
     pub(crate) parties: BTreeMap<String, Public>,
     /// In the order of the file, as are the statements.
     pub(crate) tables: Vec<Table>,
@@ -175,7 +179,7 @@ impl Agreement {
         }
     }
 
-    /// What the owner of `table` grants, if its files have this `digest`.
+    /// What the owner of `table` grants its server, if its files have this `digest`.
     pub(crate) fn policy(&self, table: &Table, digest: Public) -> Policy {
         let statements = self.statements_reading(table);
         let approve = |Statement { sql, conditions, .. }: &Statement| Approval {
@@ -195,6 +199,10 @@ impl Agreement {
             partners: Partners::Agreed(self.terms()),
             rules: table.rules.clone(),
             oblivious: table.oblivious,
+            role: match self.workers.is_empty() {
+                true => Role::Alone,
+                false => Role::Lead { small_rows: self.small_rows },
+            },
         }
     }
 

@@ -11,6 +11,7 @@ use sealstone_files::input::{Kind, fold};
 use sealstone_operators::oblivious::Records;
 use sealstone_parquet::MAX_FIELDS;
 use sealstone_protocol::client::Grant;
+use sealstone_protocol::cluster::{DEFAULT_SMALL_ROWS, MAX_PARTITIONS};
 use sealstone_protocol::policy::{Bounds, Conditions, Oblivious};
 use sealstone_protocol::rules::{DEFAULT_MIN_GROUP, MAX_MIN_GROUP, Rules};
 use sealstone_protocol::sql::{ColumnInfo, Literal, Sql, TableInfo, Type};
@@ -88,12 +89,25 @@ pub(super) fn agreement(text: &str) -> Result<Agreement> {
         .as_ref()
         .map(|hex| hex.as_ref().trim().parse().map_err(|error| at(hex, error)));
 
-    if let Some(address) = &file.server.address {
+    for address in file.server.address.iter().chain(&file.server.workers) {
         let has_port = address
             .as_ref()
             .rsplit_once(':')
             .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
         require(has_port, address, "expected a host and a port, as in 10.0.0.5:7343")?;
+    }
+    let mut workers = Vec::new();
+    for worker in &file.server.workers {
+        require(!workers.contains(worker.as_ref()), worker, "this worker comes twice")?;
+        require(
+            workers.len() < MAX_PARTITIONS,
+            worker,
+            format_args!("there are more workers than the limit of {MAX_PARTITIONS}"),
+        )?;
+        workers.push(worker.as_ref().clone());
+    }
+    if let Some(rows) = &file.server.small_rows {
+        require(!workers.is_empty(), rows, "small_rows needs workers")?;
     }
 
     let mut parties = Parties::new();
@@ -130,6 +144,8 @@ pub(super) fn agreement(text: &str) -> Result<Agreement> {
         expires: expires.transpose()?,
         mrenclave: mrenclave.transpose()?,
         address: file.server.address.map(Spanned::into_inner),
+        workers,
+        small_rows: file.server.small_rows.map_or(DEFAULT_SMALL_ROWS, Spanned::into_inner),
         parties,
         tables,
     };

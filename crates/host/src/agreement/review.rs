@@ -12,7 +12,7 @@ pub(crate) type Section = (String, Vec<(&'static str, String)>);
 
 pub(crate) fn review(agreement: &Agreement) -> Vec<Section> {
     let unset = |what: &str| format!("not given: {what}");
-    let overview = vec![
+    let mut overview = vec![
         ("digest", agreement.terms().digest.to_string()),
         ("last day", agreement.expires.map_or(unset("it never expires"), |day| day.to_string())),
         ("server", agreement.address.clone().unwrap_or(unset("each command needs --connect"))),
@@ -23,6 +23,11 @@ pub(crate) fn review(agreement: &Agreement) -> Vec<Section> {
                 .map_or(unset("each command needs --mrenclave"), |hash| hash.to_string()),
         ),
     ];
+    if !agreement.workers.is_empty() {
+        let risk = "whoever schedules the workers, the analyst included, sees to within 1 KiB how \
+            much each step sends on, before small groups are withheld";
+        overview.extend([("workers", agreement.workers.join(", ")), ("risk", risk.into())]);
+    }
     let tables = agreement
         .tables
         .iter()

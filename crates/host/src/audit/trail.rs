@@ -110,6 +110,12 @@ impl Trail {
         runs
     }
 
+    /// The number of grants and revocations that `owner` has made.
+    pub(crate) fn changes_by(&self, owner: Public) -> usize {
+        let is_change = |event: &Event| matches!(event, Event::Granted(..) | Event::Revoked(_));
+        self.events().filter(|&(who, event)| who == owner && is_change(event)).count()
+    }
+
     /// The version of each table that a statement has last read, by its name.
     pub(crate) fn last_read(&self) -> BTreeMap<&str, &Version> {
         let read = self.events().flat_map(|(_, event)| {

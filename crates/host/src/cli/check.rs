@@ -9,13 +9,14 @@ use clap::Args;
 use sealstone_files::input::{ReadOptions, folders};
 use sealstone_protocol::sql::{Literal, Sql};
 use sealstone_runtime::flags::Settings;
-use sealstone_terminal::{escape, notice, print_line, quote};
+use sealstone_terminal::{Notices, escape, notice, print_line, quote};
 
 use super::pairs::pair;
-use super::query::{announce_threshold, parameter, write_statement};
+use super::query::{parameter, write_statement};
 use super::rows::OutputOptions;
 use crate::agreement::{Agreement, review};
 use crate::database::Catalog;
+use crate::remote::announce_threshold;
 
 /// Show what each statement of an agreement reads and reveals, or rehearse one; this needs no key and no server
 #[derive(Args)]
@@ -98,7 +99,9 @@ impl Check {
             inputs.push(path);
         }
         let (destination, runtime) = (self.written.destination(inputs)?, settings.start_runtime()?);
-        agreement.threshold(statement).into_iter().for_each(announce_threshold);
+        agreement
+            .threshold(statement)
+            .inspect(|&people| announce_threshold(people, &Notices::printed()));
         let sql = Sql { text: statement.sql.clone(), parameters, now_micros: None };
         write_statement(&destination, |on_batch| {
             catalog.query(&sql, &runtime, on_batch, &|| Ok(()))

@@ -74,7 +74,8 @@ pub(super) fn start(
         anyhow::ensure!(greeting.public == own, "another server has answered");
         Ok(())
     };
-    let mut session = Session::new(Client::connect(&address, &key, &attest, wanted, PATIENCE)?);
+    let mut session =
+        Session::new(Client::connect(&address, &key, &attest, wanted, PATIENCE, None)?);
     let opening = Opening {
         key,
         protection,

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use sealstone_files::input::{Batches, TableFile};
+use sealstone_files::output::write_result;
 use sealstone_terminal::Notices;
 
 use super::keys::KeyOptions;
-use super::rows::{OutputOptions, write_result};
+use super::rows::OutputOptions;
 
 /// Write encrypted Parquet as plain CSV or Parquet; run this on a machine that you trust
 #[derive(Args)]

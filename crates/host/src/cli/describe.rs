@@ -1,17 +1,14 @@
 //! `sealstone describe`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
-use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use clap::Args;
 use sealstone_files::input::{Batches, Description, ReadOptions, TableFile};
-use sealstone_files::output::Destination;
 use sealstone_terminal::{Notices, notice};
 
 use super::keys::KeyOptions;
-use super::rows::write_result;
+use super::rows::print_rows;
 
 /// Print the names and types of a table's columns, and whatever has been decided about them
 #[derive(Args)]
@@ -38,18 +35,6 @@ impl Describe {
         };
         let batches = Batches::new(file)?;
         batches.file().decisions().iter().for_each(notice);
-        print_columns(&batches.describe())
+        print_rows(Description::rows(&batches.describe())?)
     }
-}
-
-pub(super) fn print_columns(columns: &[Description]) -> Result<()> {
-    let array = |cell: fn(&Description) -> Option<&str>| {
-        Arc::new(columns.iter().map(cell).collect::<LargeStringArray>()) as ArrayRef
-    };
-    let batch = RecordBatch::try_from_iter([
-        ("column", array(|column| Some(&column.name))),
-        ("type", array(|column| column.type_name.as_deref())),
-        ("note", array(|column| column.note.as_deref())),
-    ])?;
-    write_result(&Destination::default(), |on_batch| on_batch(batch))
 }

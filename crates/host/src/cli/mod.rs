@@ -22,6 +22,8 @@ mod serve;
 mod signals;
 mod time_statements;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{io, panic};
 
@@ -89,7 +91,16 @@ enum Command {
 /// }
 /// ```
 pub fn main() -> ExitCode {
-    let Cli { command, settings } = Cli::parse();
+    run(Cli::parse())
+}
+
+/// The same for an `interpreter`, which must start the command again if it is given the arguments `first`.
+pub fn main_in(interpreter: PathBuf, first: Vec<OsString>, arguments: Vec<OsString>) -> ExitCode {
+    sealstone_experiments::LAUNCHER.get_or_init(|| (interpreter, first));
+    run(Cli::parse_from(["sealstone".into()].into_iter().chain(arguments)))
+}
+
+fn run(Cli { command, settings }: Cli) -> ExitCode {
     #[cfg(unix)]
     signals::tidy_up_on_signals();
     report_panics();

@@ -8,25 +8,22 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, FieldRef};
 use clap::{ArgGroup, Args};
 use sealstone_crypto::IdKind;
-use sealstone_crypto::channel::Identity;
 use sealstone_files::input::{ReadOptions, folders};
 use sealstone_files::key_file;
-use sealstone_files::output::{Destination, Format};
-use sealstone_protocol::client::{self, ClientRequest, Tables};
+use sealstone_files::output::{Destination, Format, write_result};
+use sealstone_protocol::client::{self, Tables};
 use sealstone_protocol::sql::Sql;
-use sealstone_protocol::store::Refused;
 use sealstone_runtime::OnBatch;
 use sealstone_runtime::flags::Settings;
 use sealstone_sql::Mentions;
-use sealstone_terminal::{Progress, notice, quote};
+use sealstone_terminal::quote;
 
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
-use super::rows::{OutputOptions, write_result};
+use super::rows::OutputOptions;
 use crate::agreement::Agreement;
 use crate::database::{Catalog, with_values};
-use crate::serving::Wanted;
 
 /// Run a SELECT statement on files
 #[derive(Args)]
@@ -153,43 +150,16 @@ impl Query {
         }
     }
 
-    fn ask_server(&mut self, identity: &Path, on_batch: OnBatch<'_>) -> Result<()> {
-        let (key, agreement) = (
-            key_file::read(identity)?,
-            self.agreement.as_deref().map(Agreement::read).transpose()?,
-        );
-        let (query, doubt) = match agreement.as_ref().zip(self.run.as_ref()) {
-            Some((agreement, name)) => {
-                let (statement, own) = (agreement.statement(name)?, Identity::of(&key).public());
-                // It is asked all the same, so that the owners' logs have the refusal.
-                let doubt = (!statement.conditions.analysts.contains(&own)).then(|| {
-                    format!(
-                        "{} is not among the analysts of {}",
-                        agreement.name_of(own),
-                        quote(name)
-                    )
-                });
-                (agreement.query(statement, self.statement().parameters), doubt)
-            }
-            None => (request_for(self.statement(), &self.named)?, None),
-        };
-        let address = self.trust.locate(self.connect.as_deref(), agreement.as_ref())?;
-        let mut client = self.trust.connect(&address, &key, Wanted::Tables)?;
-        let progress = Progress::of_time("waiting for the server");
-        let received = client
-            .request(&ClientRequest::Query(query))
-            .map_err(|error| doubt.filter(|_| error.is::<Refused>()).map_or(error, Error::msg))?;
-        drop((client, progress));
-        received.threshold.into_iter().for_each(announce_threshold);
-        received.decode(on_batch)
+    fn ask_server(&self, identity: &Path, on_batch: OnBatch<'_>) -> Result<()> {
+        let key = key_file::read(identity)?;
+        let agreement = self.agreement.as_deref().map(Agreement::read).transpose()?;
+        let party = self.trust.party(key, self.connect.as_deref(), agreement)?;
+        match &self.run {
+            Some(name) => party.run(name, self.statement().parameters, on_batch),
+            None => party.query(request_for(self.statement(), &self.named)?, on_batch),
+        }
+        .map(drop)
     }
-}
-
-/// It is said whether or not a row has been withheld, which is itself a secret.
-pub(super) fn announce_threshold(people: u32) {
-    notice(format_args!(
-        "rows that cover fewer than {people} people are withheld, so a row that is not shown may still exist"
-    ));
 }
 
 /// Writes the result of a statement, which `run` passes on.

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use arrow_array::RecordBatch;
 use clap::Args;
 use sealstone_files::check_output;
 use sealstone_files::input::ReadOptions;
-use sealstone_files::output::{Destination, Format, Formulas, Gatherer, Pick, Writer};
+use sealstone_files::output::{Destination, Format, Formulas, Gatherer, Pick, write_result};
 use sealstone_protocol::{Answer, Query, Task};
 use sealstone_runtime::flags::Settings;
-use sealstone_runtime::{OnBatch, Runtime, default_memory_bytes};
+use sealstone_runtime::{Runtime, default_memory_bytes};
 use sealstone_terminal::{Progress, notice, print_line};
 
 #[derive(Args)]
@@ -90,15 +91,7 @@ impl RowOptions {
     }
 }
 
-/// Writes the batches that `run` passes on.
-pub(super) fn write_result(
-    destination: &Destination,
-    run: impl FnOnce(OnBatch<'_>) -> Result<()>,
-) -> Result<()> {
-    let mut writer = None;
-    run(&mut |batch| match &mut writer {
-        Some(writer) => Writer::write(writer, &batch),
-        None => writer.insert(Writer::create(destination, batch.schema())?).write(&batch),
-    })?;
-    writer.map_or(Ok(()), Writer::finish)
+/// Prints a result that is one batch.
+pub(super) fn print_rows(batch: RecordBatch) -> Result<()> {
+    write_result(&Destination::default(), |on_batch| on_batch(batch))
 }

@@ -44,7 +44,8 @@ pub(super) struct TimeStatements {
 impl TimeStatements {
     pub(super) fn run(self) -> Result<()> {
         let key = key_file::read(&self.identity)?;
-        let mut client = self.trust.connect(&self.connect, &key, Wanted::Tables)?;
+        let mut client =
+            self.trust.party(key, Some(&self.connect), None)?.connect(Wanted::Tables)?;
         for line in io::stdin().lines() {
             let sql: String = serde_json::from_str(&line?)?;
             print_line(match self.time(&sql, &mut client) {

@@ -10,7 +10,9 @@ use arrow_schema::SchemaRef;
 use sealstone_runtime::{OnBatch, Watch};
 
 use super::interrupt::InterruptHandle;
+use crate::Notice;
 use crate::error::{Error, Interrupted};
+use crate::inbox::Inbox;
 
 /// The batches of a running statement, from [`Database::stream`](crate::Database::stream).
 ///
@@ -19,6 +21,7 @@ pub struct Batches<'a> {
     schema: SchemaRef,
     first: Option<RecordBatch>,
     producer: Producer<'a>,
+    inbox: &'a Inbox,
 }
 
 /// The thread that runs the statement. It is never more than one batch ahead.
@@ -31,6 +34,7 @@ struct Producer<'a> {
 impl<'a> Batches<'a> {
     pub(super) fn start(
         interrupt: &'a InterruptHandle,
+        inbox: &'a Inbox,
         run: impl FnOnce(OnBatch<'_>, Watch<'_>) -> anyhow::Result<()> + Send + 'static,
     ) -> Result<Self, Error> {
         interrupt.reset();
@@ -43,12 +47,17 @@ impl<'a> Batches<'a> {
         let thread = thread.map_err(|error| Error::of_statement(error.into()))?;
         let mut producer = Producer { running: Some((receiver, thread)), interrupt };
         let first = producer.next().expect("a statement gives a batch or an error")?;
-        Ok(Self { schema: first.schema(), first: Some(first), producer })
+        Ok(Self { schema: first.schema(), first: Some(first), producer, inbox })
     }
 
     /// The columns of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    /// As [`Database::take_notices`](crate::Database::take_notices). Those on files come before the first batch.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.inbox.take()
     }
 }
 

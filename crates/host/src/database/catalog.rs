@@ -24,13 +24,25 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
-    tables: Vec<(String, Origin)>,
+    tables: Vec<Entry>,
+    /// The number of tables that have ever been added.
+    added: u64,
     options: ReadOptions,
     pub(crate) allows_unauthenticated: bool,
     /// Whether the enclave is to keep decoded columns for later statements.
     pub(crate) is_cached: bool,
     /// What statements are to keep to on some of the tables, by name.
     pub(crate) rules: Vec<(String, Rules)>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    name: String,
+    origin: Origin,
+    /// Tells it from any other table that has had its name.
+    serial: u64,
+    /// In place of the catalog's.
+    options: Option<ReadOptions>,
 }
 
 #[derive(Clone)]
@@ -50,14 +62,14 @@ enum Opened<'a> {
 }
 
 impl Opened<'_> {
-    /// A name keeps its keys or its batches for as long as the enclave lives.
-    fn version(&self, name: &str) -> Option<[u8; 32]> {
+    /// The table with one `serial` keeps its keys or its batches.
+    fn version(&self, serial: u64) -> Option<[u8; 32]> {
         let state = match self {
             Self::Files(parts, _) => parts.version()?,
             Self::Columns(Unread::Batches(_)) => Vec::new(),
             Self::Columns(Unread::File(_) | Unread::Unused) => return None,
         };
-        Some(digest::hash(&[&digest::hash(name.as_bytes()).0[..], &state].concat()).0)
+        Some(digest::hash(&[&serial.to_le_bytes()[..], &state].concat()).0)
     }
 }
 
@@ -75,6 +87,7 @@ impl Catalog {
     pub(crate) fn new(options: ReadOptions) -> Self {
         Self {
             tables: Vec::new(),
+            added: 0,
             options,
             allows_unauthenticated: false,
             is_cached: false,
@@ -82,12 +95,20 @@ impl Catalog {
         }
     }
 
+    fn position(&self, name: &str) -> Option<usize> {
+        self.tables.iter().position(|table| table.name.to_lowercase() == name.to_lowercase())
+    }
+
     fn add(&mut self, name: &str, origin: Origin) -> Result<()> {
-        let is_taken =
-            self.tables.iter().any(|(other, _)| other.to_lowercase() == name.to_lowercase());
-        ensure!(!is_taken, "there is more than one table {}", quote(name));
-        self.tables.push((name.into(), origin));
+        ensure!(self.position(name).is_none(), "there is more than one table {}", quote(name));
+        self.added += 1;
+        self.tables.push(Entry { name: name.into(), origin, serial: self.added, options: None });
         Ok(())
+    }
+
+    /// Tells whether there was such a table.
+    pub(crate) fn remove(&mut self, name: &str) -> bool {
+        self.position(name).map(|position| self.tables.remove(position)).is_some()
     }
 
     pub(crate) fn add_batches(
@@ -109,16 +130,29 @@ impl Catalog {
         self.add(name, Origin::Path(path.into()))
     }
 
+    /// The same, for a table that is read by its own `options`.
+    pub(crate) fn add_path_with(
+        &mut self,
+        name: &str,
+        path: &Path,
+        options: ReadOptions,
+    ) -> Result<()> {
+        self.add_path(name, path)?;
+        let options = options.with_notices(self.options.notices.clone());
+        self.tables.last_mut().expect("it has been added").options = Some(options);
+        Ok(())
+    }
+
     pub(crate) fn add_folder(&mut self, folder: &Path) -> Result<()> {
         folders::tables(folder)?.iter().try_for_each(|(name, path)| self.add_path(name, path))
     }
 
     /// Says that the table `name`, which has been added by its path, is encrypted.
     pub(crate) fn set_keys(&mut self, name: &str, keys: KeySource) -> Result<()> {
-        let table =
-            self.tables.iter_mut().find(|(own, _)| own.to_lowercase() == name.to_lowercase());
-        let (_, origin) = table
+        let position = self
+            .position(name)
             .with_context(|| format!("there is a key for {}, but no such table", quote(name)))?;
+        let origin = &mut self.tables[position].origin;
         let Origin::Path(path) = origin else {
             bail!("there is more than one key for {}", quote(name))
         };
@@ -142,14 +176,17 @@ impl Catalog {
         let (mut mapped, mut files, mut unread, mut columns) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut versions = Vec::new();
-        for (name, origin) in &self.tables {
-            let opened = open(name, origin, mentions, options, &mut columns).map_err(Unreadable)?;
-            versions.extend(
-                opened
-                    .version(name)
-                    .filter(|_| self.is_cached)
-                    .map(|version| (name.clone(), version)),
-            );
+        for Entry { name, origin, serial, options: own } in &self.tables {
+            let own = own.as_ref().map(|own| own.within(runtime.settings().memory_bytes));
+            let known = columns.len();
+            let opened =
+                open(name, origin, mentions, own.as_ref().unwrap_or(options), &mut columns)
+                    .map_err(Unreadable)?;
+            if let Some(own) = own.filter(|_| mentions.has_name(name)) {
+                own.check_types(columns[known..].iter().map(String::as_str)).map_err(Unreadable)?;
+            }
+            let version = opened.version(*serial).filter(|_| self.is_cached);
+            versions.extend(version.map(|version| (name.clone(), version)));
             match opened {
                 Opened::Files(parts, keys) => {
                     files.push(FileTable { name: name.clone(), parts: parts.spans(), keys });
@@ -158,7 +195,7 @@ impl Catalog {
                 Opened::Columns(table) => unread.push((name, table)),
             }
         }
-        if self.tables.iter().all(|(name, _)| mentions.has_name(name)) {
+        if self.tables.iter().all(|table| mentions.has_name(&table.name)) {
             self.options.check_types(columns.iter().map(String::as_str))?;
         }
         let prepare = |(name, table): (&String, Unread<'_>)| {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
+use sealstone_runtime::switchless::Requester;
 
 use crate::error::Interrupted;
 
-/// Stops the statements of one [`Database`](crate::Database), from any thread.
+/// Stops the statements of one [`Database`](crate::Database), store or study, from any thread.
 #[derive(Clone, Debug)]
 pub struct InterruptHandle(Arc<AtomicBool>);
 
@@ -20,16 +21,22 @@ impl InterruptHandle {
         self.0.store(true, Relaxed);
     }
 
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Arc::default())
     }
 
-    pub(super) fn reset(&self) {
+    pub(crate) fn reset(&self) {
         self.0.store(false, Relaxed);
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         ensure!(!self.0.load(Relaxed), Interrupted);
         Ok(())
+    }
+}
+
+impl Requester for InterruptHandle {
+    fn has_left(&self) -> bool {
+        self.0.load(Relaxed)
     }
 }

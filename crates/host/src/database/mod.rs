@@ -9,14 +9,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use sealstone_files::input::{KeySource, ReadOptions};
-use sealstone_protocol::sql::Keys;
+use sealstone_files::input::ReadOptions;
 use sealstone_runtime::{Kind, Runtime};
 use sealstone_terminal::Notice;
 
-use crate::config::{Config, key_of};
+use crate::config::Config;
 use crate::error::Error;
 use crate::inbox::Inbox;
+use crate::keys::TableKeys;
 pub use batches::Batches;
 pub(crate) use catalog::Catalog;
 pub use interrupt::InterruptHandle;
@@ -83,6 +83,17 @@ impl Database {
         self.catalog_mut().add_path(name, path.as_ref()).map_err(Error::of_setup)
     }
 
+    /// As [`add_path`](Self::add_path), for a file of which more must be said.
+    #[cfg(feature = "cli")]
+    pub fn add_path_with(
+        &mut self,
+        name: &str,
+        path: impl AsRef<Path>,
+        reading: crate::Reading,
+    ) -> Result<(), Error> {
+        self.catalog_mut().add_path_with(name, path.as_ref(), reading.0).map_err(Error::of_setup)
+    }
+
     /// As [`add_path`](Self::add_path), for encrypted Parquet whose `key` has 16, 24 or 32 bytes.
     ///
     /// Only the enclave decrypts it, but this process sees the key and the results.
@@ -92,14 +103,23 @@ impl Database {
         path: impl AsRef<Path>,
         key: &[u8],
     ) -> Result<(), Error> {
-        let footer = key_of(key)?;
+        self.add_encrypted_path_with(name, path, TableKeys::new(key, &[])?)
+    }
+
+    /// The same, for files whose columns have keys of their own, or whose keys are wrapped.
+    pub fn add_encrypted_path_with(
+        &mut self,
+        name: &str,
+        path: impl AsRef<Path>,
+        keys: TableKeys,
+    ) -> Result<(), Error> {
         self.add_path(name, path)?;
-        self.catalog_mut()
-            .set_keys(
-                name,
-                KeySource::Shared(Keys { footer, columns: Vec::new(), aad_prefix: None }),
-            )
-            .map_err(Error::of_setup)
+        self.catalog_mut().set_keys(name, keys.0).map_err(Error::of_setup)
+    }
+
+    /// Frees a name for another table, and tells whether one had it.
+    pub fn remove_table(&mut self, name: &str) -> bool {
+        self.catalog_mut().remove(name)
     }
 
     /// Lets queries read columns of encrypted files that are in the clear or under AES-CTR. Anyone
@@ -179,7 +199,7 @@ impl Database {
         let runtime = self.runtime.clone();
         let catalog = self.catalog.clone();
         let sql = with_values(sql, parameters);
-        Batches::start(&self.interrupt, move |on_batch, watch| {
+        Batches::start(&self.interrupt, &self.inbox, move |on_batch, watch| {
             catalog.query(&sql, &runtime, on_batch, watch)
         })
     }

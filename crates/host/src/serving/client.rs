@@ -7,13 +7,16 @@ use anyhow::{Context, Result, bail, ensure};
 use sealstone_crypto::channel::{Channel, Handshake, Identity, MAX_PAYLOAD_BYTES};
 use sealstone_crypto::{Key, Public, Zeroizing};
 use sealstone_protocol::client::{ClientRequest, Greeting, Reply};
+use sealstone_protocol::cluster::Schedule;
 use sealstone_protocol::log::{Mark, Version};
 use sealstone_protocol::policy::Policy;
 use sealstone_protocol::store::Refused;
 use sealstone_runtime::{Decoder, OnBatch, random_bytes};
 
+use super::packets;
 use super::tables::END_OF_LOG;
 use super::wire::Wire;
+use crate::InterruptHandle;
 use crate::store::session::Line;
 
 const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
@@ -49,12 +52,19 @@ pub(crate) struct Received {
     rows: Vec<u8>,
     fixed_rows: Vec<u8>,
     policies: Vec<u8>,
+    schedule: Vec<u8>,
+    /// The last that has come.
+    packet: Option<Vec<u8>>,
 }
 
 impl Received {
     /// All that the client had granted before its request.
     pub(crate) fn policies(&self) -> Result<Vec<Policy>> {
         postcard::from_bytes(&self.policies).context(UNDECODABLE)
+    }
+
+    pub(crate) fn schedule(&self) -> Result<Schedule> {
+        postcard::from_bytes(&self.schedule).context(UNDECODABLE)
     }
 
     pub(crate) fn decode(self, on_batch: OnBatch<'_>) -> Result<()> {
@@ -75,6 +85,7 @@ impl Client {
         attest: &dyn Fn(&Greeting, &[u8]) -> Result<()>,
         wanted: Wanted,
         patience: Duration,
+        interrupt: Option<&InterruptHandle>,
     ) -> Result<Self> {
         let (mut wire, greeting, collateral) =
             Wire::open(address).with_context(|| format!("cannot connect to {address}"))?;
@@ -88,6 +99,7 @@ impl Client {
             wire.switch_to_rdma()?;
         }
         wire.patience = patience;
+        wire.interrupt = interrupt.cloned();
         let mut handshake =
             Handshake::initiate(&Identity::of(key), greeting.public, Key::of(&*random_bytes()?));
         wire.write(&handshake.write().context("the server's key is not valid")?)?;
@@ -140,21 +152,45 @@ impl Client {
         }
     }
 
-    fn replies(&mut self) -> Result<Received> {
+    /// Sends the packets of a `block`, once the enclave has said that it is willing to take them.
+    pub(crate) fn send_packets(&mut self, block: &[u8]) -> Result<()> {
+        ensure!(packets::is_block(block), Refused::because("a block of packets has been altered"));
+        self.wire.write_frames(block)
+    }
+
+    pub(crate) fn end_packets(&mut self) -> Result<()> {
+        self.wire.write(packets::END)
+    }
+
+    /// The next that a task has sealed, until it is done.
+    pub(crate) fn next_packet(&mut self) -> Result<Option<Vec<u8>>> {
         let mut received = Received::default();
-        loop {
-            let payload = self.channel.open(&self.wire.read()?).ok().context(ALTERED)?;
-            match postcard::from_bytes(&payload).context(UNDECODABLE)? {
-                Reply::Rows(part) => received.rows.extend(part),
-                Reply::FixedRows(part) => received.fixed_rows.extend(part),
-                Reply::Policies(part) => received.policies.extend(part),
-                Reply::Threshold(people) => received.threshold = Some(people),
-                Reply::Logged(study, mark) => received.marks.push((study.into(), mark)),
-                Reply::Partner(table) => received.partners.push(table),
-                Reply::Done => return Ok(received),
-                Reply::Refused(reason) => bail!(Refused::because(reason)),
-            }
+        while received.packet.is_none() && self.take_reply(&mut received)? {}
+        Ok(received.packet)
+    }
+
+    pub(crate) fn replies(&mut self) -> Result<Received> {
+        let mut received = Received::default();
+        while self.take_reply(&mut received)? {}
+        Ok(received)
+    }
+
+    /// Tells whether another will follow.
+    fn take_reply(&mut self, received: &mut Received) -> Result<bool> {
+        let payload = self.channel.open(&self.wire.read()?).ok().context(ALTERED)?;
+        match postcard::from_bytes(&payload).context(UNDECODABLE)? {
+            Reply::Rows(part) => received.rows.extend(part),
+            Reply::FixedRows(part) => received.fixed_rows.extend(part),
+            Reply::Policies(part) => received.policies.extend(part),
+            Reply::Schedule(part) => received.schedule.extend(part),
+            Reply::Packet(packet) => received.packet = Some(packet.into()),
+            Reply::Threshold(people) => received.threshold = Some(people),
+            Reply::Logged(study, mark) => received.marks.push((study.into(), mark)),
+            Reply::Partner(table) => received.partners.push(table),
+            Reply::Done => return Ok(false),
+            Reply::Refused(reason) => bail!(Refused::because(reason)),
         }
+        Ok(true)
     }
 }
 

@@ -9,6 +9,7 @@ mod connections;
 mod database;
 mod frames;
 mod listener;
+pub(crate) mod packets;
 #[cfg(has_images)]
 pub(crate) mod quoting;
 pub(crate) mod rdma;

@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use sealstone_protocol::relay::{LOG_CONNECTION, Relay, Relayed};
-use sealstone_protocol::{Answer, Size, Task};
+use sealstone_protocol::{Answer, Size, Span, Task};
 use sealstone_runtime::switchless::Requester;
 use sealstone_runtime::{Runtime, bytes_of, random_bytes};
 use sealstone_terminal::{Notices, quote};
 
 use super::connections::Connection;
 use super::listener::{Limits, Server, Service};
+use super::packets::Packets;
 use super::turn::{HAS_LEFT, Turns};
 use super::{ServedCatalog, frames};
 use crate::audit::LogStore;
@@ -69,16 +70,20 @@ impl Tables {
             let mut keep = |reply: &[u8]| Ok(frames::write(&mut replies, reply)?);
             let mut relayed = self.runtime.receive(connection.number, &frame, &mut keep)?;
             // A revocation is acknowledged even if its entry must wait for room on the disk.
-            if !matches!(relayed, Relayed::Needs(_))
+            if !matches!(relayed, Relayed::Needs(_) | Relayed::NeedsPackets(_))
                 && let Err(error) = self.store_entries()
             {
                 activity.give(format_args!("{error:#}"));
             }
             stream.write_all(&replies)?;
             match &relayed {
-                Relayed::Needs(names) => {
+                Relayed::Needs(names) | Relayed::NeedsPackets(names) => {
                     connection.take_seat()?;
-                    relayed = self.offer(names, connection, activity)?;
+                    let packets = match relayed {
+                        Relayed::NeedsPackets(_) => Packets::receive(stream, &self.limits)?,
+                        _ => Packets::default(),
+                    };
+                    relayed = self.offer(names, &packets, connection, activity)?;
                     connection.leave_seat();
                 }
                 &Relayed::WantsLog(log) => {
@@ -107,6 +112,7 @@ impl Tables {
     fn offer(
         &self,
         names: &[String],
+        packets: &Packets,
         connection: &Connection<'_>,
         activity: &Notices,
     ) -> Result<Relayed> {
@@ -134,6 +140,7 @@ impl Tables {
         let files = Relay::Files {
             connection: connection.number,
             tables: taken.iter().map(|table| table.as_ref().map(|table| table.offer())).collect(),
+            packets: Span::of(&packets.spans),
             ticks_per_second: self.runtime.ticks_per_second(),
             now_micros: clock::now_micros(),
         };
@@ -147,7 +154,7 @@ impl Tables {
             ensure!(!connection.stream.has_left(), HAS_LEFT);
             Ok(())
         };
-        // SAFETY: `taken` holds the files throughout.
+        // SAFETY: `taken` holds the files throughout, and `packets` their own.
         let outcome = unsafe { self.runtime.run_watched(Task::Serve(files), &mut keep, &watch) };
         drop(turn);
         let (waited, worked) = (start - asked, start.elapsed());

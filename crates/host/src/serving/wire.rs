@@ -1,21 +1,25 @@
 //! A client's connection, which carries frames by TCP or by RDMA.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use sealstone_protocol::client::{BANNER, Greeting};
 
 use super::{frames, rdma};
+use crate::InterruptHandle;
 
 /// A server greets without asking its enclave, and so even while that is busy.
 const GREETING_PATIENCE: Duration = Duration::from_secs(15);
+const INTERRUPT_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Wire {
     link: Option<rdma::Link>,
     stream: TcpStream,
     pub(super) patience: Duration,
+    /// What ends a wait for the server, beside that.
+    pub(super) interrupt: Option<InterruptHandle>,
 }
 
 impl Wire {
@@ -26,7 +30,8 @@ impl Wire {
             connected =
                 connected.or_else(|_| Ok(TcpStream::connect_timeout(&address, GREETING_PATIENCE)?));
         }
-        let mut wire = Self { link: None, stream: connected?, patience: GREETING_PATIENCE };
+        let mut wire =
+            Self { link: None, stream: connected?, patience: GREETING_PATIENCE, interrupt: None };
         wire.stream.set_nodelay(true)?;
         wire.stream.set_write_timeout(Some(GREETING_PATIENCE))?;
         const FOREIGN: &str = "it is not a Sealstone server, or is one of another version";
@@ -58,10 +63,31 @@ impl Wire {
             }
             None => frames::write(&mut &self.stream, frame).map_err(Error::from),
         };
-        // Without its cause, or a broken pipe would pass for a reader that has seen enough.
-        written.map_err(|error| {
-            self.farewell().unwrap_or_else(|| anyhow!("cannot write to the server: {error}"))
-        })
+        written.map_err(|error| self.explain_write(&error))
+    }
+
+    /// Writes `bytes` that are whole frames already.
+    pub(super) fn write_frames(&mut self, bytes: &[u8]) -> Result<()> {
+        self.stream.write_all(bytes).map_err(|error| self.explain_write(&error.into()))
+    }
+
+    /// Without its cause, or a broken pipe would pass for a reader that has seen enough.
+    fn explain_write(&self, error: &Error) -> Error {
+        self.farewell().unwrap_or_else(|| anyhow!("cannot write to the server: {error}"))
+    }
+
+    /// Returns once there is something to read, or fails once it has been interrupted.
+    fn wait(&self, interrupt: &InterruptHandle) -> Result<()> {
+        let start = Instant::now();
+        self.stream.set_read_timeout(Some(INTERRUPT_INTERVAL))?;
+        while start.elapsed() < self.patience {
+            interrupt.check()?;
+            match self.stream.peek(&mut [0]).map_err(|error| error.kind()) {
+                Err(ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
+                _ => return Ok(()),
+            }
+        }
+        Err(self.explain(&ErrorKind::TimedOut.into()))
     }
 
     /// What the server has said on hanging up, if that is waiting to be read.
@@ -81,6 +107,7 @@ impl Wire {
                 }
             }
         }
+        self.interrupt.iter().try_for_each(|interrupt| self.wait(interrupt))?;
         let read =
             || frames::read(&self.stream, self.patience).map_err(|error| self.explain(&error));
         match read()? {

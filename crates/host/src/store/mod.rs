@@ -40,6 +40,7 @@ pub(crate) mod tokens;
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use sealstone_crypto::Key;
@@ -50,6 +51,7 @@ use sealstone_runtime::switchless::Terms;
 use sealstone_store::sqlite::script::Script;
 use sealstone_terminal::Notice;
 
+use crate::InterruptHandle;
 use crate::config::{Config, key_of};
 use crate::error::{Error, Interrupted};
 use crate::inbox::Inbox;
@@ -65,6 +67,7 @@ pub struct Options {
     terms: Terms,
     protection: Protection,
     tokens: TokenOptions,
+    is_read_only: bool,
 }
 
 impl Options {
@@ -96,6 +99,11 @@ impl Options {
         self
     }
 
+    /// Leaves the file as it is, and shares it with others who only read.
+    pub fn with_read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
     /// Keeps the tokens that have been seen under `folder`, in place of `$XDG_STATE_HOME`.
     pub fn with_state_home(mut self, folder: impl AsRef<Path>) -> Self {
         self.tokens.state_home = Some(folder.as_ref().into());
@@ -108,20 +116,27 @@ pub struct Store {
     session: Session,
     runtime: RuntimeKind,
     inbox: Inbox,
+    interrupt: InterruptHandle,
+    last_row_id: i64,
 }
 
 /// A valid statement. A [`Store`] keeps the 64 that it has last used compiled.
 #[derive(Clone, Debug)]
 pub struct Statement {
     sql: String,
-    parameters: usize,
+    parameters: Vec<String>,
     columns: Vec<String>,
 }
 
 impl Statement {
     /// The number of values that it takes. Named parameters count in the order of their first use.
     pub fn parameters(&self) -> usize {
-        self.parameters
+        self.parameters.len()
+    }
+
+    /// The name of each, such as `:age`. That of a `?` is empty.
+    pub fn parameter_names(&self) -> &[String] {
+        &self.parameters
     }
 
     /// The names of its result's columns, as of when it was prepared.
@@ -144,19 +159,47 @@ impl Store {
         Self::start(None, options)
     }
 
+    /// Uses the database that has this `id` on the server at `address`, which knows you by `key`. A
+    /// statement waits up to a minute for another client's transaction.
+    #[cfg(feature = "cli")]
+    pub fn connect(
+        address: &str,
+        id: &str,
+        key: &[u8],
+        trust: &crate::remote::Trust,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let id = sealstone_crypto::IdKind::Database.parse(id).map_err(Error::invalid)?;
+        let (key, inbox, interrupt) = (key_of(key)?, Inbox::default(), InterruptHandle::new());
+        let tokens = &TokenOptions { notices: inbox.notices(), ..options.tokens.clone() };
+        let wanted = crate::serving::Wanted::Database { by_rdma: false };
+        let session = trust
+            .connect(address, &key, wanted, &inbox.notices(), Some(&interrupt))
+            .and_then(|client| Session::join(client, id, tokens, std::time::Duration::from_mins(1)))
+            .map_err(Error::of_statement)?;
+        Ok(Self { session, runtime: RuntimeKind::Auto, inbox, interrupt, last_row_id: 0 })
+    }
+
     fn start(file: Option<(&Path, Key)>, options: &Options) -> Result<Self, Error> {
         let inbox = Inbox::default();
         let runtime = options.config.start(inbox.notices())?;
         let kind = runtime.kind();
         let tokens = &TokenOptions { notices: inbox.notices(), ..options.tokens.clone() };
         let path = file.as_ref().map(|&(path, _)| path);
-        let source = file.map(|(path, key)| Source { path, key, tokens, is_read_only: false });
+        let source = file.map(|(path, key)| Source {
+            path,
+            key,
+            tokens,
+            is_read_only: options.is_read_only,
+        });
         let opened = local::open(source, options.protection, runtime, &options.terms)
             .map_err(Error::of_setup)?;
         if let Some(warning) = path.and_then(|path| opened.warning(path)) {
             inbox.notices().give(warning);
         }
-        Ok(Self { session: opened.session, runtime: kind, inbox })
+        let interrupt = InterruptHandle::new();
+        opened.call_area.lock().set_requester(Some(Arc::new(interrupt.clone())));
+        Ok(Self { session: opened.session, runtime: kind, inbox, interrupt, last_row_id: 0 })
     }
 
     /// The notices since the last call, such as that a damaged copy of the file's header was repaired.
@@ -164,23 +207,40 @@ impl Store {
         self.inbox.take()
     }
 
-    /// The runtime that was started, which is never `Auto`.
+    /// The runtime that was started, which is `Auto` only for a server's database.
     pub fn runtime(&self) -> RuntimeKind {
         self.runtime
     }
 
+    /// A handle with which another thread can stop a statement. With a server, that ends the connection.
+    pub fn interrupt_handle(&self) -> InterruptHandle {
+        self.interrupt.clone()
+    }
+
+    /// Whether `BEGIN` has come, and neither a commit nor a rollback since.
+    pub fn is_in_transaction(&self) -> bool {
+        self.session.is_in_transaction
+    }
+
+    /// The row id of the last insertion, as of the last statement that has run to its end.
+    pub fn last_row_id(&self) -> i64 {
+        self.last_row_id
+    }
+
     /// Compiles one statement.
     pub fn prepare(&mut self, sql: &str) -> Result<Statement, Error> {
+        self.interrupt.reset();
         let (parameters, columns) = self.session.prepare(sql).map_err(Error::of_statement)?;
-        Ok(Statement { sql: sql.into(), parameters: parameters.len(), columns })
+        Ok(Statement { sql: sql.into(), parameters, columns })
     }
 
     /// Runs it with `values` for its parameters, and returns how many rows it has changed.
     pub fn execute(&mut self, statement: &Statement, values: &[Value<'_>]) -> Result<u64, Error> {
-        self.session
-            .execute(&statement.sql, values)
-            .map(|effect| effect.changes)
-            .map_err(Error::of_statement)
+        self.interrupt.reset();
+        let ran = self.session.execute(&statement.sql, values);
+        let effect = ran.map_err(Error::of_statement)?;
+        self.last_row_id = effect.last_row_id;
+        Ok(effect.changes)
     }
 
     /// Runs it, and returns its rows.
@@ -220,26 +280,32 @@ impl Store {
         values: &[Value<'_>],
         mut on_row: impl FnMut(&[Value<'_>]) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        let mut width = 1;
+        self.interrupt.reset();
+        let (mut width, mut has_enough) = (1, false);
         let ran = self.session.run(&statement.sql, values, true, &mut |names, rows| {
+            self.interrupt.check()?;
             width = width.max(names.len());
             let values = rows.values().collect::<anyhow::Result<Vec<_>>>()?;
-            ensure!(values.chunks(width).try_for_each(&mut on_row).is_continue(), Interrupted);
+            has_enough = values.chunks(width).try_for_each(&mut on_row).is_break();
+            ensure!(!has_enough, Interrupted);
             Ok(())
         });
         match ran {
-            Err(error) if !error.is::<Interrupted>() => Err(Error::of_statement(error)),
-            _ => Ok(()),
+            Ok(effect) => self.last_row_id = effect.last_row_id,
+            Err(error) if has_enough && error.is::<Interrupted>() => {}
+            Err(error) => return Err(Error::of_statement(error)),
         }
+        Ok(())
     }
 
     /// Runs statements that have no parameters, up to the first that fails, and drops their rows.
     pub fn run_script(&mut self, sql: &str) -> Result<(), Error> {
+        self.interrupt.reset();
         let mut script = Script::default();
         script.push(sql);
         while let Some((line, sql)) = script.next_statement(true) {
-            self.session
-                .execute(sql, &[])
+            (self.interrupt.check())
+                .and_then(|()| self.session.execute(sql, &[]))
                 .with_context(|| format!("line {line}"))
                 .map_err(Error::of_statement)?;
         }

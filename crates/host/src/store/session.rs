@@ -13,7 +13,7 @@ use sealstone_protocol::store::{
 use sealstone_runtime::switchless::IS_INTERRUPTED;
 use sealstone_store::sqlite::script::first_keyword;
 
-use super::tokens::Tokens;
+use super::tokens::{TokenOptions, Tokens};
 use crate::error::{Interrupted, OutcomeUnknown};
 
 const UNDECODABLE: &str = "the enclave's reply cannot be decoded";
@@ -91,6 +91,18 @@ impl Session {
             tokens: None,
             is_lost: false,
         }
+    }
+
+    /// Begins to use the database `id` of a server.
+    pub(crate) fn join(
+        line: impl Line + 'static,
+        id: Public,
+        tokens: &TokenOptions,
+        patience: Duration,
+    ) -> Result<Self> {
+        let mut session = Self { patience, ..Self::new(line) };
+        session.enter(id, Some(Tokens::of(id, tokens)?)).context("cannot use the database")?;
+        Ok(session)
     }
 
     /// Returns the database's id, and whether its header was repaired.

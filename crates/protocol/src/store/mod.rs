@@ -4,7 +4,7 @@ pub mod bench;
 mod messages;
 pub mod switchless;
 mod token;
-mod value;
+pub(crate) mod value;
 
 use serde::{Deserialize, Serialize};
 

@@ -21,7 +21,7 @@ pub enum Value<'a> {
     Blob(#[serde(borrow, serialize_with = "at_once")] Cow<'a, [u8]>),
 }
 
-pub(super) fn at_once<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn at_once<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
 }
 

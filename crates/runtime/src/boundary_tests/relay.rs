@@ -148,6 +148,7 @@ impl Host {
         let keys = Keys { footer: Key::of(OWNER), columns: Vec::new(), aad_prefix: None };
         let analysts = BTreeSet::from([public(ANALYST)]);
         let policy = Policy {
+            role: sealstone_protocol::cluster::Role::Alone,
             name: "t".into(),
             digest: self.digest(),
             analysts,
@@ -228,6 +229,7 @@ impl Client<'_> {
             blocks: Span::of(blocks),
         };
         let files = Relay::Files {
+            packets: Span::of::<Span>(&[]),
             connection: self.connection,
             tables: vec![Some(offer)],
             ticks_per_second: 1e9,

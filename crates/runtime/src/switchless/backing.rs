@@ -10,6 +10,8 @@ use same_file::Handle;
 use sealstone_protocol::Span;
 use sealstone_store::PAGE_BYTES;
 
+use crate::truncation::Watched;
+
 /// Addresses are set aside once, so that the enclave never has to be told of others. Where the system
 /// refuses so many, fewer will do.
 const MOST_BYTES: u64 = 1 << 40;
@@ -17,6 +19,8 @@ const LEAST_BYTES: u64 = 1 << 26;
 
 /// A mapping in which the enclave keeps its sealed pages.
 pub struct Backing {
+    /// It is dropped before the mapping.
+    watched: Watched,
     map: MmapRaw,
     file: Option<File>,
     is_read_only: bool,
@@ -40,7 +44,13 @@ impl Backing {
     /// One without a file.
     pub fn in_memory() -> Result<Self> {
         let map = reserve(|options| options.map_anon().map(MmapRaw::from))?;
-        Ok(Self { map, file: None, is_read_only: false })
+        Ok(Self::new(map, None, false))
+    }
+
+    fn new(map: MmapRaw, file: Option<File>, is_read_only: bool) -> Self {
+        // SAFETY: the enclave authenticates each page, and the mapping is dropped last.
+        let watched = unsafe { Watched::new(map.as_ptr(), map.len()) };
+        Self { watched, map, file, is_read_only }
     }
 
     /// One of the existing file at `path`, which it locks.
@@ -79,7 +89,7 @@ impl Backing {
             true => unsafe { options.map_copy(&file) }.map(MmapRaw::from),
             false => options.map_raw(&file),
         })?;
-        Ok(Self { map, file: Some(file), is_read_only })
+        Ok(Self::new(map, Some(file), is_read_only))
     }
 
     pub(super) fn is_file(&self) -> bool {
@@ -118,6 +128,7 @@ impl Backing {
 
     pub(super) fn sync(&self) -> io::Result<()> {
         let Some(file) = self.file.as_ref().filter(|_| !self.is_read_only) else { return Ok(()) };
+        self.watched.check()?;
         // Linux has one cache for a file and its mappings.
         if cfg!(not(target_os = "linux")) {
             self.map.flush_range(0, self.map.len().min(file.metadata()?.len() as usize))?;

@@ -21,7 +21,7 @@ use crate::run::budget::{Budget, Reservation};
 use crate::{Reader, Result, Settings, Table};
 
 /// A larger morsel would leave the processor's cache.
-const MAX_MORSEL_ROWS: usize = 1 << 17;
+pub(super) const MAX_MORSEL_ROWS: usize = 1 << 17;
 /// Nor is a small table cut into shorter ones for the sake of more tasks.
 const SHORT_MORSEL_ROWS: usize = 1 << 14;
 /// What a value takes, in the mean, between its page and its packed column.

@@ -7,6 +7,7 @@ mod dictionary;
 mod loader;
 mod mask;
 mod prune;
+mod split;
 mod statistics;
 
 use alloc::sync::Arc;
@@ -66,19 +67,20 @@ impl Execution<'_> {
         if groups.len() < table.groups().len() {
             note(meter, format_args!("{} of {} row groups", groups.len(), table.groups().len()));
         }
-        let rows =
-            groups.iter().fold(0_usize, |rows, &group| rows.saturating_add(table.groups()[group]));
+        let mut parts = match scan.is_split {
+            true => split::share(scan, table, self.partition, self.partitions),
+            false => groups.iter().map(|&group| (group, 0..table.groups()[group])).collect(),
+        };
+        parts.retain(|(group, _)| groups.binary_search(group).is_ok());
+        let rows = parts.iter().fold(0_usize, |all, (_, rows)| all.saturating_add(rows.len()));
         let threads = self.settings.context.threads();
-        let least = if groups.len() < 2 * threads { 1 } else { SMALL_GROUP_ROWS };
+        let least = if parts.len() < 2 * threads { 1 } else { SMALL_GROUP_ROWS };
         let share = rows.div_ceil(TASKS_PER_WORKER * threads).max(least);
-        for group in groups {
-            let (rows, morsel_rows) = (table.groups()[group], self.loader.morsel_rows(scan, group));
+        for (group, rows) in parts {
+            let morsel_rows = self.loader.morsel_rows(scan, group);
             let step = share.checked_next_multiple_of(morsel_rows).unwrap_or(usize::MAX);
-            source.tasks.extend(
-                (0..rows)
-                    .step_by(step)
-                    .map(|start| (group, start..rows.min(start.saturating_add(step)))),
-            );
+            let task = |start: usize| (group, start..rows.end.min(start.saturating_add(step)));
+            source.tasks.extend(rows.clone().step_by(step).map(task));
         }
         Ok(Pipeline::new(source, layout, meter))
     }

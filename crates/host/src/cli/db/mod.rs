@@ -28,7 +28,7 @@ use super::rows::OutputOptions;
 use crate::serving::Wanted;
 use crate::store::local::{self, Source};
 use crate::store::session::Session;
-use crate::store::tokens::{TokenOptions, Tokens};
+use crate::store::tokens::TokenOptions;
 use crate::store::{Value, plain};
 use flags::{Expected, Warmth, limit_sqlite};
 use interpreter::Interpreter;
@@ -243,14 +243,9 @@ impl Db {
         let id = id.ok_or_else(|| {
             anyhow!("with --connect, FILE is the id that the database's owner has given you")
         })?;
-        let mut session = Session::new(self.trust.connect(
-            address,
-            &key_file::read(identity)?,
-            Wanted::Database { by_rdma: self.rdma },
-        )?);
-        session.patience = Duration::from_secs(self.busy_timeout.into());
-        session.enter(id, Some(Tokens::of(id, tokens)?)).context("cannot use the database")?;
-        Ok(session)
+        let party = self.trust.party(key_file::read(identity)?, Some(address), None)?;
+        let client = party.connect(Wanted::Database { by_rdma: self.rdma })?;
+        Session::join(client, id, tokens, Duration::from_secs(self.busy_timeout.into()))
     }
 }
 

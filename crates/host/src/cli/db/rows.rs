@@ -6,10 +6,9 @@ use anyhow::Result;
 use arrow_array::{
     ArrayRef, Float64Array, Int64Array, LargeBinaryArray, LargeStringArray, RecordBatch,
 };
-use sealstone_files::output::{Destination, Format};
+use sealstone_files::output::{Destination, Format, write_result};
 use sealstone_protocol::store::Value;
 
-use crate::cli::rows::write_result;
 use crate::store::session::Session;
 
 /// Runs one statement, and tells whether it has a result.

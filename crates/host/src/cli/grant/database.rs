@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use sealstone_crypto::channel::Identity;
 use sealstone_crypto::{IdKind, Key, Public};
 use sealstone_files::check_output;
 use sealstone_protocol::store::{Answer, Ask, Granted, Opening, Origin, Role};
 use sealstone_terminal::{notice, print_line};
 
-use super::{Grant, report};
+use super::{Grant, print_terms};
+use crate::remote::{Party, report};
 use crate::serving::{Client, Wanted};
 use crate::state::Databases;
 use crate::store::local;
@@ -25,34 +25,34 @@ const HOW_TO_NAME: &str = "say which with --database ID, --database FILE or --to
     `sealstone identity FILE --key KEYFILE` prints the id";
 
 impl Grant {
-    pub(super) fn grant_database(&self, named: Option<&str>, key: Key) -> Result<()> {
+    pub(super) fn grant_database(&self, named: Option<&str>, party: &Party) -> Result<()> {
+        let key = &party.key;
         self.expected.token.iter().try_for_each(|path| check_output(path, named))?;
         let options = self.expected.tokens()?;
-        let databases = Databases::of(&options.state()?, Identity::of(&key).public());
-        let meant = which_database(named, &key, &options, &databases)?;
+        let databases = Databases::of(&options.state()?, party.identity());
+        let meant = which_database(named, key, &options, &databases)?;
 
-        let client =
-            self.trust.connect(&self.address, &key, Wanted::Database { by_rdma: false })?;
+        let client = party.connect(Wanted::Database { by_rdma: false })?;
         let enclave = client.enclave();
         let mut session = Session::new(client);
         session.patience = PATIENCE;
         let before = session.granted()?;
-        let holders = Self::holders(&key, None)?;
+        let holders = party.holders(None)?;
         // Noted first, since the host could keep back the answer.
-        let is_new = holders.add(enclave, &self.address)?;
-        let opened = self.open(&mut session, &key, meant, before.as_ref(), &options);
+        let is_new = holders.add(enclave, &party.address)?;
+        let opened = self.open(&mut session, key, meant, before.as_ref(), &options);
         if opened.is_err() && is_new && session.granted().is_ok_and(|granted| granted.is_none()) {
             holders.remove(enclave)?;
         }
         let granted = opened.context("the enclave cannot open the database")?;
-        databases.note_server(granted.id, &self.address)?;
+        databases.note_server(granted.id, &party.address)?;
 
         notice(format_args!("the enclave with the key {enclave} holds the key of the database"));
         if let Some(before) = &before {
             let terms = [before, &granted].map(report::terms_of_database);
-            report::announce_replacement("the database", &terms[0], &terms[1]);
+            report::announce_replacement("the database", &terms[0], &terms[1], &party.notices);
         }
-        self.unconfirmed(&holders, enclave)?.into_iter().for_each(notice);
+        party.unconfirmed(&holders, &[enclave])?.into_iter().for_each(notice);
         print_line(IdKind::Database.format(granted.id))
     }
 
@@ -100,35 +100,34 @@ impl Grant {
         session.token.map_or(Ok(()), |token| tokens.keep(token))?;
         Ok(Granted { id, clients, is_sealed: self.seal })
     }
+}
 
-    pub(super) fn revoke_database(&self, key: &Key) -> Result<()> {
-        let client = self.trust.connect(&self.address, key, Wanted::Database { by_rdma: false })?;
-        let enclave = client.enclave();
-        let mut session = Session::new(client);
-        let held = session.granted().context("the enclave has not acknowledged it")?;
-        let is_held = held.is_some();
-        if let Some(Granted { id, .. }) = held {
-            let mut tokens = Tokens::of(id, &TokenOptions::default())?;
-            let closed = session.ask(&Ask::Close).context("the enclave has not acknowledged it")?;
-            // With it, this machine refuses a file that an earlier sealed grant still opens.
-            if let Answer::Closed(Some(token)) = closed {
-                tokens.keep(token)?;
-            }
-            notice(format_args!(
-                "the enclave with the key {enclave} has forgotten the key of the database"
-            ));
+pub(super) fn revoke(party: &Party) -> Result<()> {
+    let client = party.connect(Wanted::Database { by_rdma: false })?;
+    let enclave = client.enclave();
+    let mut session = Session::new(client);
+    let held = session.granted().context("the enclave has not acknowledged it")?;
+    let is_held = held.is_some();
+    if let Some(Granted { id, .. }) = held {
+        let mut tokens = Tokens::of(id, &TokenOptions::default())?;
+        let closed = session.ask(&Ask::Close).context("the enclave has not acknowledged it")?;
+        // With it, this machine refuses a file that an earlier sealed grant still opens.
+        if let Answer::Closed(Some(token)) = closed {
+            tokens.keep(token)?;
         }
-        let holders = Self::holders(key, None)?;
-        // Only a revocation keeps a grant that the host has held back from taking effect later.
-        if !is_held && !self.assume_stopped && holders.all()?.iter().any(|&(one, _)| one == enclave)
-        {
-            bail!(
-                "this enclave was sent a grant, but holds none; unless it has been revoked from elsewhere \
-                 (then pass --assume-stopped), grant the database again, and revoke that"
-            );
-        }
-        self.conclude_revocation(&holders, enclave, is_held, "a database")
+        notice(format_args!(
+            "the enclave with the key {enclave} has forgotten the key of the database"
+        ));
     }
+    let holders = party.holders(None)?;
+    // Only a revocation keeps a grant that the host has held back from taking effect later.
+    if !is_held && !party.assumes_stopped && holders.all()?.iter().any(|&(one, _)| one == enclave) {
+        bail!(
+            "this enclave was sent a grant, but holds none; unless it has been revoked from elsewhere \
+                 (then pass --assume-stopped), grant the database again, and revoke that"
+        );
+    }
+    party.conclude_revocation(&holders, &[enclave], is_held, "a database")
 }
 
 /// The id of the database that the owner means. `None` if only the token says.
@@ -176,7 +175,7 @@ fn which_database(
 
 pub(super) fn list(client: Client) -> Result<()> {
     let granted = Session::new(client).granted()?;
-    report::print(&Vec::from_iter(
+    print_terms(&Vec::from_iter(
         granted.iter().map(|granted| ("", report::terms_of_database(granted))),
     ))
 }

@@ -1,8 +1,6 @@
 //! `sealstone grant`.
 
 mod database;
-mod report;
-mod revocation;
 mod statements;
 mod tables;
 
@@ -10,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, value_parser};
-use sealstone_crypto::{IdKind, Key, Public};
+use sealstone_crypto::{IdKind, Public};
 use sealstone_protocol::policy::Pin;
 use sealstone_protocol::rules::MAX_MIN_GROUP;
 use sealstone_runtime::flags::padding_parser;
@@ -20,7 +18,10 @@ use super::db::flags::Expected;
 use super::keys::KeyOptions;
 use super::pairs::pair;
 use super::remote::Trust;
+use super::rows::print_rows;
 use crate::agreement::Agreement;
+use crate::remote::Party;
+use crate::remote::report::{self, Term};
 use crate::serving::Wanted;
 
 /// Give a server's enclave the key of your table or database, and say who may run what; prints its id
@@ -115,9 +116,6 @@ pub(super) struct Grant {
     /// The server [default: the agreement's]
     #[arg(long, value_name = "HOST:PORT")]
     connect: Option<String>,
-    /// That, or else the agreement's.
-    #[arg(skip)]
-    address: String,
     #[command(flatten)]
     keys: KeyOptions,
     #[command(flatten)]
@@ -136,22 +134,31 @@ fn pin(text: &str) -> Result<Pin, String> {
 }
 
 impl Grant {
-    pub(super) fn run(mut self) -> Result<()> {
-        let (key, agreement) =
-            (self.keys.own_key()?, self.agreement.as_deref().map(Agreement::read).transpose()?);
-        self.address = self.trust.locate(self.connect.as_deref(), agreement.as_ref())?;
+    pub(super) fn run(self) -> Result<()> {
+        let key = self.keys.own_key()?;
+        let agreement = self.agreement.as_deref().map(Agreement::read).transpose()?;
+        let mut party = self.trust.party(key, self.connect.as_deref(), agreement)?;
+        party.assumes_stopped = self.assume_stopped;
         match (&self.revoke, &self.database) {
-            (Some(name), _) => self.revoke_tables(name.as_deref(), agreement.as_ref(), &key),
-            (_, Some(which)) => self.grant_database(which.as_deref(), key),
-            _ if self.revoke_database => self.revoke_database(&key),
-            _ if self.list => self.list(&key),
-            _ => self.grant_tables(agreement.as_ref(), &key),
+            (Some(name), _) => party.revoke_tables(name.as_deref()),
+            (_, Some(which)) => self.grant_database(which.as_deref(), &party),
+            _ if self.revoke_database => database::revoke(&party),
+            _ if self.list => list(&party),
+            _ => self.grant_tables(&party),
         }
     }
+}
 
-    fn list(&self, key: &Key) -> Result<()> {
-        let client = self.trust.connect(&self.address, key, Wanted::Either)?;
-        notice(format_args!("the enclave with the key {} has answered", client.enclave()));
-        if client.has_database { database::list(client) } else { tables::list(client, key) }
+fn list(party: &Party) -> Result<()> {
+    let client = party.connect(Wanted::Either)?;
+    notice(format_args!("the enclave with the key {} has answered", client.enclave()));
+    if client.has_database {
+        database::list(client)
+    } else {
+        tables::list(client, party.identity())
     }
+}
+
+fn print_terms(grants: &[(&str, Vec<Term>)]) -> Result<()> {
+    print_rows(report::rows(grants)?)
 }

@@ -8,9 +8,6 @@ use sealstone_protocol::sql::TableInfo;
 use sealstone_sql::{Checked, Error, Mentions, canonical_statement, check_statement};
 use sealstone_terminal::{notice, quote};
 
-/// Ends an excerpt that is not the whole statement.
-const ELLIPSIS: &str = "…";
-
 /// Shows `text` as it will run, unless it could not run on the table `own` under its `rules`.
 pub(super) fn approve(
     text: &str,
@@ -46,17 +43,4 @@ pub(super) fn approve(
         excerpt: canonical,
         conditions: None,
     })
-}
-
-/// Cuts the excerpts, so that together they have `excess_bytes` less, or else nothing.
-pub(super) fn shorten(approvals: &mut [Approval], excess_bytes: usize) {
-    if excess_bytes == 0 {
-        return;
-    }
-    let all_bytes: usize = approvals.iter().map(|approval| approval.excerpt.len()).sum();
-    let share = all_bytes.saturating_sub(excess_bytes) / approvals.len().max(1);
-    for Approval { excerpt, .. } in approvals.iter_mut().filter(|one| one.excerpt.len() > share) {
-        excerpt.truncate(excerpt.floor_char_boundary(share.saturating_sub(ELLIPSIS.len())));
-        excerpt.extend((share >= ELLIPSIS.len()).then_some(ELLIPSIS));
-    }
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use sealstone_crypto::{IdKind, Public, digest};
-use sealstone_files::output::{Destination, Writer};
+use sealstone_protocol::cluster;
 use sealstone_protocol::policy::{Partners, Policy};
 use sealstone_protocol::rules::Rules;
 use sealstone_protocol::store::{Granted, Role};
-use sealstone_terminal::{notice, quote};
+use sealstone_terminal::{Notices, quote};
 
 /// One thing that a grant says.
-pub(super) struct Term {
+pub(crate) struct Term {
     /// The flag that says it.
     flag: &'static str,
     /// What tells it from others of that flag. A statement is shown only in part, and has its digest.
@@ -31,7 +31,7 @@ fn analysts(all: &BTreeSet<Public>) -> impl Iterator<Item = Term> {
     all.iter().map(|&analyst| Term::new("analyst", IdKind::Identity.format(analyst)))
 }
 
-pub(super) fn terms_of_table(owner: Public, policy: &Policy) -> Vec<Term> {
+pub(crate) fn terms_of_table(owner: Public, policy: &Policy) -> Vec<Term> {
     let id = IdKind::Table.format(digest::table_id(owner, policy.digest));
     let mut terms = vec![Term::new("table", id)];
     terms.extend(analysts(&policy.analysts));
@@ -66,10 +66,15 @@ pub(super) fn terms_of_table(owner: Public, policy: &Policy) -> Vec<Term> {
         terms.push(Term::new("oblivious", String::new()));
         terms.extend(oblivious.padded_rows.map(|rows| Term::new("pad", rows.to_string())));
     }
+    terms.extend(match policy.role {
+        cluster::Role::Alone => None,
+        cluster::Role::Lead { .. } => Some(Term::new("lead", String::new())),
+        cluster::Role::Worker => Some(Term::new("worker", String::new())),
+    });
     terms
 }
 
-pub(super) fn terms_of_database(granted: &Granted) -> Vec<Term> {
+pub(crate) fn terms_of_database(granted: &Granted) -> Vec<Term> {
     let mut terms = vec![Term::new("database", IdKind::Database.format(granted.id))];
     terms.extend(granted.clients.iter().map(|(&client, role)| {
         let flag = match role {
@@ -84,13 +89,16 @@ pub(super) fn terms_of_database(granted: &Granted) -> Vec<Term> {
 }
 
 /// Says that a grant of `what` has been replaced, with each term that has gone or come.
-pub(super) fn announce_replacement(what: &str, before: &[Term], after: &[Term]) {
+pub(crate) fn announce_replacement(what: &str, before: &[Term], after: &[Term], notices: &Notices) {
     let mut is_same = true;
     for (verb, terms, others) in [("drops", before, after), ("adds", after, before)] {
         let others = BTreeSet::from_iter(others.iter().map(|term| (term.flag, &term.identity)));
         for term in terms.iter().filter(|term| !others.contains(&(term.flag, &term.identity))) {
-            let term = format!("--{} {}", term.flag, term.shown);
-            notice(format_args!(
+            let term = match term.flag {
+                "lead" | "worker" => format!("its part as a cluster's {}", term.flag),
+                flag => format!("--{flag} {}", term.shown),
+            };
+            notices.give(format_args!(
                 "this replaces the grant of {what}, and {verb} {}",
                 term.trim_end()
             ));
@@ -98,12 +106,16 @@ pub(super) fn announce_replacement(what: &str, before: &[Term], after: &[Term]) 
         }
     }
     if is_same {
-        notice(format_args!("this replaces the grant of {what}, and changes nothing"));
+        notices.give(format_args!("this replaces the grant of {what}, and changes nothing"));
     }
 }
 
 /// Says which `others` remain under the same key as `this`.
-pub(super) fn announce_others<'a>(others: impl IntoIterator<Item = &'a Policy>, this: &Policy) {
+pub(crate) fn announce_others<'a>(
+    others: impl IntoIterator<Item = &'a Policy>,
+    this: &Policy,
+    notices: &Notices,
+) {
     let others = others.into_iter().map(|other| {
         let study =
             other.terms().map_or(String::new(), |terms| format!(" in {}", quote(&terms.study)));
@@ -113,12 +125,12 @@ pub(super) fn announce_others<'a>(others: impl IntoIterator<Item = &'a Policy>, 
     });
     let others = Vec::from_iter(others).join(", ");
     if !others.is_empty() {
-        notice(format_args!("it still holds this key for {others}; grant --list shows all"));
+        notices.give(format_args!("it still holds this key for {others}; grant --list shows all"));
     }
 }
 
-/// Prints a row for each term of each named grant.
-pub(super) fn print(grants: &[(&str, Vec<Term>)]) -> Result<()> {
+/// A row for each term of each named grant.
+pub(crate) fn rows(grants: &[(&str, Vec<Term>)]) -> Result<RecordBatch> {
     let rows = grants
         .iter()
         .flat_map(|(name, terms)| terms.iter().map(move |term| [*name, term.flag, &term.shown]));
@@ -126,12 +138,9 @@ pub(super) fn print(grants: &[(&str, Vec<Term>)]) -> Result<()> {
         let cells = rows.clone().map(|row| Some(row[index]).filter(|cell| !cell.is_empty()));
         Arc::new(cells.collect::<LargeStringArray>()) as ArrayRef
     };
-    let batch = RecordBatch::try_from_iter([
+    Ok(RecordBatch::try_from_iter([
         ("name", column(0)),
         ("term", column(1)),
         ("value", column(2)),
-    ])?;
-    let mut writer = Writer::create(&Destination::default(), batch.schema())?;
-    writer.write(&batch)?;
-    writer.finish()
+    ])?)
 }

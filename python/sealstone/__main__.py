@@ -1,0 +1,17 @@
+"""The `sealstone` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> None:
+    # Python's own handler would only be seen once the command has ended.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(_native.main(sys.executable, sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    main()
