@@ -19,6 +19,8 @@ Scalar = bool | int | float | str | None
 #: The value of a flag for reading files: `trim=True`, `null=["NA"]` or `type={"zip": "text"}`.
 ReadingFlag = bool | int | str | Sequence[str] | Mapping[str, str]
 
+_MAX_DIGITS = 38
+
 
 @runtime_checkable
 class KmsClient(Protocol):
@@ -83,9 +85,10 @@ def key(given: KeyLike, *, is_to_encrypt: bool = False) -> _native.Key:
         if re.fullmatch(rb"[0-9a-fA-F]{32,}\s*", given):
             raise ProgrammingError("a key is given in hexadecimal; pass bytes.fromhex() of it")
         return _native.Key(given)
-    # The message on a missing file would show it.
-    if re.fullmatch(r"\s*[0-9a-fA-F]{32,}\s*", os.fspath(given)) and not os.path.exists(given):
-        raise ProgrammingError("a key is the path of its file, or its bytes, but not their digits")
+    # The message on a missing file would show it, however it is spelt.
+    could_be_key = isinstance(given, str) and len(given) >= 16 and not re.search(r"\.\w+$", given)
+    if could_be_key and not os.path.exists(given):
+        raise ProgrammingError("there is no such key file; a key is the path of one, or its bytes")
     return _native.Key.read(given, is_to_encrypt)
 
 
@@ -118,16 +121,22 @@ def reading_flags(options: Mapping[str, ReadingFlag]) -> list[str]:
 
 
 def scalar(value: object) -> Scalar:
-    """Dates and decimals become text, which takes the type that its place needs."""
-    if value is None or isinstance(value, bool | float | str):
+    """Dates become text, which takes the type that its place needs."""
+    # The types of NumPy and pandas go by their names, since neither need be installed.
+    kind = type(value).__name__
+    if value is None or isinstance(value, bool | float):
         return value
-    if isinstance(value, numbers.Integral):
+    if isinstance(value, str):
+        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise DataError("a parameter has a lone surrogate, which is not Unicode text")
+        return value
+    if isinstance(value, numbers.Real) and kind != "timedelta64":
+        if not isinstance(value, numbers.Integral):
+            return float(value)
         if not -(2**63) <= int(value) < 2**63:
-            raise DataError("an integer parameter must fit in 64 bits; give a larger one as text")
+            raise DataError("an integer parameter must fit in 64 bits")
         return int(value)
-    if isinstance(value, decimal.Decimal):
-        return format(value, "f")
-    if type(value).__name__ in ("NAType", "NaTType"):
+    if kind in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime.datetime):
         is_aware = value.utcoffset() is not None
@@ -135,23 +144,31 @@ def scalar(value: object) -> Scalar:
         return in_utc.isoformat(" ")
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    # One of NumPy's. With nanoseconds, a date's item would be an integer.
-    if type(value).__name__ == "datetime64":
-        return None if str(value) == "NaT" else str(value)
-    if isinstance(value, numbers.Real) or type(value).__name__ in ("bool", "bool_"):
-        return float(value) if isinstance(value, numbers.Real) else bool(value)
-    raise ProgrammingError(f"a parameter cannot be of the type {type(value).__name__}")
+    if kind == "datetime64":
+        return None if str(value) == "NaT" else str(value).replace("T", " ")
+    if kind in ("bool", "bool_"):
+        return bool(value)
+    raise ProgrammingError(f"a parameter cannot be of the type {kind}")
+
+
+def _exact(value: decimal.Decimal) -> tuple[str]:
+    if not value.is_finite() or abs(value.adjusted()) > _MAX_DIGITS:
+        raise DataError(f"a decimal parameter must be a number of at most {_MAX_DIGITS} digits")
+    return (format(value, "f"),)
 
 
 def named(parameters: Parameters | None) -> dict[str, object]:
     """Those of a sequence go by their numbers, from 1."""
     if isinstance(parameters, Mapping):
         return dict(parameters)
-    if isinstance(parameters, str | bytes | set | frozenset):
-        raise ProgrammingError("parameters are a sequence such as (value,), or a mapping")
     values = () if parameters is None else parameters
+    if isinstance(values, str | bytes | set | frozenset) or not isinstance(values, Iterable):
+        raise ProgrammingError("parameters are a sequence such as (value,), or a mapping")
     return {str(number): value for number, value in enumerate(values, 1)}
 
 
-def scalars(parameters: Parameters | None) -> list[tuple[str, Scalar]]:
-    return [(name, scalar(value)) for name, value in named(parameters).items()]
+def scalars(parameters: Parameters | None) -> list[tuple[str, Scalar | tuple[str]]]:
+    return [
+        (name, _exact(value) if isinstance(value, decimal.Decimal) else scalar(value))
+        for name, value in named(parameters).items()
+    ]

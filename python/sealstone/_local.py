@@ -1,19 +1,14 @@
 """SQL on files and data frames, in this process."""
 
 import os
-import sys
 from collections.abc import Mapping
-from typing import Protocol, Self, runtime_checkable
+from typing import Self
 
 from . import _arguments, _native
 from ._arguments import KeyLike, KmsClient, Parameters, ReadingFlag, RuntimeOptions, StrPath
 from ._cursor import ReadOnlyConnection
+from ._frames import ArrowStream, export
 from .errors import ProgrammingError
-
-
-@runtime_checkable
-class ArrowStream(Protocol):
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
 class Connection(ReadOnlyConnection):
@@ -38,7 +33,7 @@ class Connection(ReadOnlyConnection):
         """Makes `source` the table `name`, in the place of any other.
 
         It is a CSV or Parquet file, a folder of parts or a pattern, which each statement reads
-        anew, or anything with Arrow's stream interface, which is taken as it is now.
+        anew, or anything with Arrow's stream interface. Only a frame of pandas is copied.
 
         `key` opens encrypted Parquet. `reading` has the command's flags for plain files, as in
         `null="NA"` or `type={"postcode": "text"}`.
@@ -53,13 +48,12 @@ class Connection(ReadOnlyConnection):
                 # A later change of directory must not change the table.
                 path = os.path.join(os.getcwd(), os.path.expanduser(source))
                 keys = None if key is None else _arguments.table_keys(key, column_keys, aad_prefix)
-                self._database.remove(name)
                 if keys is None:
                     self._database.add_path(name, path, _arguments.reading_flags(reading))
                 else:
                     self._database.add_encrypted(name, path, keys)
             elif isinstance(source, ArrowStream):
-                self._database.add_arrow(name, _snapshot(source).__arrow_c_stream__())
+                self._database.add_arrow(name, export(source))
             else:
                 kind = type(source).__name__
                 raise ProgrammingError(f"a {kind} is neither a path nor an Arrow stream")
@@ -80,10 +74,3 @@ class Connection(ReadOnlyConnection):
     def _start(self, sql: str, parameters: Parameters | None) -> _native.Stream:
         with self._lock:
             return self._database.execute(sql, _arguments.scalars(parameters))
-
-
-def _snapshot(source: ArrowStream) -> ArrowStream:
-    """pandas lends its NumPy arrays to Arrow, and would go on writing to them."""
-    pandas = sys.modules.get("pandas")
-    is_mutable = pandas is not None and isinstance(source, pandas.DataFrame)
-    return source.copy() if is_mutable else source  # type: ignore[attr-defined]

@@ -7,7 +7,8 @@ from typing import Any, TypedDict, final
 from ._arguments import StrPath
 
 _Scalar = bool | int | float | str | None
-_Named = Sequence[tuple[str, _Scalar]]
+#: A tuple holds the digits of a decimal.
+_Named = Sequence[tuple[str, _Scalar | tuple[str]]]
 _Row = Sequence[_Scalar | bytes]
 _Answer = tuple[Stream, int | None]
 

@@ -73,7 +73,10 @@ class Cursor(BaseCursor[_Rows]):
         with self.connection._lock:
             statement, is_change = self._prepare(sql)
             names, rest, total = statement.parameters(), iter(parameters), 0
+            self.connection._is_interrupted = False
             while rows := [_values(names, one) for one in itertools.islice(rest, _BATCH_ROWS)]:
+                if self.connection._is_interrupted:
+                    raise errors.OperationalError("interrupted", "Interrupted")
                 self.connection._begin_if(is_change)
                 changes, self.lastrowid = self.connection._store.execute(statement, rows)
                 total += changes
@@ -107,7 +110,9 @@ class Connection(BaseConnection):
     def __init__(self, store: _native.Store, autocommit: bool) -> None:
         super().__init__(store)
         self._store = store
-        self._autocommit = autocommit
+        #: Whether only your own `BEGIN` begins a transaction.
+        self.autocommit = autocommit
+        self._is_interrupted = False
 
     def cursor(self) -> Cursor:
         return Cursor(self)
@@ -121,8 +126,10 @@ class Connection(BaseConnection):
         return self.cursor().executemany(sql, parameters)
 
     def executescript(self, sql: str) -> None:
-        """Runs statements as they are, up to the first that fails. It begins no transaction."""
+        """Commits, unless `autocommit`. Then runs statements as they are, until one fails."""
         with self._lock:
+            if not self.autocommit:
+                self.commit()
             self._store.run_script(sql)
 
     def commit(self) -> None:
@@ -131,14 +138,20 @@ class Connection(BaseConnection):
     def rollback(self) -> None:
         self._end("ROLLBACK")
 
+    def interrupt(self) -> None:
+        self._is_interrupted = True
+        super().interrupt()
+
     @property
     def in_transaction(self) -> bool:
-        return self._store.is_in_transaction()
+        with self._lock:
+            return self._store.is_in_transaction()
 
     @property
     def token(self) -> str | None:
         """Names the last commit. With it, another machine can refuse an older copy."""
-        return self._store.token()
+        with self._lock:
+            return self._store.token()
 
     def __exit__(self, *exception: object) -> None:
         try:
@@ -148,7 +161,7 @@ class Connection(BaseConnection):
             self.close()
 
     def _begin_if(self, is_change: bool) -> None:
-        if is_change and not self._autocommit and not self.in_transaction:
+        if is_change and not self.autocommit and not self.in_transaction:
             self._store.run_script("BEGIN")
 
     def _end(self, how: str) -> None:

@@ -182,6 +182,11 @@ impl<T: Hosted> Actor<T> {
         lock(&self.0).iter().for_each(|thread| thread.latest.request());
     }
 
+    /// Lets the object be dropped after its jobs, and does not wait for that.
+    pub(crate) fn abandon(&self) {
+        *lock(&self.0) = None;
+    }
+
     /// Cancels the latest job, and waits until the object has been dropped.
     pub(crate) fn close(&self, py: Python<'_>) -> PyResult<()> {
         let Some(thread) = lock(&self.0).take() else { return Ok(()) };

@@ -63,6 +63,22 @@ impl Database {
         self.latest().set_aside(py)?;
         self.actor.call(py, job)
     }
+
+    /// Any table of this `name` stays, unless `add` has succeeded under another.
+    fn replace(
+        &self,
+        py: Python<'_>,
+        name: String,
+        add: impl Fn(&mut sealstone::Database, &str) -> Result<(), Error> + Send + 'static,
+    ) -> PyResult<()> {
+        const TRIAL: &str = "\0";
+        self.call(py, move |database| {
+            add(database, TRIAL)?;
+            database.remove_table(TRIAL);
+            database.remove_table(&name);
+            add(database, &name)
+        })
+    }
 }
 
 #[pymethods]
@@ -92,7 +108,7 @@ impl Database {
         flags: Vec<String>,
     ) -> PyResult<()> {
         let reading = Reading::of_flags(flags).map_err(exception)?;
-        self.call(py, move |database| database.add_path_with(&name, path, reading))
+        self.replace(py, name, move |all, name| all.add_path_with(name, &path, reading.clone()))
     }
 
     fn add_encrypted(
@@ -103,7 +119,9 @@ impl Database {
         keys: &TableKeys,
     ) -> PyResult<()> {
         let keys = keys.0.clone();
-        self.call(py, move |database| database.add_encrypted_path_with(&name, path, keys))
+        self.replace(py, name, move |all, name| {
+            all.add_encrypted_path_with(name, &path, keys.clone())
+        })
     }
 
     fn add_arrow(
@@ -166,7 +184,10 @@ impl Database {
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         self.actor.interrupt();
-        self.latest().cut_off(py, closed());
+        // Within a fetch, the statement cannot end until this has returned.
+        if self.latest().cut_off(py, closed()).is_err() {
+            self.actor.abandon();
+        }
         self.actor.close(py)
     }
 }

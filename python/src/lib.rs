@@ -6,6 +6,7 @@
 mod actor;
 mod database;
 mod errors;
+mod exclusive;
 mod keys;
 mod rows;
 mod store;

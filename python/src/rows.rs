@@ -24,6 +24,7 @@ pub(crate) enum Scalar {
     Integer(i64),
     Float(f64),
     Text(String),
+    Decimal((String,)),
 }
 
 pub(crate) type Named = Vec<(String, Option<Scalar>)>;
@@ -35,6 +36,7 @@ impl From<&Scalar> for Parameter {
             Scalar::Integer(integer) => integer.into(),
             Scalar::Float(float) => float.into(),
             Scalar::Text(ref text) => text.as_str().into(),
+            Scalar::Decimal((ref digits,)) => Self::decimal(digits),
         }
     }
 }

@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 use pyo3::types::{PyCapsule, PyList};
 use sealstone::Error;
 
 use crate::actor::{Cancellation, panicked};
-use crate::errors::{InterfaceError, OperationalError, exception};
+use crate::errors::{InterfaceError, OperationalError, ProgrammingError, exception};
+use crate::exclusive::Exclusive;
 use crate::rows;
 
 pub(crate) const CAPSULE_NAME: &CStr = c"arrow_array_stream";
@@ -44,6 +44,8 @@ struct State {
     running: Option<Running>,
     /// What follows the unread batches in place of the rest, however often that is asked for.
     failure: Option<PyErr>,
+    /// Whether a reader of the Arrow stream has begun. A second would take the rest for the whole.
+    has_reader: bool,
 }
 
 impl State {
@@ -81,26 +83,31 @@ impl State {
         Ok(!self.unread.is_empty() || self.receive(py)?.is_some())
     }
 
-    fn next_batch(&mut self, py: Python<'_>) -> PyResult<Option<RecordBatch>> {
+    fn check_no_reader(&self) -> PyResult<()> {
+        let message = "this result has been read already; run its statement again";
+        if self.has_reader { Err(ProgrammingError::new_err(message)) } else { Ok(()) }
+    }
+
+    fn next_batch(&mut self, py: Python<'_>, is_first: bool) -> PyResult<Option<RecordBatch>> {
+        if is_first {
+            self.check_no_reader()?;
+            self.has_reader = true;
+        }
         self.fill(py)?;
         let skipped = std::mem::take(&mut self.skipped);
         Ok(self.unread.pop_front().map(|batch| batch.slice(skipped, batch.num_rows() - skipped)))
     }
 }
 
-fn lock<'s>(state: &'s Mutex<State>, py: Python<'_>) -> MutexGuard<'s, State> {
-    state.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
-}
-
 /// A connection's way to its latest result.
 #[derive(Clone, Default)]
-pub(crate) struct Latest(Weak<Mutex<State>>);
+pub(crate) struct Latest(Weak<Exclusive<State>>);
 
 impl Latest {
     /// Lets its statement end, and keeps the rows, unless they are too many.
     pub(crate) fn set_aside(&self, py: Python<'_>) -> PyResult<()> {
         let Some(state) = self.0.upgrade() else { return Ok(()) };
-        let (mut state, mut kept_bytes) = (lock(&state, py), 0);
+        let (mut state, mut kept_bytes) = (state.lock(py)?, 0);
         while state.running.is_some() {
             match state.receive(py) {
                 Ok(bytes) => kept_bytes += bytes.unwrap_or(0),
@@ -123,20 +130,20 @@ impl Latest {
     }
 
     /// Stops its statement, if that has not ended.
-    pub(crate) fn cut_off(&self, py: Python<'_>, failure: PyErr) {
-        if let Some(state) = self.0.upgrade() {
-            let mut state = lock(&state, py);
-            if state.running.is_some() {
-                state.fail(failure);
-            }
+    pub(crate) fn cut_off(&self, py: Python<'_>, failure: PyErr) -> PyResult<()> {
+        let Some(state) = self.0.upgrade() else { return Ok(()) };
+        let mut state = state.lock(py)?;
+        if state.running.is_some() {
+            state.fail(failure);
         }
+        Ok(())
     }
 }
 
 #[pyclass(frozen, module = "sealstone._native")]
 pub(crate) struct Stream {
     schema: SchemaRef,
-    state: Arc<Mutex<State>>,
+    state: Arc<Exclusive<State>>,
 }
 
 impl Stream {
@@ -169,7 +176,7 @@ impl Stream {
     }
 
     fn fetch<'py>(&self, py: Python<'py>, count: Option<usize>) -> PyResult<Bound<'py, PyList>> {
-        let (mut state, all) = (lock(&self.state, py), PyList::empty(py));
+        let (mut state, all) = (self.state.lock(py)?, PyList::empty(py));
         let mut fetch = || {
             while let wanted @ 1.. = count.map_or(usize::MAX, |count| count - all.len())
                 && state.fill(py)?
@@ -196,27 +203,32 @@ impl Stream {
     }
 
     fn wait_for_all(&self, py: Python<'_>) -> PyResult<()> {
-        let mut state = lock(&self.state, py);
+        let mut state = self.state.lock(py)?;
         while state.receive(py)?.is_some() {}
         Ok(())
     }
 
     fn export<'py>(&self, py: Python<'py>, owner: Py<PyAny>) -> PyResult<Bound<'py, PyCapsule>> {
-        let state = self.state.clone();
+        self.state.lock(py)?.check_no_reader()?;
+        let (state, mut is_first) = (self.state.clone(), true);
         let batches = std::iter::from_fn(move || {
             let _connection_stays_open = &owner;
             // The interface ends a message at a zero byte.
             let text = |failure: PyErr| failure.to_string().replace('\0', " ");
-            let next = Python::try_attach(|py| lock(&state, py).next_batch(py).map_err(text));
+            let next = Python::try_attach(|py| {
+                state.lock(py).and_then(|mut state| state.next_batch(py, is_first)).map_err(text)
+            });
             let next = next.unwrap_or_else(|| Err("the interpreter is ending".into()));
+            is_first &= next.is_err();
             next.map_err(|text| ArrowError::ExternalError(text.into())).transpose()
         });
         let reader = RecordBatchIterator::new(batches, self.schema.clone());
         PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), CAPSULE_NAME)
     }
 
-    fn close(&self, py: Python<'_>) {
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
         let failure = Some(InterfaceError::new_err("the cursor has been closed, or used again"));
-        *lock(&self.state, py) = State { failure, ..State::default() };
+        *self.state.lock(py)? = State { failure, ..State::default() };
+        Ok(())
     }
 }

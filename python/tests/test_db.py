@@ -1,3 +1,4 @@
+import decimal
 import shutil
 import sqlite3
 
@@ -46,6 +47,28 @@ def test_only_what_is_committed_stays():
         assert b"patient" not in file.read()
 
 
+def test_a_script_commits_what_came_before_it():
+    for clinic in [db.connect(), sqlite3.connect(":memory:")]:
+        clinic.execute("CREATE TABLE t (k)")
+        clinic.execute("INSERT INTO t VALUES (1)")
+        clinic.executescript("INSERT INTO t VALUES (2)")
+        clinic.rollback()
+        assert clinic.execute("SELECT sum(k) FROM t").fetchall() == [(3,)]
+
+
+def test_an_interrupt_between_rows_stops_executemany():
+    def rows():
+        for number in range(9000):
+            if number == 2000:
+                clinic.interrupt()
+            yield [number]
+
+    clinic = db.connect()
+    with pytest.raises(db.OperationalError, match="interrupted"):
+        clinic.executemany("SELECT ?", rows())
+    clinic.executemany("SELECT ?", [[1]])
+
+
 def test_errors_have_their_classes():
     with db.connect("clinic.db", KEY, autocommit=True) as clinic:
         clinic.executescript("CREATE TABLE t (k UNIQUE); INSERT INTO t VALUES (1)")
@@ -53,7 +76,8 @@ def test_errors_have_their_classes():
         clinic.execute("INSERT INTO t VALUES (2)")
         with pytest.raises(db.IntegrityError, match="UNIQUE"):
             clinic.execute("INSERT INTO t VALUES (1)")
-        for sql, parameters in [("SELECT ?", ()), ("SELECT 1", [1]), ("SELECT :a", {"b": 1})]:
+        wrong = [("SELECT ?", ()), ("SELECT 1", [1]), ("SELECT :a", {"b": 1})]
+        for sql, parameters in [*wrong, ("SELECT 5 > ?", [decimal.Decimal(1)])]:
             with pytest.raises(db.ProgrammingError):
                 clinic.execute(sql, parameters)
         with pytest.raises(db.OperationalError, match="in use"):

@@ -103,6 +103,31 @@ def test_a_table_is_the_frame_as_it_was_registered(tables):
         tables.execute("SELECT sum(k) FROM t")
 
 
+def test_the_readme(manual, script):
+    (example,) = [text for language, text in manual("../README.md") if language == "python"]
+    large = (pandas.read_csv("samples/claims.csv").amount > 1000).sum()
+    assert script(example) == f"[({large},)]\n"
+
+
+def test_a_frame_keeps_its_meaning(tables):
+    def rows(frame):
+        return tables.register("t", frame).execute("SELECT * FROM t").fetchall()
+
+    frame = pandas.DataFrame({"id": [7, 8, 9, 10], "v": [1, 1, 2, 3]})
+    assert rows(frame.set_index("id")) == rows(frame.set_index("id", drop=False)) == rows(frame)
+    assert rows(frame.iloc[[0, 1, 3]]) == [(7, 1), (8, 1), (10, 3)]
+    assert rows(pandas.DataFrame({"month": [pandas.Period("2024-01")]})) == [("2024-01",)]
+    odd = polars.DataFrame({"none": [None], "wide": polars.Series([2**70], dtype=polars.Int128)})
+    assert rows(odd) == [(None, 2**70)]
+    tables.register("t", odd.with_columns(lists=polars.Series([[]])))
+    assert tables.execute("SELECT count(wide) FROM t").fetchall() == [(1,)]
+
+
+def test_a_decimal_is_a_number_wherever_it_stands(tables):
+    values = [decimal.Decimal(digits) for digits in ("9.5", "1E+1", "-0.010")]
+    assert tables.execute("SELECT ? < ?, ?", values).fetchall() == [(True, values[2])]
+
+
 def test_arrow_data_is_not_copied(tables):
     before = pyarrow.total_allocated_bytes()
     frame = tables.execute("SELECT k FROM n").to_pandas()
@@ -119,6 +144,8 @@ def test_results_stream_and_each_row_is_read_once(tables):
     assert tables.execute("SELECT 7").fetchall() == [(7,)]
     assert cursor.to_arrow()["k"].to_pylist() == list(range(9001, 20_000))
     assert cursor.fetchall() == []
+    with pytest.raises(sealstone.ProgrammingError, match="read already"):
+        cursor.to_pandas()
     tables.register("few", tables.execute("SELECT k FROM n WHERE k < 5"))
     assert list(tables.execute("SELECT count(*) FROM few")) == [(5,)]
 
@@ -157,6 +184,11 @@ def test_files_are_read_as_the_command_reads_them(tables, caplog):
         (lambda c: c.execute("SELECT ?", "ab"), sealstone.ProgrammingError, "sequence"),
         (lambda c: c.execute("SELECT ?", [[1]]), sealstone.ProgrammingError, "list"),
         (lambda c: c.execute("SELECT ?", [2**63]), sealstone.DataError, "64 bits"),
+        (lambda c: c.execute("SELECT ?", 5), sealstone.ProgrammingError, "sequence"),
+        (lambda c: c.execute("SELECT ?", ["\ud800"]), sealstone.DataError, "surrogate"),
+        (lambda c: c.execute("SELECT ?", [decimal.Decimal("NaN")]), sealstone.DataError, "38"),
+        (lambda c: c.execute("SELECT ?", [numpy.timedelta64(5, "M")]), sealstone.Error, "delta"),
+        (lambda c: c.register("t", pandas.DataFrame({"k": [1, "x"]})), sealstone.DataError, "k"),
         (lambda c: c.cursor().fetchall(), sealstone.ProgrammingError, "no statement"),
         (lambda c: c.register("t", "absent.csv"), sealstone.OperationalError, "absent.csv"),
         (lambda c: c.register("t", [1]), sealstone.ProgrammingError, "list"),
@@ -171,6 +203,20 @@ def test_mistakes_are_db_api_errors(tables, call, error, text):
         call(tables)
 
 
+def test_a_table_stays_if_its_replacement_fails(tables):
+    for key in [None, bytes(32)]:
+        with pytest.raises(sealstone.OperationalError):
+            tables.register("n", "absent.parquet", key)
+    assert tables.execute("SELECT count(*) FROM n").fetchall() == [(20_000,)]
+
+
+def test_a_file_in_doubt_is_not_encrypted():
+    Path("t.csv").write_text("age\n36\nNA\n")
+    with pytest.raises(sealstone.DataError, match="--null"):
+        sealstone.encrypt("t.csv", "t.parquet", bytes(32))
+    assert not Path("t.parquet").exists()
+
+
 def test_no_key_is_shown(tables):
     sealstone.keygen("own.key")
     digits = Path("own.key").read_text().strip()
@@ -179,7 +225,7 @@ def test_no_key_is_shown(tables):
     cursor = tables.register("t", "t.parquet", bytes.fromhex(digits)).execute("SELECT 1 FROM t")
     assert len(cursor.fetchall()) == len(pandas.read_csv("samples/claims.csv"))
     shown = [repr(one) + repr(vars(one)) for one in (tables, cursor)]
-    for mistaken in [digits, digits.encode()]:
+    for mistaken in [digits, digits.encode(), "0x" + digits, str(bytes.fromhex(digits))]:
         with pytest.raises(sealstone.ProgrammingError) as refusal:
             tables.register("t", "t.parquet", mistaken)
         shown.append(repr(refusal.value))
@@ -255,6 +301,12 @@ clinic.execute("CREATE TABLE t (k)")
 os.truncate("clinic.db", 0)
 attempt(lambda: clinic.execute("INSERT INTO t VALUES (1)"))
 
+other = sealstone.connect().register("n", pyarrow.table({{"k": range(20_000)}}))
+cursor = other.execute("{PAIRS}")
+signal.signal(signal.SIGALRM, lambda *_: other.close())
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+attempt(cursor.fetchall)
+
 if os.fork() == 0:
     attempt(lambda: tables.execute("SELECT 1"))
     raise SystemExit
@@ -265,4 +317,5 @@ threading.Thread(target=attempt, args=[lambda: busy.execute("{ENDLESS}")], daemo
 """)
     assert "has changed" in output.splitlines()[0]
     assert output.splitlines()[1].startswith("OperationalError")
+    assert output.splitlines()[2] == "OperationalError interrupted"
     assert "InterfaceError this process is a fork" in output

@@ -140,7 +140,9 @@ def test_a_result_is_given_once(study):
     run = native.distribute("people", [], 2)
     inputs = sealstone.spark._job(study.spark.sparkContext, tuple(study.trial.addresses), run, 2)
     blocks = [block for one in inputs for _, block in one.collect()]
+    analyst.run("wards")
     assert native.collect(run, blocks)[0].fetch(None) == [(30_000,)]
+    assert study.log()[-2:] == [("run", 1, "on a cluster, in 2 partitions"), ("run", 7, None)]
     with pytest.raises(sealstone.RefusedError, match="the run has ended"):
         native.collect(run, blocks)
 

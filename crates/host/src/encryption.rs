@@ -20,6 +20,7 @@ use sealstone_protocol::sql::Keys;
 
 use crate::agreement::Agreement;
 use crate::config::key_of;
+use crate::error::Unreadable;
 use crate::inbox::Inbox;
 use crate::{Error, InterruptHandle, Notice, Reading};
 
@@ -155,10 +156,11 @@ impl Encryption {
         let reading =
             self.reading.expecting(old.iter().flat_map(TableFile::expected_kinds).collect());
         let batches = match table {
-            Some(table) => table.read(&self.input, &reading)?,
-            None => Batches::new(self.open(&reading)?)?,
+            Some(table) => table.read(&self.input, &reading),
+            None => self.open(&reading).and_then(Batches::new),
         };
-        batches.review()?;
+        let batches = batches.map_err(Unreadable)?;
+        batches.review().map_err(Unreadable)?;
 
         let pages = Pages { codec, encryption, decisions: batches.file().decisions() };
         let columns = batches.describe();

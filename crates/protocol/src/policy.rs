@@ -191,7 +191,7 @@ impl Bounds {
     pub fn admit(&self, given: &Literal) -> Option<Literal> {
         let text = given.to_string();
         let read_like = |model: &Literal| match model {
-            Literal::Null => None,
+            Literal::Null | Literal::Decimal(_) => None,
             Literal::Boolean(_) => text.parse().ok().map(Literal::Boolean),
             Literal::Integer(_) => text.parse().ok().map(Literal::Integer),
             Literal::Float(_) => text.parse().ok().map(Literal::Float),

@@ -139,6 +139,8 @@ pub enum Literal {
     Float(f64),
     /// Like a string in quotes, this takes the type that its place needs.
     Text(String),
+    /// An exact number, as a statement would spell it.
+    Decimal(String),
 }
 
 impl fmt::Display for Literal {
@@ -149,7 +151,7 @@ impl fmt::Display for Literal {
             Self::Integer(integer) => integer.fmt(f),
             // This form has an exponent in place of hundreds of zeros.
             Self::Float(float) => write!(f, "{float:?}"),
-            Self::Text(text) => text.fmt(f),
+            Self::Text(text) | Self::Decimal(text) => text.fmt(f),
         }
     }
 }

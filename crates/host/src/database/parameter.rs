@@ -5,9 +5,16 @@ use sealstone_protocol::sql::{Literal, Sql};
 /// The value of a `$name` or a `?` in a statement.
 ///
 /// Text takes the type that its place needs, as a string in quotes does. So give a date as
-/// `"2024-02-29"`, and an exact decimal as `"12.50"`.
+/// `"2024-02-29"`.
 #[derive(Clone, Debug)]
 pub struct Parameter(Literal);
+
+impl Parameter {
+    /// An exact number such as `"12.50"`, which is one even where nothing calls for a type.
+    pub fn decimal(digits: &str) -> Self {
+        Self(Literal::Decimal(digits.into()))
+    }
+}
 
 macro_rules! conversions {
     ($($from:ty => $variant:ident),+) => {$(

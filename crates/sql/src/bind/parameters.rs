@@ -33,6 +33,7 @@ pub(super) fn values(
             &Literal::Integer(integer) => Expr::of_cell(integer.into(), Type::Integer),
             &Literal::Float(float) => Expr::of_cell(float_cell(float), Type::Float),
             Literal::Text(text) => Expr::of_text(text.as_bytes()),
+            Literal::Decimal(digits) => super::literal::number(digits)?,
         };
         bytes += value.text().map_or(0, <[u8]>::len);
         if bytes > MAX_STATEMENT_BYTES {
