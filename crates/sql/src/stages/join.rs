@@ -1,6 +1,8 @@
-//! Brings the rows that match to one task, by whichever way is expected to send the fewest.
+//! Brings the rows that match to one task, by whichever way is expected to send the least.
 
 use alloc::vec::Vec;
+
+use sealstone_columnar::Type;
 
 use super::{Cutter, Distribution, Route, together};
 use crate::expr::Expr;
@@ -10,6 +12,8 @@ use crate::plan::{Join, JoinKind, Node, Plan};
 const MAX_BROADCAST: f64 = 32.0;
 /// A join of small tables is split after all if it gives so many times their rows.
 const MAX_GROWTH: f64 = 4.0;
+/// A string is taken to have the size of so many packed numbers.
+const TEXT_WIDTH: usize = 5;
 
 /// Whether every task may have all rows of this `side`, which it then never passes on unmatched.
 fn can_repeat(join: &Join, side: usize) -> bool {
@@ -34,8 +38,9 @@ impl Cutter<'_> {
         }
 
         let rows = [inputs[0].rows, inputs[1].rows];
-        let broadcast = self.cheapest_broadcast(join, &sides, rows);
-        let repeated = match (broadcast, cheapest_shuffle(join, &sides, rows)) {
+        let sizes = [self.size(&inputs[0]), self.size(&inputs[1])];
+        let broadcast = self.cheapest_broadcast(join, &sides, rows, sizes);
+        let repeated = match (broadcast, cheapest_shuffle(join, &sides, sizes)) {
             (Some((side, _)), None) => side,
             (Some((side, sent)), Some((_, _, shuffled))) if sent <= shuffled => side,
             (_, Some((keys, moves, _))) => {
@@ -59,34 +64,41 @@ impl Cutter<'_> {
         after(join, sides, 1 - repeated)
     }
 
-    /// The side that every task is to have, and the rows that this sends.
+    /// What it takes to send the rows of `plan`, in numbers.
+    fn size(&self, plan: &Plan) -> f64 {
+        let width = |&id| if self.columns.expr(id).kind == Type::Text { TEXT_WIDTH } else { 1 };
+        plan.rows * plan.needed.iter().map(width).sum::<usize>().max(1) as f64
+    }
+
+    /// The side that every task is to have, and how much that sends.
     fn cheapest_broadcast(
         &self,
         join: &Join,
         sides: &[Distribution; 2],
         rows: [f64; 2],
+        sizes: [f64; 2],
     ) -> Option<(usize, f64)> {
         let possible = (0..2).filter(|&side| can_repeat(join, side) && sides[1 - side].is_split());
         let costs = possible.filter_map(|side| match sides[side] {
             Distribution::Whole => Some((side, 0.0)),
             _ if rows[side] > MAX_BROADCAST * self.small_rows && !join.keys.is_empty() => None,
-            _ => Some((side, rows[side] * self.partitions as f64)),
+            _ => Some((side, sizes[side] * self.partitions as f64)),
         });
         costs.min_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 
-/// The positions of the keys to partition by, whether each side must move for that, and the rows that do.
+/// The positions of the keys to partition by, whether each side must move for that, and how much that sends.
 fn cheapest_shuffle(
     join: &Join,
     sides: &[Distribution; 2],
-    rows: [f64; 2],
+    sizes: [f64; 2],
 ) -> Option<(Vec<usize>, [bool; 2], f64)> {
     let present = [0, 1].map(|side| sides[side].keys_among(&keys_of(join, side)));
     let all = (!join.keys.is_empty()).then(|| Vec::from_iter(0..join.keys.len()));
     let costs = present.iter().cloned().chain([all]).flatten().map(|keys| {
         let moves = present.each_ref().map(|own| own.as_ref() != Some(&keys));
-        (keys, moves, (0..2).filter(|&side| moves[side]).map(|side| rows[side]).sum::<f64>())
+        (keys, moves, (0..2).filter(|&side| moves[side]).map(|side| sizes[side]).sum::<f64>())
     });
     costs.min_by(|a, b| a.2.total_cmp(&b.2))
 }

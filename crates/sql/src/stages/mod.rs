@@ -283,7 +283,8 @@ impl Cutter<'_> {
     fn exchange(&mut self, plan: &mut Plan, from: &Distribution, route: Route) -> Distribution {
         let (index, arrival) = (self.ctes.len(), route.arrival());
         let columns = plan.columns().into_iter().map(|id| (id, id)).collect();
-        let reader = Plan { rows: plan.rows, ..Plan::leaf(Node::Cte { index, columns }) };
+        let (rows, needed) = (plan.rows, plan.needed.clone());
+        let reader = Plan { rows, needed, ..Plan::leaf(Node::Cte { index, columns }) };
         self.ctes.push(mem::replace(plan, reader));
         self.stages.push((index, if from.is_split() { self.partitions } else { 1 }, route));
         arrival
