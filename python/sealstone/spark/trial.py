@@ -117,6 +117,8 @@ def _start_spark(stack: contextlib.ExitStack, folder: Path, workers: int) -> Non
     path.write_text("".join(f"{name} {value}\n" for name, value in settings.items()), "utf-8")
     home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
     environment = os.environ | {
+        # A session that `spark-submit` has not started asks its executors for `python3`.
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
         "SPARK_HOME": str(home),
         "SPARK_CONF_DIR": str(folder),
         "SPARK_LOCAL_IP": HOST,
