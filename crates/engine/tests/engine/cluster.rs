@@ -186,7 +186,8 @@ fn only_the_packets_of_one_whole_attempt_are_accepted() {
         others.iter_mut().for_each(|packet| packet[8] = 1);
         others
     };
-    let cases: [&dyn Fn(&mut Sent, &Sent); 13] = [
+    type Meddling<'a> = &'a dyn Fn(&mut Sent, &Sent);
+    let cases: [Meddling<'_>; 13] = [
         &|own, _| drop(own.remove(0)),
         &|own, _| drop(own.remove(len - 1)),
         &|own, _| drop(own.pop()),

@@ -15,10 +15,10 @@ use super::Subject;
 use super::relay::{ANALYST, Host, MARKER, OWNER, public};
 
 const SQL: &str = "SELECT count(*) FROM t WHERE length(secret) > $n";
-const DAY_MICROS: i64 = 86_400_000_000;
+pub(super) const DAY_MICROS: i64 = 86_400_000_000;
 
 /// The analyst may run [`SQL`] twice, until the end of day 5.
-fn agree(policy: &mut Policy) {
+pub(super) fn agree(policy: &mut Policy) {
     policy.rules = Rules { min_group: Some(10), ..Rules::default() };
     let info = TableInfo {
         name: "t".into(),
@@ -62,7 +62,7 @@ fn run(text: &str, value: Literal, now_micros: Option<i64>) -> ClientRequest {
     })
 }
 
-fn usual() -> ClientRequest {
+pub(super) fn usual() -> ClientRequest {
     run(SQL, Literal::Integer(3), None)
 }
 

@@ -1,6 +1,7 @@
 //! Plays a hostile host against the real images: `emulated`, and `sim` where the SDK is installed.
 
 mod agreements;
+mod cluster;
 mod entries;
 mod exhaustion;
 mod malformed;

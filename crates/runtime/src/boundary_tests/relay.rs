@@ -10,6 +10,7 @@ use parquet::file::properties::WriterProperties;
 use sealstone_crypto::channel::{self, Channel, Handshake, Identity};
 use sealstone_crypto::{Key, Public, digest};
 use sealstone_protocol::client::{ClientRequest, Grant, History, Query, Reply, Tables};
+use sealstone_protocol::cluster::Role;
 use sealstone_protocol::log::{self, Event, Segment};
 use sealstone_protocol::policy::{Partners, Policy};
 use sealstone_protocol::relay::{LOG_CONNECTION, Offer, Relay, Relayed};
@@ -58,6 +59,10 @@ pub(super) struct Client<'a> {
     host: &'a Host,
     connection: usize,
     pub(super) channel: Channel,
+    /// Those that it has been sent.
+    pub(super) packets: Vec<Vec<u8>>,
+    /// Where the host says that the packets for its requests are.
+    pub(super) offered: Vec<Span>,
 }
 
 impl Host {
@@ -119,7 +124,8 @@ impl Host {
         let (_, frames) = self.frame(connection, &handshake.write().unwrap());
         handshake.read(&frames[0]).unwrap();
         let (_, frames) = self.frame(connection, &handshake.write().unwrap());
-        let mut client = Client { host: self, connection, channel: handshake.finish().unwrap() };
+        let (channel, packets, offered) = (handshake.finish().unwrap(), Vec::new(), Vec::new());
+        let mut client = Client { host: self, connection, channel, packets, offered };
         assert_eq!(client.read(frames), Ok(Vec::new()));
         client
     }
@@ -148,7 +154,7 @@ impl Host {
         let keys = Keys { footer: Key::of(OWNER), columns: Vec::new(), aad_prefix: None };
         let analysts = BTreeSet::from([public(ANALYST)]);
         let policy = Policy {
-            role: sealstone_protocol::cluster::Role::Alone,
+            role: Role::Alone,
             name: "t".into(),
             digest: self.digest(),
             analysts,
@@ -187,7 +193,10 @@ impl Client<'_> {
         let mut rows = Vec::new();
         for frame in frames {
             match postcard::from_bytes(&self.channel.open(&frame).unwrap()).unwrap() {
-                Reply::Rows(part) | Reply::FixedRows(part) => rows.extend(part),
+                Reply::Rows(part) | Reply::FixedRows(part) | Reply::Schedule(part) => {
+                    rows.extend(part)
+                }
+                Reply::Packet(packet) => self.packets.push(packet.into()),
                 Reply::Policies(_)
                 | Reply::Threshold(_)
                 | Reply::Logged(..)
@@ -229,7 +238,7 @@ impl Client<'_> {
             blocks: Span::of(blocks),
         };
         let files = Relay::Files {
-            packets: Span::of::<Span>(&[]),
+            packets: Span::of(&self.offered),
             connection: self.connection,
             tables: vec![Some(offer)],
             ticks_per_second: 1e9,
@@ -244,7 +253,7 @@ impl Client<'_> {
 
     pub(super) fn request(&mut self, request: &ClientRequest) -> Result<Vec<u8>, String> {
         match self.host.frame(self.connection, &self.seal(request)) {
-            (Some(Relayed::Needs(_)), _) => self.finish(),
+            (Some(Relayed::Needs(_) | Relayed::NeedsPackets(_)), _) => self.finish(),
             (_, frames) => self.read(frames),
         }
     }
