@@ -253,7 +253,10 @@ impl Client<'_> {
 
     pub(super) fn request(&mut self, request: &ClientRequest) -> Result<Vec<u8>, String> {
         match self.host.frame(self.connection, &self.seal(request)) {
-            (Some(Relayed::Needs(_) | Relayed::NeedsPackets(_)), _) => self.finish(),
+            (Some(Relayed::Needs(_)), _) => self.finish(),
+            (Some(Relayed::NeedsPackets(_)), frames) => {
+                self.read(frames).and_then(|_| self.finish())
+            }
             (_, frames) => self.read(frames),
         }
     }
