@@ -137,12 +137,12 @@ def test_the_rules_hold_as_on_one_server(study):
 def test_a_result_is_given_once(study):
     analyst = sealstone.connect(agreement="study.toml", identity="analyst.key", **TRIAL)
     native = analyst._study
-    run = native.distribute("people", [], 2)
+    run = native.distribute("wards", [], 2)
     inputs = sealstone.spark._job(study.spark.sparkContext, tuple(study.trial.addresses), run, 2)
     blocks = [block for one in inputs for _, block in one.collect()]
     analyst.run("wards")
-    assert native.collect(run, blocks)[0].fetch(None) == [(30_000,)]
-    assert study.log()[-2:] == [("run", 1, "on a cluster, in 2 partitions"), ("run", 7, None)]
+    assert sorted(native.collect(run, blocks)[0].fetch(None)) == sorted(study.expected)
+    assert study.log()[-2:] == [("run", 7, "on a cluster, in 2 partitions"), ("run", 7, None)]
     with pytest.raises(sealstone.RefusedError, match="the run has ended"):
         native.collect(run, blocks)
 

@@ -41,18 +41,15 @@ fn spans(packets: &[Vec<u8>]) -> Vec<Span> {
 
 #[test]
 fn a_run_that_has_begun_ends_with_its_agreement() {
-    for subject in Subject::all() {
-        for (now_micros, has_expired) in [(6 * DAY_MICROS - 1, false), (6 * DAY_MICROS, true)] {
+    for (now_micros, has_expired) in [(6 * DAY_MICROS - 1, false), (6 * DAY_MICROS, true)] {
+        for subject in Subject::all() {
             let (mut host, ticket) = start(&subject);
             let packets = run_task(&host, &ticket).unwrap();
             host.now_micros = now_micros;
-            let (task, result) =
-                (run_task(&host, &ticket), collect(&host, &ticket, spans(&packets)));
-            for refusal in [task.err(), result.err()] {
-                assert_eq!(
-                    refusal.map(|why| why.contains("has expired")),
-                    has_expired.then_some(true)
-                );
+            let task = run_task(&host, &ticket);
+            for refusal in [task.err(), collect(&host, &ticket, spans(&packets)).err()] {
+                let is_for_expiry = refusal.map(|why| why.contains("has expired"));
+                assert_eq!(is_for_expiry, has_expired.then_some(true));
             }
         }
     }
@@ -60,18 +57,18 @@ fn a_run_that_has_begun_ends_with_its_agreement() {
 
 #[test]
 fn a_packet_cannot_lie_within_the_enclave_or_have_another_length() {
-    for subject in Subject::all() {
-        let lies: [&dyn Fn(Span) -> Span; 4] = [
-            &|span| Span { address: subject.inside, ..span },
-            &|span| Span { bytes: span.bytes - 1, ..span },
-            &|span| Span { bytes: 0, ..span },
-            &|span| Span { bytes: u64::MAX, ..span },
-        ];
-        for lie in lies {
+    let lies: [fn(Span, u64) -> Span; 4] = [
+        |span, inside| Span { address: inside, ..span },
+        |span, _| Span { bytes: span.bytes - 1, ..span },
+        |span, _| Span { bytes: 0, ..span },
+        |span, _| Span { bytes: u64::MAX, ..span },
+    ];
+    for lie in lies {
+        for subject in Subject::all() {
             let (host, ticket) = start(&subject);
             let packets = run_task(&host, &ticket).unwrap();
-            let offered = spans(&packets).into_iter().map(lie).collect();
-            let refusal = collect(&host, &ticket, offered).unwrap_err();
+            let offered = spans(&packets).into_iter().map(|span| lie(span, subject.inside));
+            let refusal = collect(&host, &ticket, offered.collect()).unwrap_err();
             assert!(refusal.contains("dropped, repeated, altered"), "{refusal}");
         }
     }
